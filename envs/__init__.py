@@ -1,0 +1,1 @@
+"""Character scenes and the Gymnasium adapter. Internal; imports no TensorFlow."""

@@ -1,0 +1,128 @@
+"""Builds the MuJoCo model of a scene: the character, its servos, the floor and any ball."""
+
+from dataclasses import dataclass
+
+import mujoco
+import numpy as np
+
+from motion.character import Character
+from motion.controller import Controller
+
+FLOOR_FRICTION = 0.9
+_DAMPING_STEPS = 3.6
+
+
+@dataclass(frozen=True)
+class Ball:
+    radius: float
+    mass: float = 0.43
+    friction: float = 0.4
+    decay: float = 0.51
+    """The rate at which a free ball slows, per second: it loses 40% of its speed in each."""
+
+
+def build_model(
+    character: Character,
+    controller: Controller,
+    substeps: int,
+    gravity: np.ndarray,
+    ball: Ball | None = None,
+) -> mujoco.MjModel:
+    """`ctrl` is the target pose, laid out as `qpos[7:]`; sensor i finds body i on the floor."""
+    spec = mujoco.MjSpec.from_string(character.mjcf)
+    spec.option.timestep = 1 / (controller.rate * substeps)
+    spec.option.integrator = mujoco.mjtIntegrator.mjINT_DISCRETE
+    spec.option.gravity = gravity
+    _add_floor(spec)
+    _add_servos(spec, character, controller)
+    for first, second in _overlapping_at_rest(character):
+        spec.add_exclude(bodyname1=first, bodyname2=second)
+    for body in character.bodies:
+        spec.add_sensor(
+            type=mujoco.mjtSensor.mjSENS_CONTACT,
+            objtype=mujoco.mjtObj.mjOBJ_BODY,
+            objname=body,
+            reftype=mujoco.mjtObj.mjOBJ_GEOM,
+            refname="floor",
+            intprm=[1 << mujoco.mjtConDataField.mjCONDATA_FOUND.value, 0, 1],
+        )
+    if ball:
+        _add_ball(spec, ball)
+    return spec.compile()
+
+
+def stable_damping(kp: float, kd: float, inertia: float, step: float) -> tuple[float, float]:
+    """The damping and armature with which a torque-limited servo does not chatter.
+
+    MuJoCo integrates a servo implicitly only while it is under its limit. At the limit the damper
+    is explicit, and stable while step * kd / inertia < 2. So damping is capped at a few steps'
+    worth of stiffness, and armature supplies the inertia that is still missing. Half of the need
+    is always added, because the joint's own inertia changes with the pose.
+    """
+    damping = min(kd, _DAMPING_STEPS * step * kp)
+    needed = damping * step / 2
+    return damping, max(needed - inertia, needed / 2)
+
+
+def _add_servos(spec: mujoco.MjSpec, character: Character, controller: Controller) -> None:
+    model, mobility = character.model, _mobility(character)
+    for name in character.joints:
+        joint, limit, kp = model.joint(name), character.torque_limits[name], controller.kp[name]
+        inertia = 1 / mobility[model.dof_jntid == joint.id].max()
+        kd, armature = stable_damping(kp, controller.kd[name], inertia, spec.option.timestep)
+        spec.joint(name).armature += armature
+        servo = spec.add_actuator(name=name, target=name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
+        if joint.type == mujoco.mjtJoint.mjJNT_BALL:
+            servo.set_to_orientation(kp=kp, kv=kd, ctrlspec=mujoco.mjtCtrlChart.mjCHART_QUAT)
+            servo.forcerange = [0, limit]
+        else:
+            servo.set_to_position(kp=kp, kv=kd)
+            servo.forcerange = [-limit, limit]
+        servo.forcelimited = mujoco.mjtLimited.mjLIMITED_TRUE
+
+
+def _at_rest(character: Character) -> mujoco.MjData:
+    data = mujoco.MjData(character.model)
+    mujoco.mj_forward(character.model, data)
+    return data
+
+
+def _mobility(character: Character) -> np.ndarray:
+    """[nv] each degree of freedom's acceleration per unit torque, with all the others free."""
+    identity = np.eye(character.model.nv)
+    inverse_mass = np.empty_like(identity)
+    mujoco.mj_solveM(character.model, _at_rest(character), inverse_mass, identity)
+    return np.diag(inverse_mass)
+
+
+def _overlapping_at_rest(character: Character) -> list[tuple[str, str]]:
+    """Bodies modelled inside one another, such as a thigh in a pelvis, must not collide."""
+    model, data = character.model, _at_rest(character)
+    pairs = {tuple(sorted(model.geom_bodyid[contact.geom])) for contact in data.contact}
+    return [(model.body(first).name, model.body(second).name) for first, second in sorted(pairs)]
+
+
+def _add_floor(spec: mujoco.MjSpec) -> None:
+    spec.worldbody.add_geom(
+        name="floor",
+        type=mujoco.mjtGeom.mjGEOM_PLANE,
+        size=[0, 0, 1],
+        friction=[FLOOR_FRICTION, 0, 0],
+        priority=1,
+    )
+
+
+def _add_ball(spec: mujoco.MjSpec, ball: Ball) -> None:
+    body = spec.worldbody.add_body(name="ball", pos=[1, 0, ball.radius])
+    # A free joint has one damping for all six axes; a rolling solid ball has 1.4 times its mass.
+    damping = ball.decay * 1.4 * ball.mass / (1 + ball.radius**-2)
+    body.add_joint(type=mujoco.mjtJoint.mjJNT_FREE, damping=damping)
+    body.add_geom(
+        name="ball",
+        type=mujoco.mjtGeom.mjGEOM_SPHERE,
+        size=[ball.radius, 0, 0],
+        mass=ball.mass,
+        friction=[ball.friction, 0, 0],
+        priority=2,
+        rgba=[0.95, 0.95, 0.95, 1],
+    )

@@ -1,0 +1,1 @@
+"""Characters, clips and pose metrics. Internal; imports no TensorFlow."""

@@ -1,0 +1,113 @@
+"""From what a user names (a file, a dataset, `builtin:` or `mocap:`) to characters and clips."""
+
+import importlib.util
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import ConfigDict, Field
+
+from motion.character import Character
+from motion.character_file import BUILTIN_CHARACTERS, read_character
+from motion.clip import Clip
+from motion.clip_file import MAX_SECONDS, clip_document, parse_clip
+from motion.errors import InputError, suggest
+from motion.files import find_file, read_json
+from motion.validation import DataFile, validate
+
+MAX_CLIPS = 10_000
+BUILTIN, MOCAP = "builtin:", "mocap:"
+
+
+class _DatasetEntry(DataFile):
+    model_config = ConfigDict(extra="forbid")
+    file: str
+    weight: float = Field(1, ge=0, le=1e12)
+
+
+class _DatasetFile(DataFile):
+    motions: list[_DatasetEntry] = Field(min_length=1, max_length=MAX_CLIPS)
+
+
+def load_character(name: str, folders: Sequence[Path]) -> Character:
+    if not name.lower().startswith(BUILTIN):
+        return read_character(find_file(name, folders))
+    if name.lower() not in BUILTIN_CHARACTERS:
+        raise InputError(f"{name}: no such character. {suggest(name, BUILTIN_CHARACTERS)}")
+    return read_character(BUILTIN_CHARACTERS[name.lower()])
+
+
+def load_clips(name: str, character: Character, folders: Sequence[Path]) -> list[Clip]:
+    """The one clip, or the dataset's clips, that `name` stands for."""
+    if _is_named(name):
+        return [_named_clip(name.lower(), character)]
+    path = find_file(name, folders)
+    document = read_json(path)
+    if any(key.lower() == "motions" for key in document):
+        return _load_dataset(path, document, character, [*folders, *path.resolve().parents])
+    return [parse_clip(document, character, str(path))]
+
+
+def mocap_files() -> dict[str, Path]:
+    """DeepMimic's humanoid clips as PyBullet ships them; none without the `mocap` extra."""
+    spec = importlib.util.find_spec("pybullet_data")
+    if spec is None or spec.origin is None:
+        return {}
+    paths = sorted((Path(spec.origin).parent / "data" / "motions").glob("humanoid3d_*.txt"))
+    return {MOCAP + path.stem.removeprefix("humanoid3d_"): path for path in paths}
+
+
+def _is_named(name: str) -> bool:
+    return name.lower().startswith((BUILTIN, MOCAP))
+
+
+def _named_clip(name: str, character: Character) -> Clip:
+    if name.startswith(MOCAP):
+        files = mocap_files()
+        if not files:
+            raise InputError(
+                f'{name} needs the mocap extra: run pip install ".[mocap]" in the checkout.'
+            )
+        if name not in files:
+            raise InputError(f"{name}: no such clip. {suggest(name, files)}")
+        return parse_clip(read_json(files[name]), character, name)
+
+    from motion.gait import GAITS, generate_gait  # brings in much of SciPy
+
+    gaits = {BUILTIN + key: gait for key, gait in GAITS.items()}
+    if name not in gaits:
+        raise InputError(f"{name}: no such clip. {suggest(name, gaits)}")
+    humanoid = load_character("builtin:humanoid", [])
+    document = clip_document(generate_gait(gaits[name], humanoid, name), humanoid)
+    return parse_clip(document, character, name)
+
+
+def _load_dataset(
+    path: Path, document: dict[str, Any], character: Character, folders: Sequence[Path]
+) -> list[Clip]:
+    entries = validate(_DatasetFile, document, str(path)).motions
+    if not any(entry.weight for entry in entries):
+        raise InputError(f"{path}: every Weight is 0. Raise at least one.")
+    files, missing = {}, []
+    for name in dict.fromkeys(entry.file for entry in entries if not _is_named(entry.file)):
+        try:
+            files[name] = find_file(name, folders)
+        except InputError:
+            missing.append(name)
+    if missing:
+        raise InputError(
+            f"{path} names files that are missing. Add them, set --data_root, or remove them "
+            "from the dataset:\n  " + "\n  ".join(missing)
+        )
+    clips, seconds = [], 0.0
+    for entry in entries:
+        if entry.file in files:
+            clip = parse_clip(read_json(files[entry.file]), character, str(files[entry.file]))
+        else:
+            clip = _named_clip(entry.file.lower(), character)
+        seconds += clip.duration
+        if seconds > MAX_SECONDS:
+            raise InputError(f"{path}: its clips pass the limit of {MAX_SECONDS:.0f} s in all.")
+        clips.append(replace(clip, weight=entry.weight))
+    return clips

@@ -1,0 +1,29 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from motion.sources import load_character, load_clips
+
+settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def outside_data():
+    """Other people's files, which the project does not ship."""
+    folder = os.environ.get("HANDSPRING_TEST_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("HANDSPRING_TEST_DATA does not name a folder of outside data")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def humanoid():
+    return load_character("builtin:humanoid", [])
+
+
+@pytest.fixture(scope="session")
+def walk(humanoid):
+    return load_clips("builtin:walk", humanoid, [])[0]
