@@ -1,0 +1,1 @@
+"""BVH files: reading, retargeting onto the humanoid, and writing."""

@@ -1,0 +1,158 @@
+"""Putting the humanoid's feet on the floor, and keeping them still there.
+
+A foot in contact rolls about its own edges. The root takes up the slow part of the correction,
+so that the legs, which take up the rest by inverse kinematics, stay close to the capture.
+"""
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+
+from motion import rotations
+from motion.bvh.contacts import Foot, find_contacts, treadmill_velocity
+from motion.bvh.geometry import Z, arc, blur, envelope, smoothstep, to_local
+from motion.bvh.humanoid import Humanoid
+from motion.bvh.names import SIDES
+from motion.check import runs
+from motion.kinematics import forward_kinematics
+from motion.rotations import about, inverse, multiply, rotate
+
+_NEARLY_FLAT = np.radians(10)
+# A straight knee bends infinitely fast as the leg shortens, which shows as a pop.
+_LEAST_BEND = np.radians(8)
+_SWING_CLEARANCE = 0.025  # m
+_ROOT_SECONDS, _FADE_SECONDS, _KNEE_SECONDS = 0.12, 0.3, 0.02
+
+
+def plant_feet(qpos: np.ndarray, humanoid: Humanoid, frame_time: float) -> np.ndarray:
+    """Evenly spaced poses [F, nq], moved onto a floor at height 0."""
+    qpos = qpos.copy()
+    placement = forward_kinematics(humanoid.character, qpos)
+    feet = []
+    for side in SIDES:
+        body = humanoid.character.bodies.index(f"{side}_ankle")
+        quat = _flatten(placement.body_quat[:, body])
+        corners = rotate(quat[:, None], humanoid.sole(side))
+        feet.append(Foot(placement.joint_pos[:, body], quat, corners))
+
+    def move_all(shift: np.ndarray) -> None:
+        for positions in (qpos[:, :3], *(foot.ankle for foot in feet)):
+            positions += shift
+
+    move_all(-Z * np.quantile(placement.clearance.min(axis=1), 0.2))
+    move_all(-np.outer(np.arange(len(qpos)) * frame_time, treadmill_velocity(feet, frame_time)))
+    contacts = find_contacts(feet, frame_time)
+    move_all(_root_correction(feet, contacts, frame_time))
+
+    targets = [_ankle_path(*pair, frame_time) for pair in zip(feet, contacts, strict=True)]
+    qpos[:, 2] += _lift(qpos, humanoid, frame_time, ("knee", "ankle"))
+    qpos[:, 2] -= _crouch(qpos, humanoid, targets, contacts, frame_time)
+    for side, target, foot in zip(SIDES, targets, feet, strict=True):
+        _reach(qpos, humanoid, side, target, foot.quat, frame_time)
+    qpos[:, 2] += _lift(qpos, humanoid, frame_time, ())
+    return qpos
+
+
+def _flatten(quat: np.ndarray) -> np.ndarray:
+    """Eases a small pitch or roll to none, so that a standing foot bears on its whole sole."""
+    up = to_local(quat, Z)
+    eased = up.copy()
+    eased[:, :2] *= smoothstep(np.abs(up[:, :2]) / np.sin(_NEARLY_FLAT))
+    return multiply(quat, arc(eased, up))
+
+
+def _root_correction(feet: list[Foot], contacts: np.ndarray, frame_time: float) -> np.ndarray:
+    """[F, 3] the smooth shift that best stops the planted feet from drifting and hovering."""
+
+    def average(values: np.ndarray, known: np.ndarray) -> np.ndarray:
+        frames = np.flatnonzero(known.any(axis=0))
+        if not len(frames):
+            return np.zeros(known.shape[1])
+        mean = (values * known).sum(axis=0)[frames] / known.sum(axis=0)[frames]
+        filled = np.interp(np.arange(known.shape[1]), frames, mean)
+        return gaussian_filter1d(filled, _ROOT_SECONDS / frame_time)
+
+    slips, held = np.array([foot.slips() for foot in feet]), contacts[:, 1:] & contacts[:, :-1]
+    drift = [np.r_[0, np.cumsum(average(slips[..., axis], held))] for axis in range(2)]
+    return -np.c_[*drift, average(np.array([foot.height() for foot in feet]), contacts)]
+
+
+def _ankle_path(foot: Foot, contact: np.ndarray, frame_time: float) -> np.ndarray:
+    """[F, 3] rolling without slip in contact, and clear of the floor in between."""
+    slid = np.r_[np.zeros((1, 3)), np.cumsum(foot.slips(), axis=0)]
+    height = foot.height()
+    shift = np.zeros_like(slid)
+    for start, stop in runs(contact):
+        shift[start:stop] = np.median(slid[start:stop], axis=0) - slid[start:stop]
+        shift[start:stop, 2] = -height[start:stop]
+
+    for start, stop in runs(~contact):
+        frames = np.arange(start, stop)
+        edges = [edge for edge in (start - 1, stop) if 0 <= edge < len(contact)]
+        fade = min(_FADE_SECONDS / frame_time, stop - start + 1 if len(edges) == 2 else np.inf)
+        for edge in edges:
+            shift[frames] += np.outer(1 - smoothstep(np.abs(frames - edge) / fade), shift[edge])
+        # The foot rises as it leaves its footprint, where it would otherwise scuff the floor.
+        away = np.full(len(frames), np.inf if edges else 0.0)
+        for edge in edges:
+            travel = slid[frames] + shift[frames] - slid[edge] - shift[edge]
+            away = np.minimum(away, rotations.length(travel[:, :2]))
+        least = _SWING_CLEARANCE * np.tanh(away / (1.5 * _SWING_CLEARANCE))
+        # A maximum, with its corner rounded.
+        lifted = (np.maximum(height[frames] + shift[frames, 2], 0) ** 4 + least**4) ** 0.25
+        shift[frames, 2] = lifted - height[frames]
+    return foot.ankle + shift
+
+
+def _lift(
+    qpos: np.ndarray, humanoid: Humanoid, frame_time: float, ignored: tuple[str, ...]
+) -> np.ndarray:
+    """[F] how far to raise the root to bring bodies out of the floor."""
+    counted = [not name.endswith(ignored) for name in humanoid.character.bodies]
+    lowest = forward_kinematics(humanoid.character, qpos).clearance[:, counted].min(axis=1)
+    return envelope(np.maximum(-lowest - 0.002, 0), _ROOT_SECONDS / frame_time)
+
+
+def _crouch(
+    qpos: np.ndarray,
+    humanoid: Humanoid,
+    targets: list[np.ndarray],
+    contacts: np.ndarray,
+    frame_time: float,
+) -> np.ndarray:
+    """[F] how far to lower the root for every planted foot to be within reach."""
+    reach = rotations.length(humanoid.leg_span(_LEAST_BEND))
+    needed = np.zeros(len(qpos))
+    for side, target, contact in zip(SIDES, targets, contacts, strict=True):
+        span = humanoid.hip_position(side, qpos) - target
+        # Lowering the hips is no help to a leg that lies along the floor.
+        helps = contact & (span[:, 2] > reach / 2)
+        allowed = np.sqrt(np.maximum(reach**2 - np.sum(span[:, :2] ** 2, axis=1), reach**2 / 4))
+        needed = np.maximum(needed, helps * (span[:, 2] - allowed))
+    return envelope(needed, _ROOT_SECONDS / frame_time)
+
+
+def _reach(
+    qpos: np.ndarray,
+    humanoid: Humanoid,
+    side: str,
+    target: np.ndarray,
+    foot_quat: np.ndarray,
+    frame_time: float,
+) -> None:
+    """Bends and aims one leg of `qpos`, in place, to put its ankle at `target`."""
+    hip, knee, ankle = (humanoid.columns(f"{side}_{name}") for name in ("hip", "knee", "ankle"))
+    span = target - humanoid.hip_position(side, qpos)
+    thigh, shin = humanoid.thigh, humanoid.shin
+    cosine = (np.sum(span**2, axis=1) - thigh**2 - shin**2) / (2 * thigh * shin)
+    before = -qpos[:, knee][:, 0]
+    bend = np.arccos(np.clip(cosine, -1, np.cos(_LEAST_BEND)))
+    # Only near full stretch, where a smoother knee moves the ankle very little.
+    bend += (blur(bend, _KNEE_SECONDS / frame_time) - bend) * (1 - smoothstep(bend / 0.8))
+    bend = -humanoid.within_range(f"{side}_knee", -bend)
+
+    thigh_quat = multiply(qpos[:, 3:7], qpos[:, hip])
+    thigh_quat = multiply(thigh_quat, arc(humanoid.leg_span(bend), humanoid.leg_span(before)))
+    thigh_quat = multiply(arc(rotate(thigh_quat, humanoid.leg_span(bend)), span), thigh_quat)
+    qpos[:, hip] = multiply(inverse(qpos[:, 3:7]), thigh_quat)
+    qpos[:, knee] = -bend[:, None]
+    qpos[:, ankle] = multiply(inverse(multiply(thigh_quat, about(1, bend))), foot_quat)

@@ -1,0 +1,107 @@
+"""From a BVH file to a clip for the humanoid."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from motion import editing, rotations
+from motion.bvh.arms import clear_arms
+from motion.bvh.feet import plant_feet
+from motion.bvh.geometry import blur
+from motion.bvh.humanoid import Humanoid
+from motion.bvh.options import ImportOptions
+from motion.bvh.reader import read_bvh
+from motion.bvh.retarget import retarget
+from motion.bvh.rig import analyse_rig
+from motion.character import Character
+from motion.clip import Clip, place
+from motion.errors import InputError, log
+
+_DEFAULTS = ImportOptions()
+_WORKING_FPS = 60.0
+_SMOOTHING_SECONDS = 0.015
+_STILL_SECONDS = 1.0
+_LOOP_MARGIN_SECONDS = 1.5
+
+
+def import_bvh(path: Path, character: Character, options: ImportOptions = _DEFAULTS) -> Clip:
+    """The clip, starting at the origin and heading along +X. Logs what was detected."""
+    clip, report = import_with_report(path, character, options)
+    log.info("%s: %s.", path, "; ".join(f"{key} {value}" for key, value in report.items()))
+    return clip
+
+
+def import_with_report(
+    path: Path, character: Character, options: ImportOptions = _DEFAULTS
+) -> tuple[Clip, dict[str, str]]:
+    if not 1 <= options.fps <= 120:
+        raise InputError(f"--fps must be 1 to 120, not {options.fps:g}.")
+    if options.facing is not None and not abs(options.facing) <= 360:
+        raise InputError(f"--facing must be -360 to 360 degrees, not {options.facing:g}.")
+    humanoid = Humanoid(character, str(path))
+    rig = analyse_rig(read_bvh(path), humanoid.leg_length, options)
+    report = dict(rig.report)
+
+    qpos = retarget(rig, humanoid)
+    times = np.arange(len(qpos)) * rig.frame_time
+    if len(qpos) == 1:
+        qpos, times = np.repeat(qpos, 2, axis=0), np.array([0, _STILL_SECONDS])
+    clip = editing.trim(Clip(str(path), times, qpos, False), character, options.start, options.end)
+    clip = editing.resample(clip, character, 2 * _WORKING_FPS)
+    clip = editing.resample(_smooth(clip, character), character, _WORKING_FPS)
+    if options.loop:
+        start, end = editing.find_loop(clip, character)
+        report["loop"] = f"{options.start + start:.2f} to {options.start + end:.2f} s"
+        clip = _settle_loop(editing.trim(clip, character, start, end), humanoid)
+    else:
+        clip = _settle(clip, humanoid)
+    if options.mirror:
+        clip = editing.mirror(clip, character)
+    clip = editing.resample(clip, character, options.fps)
+
+    heading = rotations.heading(clip.qpos[0, 3:7])
+    turn = -_course(clip) if options.facing is None else np.radians(options.facing) - heading
+    facing = np.degrees(editing.wrap_angle(heading + turn))
+    report["facing"] = f"{facing:.0f} degrees left of +X at the start"
+    centred = clip.qpos.copy()
+    centred[:, :2] -= clip.qpos[0, :2]
+    return replace(clip, qpos=place(centred, np.zeros(3), np.full(len(centred), turn))), report
+
+
+def _smooth(clip: Clip, character: Character) -> Clip:
+    """Takes out marker noise, and the corners between the frames of a slow file."""
+    qpos, columns = clip.qpos.copy(), character.quat_columns
+    quats = qpos[:, columns]
+    flips = np.where(np.sum(quats[1:] * quats[:-1], axis=-1, keepdims=True) < 0, -1, 1)
+    qpos[1:, columns] = quats[1:] * np.cumprod(flips, axis=0)
+    qpos = blur(qpos, _SMOOTHING_SECONDS / max(clip.times[1], 1e-3))
+    qpos[:, columns] = rotations.normalize(qpos[:, columns])
+    return replace(clip, qpos=qpos)
+
+
+def _settle(clip: Clip, humanoid: Humanoid) -> Clip:
+    frame_time = max(float(clip.times[1]), 1e-3)
+    qpos = plant_feet(clip.qpos, humanoid, frame_time)
+    return replace(clip, qpos=clear_arms(qpos, humanoid, frame_time))
+
+
+def _settle_loop(cycle: Clip, humanoid: Humanoid) -> Clip:
+    """Settles the middle one of several cycles, so that a contact may span the seam."""
+    character, steps = humanoid.character, len(cycle.times) - 1
+    cycle = editing.close_loop(cycle, character)
+    margin = steps * int(np.ceil(_LOOP_MARGIN_SECONDS / cycle.duration))
+    times = np.arange(2 * margin + steps + 1) * cycle.times[1]
+    settled = _settle(Clip(cycle.name, times, cycle.poses(character, times), False), humanoid)
+    middle = replace(cycle, qpos=settled.qpos[margin : margin + steps + 1])
+    return editing.close_loop(middle, character)
+
+
+def _course(clip: Clip) -> float:
+    """The direction of travel if the clip goes straight ahead, or else the way it first faces."""
+    heading = float(rotations.heading(clip.qpos[0, 3:7]))
+    travel = clip.qpos[-1, :2] - clip.qpos[0, :2]
+    course, distance = float(np.arctan2(travel[1], travel[0])), rotations.length(travel)
+    path_length = rotations.length(np.diff(clip.qpos[:, :2], axis=0)).sum()
+    straight = distance > max(0.3, 0.9 * path_length) and not clip.carry_heading
+    return course if straight and np.cos(course - heading) > np.cos(np.radians(30)) else heading

@@ -1,0 +1,141 @@
+"""Working out a BVH file's conventions: bones, units, up axis and rest pose."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from motion import rotations
+from motion.bvh.bones import LIMBS, find_bones
+from motion.bvh.capture import Capture, Poses
+from motion.bvh.geometry import Y, Z, arc, axes_to_quat, unit
+from motion.bvh.names import SIDES
+from motion.bvh.options import METRES_PER_UNIT, UP_AXES, ImportOptions
+from motion.clip_file import MAX_SECONDS
+from motion.errors import InputError
+
+_AXES = dict(zip(UP_AXES, np.r_[np.eye(3), -np.eye(3)], strict=True))
+_HUMAN_LEG = 0.6, 1.1  # m, from hip to ankle
+_FRAME_RATES = 1.0, 2000.0
+
+
+@dataclass(frozen=True, eq=False)
+class Rig:
+    """A performance in metres at the character's size, with Z up."""
+
+    capture: Capture
+    bones: dict[str, int]
+    poses: Poses
+    standing: Poses | None
+    """One frame of the rig upright and facing +X, if the file has such a pose."""
+    frame_time: float
+    report: dict[str, str]
+
+
+def analyse_rig(capture: Capture, leg_length: float, options: ImportOptions) -> Rig:
+    poses = capture.poses()
+    first_frame = poses.at(slice(1))
+    dropped = _starts_apart(poses) if options.first_frame is None else options.first_frame == "drop"
+    if dropped and len(poses.pos) > 1:
+        poses = poses.at(slice(1, None))
+    sample = poses.sample()
+    bones, method = find_bones(capture, sample, options.bone_map)
+    segments = [pair for a, b, c in LIMBS[:2] for pair in ((a, b), (b, c))]
+    leg = sum(sample.distance(bones[a], bones[b]) for a, b in segments) / 2
+    scale = METRES_PER_UNIT[options.units] if options.units else leg_length / leg
+    if not 0.5 < scale * leg / leg_length < 2:
+        raise InputError(
+            f"{capture.source}: with --units {options.units} the legs are {scale * leg:.3g} m "
+            f"long, and the character's are {leg_length:.2f} m. Leave --units out."
+        )
+
+    candidates = {"first_frame": first_frame, "offsets": capture.rest_pose()}
+    uprights = {key: _upright(pose, bones, leg) for key, pose in candidates.items()}
+    usable = [key for key in ["first_frame"] * dropped + ["offsets"] if uprights[key] is not None]
+    rest_pose = options.rest_pose or [*usable, "motion"][0]
+    standing = None
+    if rest_pose != "motion":
+        if (turn := uprights[rest_pose]) is None:
+            raise InputError(
+                f"{capture.source}: --rest_pose {rest_pose} is not an upright pose with straight "
+                "legs. Use --rest_pose motion."
+            )
+        standing = candidates[rest_pose].moved(turn, scale)
+
+    up_axis = options.up_axis or _up_axis(sample, bones, leg, uprights["offsets"])
+    frame_time = _frame_time(capture, options)
+    guess = (u for u, size in METRES_PER_UNIT.items() if _HUMAN_LEG[0] < leg * size < _HUMAN_LEG[1])
+    limbs = ("/".join(capture.names[bones[role]] for role in limb) for limb in LIMBS)
+    head = capture.names[bones["head"]] if "head" in bones else "no head"
+    report = {
+        "bones": f"{method}: {', '.join(limbs)}, {head}",
+        "units": f"{options.units or next(guess, 'no standard unit')}; legs are {leg:.4g} long, "
+        f"and one unit becomes {scale:.4g} m",
+        "up axis": up_axis,
+        "rest pose": rest_pose,
+        "first frame": "dropped" if len(poses.pos) < len(capture.values) else "kept",
+        "frame rate": f"{1 / frame_time:.4g} per second",
+    }
+    poses = poses.moved(arc(_AXES[up_axis], Z), scale)
+    return Rig(capture, bones, poses, standing, frame_time, report)
+
+
+def both(poses: Poses, bones: dict[str, int], joint: str) -> np.ndarray:
+    """[2, F, 3] where the left and the right `joint` are."""
+    return poses.pos[:, [bones[f"{side}_{joint}"] for side in SIDES]].swapaxes(0, 1)
+
+
+def _frame_time(capture: Capture, options: ImportOptions) -> float:
+    rate = 1 / capture.frame_time if options.source_fps is None else options.source_fps
+    if not _FRAME_RATES[0] <= rate <= _FRAME_RATES[1]:
+        raise InputError(
+            f"{capture.source}: {rate:.4g} frames per second is outside {_FRAME_RATES[0]:.0f} to "
+            f"{_FRAME_RATES[1]:.0f}. Mend Frame Time, which is in seconds, or set --source_fps."
+        )
+    if len(capture.values) / rate > MAX_SECONDS:
+        raise InputError(f"{capture.source}: passes the limit of {MAX_SECONDS:.0f} s. Split it.")
+    return 1 / rate
+
+
+def _starts_apart(poses: Poses) -> bool:
+    """Whether frame 0 is a calibration pose, which the motion does not follow on from."""
+    if len(poses.pos) < 3:
+        return False
+    steps = rotations.length(np.diff(poses.pos[:7], axis=0)).max(axis=1)
+    # By the median, as a dummy root may be left far behind.
+    size = np.median(rotations.length(poses.pos[1] - np.median(poses.pos[1], axis=0)))
+    return bool(steps[0] > max(0.25 * size, 3 * np.median(steps[1:])))
+
+
+def _upright(pose: Poses, bones: dict[str, int], leg: float) -> np.ndarray | None:
+    """The turn that makes a one-frame standing pose face +X with Z up; None if it is no such."""
+    hips, knees, ankles, shoulders = (
+        both(pose, bones, joint)[:, 0] for joint in ("hip", "knee", "ankle", "shoulder")
+    )
+    body = unit(shoulders.mean(axis=0) - ankles.mean(axis=0))
+    up = max(_AXES.values(), key=lambda axis: axis @ body)
+    left = unit(hips[0] - hips[1])
+    forward = np.cross(left, up)
+    stands = (
+        up @ body > 0.96
+        and up @ unit(shoulders.mean(axis=0) - hips.mean(axis=0)) > 0.9
+        and ((hips - ankles) @ up > 0.85 * leg).all()
+        and (np.abs(unit(knees - hips) @ forward) < 0.2).all()
+        and left @ unit(shoulders[0] - shoulders[1]) > 0.95
+    )
+    return rotations.inverse(axes_to_quat(left, up)) if stands else None
+
+
+def _up_axis(poses: Poses, bones: dict[str, int], leg: float, rest: np.ndarray | None) -> str:
+    """The axis that the body stands along; where it lies or crawls, the floor decides."""
+    trunk = both(poses, bones, "shoulder") - both(poses, bones, "ankle")
+    body = unit(trunk.mean(axis=0)).mean(axis=0)
+    rest_up = Y if rest is None else rotations.rotate(rotations.inverse(rest), Z)
+
+    def score(name: str) -> float:
+        axis = _AXES[name]
+        lowest = (poses.pos[:, list(bones.values())] @ axis).min(axis=1) / leg
+        floor_at_zero = -0.05 < np.quantile(lowest, 0.2) < 0.2
+        usual = 0.3 * (axis @ rest_up > 0.9) - 0.3 * (name not in ("y", "z"))
+        return float(body @ axis - min(lowest.std(), 0.5) + 0.5 * floor_at_zero + usual)
+
+    return max(UP_AXES, key=score)

@@ -1,0 +1,142 @@
+"""Finding the limbs of a rig by its shape, whatever its bones are called."""
+
+import itertools
+
+import numpy as np
+
+from motion import rotations
+from motion.bvh.capture import Capture, Poses
+from motion.bvh.names import ARM, LEG, SIDES
+
+_LOWER_TO_UPPER = {LEG: 1.0, ARM: 0.88}
+_MAX_ASYMMETRY = 0.2
+_MIN_ARM_TO_LEG = 0.35
+
+
+def bones_by_shape(capture: Capture, poses: Poses) -> dict[str, int]:
+    """Legs and arms: the two longest pairs of like branches. Sides are left to `orient`."""
+    reach, chains = _branches(capture, poses)
+    pairs = _like_branches(capture, reach)
+    if not pairs:
+        return {}
+    first = pairs[0]
+    taken = {*chains[first[0]], *chains[first[1]]}
+    others = (
+        pair
+        for pair in pairs
+        if reach[pair[0]] > _MIN_ARM_TO_LEG * reach[first[0]]
+        and taken.isdisjoint([*pair, *capture.lineage(pair[0])])
+    )
+    # Legs branch off nearer the root than arms do.
+    both = sorted([first, *itertools.islice(others, 1)], key=lambda p: len(capture.lineage(p[0])))
+    found = {}
+    for limb, pair in zip((LEG, ARM), both, strict=False):
+        for side, start in zip(SIDES, pair, strict=True):
+            joints = _limb_joints(chains[start], poses, _LOWER_TO_UPPER[limb])
+            found |= {f"{side}_{name}": bone for name, bone in zip(limb, joints, strict=False)}
+    return found
+
+
+def find_head(capture: Capture, poses: Poses, bones: dict[str, int]) -> int | None:
+    """On the branch that rises furthest from the chest, the last bone before it forks or ends."""
+    shoulders = [bones[f"{side}_shoulder"] for side in SIDES]
+    hips = [bones[f"{side}_hip"] for side in SIDES]
+    limbs = {bone for joint in shoulders + hips for bone in capture.lineage(joint)}
+    top = poses.pos[:, shoulders].mean(axis=1)
+    up = top - poses.pos[:, hips].mean(axis=1)
+    heights = np.einsum("fbi,fi->b", poses.pos - top[:, None], up)
+    chest = capture.fork(*shoulders)
+    for bone in np.argsort(-heights)[: np.count_nonzero(heights > 0)]:
+        line = capture.lineage(int(bone))
+        neck = line[line.index(chest) + 1 :] if chest in line else []
+        if neck and neck[0] not in limbs:
+            return next(
+                bone for bone in neck if len(capture.children[bone]) != 1 or bone == neck[-1]
+            )
+    return None
+
+
+def orient(capture: Capture, poses: Poses, bones: dict[str, int]) -> dict[str, int]:
+    """`bones` with each limb on its true side, given that knees and toes point forward."""
+
+    def at(joint: str) -> np.ndarray:
+        return poses.pos[:, [bones[f"{side}_{joint}"] for side in SIDES]]
+
+    def across(joint: str) -> np.ndarray:
+        return at(joint)[:, 0] - at(joint)[:, 1]
+
+    thigh, shin = at("knee") - at("hip"), at("ankle") - at("knee")
+    foot = poses.pos[:, [find_toe(capture, poses, bones[f"{side}_ankle"]) for side in SIDES]]
+    bend_axes = np.cross(thigh, shin) + np.cross(foot - at("ankle"), shin)
+    legs_swapped = np.sum(bend_axes.sum(axis=1) * across("hip")) < 0
+    arms_swapped = legs_swapped != (np.sum(across("shoulder") * across("hip")) < 0)
+    oriented = dict(bones)
+    for joint in LEG * bool(legs_swapped) + ARM * bool(arms_swapped):
+        left, right = f"left_{joint}", f"right_{joint}"
+        oriented[left], oriented[right] = bones[right], bones[left]
+    return oriented
+
+
+def find_toe(capture: Capture, poses: Poses, ankle: int) -> int:
+    """The nearest joint that is clear of the ankle, or the ankle itself if there is none."""
+    bone = ankle
+    while capture.children[bone] and poses.distance(ankle, bone) < 1e-6:
+        bone = max(capture.children[bone], key=lambda child: poses.distance(ankle, child))
+    return bone
+
+
+def _branches(capture: Capture, poses: Poses) -> tuple[np.ndarray, list[list[int]]]:
+    """For each bone, the longest chain that starts with it, and that chain's length."""
+    reach = np.zeros(len(capture.names))
+    chains = [[bone] for bone in range(len(reach))]
+    for bone in range(len(reach) - 1, 0, -1):
+        reach[bone] = poses.distance(bone, capture.parents[bone])
+        if capture.children[bone]:
+            longest = max(capture.children[bone], key=lambda child: reach[child])
+            reach[bone] += reach[longest]
+            chains[bone] += chains[longest]
+    return reach, chains
+
+
+def _like_branches(capture: Capture, reach: np.ndarray) -> list[tuple[int, int]]:
+    """Pairs of sibling bones with branches of like length, the longest and likest first."""
+    sizes = np.ones(len(reach))
+    for bone in range(len(reach) - 1, 0, -1):
+        sizes[capture.parents[bone]] += sizes[bone]
+    scores = {}
+    for children in capture.children:
+        # A limb has three joints, which rules out markers for props and IK targets.
+        limbs = [bone for bone in children if sizes[bone] >= 3 and reach[bone] > 0]
+        for a, b in itertools.combinations(limbs, 2):
+            asymmetry = abs(np.log(reach[a] / reach[b]))
+            if asymmetry < _MAX_ASYMMETRY:
+                unlike = 3 * asymmetry + 2 * abs(np.log(sizes[a] / sizes[b]))
+                scores[a, b] = np.log(min(reach[a], reach[b])) - unlike
+    return sorted(scores, key=lambda pair: -scores[pair])
+
+
+def _limb_joints(chain: list[int], poses: Poses, proportion: float) -> tuple[int, ...]:
+    """The three joints that split off two long, straight segments of about `proportion`."""
+    points = poses.pos[:, chain]
+    lengths, crooked = np.zeros((2, len(chain), len(chain)))
+    for a, b in itertools.combinations(range(len(chain)), 2):
+        spans = points[:, a : b + 1] - points[:, a, None]
+        lengths[a, b] = rotations.length(spans[:, -1]).mean()
+        # Twist bones lie along their segment; a collarbone or a foot does not.
+        aside = rotations.length(np.cross(spans, spans[:, -1:])).mean(axis=0).max()
+        crooked[a, b] = aside / max(lengths[a, b] ** 2, 1e-18)
+
+    def score(joints: tuple[int, ...]) -> float:
+        a, b, c = joints
+        misfit = abs(np.log(lengths[b, c] / lengths[a, b] / proportion))
+        # Of joints at one point, the last carries all their rotations.
+        latest = 1e-6 * (a + b + c)
+        size = np.log(lengths[a, b] + lengths[b, c])
+        return float(size - 0.6 * misfit - 3 * (crooked[a, b] + crooked[b, c]) + latest)
+
+    triples = [
+        (a, b, c)
+        for a, b, c in itertools.combinations(range(len(chain)), 3)
+        if min(lengths[a, b], lengths[b, c]) > 0.05 * lengths.max()
+    ]
+    return tuple(chain[index] for index in max(triples, key=score, default=()))
