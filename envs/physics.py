@@ -22,17 +22,12 @@ class Ball:
 
 
 def build_model(
-    character: Character,
-    controller: Controller,
-    substeps: int,
-    gravity: np.ndarray,
-    ball: Ball | None = None,
+    character: Character, controller: Controller, substeps: int, ball: Ball | None = None
 ) -> mujoco.MjModel:
     """`ctrl` is the target pose, laid out as `qpos[7:]`; sensor i finds body i on the floor."""
     spec = mujoco.MjSpec.from_string(character.mjcf)
     spec.option.timestep = 1 / (controller.rate * substeps)
     spec.option.integrator = mujoco.mjtIntegrator.mjINT_DISCRETE
-    spec.option.gravity = gravity
     _add_floor(spec)
     _add_servos(spec, character, controller)
     for first, second in _overlapping_at_rest(character):
@@ -103,10 +98,40 @@ def _overlapping_at_rest(character: Character) -> list[tuple[str, str]]:
 
 
 def _add_floor(spec: mujoco.MjSpec) -> None:
+    spec.add_texture(
+        name="floor",
+        type=mujoco.mjtTexture.mjTEXTURE_2D,
+        builtin=mujoco.mjtBuiltin.mjBUILTIN_CHECKER,
+        rgb1=[0.82, 0.84, 0.86],
+        rgb2=[0.68, 0.71, 0.75],
+        width=128,
+        height=128,
+    )
+    material = spec.add_material(name="floor", texuniform=True, texrepeat=[1, 1], specular=0)
+    material.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = "floor"
+    spec.add_texture(
+        name="sky",
+        type=mujoco.mjtTexture.mjTEXTURE_SKYBOX,
+        builtin=mujoco.mjtBuiltin.mjBUILTIN_GRADIENT,
+        rgb1=[0.6, 0.75, 0.92],
+        rgb2=[1, 1, 1],
+        width=32,
+        height=192,
+    )
+    spec.visual.headlight.ambient = [0.4, 0.4, 0.4]
+    spec.visual.headlight.diffuse = [0.25, 0.25, 0.25]
+    spec.stat.extent = 3
+    spec.worldbody.add_light(
+        type=mujoco.mjtLightType.mjLIGHT_DIRECTIONAL,
+        pos=[0, 0, 4],
+        dir=[-0.25, 0.35, -1],
+        diffuse=[0.5, 0.5, 0.5],
+    )
     spec.worldbody.add_geom(
         name="floor",
         type=mujoco.mjtGeom.mjGEOM_PLANE,
         size=[0, 0, 1],
+        material="floor",
         friction=[FLOOR_FRICTION, 0, 0],
         priority=1,
     )

@@ -28,3 +28,10 @@ def warp_cost(cost: np.ndarray) -> float:
         walked = np.cumsum(row)
         best = walked + np.minimum.accumulate(entry + row - walked)
     return float(best[-1])
+
+
+def mean_speed(path: np.ndarray, step_seconds: float) -> float:
+    """Ground speed along `path` [T, 2 or more], over one-second chords so that sway adds none."""
+    frames = np.r_[np.arange(0, len(path) - 1, max(round(1 / step_seconds), 1)), len(path) - 1]
+    chords = np.linalg.norm(np.diff(path[frames, :2], axis=0), axis=1)
+    return float(chords.sum() / ((len(path) - 1) * step_seconds))

@@ -1,0 +1,1 @@
+"""The learning algorithms. Internal; `config` and `registry` import no TensorFlow."""

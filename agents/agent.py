@@ -1,0 +1,88 @@
+"""What the world loop asks of an agent, and the state that every agent has."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import VectorEnv
+
+from agents.buffers import ReplayBuffer
+from agents.collector import Collector
+from envs.protocols import EnvSpec
+from nets.heads import Head
+from solvers.communicator import Communicator
+from solvers.gradient import GradientSolver
+
+
+@dataclass(frozen=True)
+class Context:
+    """What the world hands an agent."""
+
+    spec: EnvSpec
+    comm: Communicator
+    collector: Collector
+    make_env: Callable[[int], VectorEnv]
+    """Makes that many more training environments."""
+    rng: np.random.Generator
+    """This rank's own stream. It is saved in checkpoints."""
+    shared_rng: np.random.Generator
+    """The same on every rank, for initial weights. It is not saved, so use it only to build."""
+
+
+class Agent:
+    """Whatever an agent puts in the four dicts below is saved, restored and checked for it."""
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.networks: dict[str, Head] = {}
+        """The one called `actor` is the policy."""
+        self.solvers: dict[str, GradientSolver] = {}
+        self.schedules: dict[str, float] = {}
+        """Numbers that change as training goes, and are the same on every rank."""
+        self.buffers: dict[str, ReplayBuffer] = {}
+
+    def prepare(self) -> None:
+        """Called once before a run's first iteration, unless it starts from given weights."""
+
+    def iterate(self) -> dict[str, float]:
+        """Collect and learn once. Returns what to log, the same on every rank."""
+        raise NotImplementedError
+
+    def shared_state(self) -> dict[str, Any]:
+        """The state that is identical on all ranks."""
+        spec = self.context.spec
+        return {
+            "actions": {
+                "discrete": spec.discrete,
+                "low": spec.action_low,
+                "high": spec.action_high,
+            },
+            "networks": {name: net.to_numpy().get_state() for name, net in self.networks.items()},
+            "solvers": {name: solver.get_state() for name, solver in self.solvers.items()},
+            "schedules": dict(self.schedules),
+        }
+
+    def set_shared_state(self, state: dict[str, Any]) -> None:
+        for name, network in self.networks.items():
+            network.set_state(state["networks"][name]["weights"])
+        for name, solver in self.solvers.items():
+            solver.set_state(state["solvers"][name])
+        self.schedules.update(state["schedules"])
+
+    def rank_state(self) -> dict[str, Any]:
+        return {
+            "random": self.context.rng.bit_generator.state,
+            "buffers": {name: buffer.get_state() for name, buffer in self.buffers.items()},
+        }
+
+    def set_rank_state(self, state: dict[str, Any]) -> None:
+        self.context.rng.bit_generator.state = state["random"]
+        for name, buffer in self.buffers.items():
+            buffer.set_state(state["buffers"][name])
+
+    def inherit_rank_states(self, states: list[dict[str, Any]]) -> None:
+        """Take over from a job with another number of ranks."""
+        comm = self.context.comm
+        for name, buffer in self.buffers.items():
+            buffer.take_share([state["buffers"][name] for state in states], comm.rank, comm.size)

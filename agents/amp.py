@@ -1,0 +1,128 @@
+"""Adversarial motion priors (Peng et al. 2021): PPO with a discriminator's style reward."""
+
+import math
+
+import numpy as np
+import tensorflow as tf
+
+from agents import losses
+from agents.actor_critic import input_normalizer
+from agents.agent import Agent, Context
+from agents.buffers import ReplayBuffer
+from agents.collector import Rollout
+from agents.config import AMPConfig
+from agents.ppo import PPOAgent
+from agents.returns import mean_and_std
+from agents.rewards import RewardComponent
+from envs.protocols import FIXED, Imitable, RewardBounds, Scaling
+from nets.heads import Discriminator
+from normalizers.running import Normalizer
+from solvers.batching import consecutive_rows
+from solvers.gradient import GradientSolver, Mean, Parameters, Tensors, make_optimizer
+
+_EXPERT_CHUNK = 4096
+
+
+def build_amp(config: AMPConfig, context: Context) -> PPOAgent:
+    return PPOAgent(config, context, StyleReward(config, context))
+
+
+def style_reward(score: np.ndarray) -> np.ndarray:
+    """Equation 7 of the paper: 1 at the expert's target, and 0 from the agent's downwards."""
+    return np.maximum(0, 1 - 0.25 * (1 - score) ** 2)
+
+
+class StyleReward(RewardComponent):
+    def __init__(self, config: AMPConfig, context: Context) -> None:
+        super().__init__(context)
+        self.config, comm = config, context.comm
+        self.task_share = config.task_reward_lerp if context.spec.has_task_reward else 0.0
+        self.expert = self._draw_expert(max(comm.share(config.disc_expert_buffer_size), 1))
+        self.past = ReplayBuffer(
+            comm.share(config.disc_agent_buffer_size), context.rng, scramble=True
+        )
+        self.discriminator = Discriminator(
+            config.disc_net,
+            input_normalizer(Scaling.unit(self.expert.shape[1]), config),
+            Normalizer(*Scaling.unit(1, FIXED)),
+            context.shared_rng,
+            output_scale=config.disc_init_output_scale,
+        )
+        optimizer = make_optimizer(config.optimizer, config.disc_stepsize, config.disc_momentum)
+        parameters = Parameters(self.discriminator.trainable, optimizer, config.disc_weight_decay)
+        self.solver = GradientSolver(comm, {"disc_loss": parameters}, self.objective)
+
+    def _draw_expert(self, count: int) -> np.ndarray:
+        """Drawn from the seed alone, so that checkpoints need not hold them."""
+        env, comm = self.context.collector.env, self.context.comm
+        assert isinstance(env, Imitable)
+        rng = self.context.shared_rng.spawn(comm.size)[comm.rank]
+        sizes = [min(_EXPERT_CHUNK, count - start) for start in range(0, count, _EXPERT_CHUNK)]
+        return np.concatenate([env.expert_features(rng, size) for size in sizes])
+
+    def attach(self, agent: Agent) -> None:
+        agent.networks["discriminator"] = self.discriminator
+        agent.solvers["discriminator"] = self.solver
+        agent.buffers["discriminator"] = self.past
+        possible = self.possible_bounds()
+        agent.schedules |= {"reward_low": possible.high, "reward_high": possible.low}
+        self._seen = agent.schedules
+
+    def possible_bounds(self) -> RewardBounds:
+        task = self.context.spec.reward_bounds or RewardBounds()
+        style, share = (1 - self.task_share) * self.config.reward_scale, self.task_share
+        success = style + share * task.success if share else 0.0
+        return RewardBounds(
+            share * task.low, style + share * task.high, share * task.failure, success
+        )
+
+    def bounds(self) -> RewardBounds:
+        low, high = self._seen["reward_low"], self._seen["reward_high"]
+        possible = self.possible_bounds()
+        return RewardBounds(low, high, possible.failure, min(possible.success, high))
+
+    def relabel(self, rollout: Rollout) -> tuple[np.ndarray, dict[str, float]]:
+        comm, features, valid = self.context.comm, rollout.extras["features"], rollout.valid
+        report = self._train(features[valid], int(comm.sum(valid.size)))
+        scores = self.discriminator.to_numpy()(features.reshape(valid.size, -1))
+        style = self.config.reward_scale * style_reward(scores.reshape(valid.shape))
+        rewards = (1 - self.task_share) * style + self.task_share * rollout.rewards
+
+        seen = self._seen
+        lowest = rewards[valid].min(initial=seen["reward_low"])
+        highest = rewards[valid].max(initial=seen["reward_high"])
+        extremes = comm.max(np.array([-lowest, highest], dtype=float))
+        seen["reward_low"], seen["reward_high"] = float(-extremes[0]), float(extremes[1])
+        report["style_reward"], report["style_reward_std"] = mean_and_std(style[valid], comm)
+        return rewards, report
+
+    def _train(self, fresh: np.ndarray, samples: int) -> dict[str, float]:
+        config, comm, rng = self.config, self.context.comm, self.context.rng
+        self.past.add({"features": fresh})
+        steps = math.ceil(config.disc_steps_per_batch * samples / config.disc_batch_size)
+        width = max(comm.share(config.disc_batch_size), 1)
+        expert = self.expert[rng.integers(len(self.expert), size=steps * width)]
+        agent = self.past.sample(steps * width)["features"]
+        if len(fresh):
+            newest = rng.random(len(agent)) < config.disc_fresh_share
+            agent[newest] = fresh[rng.integers(len(fresh), size=newest.sum())]
+        self.discriminator.input_norm.update(np.concatenate([expert, agent]), comm)
+        return self.solver.minimize(
+            {"expert": expert, "agent": agent}, consecutive_rows(steps, width)
+        )
+
+    def objective(self, batch: Tensors, mask: tf.Tensor) -> dict[str, Mean]:
+        config, discriminator = self.config, self.discriminator
+        expert, slope = discriminator.score_and_slope(batch["expert"])
+        agent = discriminator(batch["agent"])[:, 0]
+        penalty = losses.gradient_penalty(slope)
+        last_layer = tf.nn.l2_loss(discriminator.variables["output.kernel"])
+        loss = losses.least_squares_gan(expert, agent) + config.disc_grad_penalty * penalty
+        values = {
+            "disc_loss": loss + config.disc_logit_reg_weight * last_layer,
+            "disc_expert_accuracy": tf.cast(expert > 0, mask.dtype),
+            "disc_agent_accuracy": tf.cast(agent < 0, mask.dtype),
+            "disc_grad_penalty": penalty,
+            "disc_abs_score": (tf.abs(expert) + tf.abs(agent)) / 2,
+        }
+        return {name: Mean.of(value, mask) for name, value in values.items()}

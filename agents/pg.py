@@ -1,0 +1,73 @@
+"""DeepMimic's policy gradient: a one-step actor-critic over a replay buffer."""
+
+import numpy as np
+import tensorflow as tf
+
+from agents import losses
+from agents.actor_critic import ActorCritic, value_normalizer
+from agents.agent import Agent, Context
+from agents.buffers import ReplayBuffer
+from agents.collector import Rollout
+from agents.config import PGConfig
+from agents.returns import terminal_values, value_range
+from solvers.batching import consecutive_rows
+from solvers.gradient import GradientSolver, Mean, Tensors
+
+
+class PGAgent(Agent):
+    def __init__(self, config: PGConfig, context: Context) -> None:
+        super().__init__(context)
+        self.config, self.bounds = config, context.spec.reward_bounds
+        self.parts = ActorCritic(config, context, value_normalizer(self.bounds, config.discount))
+        self.networks = {"actor": self.parts.actor, "critic": self.parts.critic}
+        self.solver = GradientSolver(context.comm, self.parts.parameters(), self.objective)
+        self.solvers = {"actor_critic": self.solver}
+        self.replay = ReplayBuffer(context.comm.share(config.replay_buffer_size), context.rng)
+        self.buffers = {"replay": self.replay}
+
+    def iterate(self) -> dict[str, float]:
+        config, comm = self.config, self.context.comm
+        rollout, report = self.parts.collect()
+        fresh = self.transitions(rollout)
+        self.replay.add(fresh)
+        self.parts.input_norm.update(fresh["inputs"], comm)
+        if self.bounds is None:
+            critic = self.parts.critic.to_numpy()
+            following = critic.restore_units(critic(fresh["next_inputs"]))[:, 0]
+            targets = fresh["rewards"] + config.discount * following * ~fresh["terminated"]
+            self.parts.critic.output_norm.update(targets[:, None], comm)
+        if self.context.collector.samples < config.init_samples:
+            return report
+        steps, width = config.iters_per_update, max(comm.share(config.mini_batch_size), 1)
+        rows = consecutive_rows(steps, width) if self.replay.size else np.full((steps, width), -1)
+        return report | self.solver.minimize(self.replay.sample(steps * width), rows)
+
+    def transitions(self, rollout: Rollout) -> dict[str, np.ndarray]:
+        terminal = terminal_values(rollout.success, self.bounds, self.config.discount)
+        columns = {
+            "inputs": rollout.inputs,
+            "actions": rollout.extras["actions"],
+            "explored": rollout.extras["explored"].astype(np.float32),
+            "rewards": rollout.rewards.astype(np.float32),
+            "next_inputs": rollout.next_inputs,
+            "terminated": rollout.terminated,
+            "terminal_values": terminal.astype(np.float32),
+        }
+        return {key: values[rollout.valid] for key, values in columns.items()}
+
+    def objective(self, batch: Tensors, mask: tf.Tensor) -> dict[str, Mean]:
+        actor, critic, discount = self.parts.actor, self.parts.critic, self.config.discount
+        following = critic.value(batch["next_inputs"])
+        following = tf.where(batch["terminated"], batch["terminal_values"], following)
+        target = batch["rewards"] + discount * following
+        target = tf.clip_by_value(target, *value_range(self.bounds, discount))
+        target, value = critic.output_norm(target[:, None]), critic(batch["inputs"])
+
+        mean = actor(batch["inputs"])
+        noise = tf.exp(tf.reduce_mean(actor.log_std))
+        actor_loss = losses.weighted_regression(mean, batch["actions"], (target - value)[:, 0])
+        actor_loss += self.parts.bound_loss(mean)
+        return {
+            "actor_loss": Mean.of(actor_loss / noise, mask * batch["explored"]),
+            "critic_loss": Mean.of(losses.half_squared_error(value, target), mask),
+        }

@@ -1,0 +1,45 @@
+"""From a policy's actions to servo targets."""
+
+from typing import Literal
+
+import numpy as np
+from gymnasium import spaces
+
+from envs.protocols import FIXED, Scaling
+from motion.character import Character
+
+ActionMode = Literal["absolute", "residual"]
+
+
+class ActionMap:
+    """An action turns each joint from a base pose: a rotation vector per ball, an angle per hinge.
+
+    The base is the rest pose for `absolute` actions, and a reference pose for `residual` ones.
+    """
+
+    def __init__(self, character: Character, mode: ActionMode) -> None:
+        self._character = character
+        model = character.model
+        offset, scale, reach = np.zeros(model.nv), np.ones(model.nv), np.full(model.nv, np.pi)
+        if mode == "absolute":
+            # DeepMimic's units: pi for a ball joint, and twice its range for a hinge.
+            scale *= np.pi
+            limited = character.hinges[model.jnt_limited[character.hinges].astype(bool)]
+            low, high = model.jnt_range[limited].T
+            offset[model.jnt_dofadr[limited]] = (low + high) / 2
+            scale[model.jnt_dofadr[limited]] = 2 * (high - low)
+            reach[:] = 2
+            reach[model.jnt_dofadr[limited]] = 1
+        self.scaling = Scaling(offset[6:], scale[6:], np.full(model.nv - 6, FIXED))
+        low, high = ((offset + sign * reach * scale)[6:].astype(np.float32) for sign in (-1, 1))
+        self.space = spaces.Box(low, high)
+
+    def targets(self, base: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        """[N, nq - 7] from base poses [N, nq]."""
+        delta = np.zeros((len(base), self._character.model.nv))
+        delta[:, 6:] = np.clip(actions, self.space.low, self.space.high)
+        return self._character.displace(base, delta)[:, 7:]
+
+    def actions(self, base: np.ndarray, poses: np.ndarray) -> np.ndarray:
+        """The actions whose targets are `poses` [N, nq]."""
+        return self._character.difference(base, poses)[:, 6:]

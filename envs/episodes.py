@@ -1,0 +1,45 @@
+"""When an episode ends: its time limit, and what counts as a fall."""
+
+import numpy as np
+
+from envs.config import SceneConfig
+from motion.library import MotionLibrary
+
+_TOUCHING = 0.03
+
+
+def draw_time_limits(
+    config: SceneConfig, samples: int, rng: np.random.Generator, count: int
+) -> np.ndarray:
+    """Seconds. Limits anneal as in DeepMimic, by the fourth power of progress."""
+    start_min = config.time_lim_min or config.time_lim_max
+    start = np.array([start_min, config.time_lim_max, config.time_lim_exp])
+    end = np.array(
+        [
+            config.time_end_lim_min or start_min,
+            config.time_end_lim_max or config.time_lim_max,
+            config.time_end_lim_exp or config.time_lim_exp,
+        ]
+    )
+    progress = min(samples / config.anneal_samples, 1) if config.anneal_samples > 0 else 0
+    shortest, longest, mean_extra = start + (end - start) * progress**4
+    if config.timer_type == "exp":
+        return np.minimum(shortest + rng.exponential(mean_extra, count), longest)
+    return shortest + (longest - shortest) * rng.random(count)
+
+
+def grounded_bodies(config: SceneConfig, library: MotionLibrary) -> np.ndarray:
+    """[bodies] those that the clips, get-up clips aside, put on the floor."""
+    upright = [i for i in range(len(library.clips)) if i not in config.getup_motion_ids]
+    return (library.clearance[upright] < _TOUCHING).any(axis=0)
+
+
+def fall_bodies(config: SceneConfig, library: MotionLibrary) -> np.ndarray:
+    """[bodies] those whose touching the floor is a fall."""
+    falls = np.zeros(len(library.character.bodies), dtype=bool)
+    if not config.enable_char_contact_fall:
+        return falls
+    if config.fall_contact_bodies is None:
+        return ~grounded_bodies(config, library)
+    falls[library.character.find_bodies(config.fall_contact_bodies, "fall_contact_bodies")] = True
+    return falls

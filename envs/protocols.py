@@ -1,0 +1,151 @@
+"""All that an agent may know about an environment.
+
+An environment is a Gymnasium `VectorEnv` with same-step autoreset. Its observation is a vector, or
+a Dict of `observation` and `desired_goal`. The `info` of each step holds dense arrays, taken
+before any reset:
+
+    final_obs   the observation that the step led to
+    success     [N] a termination here is a success; any other is a failure
+    invalid     [N] the simulation blew up, so the step means nothing
+    features    [N, F] for a discriminator, from an `Imitable` environment
+    metrics     in evaluation: name -> [N], set where an episode ends and NaN where it has none
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol, runtime_checkable
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector import VectorEnv
+
+Observation = np.ndarray | dict[str, np.ndarray]
+FIXED, ALONE = -1, 0
+
+
+class Scaling(NamedTuple):
+    """Where a normalizer starts: it maps x to (x - offset) / scale."""
+
+    offset: np.ndarray
+    scale: np.ndarray
+    groups: np.ndarray
+    """Per feature: FIXED, ALONE, or a number above 0 that features sharing statistics have."""
+
+    @classmethod
+    def unit(cls, size: int, group: int = ALONE) -> "Scaling":
+        return cls(np.zeros(size), np.ones(size), np.full(size, group))
+
+    @classmethod
+    def join(cls, *parts: "Scaling") -> "Scaling":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+class RewardBounds(NamedTuple):
+    low: float = 0.0
+    high: float = 1.0
+    failure: float = 0.0
+    """Paid for ever after a failure; likewise `success`."""
+    success: float = 1.0
+
+
+@runtime_checkable
+class Scaled(Protocol):
+    def observation_scaling(self) -> Scaling:
+        """For the observation and then the goal, as one vector."""
+
+    def action_scaling(self) -> Scaling: ...
+
+
+@runtime_checkable
+class Bounded(Protocol):
+    reward_bounds: RewardBounds
+
+
+@runtime_checkable
+class Imitable(Protocol):
+    has_task_reward: bool
+
+    def expert_features(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """[count, F] what `info["features"]` would be for the expert."""
+
+
+@runtime_checkable
+class Demonstrating(Protocol):
+    def demonstrate(self) -> tuple[Observation, np.ndarray]:
+        """Start new episodes near the expert's states, and give the expert's actions there."""
+
+
+@runtime_checkable
+class Scheduled(Protocol):
+    def set_samples(self, samples: int) -> None:
+        """Tell the environment how many samples the whole job has taken."""
+
+
+@runtime_checkable
+class Resumable(Protocol):
+    def get_state(self) -> dict[str, Any]:
+        """Arrays and JSON values, nested in dicts."""
+
+    def set_state(self, state: dict[str, Any]) -> Observation: ...
+
+
+def as_vector(observation: Observation) -> np.ndarray:
+    """What a network is given: the observation, then the goal."""
+    if isinstance(observation, dict):
+        observation = np.concatenate([observation["observation"], observation["desired_goal"]], -1)
+    return np.asarray(observation, dtype=np.float32)
+
+
+@dataclass(frozen=True)
+class EnvSpec:
+    """An environment's shapes and scales, with defaults for what it does not state."""
+
+    inputs: Scaling
+    goal_size: int
+    actions: Scaling
+    """One entry per action value, or per choice if `discrete`."""
+    action_low: np.ndarray
+    action_high: np.ndarray
+    discrete: bool
+    reward_bounds: RewardBounds | None
+    imitable: bool
+    has_task_reward: bool
+    demonstrates: bool
+
+    @property
+    def input_size(self) -> int:
+        return len(self.inputs.offset)
+
+    @property
+    def action_size(self) -> int:
+        return len(self.actions.offset)
+
+    @classmethod
+    def of(cls, env: VectorEnv) -> "EnvSpec":
+        observed, acted = env.single_observation_space, env.single_action_space
+        if isinstance(observed, spaces.Dict):
+            goal_size = spaces.flatdim(observed["desired_goal"])
+            input_size = spaces.flatdim(observed["observation"]) + goal_size
+        else:
+            goal_size, input_size = 0, spaces.flatdim(observed)
+        actions = Scaling.unit(spaces.flatdim(acted), FIXED)
+        low, high = np.full((2, len(actions.offset)), [[-np.inf], [np.inf]])
+        if isinstance(acted, spaces.Box):
+            low, high = acted.low.astype(float), acted.high.astype(float)
+            bounded = np.isfinite(low) & np.isfinite(high) & (low < high)
+            actions.offset[bounded] = (high[bounded] + low[bounded]) / 2
+            actions.scale[bounded] = (high[bounded] - low[bounded]) / 2
+        inputs = Scaling.unit(input_size)
+        if isinstance(env, Scaled):
+            inputs, actions = env.observation_scaling(), env.action_scaling()
+        return cls(
+            inputs,
+            goal_size,
+            actions,
+            low,
+            high,
+            discrete=isinstance(acted, spaces.Discrete),
+            reward_bounds=env.reward_bounds if isinstance(env, Bounded) else None,
+            imitable=isinstance(env, Imitable),
+            has_task_reward=env.has_task_reward if isinstance(env, Imitable) else True,
+            demonstrates=isinstance(env, Demonstrating),
+        )

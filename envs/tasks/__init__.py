@@ -1,0 +1,1 @@
+"""What a character is asked to do: one small class for each scene."""

@@ -1,0 +1,3 @@
+from handspring.cli import main
+
+main()

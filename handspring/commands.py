@@ -1,0 +1,120 @@
+"""What each command does. The docstrings are their help."""
+
+import json
+import math
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from motion.errors import InputError, log
+from solvers.communicator import Communicator
+
+_DEFAULT_RECIPE = "args/amp.txt"
+
+
+def train(words: list[str], comm: Communicator) -> None:
+    """Train an agent, alone or under mpiexec."""
+    from handspring.options import parse_options
+
+    if not words:
+        log.info(f"No arguments, so running --arg_file {_DEFAULT_RECIPE}. See --help.")
+    options = comm.on_root(
+        lambda: parse_options(words or ["--arg_file", _DEFAULT_RECIPE]), (InputError,)
+    )
+    if options.run.train_agents and options.scene.scene != "kin_char":
+        if given := sorted(options.replay.model_fields_set):
+            raise InputError(f"--{given[0]} is for replays. Use handspring replay after training.")
+        from handspring.training import run_training
+
+        run_training(options, comm)
+    else:
+        from handspring.replay.command import run_replay
+
+        comm.on_root(lambda: run_replay(options.run.model_files, options), (InputError,))
+
+
+def train_help() -> str:
+    from handspring.options import KEYS
+
+    lines = [f"  --{key:<26}{field.description}" for key, field in KEYS.items()]
+    return "\n".join(["usage: handspring train [--arg_file FILE] [--key value ...]", "", *lines])
+
+
+def evaluate(arguments: Namespace) -> None:
+    """Evaluate a policy, without exploration noise.
+
+    Also takes --seed, and the scene keys of train, which replace the checkpoint's.
+    """
+    from handspring.options import parse_options
+    from handspring.trained import open_trained
+
+    options = parse_options(arguments.keys)
+    trained = open_trained(arguments.checkpoint, options)
+    report = trained.evaluate(arguments.episodes, options.run.seed, arguments.physics_refine)
+    _print(report, arguments.json)
+
+
+def replay(arguments: Namespace) -> None:
+    """Watch a policy in a window, or write its motion to a file.
+
+    Takes --video F.mp4 or F.gif, --export F.txt, --seconds S, --seed N, and the scene keys of
+    train, which replace the checkpoint's.
+    """
+    from handspring.options import parse_options
+    from handspring.replay.command import run_replay
+
+    run_replay(arguments.checkpoint, parse_options(arguments.keys))
+
+
+def inspect(arguments: Namespace) -> None:
+    """Say what a checkpoint holds."""
+    from handspring.checkpoint import FORMAT_VERSION, weights_sha256
+    from handspring.run_folder import open_checkpoint
+
+    tree = open_checkpoint(arguments.checkpoint)
+    stage, progress = tree["stage"], tree["progress"]
+    summary = {
+        "format_version": FORMAT_VERSION,
+        "agent": tree["config"]["agent"]["AgentType"],
+        "environment": stage["env"] if "env" in stage else stage["scene"]["scene"],
+        "clips": [clip["name"] for clip in stage.get("clips", {}).values()],
+        "iteration": progress["iteration"],
+        "samples": progress["samples"],
+        "wall_seconds": progress["wall_seconds"],
+        "resumable": "ranks" in tree,
+        "weights_sha256": weights_sha256(tree["agent"]),
+    }
+    _print(summary, arguments.json)
+
+
+def export(arguments: Namespace) -> None:
+    """Write the policy alone, for sharing, to a .safetensors file."""
+    from handspring.checkpoint import SUFFIX, policy_only, write_checkpoint
+    from handspring.outputs import writing
+    from handspring.run_folder import open_checkpoint
+
+    output = Path(arguments.output)
+    if output.resolve() == Path(arguments.checkpoint).resolve():
+        raise InputError(f"{output} is the checkpoint itself. Choose another name for -o.")
+    tree = open_checkpoint(arguments.checkpoint)
+    with writing(output, "-o", [SUFFIX]) as draft:
+        write_checkpoint(policy_only(tree), draft)
+
+
+def doctor(arguments: Namespace) -> None:
+    """Check the installation."""
+    from handspring.doctor import run_checks
+
+    if not run_checks():
+        raise SystemExit(1)
+
+
+def _print(report: dict[str, Any], as_json: bool) -> None:
+    report = {k: None if isinstance(v, float) and math.isnan(v) else v for k, v in report.items()}
+    if as_json:
+        print(json.dumps(report))
+        return
+    for key, value in report.items():
+        text = ", ".join(value) if isinstance(value, list) else value
+        text = f"{value:.5g}" if isinstance(value, float) else text
+        print(f"{key:<16} {'-' if text in (None, '') else text}")

@@ -1,0 +1,1 @@
+"""Networks from JSON specs. Internal; only `builder` and `heads` import TensorFlow."""

@@ -1,0 +1,66 @@
+"""The JSON description of a network's hidden layers."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic.alias_generators import to_pascal
+
+LAYER_NORM_EPSILON = 1e-5
+MAX_UNITS = 8192
+MAX_LAYERS = 16
+MAX_HIDDEN_WEIGHTS = 50_000_000
+
+Units = Annotated[int, Field(ge=1, le=MAX_UNITS)]
+Activation = Literal["relu", "tanh", "elu", "silu", "gelu", "linear"]
+Initializer = Literal["glorot_uniform", "he_uniform", "he_normal", "lecun_normal", "orthogonal"]
+_RECURRENT_OR_IMAGE = ("lstm", "gru", "rnn", "conv", "cnn")
+
+
+class JsonConfig(BaseModel):
+    """A part of an agent file: keys in DeepMimic's style, and no others."""
+
+    model_config = ConfigDict(
+        alias_generator=to_pascal,
+        serialize_by_alias=True,
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+    )
+
+
+class GoalGating(JsonConfig):
+    shared_units: Units = 128
+    """The layer that the goal passes through first."""
+    units: Units = 64
+    """The layer after it, one for each hidden layer, that gives the scale and the bias."""
+
+
+class NetSpec(JsonConfig):
+    layers: list[Units] = Field(max_length=MAX_LAYERS)
+    """The widths of the hidden layers. None makes a linear model."""
+    activation: Activation = "relu"
+    """Of every hidden layer. `gelu` is the tanh approximation."""
+    initializer: Initializer = "glorot_uniform"
+    """Of the hidden layers' weights."""
+    layer_norm: bool = False
+    """Normalise each hidden layer before its activation."""
+    goal_gating: GoalGating | None = None
+    """Let the goal scale and shift each hidden layer. No effect where there is no goal."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_other_layers(cls, data: Any) -> Any:
+        layers = str(data.get("Layers", "")).lower() if isinstance(data, dict) else ""
+        if any(word in layers for word in _RECURRENT_OR_IMAGE):
+            raise ValueError("recurrent and image layers are not supported; list dense widths")
+        return data
+
+    @model_validator(mode="after")
+    def _limit_size(self) -> Self:
+        if (
+            sum(a * b for a, b in zip(self.layers, self.layers[1:], strict=False))
+            > MAX_HIDDEN_WEIGHTS
+        ):
+            raise ValueError(f"more than {MAX_HIDDEN_WEIGHTS:,} hidden weights, the limit")
+        return self

@@ -1,0 +1,1 @@
+"""Running statistics as Keras layers, merged across ranks. Internal."""

@@ -1,0 +1,47 @@
+"""Starts TensorFlow as every rank needs it."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterator
+
+
+def start_tensorflow(device: str = "cpu") -> list[str]:
+    """Import TensorFlow quietly, with one maths thread. Returns the GPUs in use.
+
+    One thread suits one rank per core, and makes updates bit-identical from run to run.
+    """
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    with _stderr_held_back():
+        import tensorflow as tf
+
+        # These refuse once TensorFlow has run, as it may have in a user's own program.
+        with contextlib.suppress(RuntimeError):
+            tf.config.threading.set_intra_op_parallelism_threads(1)
+            tf.config.threading.set_inter_op_parallelism_threads(1)
+            gpus = tf.config.list_physical_devices("GPU") if device == "gpu" else []
+            tf.config.set_visible_devices(gpus, "GPU")
+            for gpu in gpus:
+                tf.config.experimental.set_memory_growth(gpu, True)
+        tf.get_logger().setLevel("ERROR")
+        # The first compilation prints notices that no setting turns off.
+        tf.function(lambda x: x + 1, jit_compile=True, autograph=False)(tf.zeros(1))
+    return [gpu.name for gpu in tf.config.get_visible_devices("GPU")]
+
+
+@contextlib.contextmanager
+def _stderr_held_back() -> Iterator[None]:
+    """Show what native code writes to standard error only if the block fails."""
+    with tempfile.TemporaryFile() as held:
+        original = os.dup(2)
+        os.dup2(held.fileno(), 2)
+        try:
+            yield
+        except BaseException:
+            held.seek(0)
+            os.write(original, held.read())
+            raise
+        finally:
+            os.dup2(original, 2)
+            os.close(original)
