@@ -122,7 +122,7 @@ def find_loop(clip: Clip, character: Character) -> tuple[float, float]:
     if best is None:
         raise InputError(
             f"{clip.name}: found no loop, as no pose comes back within {_LOOP_SECONDS[0]:g} to "
-            f"{_LOOP_SECONDS[1]:g} s. Widen --start and --end to a whole cycle, or leave out --loop."
+            f"{_LOOP_SECONDS[1]:g} s. Widen --start and --end to a whole cycle, or omit --loop."
         )
     return float(best[0]), float(best[1])
 
@@ -134,7 +134,7 @@ def close_loop(clip: Clip, character: Character) -> Clip:
     """
     first, last = clip.qpos[:1], clip.qpos[-1:]
     turn = wrap_angle(rotations.heading(last[0, 3:7]) - rotations.heading(first[0, 3:7]))
-    turning = clip.carry_heading or abs(turn) > _TURNING
+    turning = clip.carry_heading or bool(abs(turn) > _TURNING)
     share = clip.times / clip.duration - 0.5
     qpos = clip.qpos.copy()
     if not turning:

@@ -96,5 +96,5 @@ class Capture:
         """Position channels replace the OFFSET, except from exporters that leave them near 0."""
         offset = self.offsets[bone]
         unmoved = offset * [axis not in self.channels[bone] for axis in range(3)]
-        is_relative = np.median(rotations.length(shift)) < rotations.length(offset - unmoved) / 2
+        is_relative = np.median(rotations.length(shift)) < rotations.length(offset - unmoved) / 10
         return offset if is_relative else unmoved

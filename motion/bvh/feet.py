@@ -19,7 +19,8 @@ from motion.rotations import about, inverse, multiply, rotate
 _NEARLY_FLAT = np.radians(10)
 # A straight knee bends infinitely fast as the leg shortens, which shows as a pop.
 _LEAST_BEND = np.radians(8)
-_SWING_CLEARANCE = 0.025  # m
+_SWING_CLEARANCE = 0.03  # m
+_FOOTPRINT = 0.06  # m
 _ROOT_SECONDS, _FADE_SECONDS, _KNEE_SECONDS = 0.12, 0.3, 0.02
 
 
@@ -91,12 +92,16 @@ def _ankle_path(foot: Foot, contact: np.ndarray, frame_time: float) -> np.ndarra
         fade = min(_FADE_SECONDS / frame_time, stop - start + 1 if len(edges) == 2 else np.inf)
         for edge in edges:
             shift[frames] += np.outer(1 - smoothstep(np.abs(frames - edge) / fade), shift[edge])
-        # The foot rises as it leaves its footprint, where it would otherwise scuff the floor.
-        away = np.full(len(frames), np.inf if edges else 0.0)
-        for edge in edges:
-            travel = slid[frames] + shift[frames] - slid[edge] - shift[edge]
-            away = np.minimum(away, rotations.length(travel[:, :2]))
-        least = _SWING_CLEARANCE * np.tanh(away / (1.5 * _SWING_CLEARANCE))
+        away = np.zeros(len(frames))
+        if edges:
+            # The foot rises before it leaves its footprint, where it would otherwise scuff.
+            path = slid[frames, :2] + shift[frames, :2]
+            travels = path - (slid[edges, :2] + shift[edges, :2])[:, None]
+            distances = rotations.length(travels) + 1e-9
+            holds = (1 - smoothstep(distances / _FOOTPRINT)) * distances[::-1] / distances.sum(0)
+            shift[frames, :2] -= np.einsum("ef,efi->fi", holds, travels)
+            away = distances.min(axis=0)
+        least = _SWING_CLEARANCE * (np.tanh(away / 0.025) + smoothstep(away / 0.2)) / 2
         # A maximum, with its corner rounded.
         lifted = (np.maximum(height[frames] + shift[frames, 2], 0) ** 4 + least**4) ** 0.25
         shift[frames, 2] = lifted - height[frames]

@@ -7,8 +7,8 @@ import numpy as np
 
 from motion import editing, rotations
 from motion.bvh.arms import clear_arms
+from motion.bvh.cleanup import mend_glitches, smooth
 from motion.bvh.feet import plant_feet
-from motion.bvh.geometry import blur
 from motion.bvh.humanoid import Humanoid
 from motion.bvh.options import ImportOptions
 from motion.bvh.reader import read_bvh
@@ -20,7 +20,6 @@ from motion.errors import InputError, log
 
 _DEFAULTS = ImportOptions()
 _WORKING_FPS = 60.0
-_SMOOTHING_SECONDS = 0.015
 _STILL_SECONDS = 1.0
 _LOOP_MARGIN_SECONDS = 1.5
 
@@ -47,9 +46,12 @@ def import_with_report(
     times = np.arange(len(qpos)) * rig.frame_time
     if len(qpos) == 1:
         qpos, times = np.repeat(qpos, 2, axis=0), np.array([0, _STILL_SECONDS])
-    clip = editing.trim(Clip(str(path), times, qpos, False), character, options.start, options.end)
+    clip, mended = mend_glitches(Clip(str(path), times, qpos, loop=False), character)
+    if mended:
+        report["glitches"] = f"bridged in {mended} of the file's frames"
+    clip = editing.trim(clip, character, options.start, options.end)
     clip = editing.resample(clip, character, 2 * _WORKING_FPS)
-    clip = editing.resample(_smooth(clip, character), character, _WORKING_FPS)
+    clip = editing.resample(smooth(clip, character), character, _WORKING_FPS)
     if options.loop:
         start, end = editing.find_loop(clip, character)
         report["loop"] = f"{options.start + start:.2f} to {options.start + end:.2f} s"
@@ -69,19 +71,8 @@ def import_with_report(
     return replace(clip, qpos=place(centred, np.zeros(3), np.full(len(centred), turn))), report
 
 
-def _smooth(clip: Clip, character: Character) -> Clip:
-    """Takes out marker noise, and the corners between the frames of a slow file."""
-    qpos, columns = clip.qpos.copy(), character.quat_columns
-    quats = qpos[:, columns]
-    flips = np.where(np.sum(quats[1:] * quats[:-1], axis=-1, keepdims=True) < 0, -1, 1)
-    qpos[1:, columns] = quats[1:] * np.cumprod(flips, axis=0)
-    qpos = blur(qpos, _SMOOTHING_SECONDS / max(clip.times[1], 1e-3))
-    qpos[:, columns] = rotations.normalize(qpos[:, columns])
-    return replace(clip, qpos=qpos)
-
-
 def _settle(clip: Clip, humanoid: Humanoid) -> Clip:
-    frame_time = max(float(clip.times[1]), 1e-3)
+    frame_time = float(clip.times[1])
     qpos = plant_feet(clip.qpos, humanoid, frame_time)
     return replace(clip, qpos=clear_arms(qpos, humanoid, frame_time))
 

@@ -104,7 +104,7 @@ class _Parser:
             channels.append(_CHANNEL_INDEX[word.lower()])
 
     def _frames(self, count: int, width: int) -> np.ndarray:
-        rows = []
+        rows: list[np.ndarray] = []
         for words in self._rows(width):
             if len(rows) == count:
                 raise self._error(f"more frames than the {count} after Frames. Mend that number")

@@ -43,6 +43,7 @@ def retarget(rig: Rig, humanoid: Humanoid) -> np.ndarray:
         bend = -humanoid.within_range(f"{side}_knee", -bend)
         # Hips differ in width and legs in proportion; aiming at the ankle keeps the footprints.
         span = rig.poses.pos[:, rig.bones[f"{side}_ankle"]] - humanoid.hip_position(side, qpos)
+        span[:, :2] *= rig.stride
         thigh = multiply(arc(rotate(thigh, humanoid.leg_span(bend)), span), thigh)
         shin = multiply(thigh, about(1, bend))
         joints[f"{side}_hip"] = multiply(inverse(pelvis), thigh)
@@ -50,6 +51,7 @@ def retarget(rig: Rig, humanoid: Humanoid) -> np.ndarray:
         joints[f"{side}_ankle"] = multiply(inverse(shin), _foot(rig, side, shin))
     for name, values in joints.items():
         qpos[:, humanoid.columns(name)] = values
+    qpos[:, :2] *= rig.stride
     return qpos
 
 

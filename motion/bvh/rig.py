@@ -7,7 +7,7 @@ import numpy as np
 from motion import rotations
 from motion.bvh.bones import LIMBS, find_bones
 from motion.bvh.capture import Capture, Poses
-from motion.bvh.geometry import Y, Z, arc, axes_to_quat, unit
+from motion.bvh.geometry import Z, arc, axes_to_quat, unit
 from motion.bvh.names import SIDES
 from motion.bvh.options import METRES_PER_UNIT, UP_AXES, ImportOptions
 from motion.clip_file import MAX_SECONDS
@@ -27,6 +27,8 @@ class Rig:
     poses: Poses
     standing: Poses | None
     """One frame of the rig upright and facing +X, if the file has such a pose."""
+    stride: float
+    """How much longer the character's steps are to be than they are in `poses`."""
     frame_time: float
     report: dict[str, str]
 
@@ -41,11 +43,12 @@ def analyse_rig(capture: Capture, leg_length: float, options: ImportOptions) -> 
     bones, method = find_bones(capture, sample, options.bone_map)
     segments = [pair for a, b, c in LIMBS[:2] for pair in ((a, b), (b, c))]
     leg = sum(sample.distance(bones[a], bones[b]) for a, b in segments) / 2
-    scale = METRES_PER_UNIT[options.units] if options.units else leg_length / leg
-    if not 0.5 < scale * leg / leg_length < 2:
+    scale = leg_length / leg
+    stride = METRES_PER_UNIT[options.units] / scale if options.units else 1.0
+    if not 0.5 < stride < 1.5:
         raise InputError(
-            f"{capture.source}: with --units {options.units} the legs are {scale * leg:.3g} m "
-            f"long, and the character's are {leg_length:.2f} m. Leave --units out."
+            f"{capture.source}: with --units {options.units} the legs are "
+            f"{stride * leg_length:.3g} m long, not about {leg_length:.2f} m. Leave --units out."
         )
 
     candidates = {"first_frame": first_frame, "offsets": capture.rest_pose()}
@@ -69,14 +72,14 @@ def analyse_rig(capture: Capture, leg_length: float, options: ImportOptions) -> 
     report = {
         "bones": f"{method}: {', '.join(limbs)}, {head}",
         "units": f"{options.units or next(guess, 'no standard unit')}; legs are {leg:.4g} long, "
-        f"and one unit becomes {scale:.4g} m",
+        f"and one unit of travel becomes {stride * scale:.4g} m",
         "up axis": up_axis,
         "rest pose": rest_pose,
         "first frame": "dropped" if len(poses.pos) < len(capture.values) else "kept",
         "frame rate": f"{1 / frame_time:.4g} per second",
     }
     poses = poses.moved(arc(_AXES[up_axis], Z), scale)
-    return Rig(capture, bones, poses, standing, frame_time, report)
+    return Rig(capture, bones, poses, standing, stride, frame_time, report)
 
 
 def both(poses: Poses, bones: dict[str, int], joint: str) -> np.ndarray:
@@ -129,13 +132,13 @@ def _up_axis(poses: Poses, bones: dict[str, int], leg: float, rest: np.ndarray |
     """The axis that the body stands along; where it lies or crawls, the floor decides."""
     trunk = both(poses, bones, "shoulder") - both(poses, bones, "ankle")
     body = unit(trunk.mean(axis=0)).mean(axis=0)
-    rest_up = Y if rest is None else rotations.rotate(rotations.inverse(rest), Z)
+    rest_up = np.zeros(3) if rest is None else rotations.rotate(rotations.inverse(rest), Z)
 
     def score(name: str) -> float:
         axis = _AXES[name]
         lowest = (poses.pos[:, list(bones.values())] @ axis).min(axis=1) / leg
         floor_at_zero = -0.05 < np.quantile(lowest, 0.2) < 0.2
         usual = 0.3 * (axis @ rest_up > 0.9) - 0.3 * (name not in ("y", "z"))
-        return float(body @ axis - min(lowest.std(), 0.5) + 0.5 * floor_at_zero + usual)
+        return float(body @ axis - min(2 * lowest.std(), 0.6) + 0.5 * floor_at_zero + usual)
 
     return max(UP_AXES, key=score)

@@ -8,7 +8,9 @@ from motion import rotations
 from motion.bvh.capture import Capture, Poses
 from motion.bvh.names import ARM, LEG, SIDES
 
-_LOWER_TO_UPPER = {LEG: 1.0, ARM: 0.88}
+_LOWER_TO_UPPER: dict[tuple[str, ...], float] = {LEG: 1.0, ARM: 0.88}
+# Between the left and the right limb, in limb lengths. Collarbones start closer than shoulders.
+_LEAST_WIDTH: dict[tuple[str, ...], float] = {LEG: 0.1, ARM: 0.5}
 _MAX_ASYMMETRY = 0.2
 _MIN_ARM_TO_LEG = 0.35
 
@@ -29,10 +31,10 @@ def bones_by_shape(capture: Capture, poses: Poses) -> dict[str, int]:
     )
     # Legs branch off nearer the root than arms do.
     both = sorted([first, *itertools.islice(others, 1)], key=lambda p: len(capture.lineage(p[0])))
-    found = {}
+    found: dict[str, int] = {}
     for limb, pair in zip((LEG, ARM), both, strict=False):
-        for side, start in zip(SIDES, pair, strict=True):
-            joints = _limb_joints(chains[start], poses, _LOWER_TO_UPPER[limb])
+        for side, start, twin in zip(SIDES, pair, pair[::-1], strict=True):
+            joints = _limb_joints(chains[start], chains[twin], poses, limb)
             found |= {f"{side}_{name}": bone for name, bone in zip(limb, joints, strict=False)}
     return found
 
@@ -50,9 +52,8 @@ def find_head(capture: Capture, poses: Poses, bones: dict[str, int]) -> int | No
         line = capture.lineage(int(bone))
         neck = line[line.index(chest) + 1 :] if chest in line else []
         if neck and neck[0] not in limbs:
-            return next(
-                bone for bone in neck if len(capture.children[bone]) != 1 or bone == neck[-1]
-            )
+            forks = (bone for bone in neck if len(capture.children[bone]) > 1)
+            return next(forks, neck[-2:][0])
     return None
 
 
@@ -115,8 +116,10 @@ def _like_branches(capture: Capture, reach: np.ndarray) -> list[tuple[int, int]]
     return sorted(scores, key=lambda pair: -scores[pair])
 
 
-def _limb_joints(chain: list[int], poses: Poses, proportion: float) -> tuple[int, ...]:
-    """The three joints that split off two long, straight segments of about `proportion`."""
+def _limb_joints(
+    chain: list[int], twin: list[int], poses: Poses, limb: tuple[str, ...]
+) -> tuple[int, ...]:
+    """The three joints that split off two long, straight segments in human proportions."""
     points = poses.pos[:, chain]
     lengths, crooked = np.zeros((2, len(chain), len(chain)))
     for a, b in itertools.combinations(range(len(chain)), 2):
@@ -126,13 +129,18 @@ def _limb_joints(chain: list[int], poses: Poses, proportion: float) -> tuple[int
         aside = rotations.length(np.cross(spans, spans[:, -1:])).mean(axis=0).max()
         crooked[a, b] = aside / max(lengths[a, b] ** 2, 1e-18)
 
+    widths = [poses.distance(bone, twin[min(i, len(twin) - 1)]) for i, bone in enumerate(chain)]
+
     def score(joints: tuple[int, ...]) -> float:
         a, b, c = joints
-        misfit = abs(np.log(lengths[b, c] / lengths[a, b] / proportion))
+        misfit = abs(np.log(lengths[b, c] / lengths[a, b] / _LOWER_TO_UPPER[limb]))
         # Of joints at one point, the last carries all their rotations.
         latest = 1e-6 * (a + b + c)
-        size = np.log(lengths[a, b] + lengths[b, c])
-        return float(size - 0.6 * misfit - 3 * (crooked[a, b] + crooked[b, c]) + latest)
+        size = lengths[a, b] + lengths[b, c]
+        narrow = max(_LEAST_WIDTH[limb] - widths[a] / size, 0)
+        handless = c == len(chain) - 1
+        faults = 0.6 * misfit + 3 * (crooked[a, b] + crooked[b, c]) + 2 * narrow + 0.3 * handless
+        return float(np.log(size) - faults + latest)
 
     triples = [
         (a, b, c)
