@@ -9,7 +9,7 @@ from motion.character import Character
 from motion.controller import Controller
 
 FLOOR_FRICTION = 0.9
-_DAMPING_STEPS = 3.6
+_MAX_SERVO_LAG = 0.03  # seconds: the greatest ratio of damping to stiffness
 
 
 @dataclass(frozen=True)
@@ -50,11 +50,11 @@ def stable_damping(kp: float, kd: float, inertia: float, step: float) -> tuple[f
     """The damping and armature with which a torque-limited servo does not chatter.
 
     MuJoCo integrates a servo implicitly only while it is under its limit. At the limit the damper
-    is explicit, and stable while step * kd / inertia < 2. So damping is capped at a few steps'
-    worth of stiffness, and armature supplies the inertia that is still missing. Half of the need
-    is always added, because the joint's own inertia changes with the pose.
+    is explicit, and stable while step * kd / inertia < 2. So damping is capped, and armature
+    supplies the inertia that is still missing. Half of the need is always added, because the
+    joint's own inertia changes with the pose.
     """
-    damping = min(kd, _DAMPING_STEPS * step * kp)
+    damping = min(kd, _MAX_SERVO_LAG * kp)
     needed = damping * step / 2
     return damping, max(needed - inertia, needed / 2)
 

@@ -62,10 +62,8 @@ class GradientSolver:
         self._names: list[str] = []
         for group in parameters.values():
             group.optimizer.build(list(group.variables))
-        # Gathering is left outside XLA, whose compiled shapes then never change.
-        self._local_sums = tf.function(self._local_sums, jit_compile=True, autograph=False)  # type: ignore[method-assign]
-        self._apply = tf.function(self._apply, jit_compile=True, autograph=False)  # type: ignore[method-assign]
-        self._steps = tf.function(self._steps, autograph=False)  # type: ignore[method-assign]
+        # XLA is no faster on these layer sizes, and takes seconds to compile at each launch.
+        self._run_steps = tf.function(self._steps, autograph=False)
 
     def minimize(self, data: dict[str, np.ndarray], rows: np.ndarray) -> dict[str, float]:
         """Take one step for each line of `rows` [steps, B], which index `data`; -1 is padding.
@@ -73,7 +71,7 @@ class GradientSolver:
         Returns:
             Each of the objective's means, over all steps and ranks.
         """
-        totals, weights = self._steps(data, rows.astype(np.int32)).numpy().reshape(2, -1)
+        totals, weights = self._run_steps(data, rows.astype(np.int32)).numpy().reshape(2, -1)
         return dict(zip(self._names, map(float, totals / np.maximum(weights, 1e-30)), strict=True))
 
     def set_stepsize(self, name: str, stepsize: float) -> None:

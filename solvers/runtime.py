@@ -25,8 +25,6 @@ def start_tensorflow(device: str = "cpu") -> list[str]:
             for gpu in gpus:
                 tf.config.experimental.set_memory_growth(gpu, True)
         tf.get_logger().setLevel("ERROR")
-        # The first compilation prints notices that no setting turns off.
-        tf.function(lambda x: x + 1, jit_compile=True, autograph=False)(tf.zeros(1))
     return [gpu.name for gpu in tf.config.get_visible_devices("GPU")]
 
 

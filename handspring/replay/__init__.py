@@ -1,0 +1,1 @@
+"""Watching and recording policies and clips."""

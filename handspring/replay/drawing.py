@@ -1,0 +1,60 @@
+"""What the window and the video both draw."""
+
+import mujoco
+import numpy as np
+
+from handspring.replay.players import Frame
+
+_GHOST_COLOR = (0.35, 0.8, 0.45, 0.3)
+
+
+def aim_camera(camera: mujoco.MjvCamera, model: mujoco.MjModel, frame: Frame) -> None:
+    """Follow the root across the floor, at a steady height."""
+    if frame.begins_episode:
+        camera.lookat[2] = 0.9 * max(frame.qpos[2], 0.6)
+    camera.lookat[:2] = frame.qpos[:2]
+    model.light_pos[:, :2] = frame.qpos[:2]  # shadows are cast only near the light
+    model.geom("floor").pos[:2] = 2 * np.round(frame.qpos[:2] / 2)
+
+
+def place_camera(camera: mujoco.MjvCamera) -> None:
+    camera.distance, camera.azimuth, camera.elevation = 3.4, 110, -14
+
+
+def pose(model: mujoco.MjModel, data: mujoco.MjData, qpos: np.ndarray) -> None:
+    data.qpos[: len(qpos)] = qpos
+    mujoco.mj_kinematics(model, data)
+    mujoco.mj_comPos(model, data)
+    mujoco.mj_camlight(model, data)
+
+
+class Overlay:
+    """Adds a frame's reference, as a ghost, and its markers to a scene."""
+
+    def __init__(self, model: mujoco.MjModel) -> None:
+        self._model, self._ghost = model, mujoco.MjData(model)
+
+    def add_to(self, scene: mujoco.MjvScene, frame: Frame) -> None:
+        if frame.reference is not None:
+            pose(self._model, self._ghost, frame.reference)
+            first, moving = scene.ngeom, mujoco.mjtCatBit.mjCAT_DYNAMIC
+            mujoco.mjv_addGeoms(
+                self._model, self._ghost, mujoco.MjvOption(), mujoco.MjvPerturb(), moving, scene
+            )
+            for index in range(first, scene.ngeom):
+                scene.geoms[index].rgba[:] = _GHOST_COLOR
+        for marker in frame.markers:
+            geom, size = scene.geoms[scene.ngeom], np.full(3, marker.radius)
+            color = np.array([*marker.color, 0.8], dtype=np.float32)
+            mujoco.mjv_initGeom(
+                geom, mujoco.mjtGeom.mjGEOM_SPHERE, size, marker.position, np.eye(3).ravel(), color
+            )
+            if marker.tip is not None:
+                mujoco.mjv_connector(
+                    geom, mujoco.mjtGeom.mjGEOM_ARROW, marker.radius, marker.position, marker.tip
+                )
+            scene.ngeom += 1
+
+
+def caption(frame: Frame) -> str:
+    return "" if frame.value is None else f"value {frame.value:.1f}"

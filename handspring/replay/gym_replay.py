@@ -1,0 +1,53 @@
+"""Replays in Gymnasium environments, which draw themselves."""
+
+import itertools
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+
+from envs.gym_adapter import GymAdapter
+from envs.protocols import EnvSpec
+from handspring.experiment import check_policy_fits
+from handspring.outputs import writing
+from handspring.replay import video
+from handspring.replay.window import NO_DISPLAY
+from handspring.stage import GymStage
+from handspring.trained import Trained
+from motion.errors import InputError
+
+
+def replay_gym(
+    trained: Trained, stage: GymStage, seed: int, seconds: float | None, path: Path | None
+) -> None:
+    if not path and not video.has_display():
+        raise InputError(NO_DISPLAY)
+    if not video.has_display():
+        os.environ.setdefault("MUJOCO_GL", "egl")
+    env = GymAdapter(
+        lambda: stage.make(render_mode="rgb_array" if path else "human"), 1, stage.name
+    )
+    check_policy_fits(trained.tree, EnvSpec.of(env), trained.name)
+    fps = env.envs[0].metadata.get("render_fps", 30)
+    if path and type(env.envs[0].unwrapped).__module__.startswith("gymnasium.envs.mujoco"):
+        video.open_gl().free()  # for its message, where there is no OpenGL
+
+    def images() -> Iterator[np.ndarray]:
+        observation, _ = env.reset(seed=seed)
+        for _ in range(max(round(seconds * fps), 1)) if seconds else itertools.count():
+            observation, *_ = env.step(trained.policy.act(observation))
+            if path:
+                yield np.asarray(env.envs[0].render())
+
+    try:
+        if path:
+            with writing(path, "--video", video.SUFFIXES) as draft:
+                video.write_video(images(), fps, draft)
+        else:
+            list(images())
+    except gymnasium.error.DependencyNotInstalled as error:
+        raise InputError(f"{stage.name} cannot draw itself: {error}") from None
+    finally:
+        env.close()
