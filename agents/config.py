@@ -91,7 +91,7 @@ class ActorCriticConfig(AgentConfig):
     critic_weight_decay: NonNegative = 0
     """The weight of half the squared weights, biases aside."""
 
-    exp_params_beg: Exploration = Exploration()
+    exp_params_beg: Exploration = Exploration.model_validate({})
     """Exploration at the start."""
     exp_params_end: Exploration | None = None
     """Exploration after `ExpAnnealSamples`. Default: no change."""

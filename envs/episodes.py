@@ -31,7 +31,7 @@ def draw_time_limits(
 def grounded_bodies(config: SceneConfig, library: MotionLibrary) -> np.ndarray:
     """[bodies] those that the clips, get-up clips aside, put on the floor."""
     upright = [i for i in range(len(library.clips)) if i not in config.getup_motion_ids]
-    return (library.clearance[upright] < _TOUCHING).any(axis=0)
+    return library.clearance[upright].min(axis=0, initial=np.inf) < _TOUCHING
 
 
 def fall_bodies(config: SceneConfig, library: MotionLibrary) -> np.ndarray:

@@ -159,7 +159,8 @@ def _flat_action_space(space: spaces.Space, name: str) -> spaces.Space:
     if isinstance(space, spaces.Discrete):
         return spaces.Discrete(space.n)
     if isinstance(space, spaces.Box):
-        return spaces.Box(*(bound.ravel().astype(np.float32) for bound in (space.low, space.high)))
+        low, high = (bound.ravel().astype(np.float32) for bound in (space.low, space.high))
+        return spaces.Box(low, high)
     raise InputError(
         f"--env {name}: actions must be a Box or Discrete, not {type(space).__name__}. Wrap the "
         "environment in a file of your own, and pass --env file.py:make."

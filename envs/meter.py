@@ -40,7 +40,7 @@ class EpisodeMeter:
         metrics = {"survival": (~failed).astype(float)}
         if scene.task.follows_clip:
             errors = np.full((2, scene.num_envs), np.nan)
-            for index in np.flatnonzero(ended):
+            for index in np.flatnonzero(ended).tolist():
                 errors[:, index] = self._errors(index, failed[index])
             survived = errors[0] < SURVIVAL_POSE_ERROR
             metrics["survival"] = survived.astype(float)

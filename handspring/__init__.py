@@ -36,6 +36,5 @@ def __getattr__(name: str) -> Any:
 
 refuse_shadowing()
 for _id, _recipe in {"Imitate": "ppo", "Heading": "heading", "Target": "target"}.items():
-    gymnasium.register(
-        f"Handspring/{_id}-v0", "handspring.api:make_env", kwargs={"arg_file": f"args/{_recipe}.txt"}
-    )
+    _options = {"arg_file": f"args/{_recipe}.txt"}
+    gymnasium.register(f"Handspring/{_id}-v0", "handspring.api:make_env", kwargs=_options)

@@ -79,9 +79,8 @@ _OPTIONAL: dict[str, Callable[[], str]] = {
 
 def run_checks() -> bool:
     """Print one line for each check. Returns whether training can run."""
-    print(
-        f"Handspring {version('handspring')}, Python {sys.version.split()[0]}, {len(usable_cores())} core(s)"
-    )
+    python, cores = sys.version.split()[0], len(usable_cores())
+    print(f"Handspring {version('handspring')}, Python {python}, {cores} core(s)")
     healthy = True
     for name, check in (_REQUIRED | _OPTIONAL).items():
         try:

@@ -116,7 +116,7 @@ Stage = GymStage | SceneStage
 
 
 def load_stage(options: Options, stored: dict[str, Any] | None = None) -> Stage:
-    """The stage that `options` describe. What they leave out comes from `stored`, a checkpoint's."""
+    """The stage that `options` describe. What they leave out comes from a checkpoint's."""
     run, given = options.run, options.run.model_fields_set | options.scene.model_fields_set
     if run.env:
         if "scene" in options.typed or ("scene" in given and "env" not in options.typed):

@@ -108,6 +108,6 @@ def _frame_array(frames: Any, width: int, name: str) -> np.ndarray:
     return np.array(frames, dtype=float)
 
 
-def _refuse(bad_frames: np.ndarray, name: str, problem: str) -> None:
+def _refuse(bad_frames: np.ndarray | np.bool, name: str, problem: str) -> None:
     if bad_frames.any():
         raise InputError(f"{name}, frame {bad_frames.argmax()}: {problem}.")

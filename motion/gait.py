@@ -34,7 +34,7 @@ class Gait:
     """How far behind the hips the ankle is at mid-stance."""
     strike_pitch: float = 0.28
     push_pitch: float = 1.0
-    foot_lift: float = 0.025
+    foot_lift: float = 0.05
     bob: float = 0.018
     """The pelvis's rise at mid-stance; negative when running."""
     sway: float = 0.018

@@ -54,7 +54,7 @@ def _match_keys(
     for written, value in data.items():
         if key := by_lower.get(written.strip().lower()):
             matched[key] = _match_spelling(value, types[key], source, f"{prefix}{key}.")
-        elif model.model_config.get("extra") == "forbid":
+        elif model.model_config.get("extra") == "forbid" and written != "$schema":
             raise InputError(f"{source}: unknown key {prefix}{written}. {suggest(written, types)}")
     return matched
 

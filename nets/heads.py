@@ -6,8 +6,8 @@ import tensorflow as tf
 from tensorflow_probability.python.distributions import (
     categorical,
     distribution,
-    normal,
     independent,
+    normal,
 )
 
 from nets.builder import build_network, named_variables

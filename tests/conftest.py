@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from motion.sources import load_character, load_clips
+from tests.support import train_tiny
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
@@ -27,3 +28,17 @@ def humanoid():
 @pytest.fixture(scope="session")
 def walk(humanoid):
     return load_clips("builtin:walk", humanoid, [])[0]
+
+
+@pytest.fixture(scope="session")
+def tiny_run(tmp_path_factory):
+    """`tiny_run(recipe, **options)` is a run folder of two small iterations. Do not change it."""
+    runs = {}
+
+    def train(recipe, **options):
+        key = repr((recipe, options))
+        if key not in runs:
+            runs[key] = train_tiny(recipe, tmp_path_factory.mktemp("run"), **options)
+        return runs[key]
+
+    return train

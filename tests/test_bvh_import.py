@@ -7,7 +7,7 @@ from dataclasses import replace
 import mujoco
 import numpy as np
 import pytest
-from bvh_rigs import (
+from tests.bvh_rigs import (
     NAMINGS,
     ORDERS,
     SEGMENTS,

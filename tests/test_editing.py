@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from bvh_rigs import crab, random_clip, sample
+from tests.bvh_rigs import crab, random_clip, sample
 from hypothesis import given
 from hypothesis import strategies as st
 

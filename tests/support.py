@@ -1,0 +1,74 @@
+"""Helpers that many tests share."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import handspring
+from handspring.agent_file import load_agent
+from handspring.checkpoint import weights_sha256
+from handspring.cli import main
+from handspring.options import parse_options
+from handspring.run_folder import open_checkpoint
+
+TESTS = Path(__file__).parent
+TRAIN = [sys.executable, str(TESTS.parent / "train.py")]
+MPIEXEC = shutil.which("mpiexec", path=str(Path(sys.executable).parent)) or shutil.which("mpiexec")
+needs_mpi = pytest.mark.skipif(MPIEXEC is None, reason="no mpiexec")
+
+_SMALL_NET = {"Layers": [16], "GoalGating": {"SharedUnits": 4, "Units": 4}}
+# Odd sizes, so that no number of ranks divides them evenly.
+_TINY = {
+    "NumEnvs": 5, "BatchSize": 70, "MiniBatchSize": 23, "InitSamples": 0, "TestEpisodes": 0,
+    "OutputIters": 2, "ItersPerUpdate": 2, "ReplayBufferSize": 170, "WarmStartSteps": 2,
+    "DiscBatchSize": 17, "DiscExpertBufferSize": 100, "DiscAgentBufferSize": 170,
+    "ExpAnnealSamples": 500,
+}  # fmt: skip
+
+
+def tiny_settings(recipe):
+    """Agent keys that shrink any recipe to a moment's work."""
+    options = parse_options(["--arg_file", recipe])
+    agent = load_agent(options.run.agent_files, options.run.set, options.folders).model_dump()
+    nets = {key: _SMALL_NET for key in agent if key.endswith("Net")}
+    return nets | {key: value for key, value in _TINY.items() if agent.get(key)}
+
+
+def train_tiny(recipe, folder, **options):
+    settings = tiny_settings(recipe) | options.pop("set", {})
+    return handspring.train(recipe, output_path=folder, set=settings, **{"max_iters": 2} | options)
+
+
+def set_words(settings):
+    return ["--set", *(f"{key}={json.dumps(value)}" for key, value in settings.items())]
+
+
+def weights(run):
+    return weights_sha256(open_checkpoint(str(run))["agent"])
+
+
+def refusal(capsys, *words):
+    """The one message with which the command line exits 2."""
+    capsys.readouterr()
+    with pytest.raises(SystemExit) as stopped:
+        main([str(word) for word in words])
+    message = capsys.readouterr().err
+    assert stopped.value.code == 2, message
+    assert message.count("error: ") == 1 and "Traceback" not in message, message
+    return message
+
+
+def on_ranks(ranks, command):
+    return [*([MPIEXEC, "-n", str(ranks)] if ranks > 1 else []), *map(str, command)]
+
+
+def run_worker(ranks, script, *arguments):
+    """Run a script of `tests/workers` as a job of its own."""
+    command = on_ranks(ranks, [sys.executable, "-m", f"tests.workers.{script}", *arguments])
+    done = subprocess.run(command, capture_output=True, text=True, timeout=600, cwd=TESTS.parent)
+    assert done.returncode == 0, done.stderr
+    return done
