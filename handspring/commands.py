@@ -57,8 +57,8 @@ def evaluate(arguments: Namespace) -> None:
 def replay(arguments: Namespace) -> None:
     """Watch a policy in a window, or write its motion to a file.
 
-    Takes --video F.mp4 or F.gif, --export F.txt, --seconds S, --seed N, and the scene keys of
-    train, which replace the checkpoint's.
+    Takes --html F.html, --video F.mp4 or F.gif, --export F.txt, F.bvh or F.npz, --seconds S,
+    --seed N, and the scene keys of train, which replace the checkpoint's.
     """
     from handspring.options import parse_options
     from handspring.replay.command import run_replay

@@ -79,8 +79,10 @@ class ReplayOptions(_Options):
     """How long to replay. Default: 10 for a file, and for a window until it is closed."""
     video: str | None = None
     """Write a `.mp4` or `.gif`."""
+    html: str | None = None
+    """Write a web page with a 3D view, which needs no other file."""
     export: str | None = None
-    """Write the motion, up to any fall, as a DeepMimic clip (`.txt`)."""
+    """Write the motion, up to any fall: a DeepMimic clip (`.txt`), `.bvh` or `.npz`."""
 
 
 class BulletOptions(_Options):

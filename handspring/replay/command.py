@@ -1,25 +1,25 @@
 """`replay`, and the arg files that play in place of training."""
 
+import os
+from collections.abc import Collection
 from pathlib import Path
-
-import numpy as np
 
 from handspring.options import Options, ReplayOptions
 from handspring.outputs import writing
-from handspring.replay import video
+from handspring.replay import exports, page, video
 from handspring.replay.gym_replay import replay_gym
-from handspring.replay.players import ClipPlayer, Frame, Player, PolicyPlayer, first_episode, record
+from handspring.replay.players import ClipPlayer, Player, PolicyPlayer, record
 from handspring.replay.window import show
 from handspring.stage import GymStage, SceneStage, load_stage
 from handspring.trained import open_trained
-from motion.clip import Clip
-from motion.clip_file import write_clip
-from motion.errors import InputError, log
+from motion.errors import InputError
 
 DEFAULT_SECONDS = 10.0
+_OUTPUTS = {"html": page.SUFFIXES, "video": video.SUFFIXES, "export": exports.SUFFIXES}
 
 
 def run_replay(checkpoint: str | None, options: Options) -> None:
+    _check_outputs(options)
     replay = options.replay
     if options.scene.scene == "kin_char":
         stage = load_stage(options)
@@ -40,22 +40,42 @@ def run_replay(checkpoint: str | None, options: Options) -> None:
 
 
 def play(player: Player, replay: ReplayOptions) -> None:
-    if not replay.model_fields_set - {"seconds"}:
+    if not (replay.html or replay.export or replay.video):
         show(player, replay.seconds)
         return
+    if replay.video:
+        video.open_gl().free()  # for its message, before anything is written
     frames = record(player, replay.seconds or DEFAULT_SECONDS)
-    if replay.export:
-        _export(player, frames, Path(replay.export))
+    if replay.html:
+        with writing(Path(replay.html), "--html", page.SUFFIXES) as draft:
+            page.write_page(player, frames, draft)
     if replay.video:
         with writing(Path(replay.video), "--video", video.SUFFIXES) as draft:
             video.write_video(video.render(player.model, frames), 1 / player.dt, draft)
+    if replay.export:
+        with writing(Path(replay.export), "--export", exports.SUFFIXES) as draft:
+            exports.write_motion(player, frames, draft)
 
 
-def _export(player: Player, frames: list[Frame], path: Path) -> None:
-    kept = first_episode(frames)
-    if len(kept) < len(frames):
-        log.info(f"The episode ended after {len(kept) * player.dt:.1f} s, and so does the export.")
-    qpos = np.array([frame.qpos[: player.character.model.nq] for frame in kept])
-    clip = Clip(path.stem, player.dt * np.arange(len(kept)), qpos, loop=False)
-    with writing(path, "--export", [".txt"]) as draft:
-        write_clip(clip, player.character, draft)
+def _check_outputs(options: Options) -> None:
+    """So that a slip in the last name does not waste the work on the first."""
+    run = options.run
+    names = [run.motion_file, run.character_files, run.char_ctrl_files, run.arg_file]
+    inputs = [folder / name for name in names if name for folder in options.folders]
+    for key, suffixes in _OUTPUTS.items():
+        if (name := getattr(options.replay, key)) is not None:
+            _check_output(Path(name), f"--{key}", suffixes, inputs)
+
+
+def _check_output(path: Path, flag: str, suffixes: Collection[str], inputs: list[Path]) -> None:
+    if path.suffix.lower() not in suffixes:
+        raise InputError(f"{flag} {path}: the name must end in {' or '.join(suffixes)}.")
+    # Unlike pathlib's, these tests answer False for a name that is too long or out of reach.
+    folder = next(filter(os.path.exists, path.absolute().parents))
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise InputError(f"{flag} {path}: {folder} is not a folder that can be written to.")
+    if os.access(path, os.F_OK):
+        if path.is_dir():
+            raise InputError(f"{flag} {path}: is a folder. Name a file.")
+        if any(map(path.samefile, filter(os.path.exists, inputs))):
+            raise InputError(f"{flag} {path}: is an input of this command. Choose another name.")

@@ -4,8 +4,20 @@ import mujoco
 import numpy as np
 
 from handspring.replay.players import Frame
+from motion.character import Character
 
 _GHOST_COLOR = (0.35, 0.8, 0.45, 0.3)
+
+
+def extent(character: Character) -> tuple[float, float]:
+    """The character's height at rest, and its greatest span along any axis, to frame it by."""
+    model, data = character.model, mujoco.MjData(character.model)
+    mujoco.mj_kinematics(model, data)
+    axes = data.geom_xmat.reshape(-1, 3, 3)
+    centres = data.geom_xpos + np.einsum("gij,gj->gi", axes, model.geom_aabb[:, :3])
+    reach = np.einsum("gij,gj->gi", np.abs(axes), model.geom_aabb[:, 3:])
+    spans = np.ptp(np.vstack([centres - reach, centres + reach]), axis=0)
+    return float(spans[2]), float(spans.max())
 
 
 def aim_camera(camera: mujoco.MjvCamera, model: mujoco.MjModel, frame: Frame) -> None:

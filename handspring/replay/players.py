@@ -1,6 +1,8 @@
 """Players: a policy in its scene, or a bare clip, as a stream of frames."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Protocol
 
 import mujoco
@@ -13,7 +15,10 @@ from envs.tasks.task import Marker
 from envs.tasks.tracking import Tracking
 from handspring.stage import SceneStage
 from handspring.trained import Trained
+from motion import rotations
 from motion.character import Character
+from motion.clip import Clip, place
+from motion.library import MotionLibrary
 from nets.numpy_net import NumpyNet
 
 _ENDLESS = 1e9
@@ -29,9 +34,13 @@ class Frame:
     value: float | None = None
     """The critic's estimate."""
     begins_episode: bool = False
+    physics: dict[str, np.ndarray] = field(default_factory=dict)
+    """What only a simulation knows, by its name in an exported `.npz`."""
 
 
 class Player(Protocol):
+    title: str
+    subtitle: str
     character: Character
     model: mujoco.MjModel
     dt: float
@@ -41,39 +50,72 @@ class Player(Protocol):
     def advance(self) -> Frame: ...
 
 
+class _WholeClips(MotionLibrary):
+    """Starts a clip that does not loop at its beginning, so that a replay shows all of it."""
+
+    def draw(self, rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
+        clips, times = super().draw(rng, count)
+        return clips, times * self.loops[clips]
+
+
 class PolicyPlayer:
     def __init__(self, trained: Trained, seed: int) -> None:
-        self.scene: CharacterScene = trained.make_env(1, Trial(_ENDLESS, measured=False))
-        self.character, self.model, self.dt = (
-            self.scene.character,
-            self.scene.sim.model,
-            self.scene.dt,
-        )
+        scene: CharacterScene = trained.make_env(1, Trial(_ENDLESS, measured=False))
+        self.scene, self.character = scene, scene.character
+        self.model, self.dt = scene.sim.model, scene.dt
+        self.title = Path(trained.name).resolve().name
+        self.subtitle = f"{Path(scene.config.scene).name}: {_names(scene.library.clips)}"
+        if scene.task.follows_clip:
+            scene.library = _WholeClips(scene.character, scene.library.clips)
         self._policy = trained.policy
         critic = trained.tree["agent"]["networks"].get("critic")
         self._critic = NumpyNet.from_state(critic) if critic else None
-        self.scene.reset(seed=seed)
+        self._torques = scene.sim.batch.bind("qfrc_actuator")
+        scene.reset(seed=seed)
 
     def restart(self) -> Frame:
         self._observation, _ = self.scene.reset()
-        return self._frame()
+        return self.frame()
 
     def advance(self) -> Frame:
         self._observation, *_ = self.scene.step(self._policy.act(self._observation))
-        return self._frame()
+        return self.frame()
 
-    def _frame(self) -> Frame:
-        scene, critic, value = self.scene, self._critic, None
+    def frame(self) -> Frame:
+        scene, sim, critic, value = self.scene, self.scene.sim, self._critic, None
         if critic:
             value = float(critic.restore_units(critic(as_vector(self._observation)))[0, 0])
-        qpos, markers = scene.sim.batch.qpos[0].copy(), scene.task.markers(0)
-        return Frame(qpos, self._reference(), markers, value, bool(scene.steps[0] == 0))
+        begins = bool(scene.steps[0] == 0)
+        torques = self._torques[0, 6 : self.character.model.nv]
+        physics = {
+            "qvel": sim.state.qvel[0],
+            "torques": np.zeros_like(torques) if begins else torques.copy(),
+            "contacts": sim.on_floor[0],
+        }
+        qpos, markers = sim.batch.qpos[0].copy(), scene.task.markers(0)
+        return Frame(qpos, self._reference(), markers, value, begins, physics)
 
     def _reference(self) -> np.ndarray | None:
         scene = self.scene
         if isinstance(scene.task, Tracking):
             return scene.task.reference()[0].qpos[0]
-        return None
+        if not scene.task.follows_clip:
+            return None
+        time = scene.start_time + scene.steps * scene.dt
+        return carried(scene.library.states(scene.start_clip, time).qpos, scene.sim.state.qpos)[0]
+
+
+def carried(reference: np.ndarray, qpos: np.ndarray) -> np.ndarray:
+    """Poses `reference` [N, nq], moved across the floor and turned onto the roots of `qpos`."""
+    # The nearest turn about Z. Matching headings instead would spin the ghost in mid-flip.
+    between = rotations.multiply(qpos[:, 3:7], rotations.inverse(reference[:, 3:7]))
+    turn = 2 * np.arctan2(between[:, 3], between[:, 0])
+    origin = (qpos[:, :3] - rotations.turn(reference[:, :3], turn)) * [1, 1, 0]
+    return place(reference, origin, turn)
+
+
+def _names(clips: Sequence[Clip]) -> str:
+    return Path(clips[0].name).name if len(clips) == 1 else f"{len(clips)} clips"
 
 
 class ClipPlayer:
@@ -83,6 +125,7 @@ class ClipPlayer:
         self.character, self._clips = stage.character, stage.clips
         self.model = build_model(stage.character, stage.controller, substeps=1)
         self.dt = 1 / stage.controller.rate
+        self.title, self.subtitle = _names(stage.clips), "Played with no physics"
 
     def restart(self) -> Frame:
         self._index = self._step = 0

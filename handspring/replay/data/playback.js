@@ -1,0 +1,77 @@
+// A recording, and what it shows at any time. Times are in frames, and may be fractional.
+
+const GHOST_COLOR = [0.2, 0.75, 0.45, 0.3];
+const STEADYING_SECONDS = 0.3;
+
+class Playback {
+  constructor(recording, renderer) {
+    this.recording = recording;
+    this.last = recording.frames - 1;
+    this.starts = new Set(recording.starts);
+    this.poses = decode(recording.poses, Float32Array);
+    this.references = recording.references && decode(recording.references, Float32Array);
+    this.geoms = recording.geoms.map(
+      (geom) => ({ ...geom, shape: renderer.upload(shapeOf(geom, recording.meshes)) }));
+    this.sphere = renderer.upload(capsule(1, 0));
+    this.arrow = renderer.upload(arrow());
+  }
+
+  // The frames on either side of `time`, and the second's share. Nothing blends across a reset.
+  around(time) {
+    const before = Math.floor(time), cut = before === this.last || this.starts.has(before + 1);
+    return [before, cut ? before : before + 1, time - before];
+  }
+
+  pose(track, body, time) {
+    const bodies = track.length / 7 / this.recording.frames, [before, after, share] = this.around(time);
+    const read = (frame, from, to) => {
+      const row = 7 * (frame * bodies + body);
+      return Array.from(track.subarray(row + from, row + to));
+    };
+    const first = read(before, 3, 7), second = read(after, 3, 7);
+    return {
+      position: mix(read(before, 0, 3), read(after, 0, 3), share),
+      quat: unit(mix(first, scale(second, dot(first, second) < 0 ? -1 : 1), share)),
+    };
+  }
+
+  solids(time) {
+    const bodies = this.geoms.map((geom) => ({ ...geom, ...this.pose(this.poses, geom.body, time) }));
+    return [...bodies, ...this.markers(time)];
+  }
+
+  ghosts(time) {
+    if (!this.references) return [];
+    return this.geoms.filter((geom) => geom.ofCharacter).map(
+      (geom) => ({ ...geom, ...this.pose(this.references, geom.body, time), color: GHOST_COLOR }));
+  }
+
+  markers(time) {
+    const [before, after, share] = this.around(time), all = this.recording.markers;
+    return all[before].map(({ position, radius, color, tip }, index) => {
+      // Spheres jump from goal to goal, but an arrow travels with the character.
+      if (!tip) {
+        return { shape: this.sphere, position, quat: [1, 0, 0, 0], color, stretch: [radius, radius, radius] };
+      }
+      const span = subtract(tip, position), next = all[after][index]?.position ?? position;
+      return {
+        shape: this.arrow, position: mix(position, next, share), quat: pointing(span), color,
+        stretch: [radius, radius, Math.hypot(...span)],
+      };
+    });
+  }
+
+  // The root's place on the floor, averaged within the episode so that the camera does not sway.
+  focus(time) {
+    const [before] = this.around(time), { starts, dt, height } = this.recording;
+    const first = starts.findLast((start) => start <= before);
+    const last = (starts.find((start) => start > before) ?? this.last + 1) - 1;
+    const offsets = [-1, -0.75, -0.5, -0.25, 0, 0.25, 0.5, 0.75, 1];
+    const places = offsets.map((offset) => {
+      const nearby = clamp(time + offset * STEADYING_SECONDS / dt, first, last);
+      return this.pose(this.poses, 0, nearby).position;
+    });
+    const [x, y] = scale(places.reduce(add), 1 / places.length);
+    return [x, y, 0.45 * height];
+  }
+}

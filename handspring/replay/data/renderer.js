@@ -1,0 +1,161 @@
+// Draws solids, their shadows and a ghost over an endless floor, with WebGL 2.
+
+const COMMON = `#version 300 es
+precision highp float;
+uniform vec3 eye, right, up, ahead, focus;
+uniform vec2 lens;
+const vec3 SUN = normalize(vec3(-0.45, -0.4, 1.0));
+`;
+
+const BACKDROP_VERTEX = `
+out vec3 ray;
+void main() {
+  vec2 corner = vec2(gl_VertexID & 1, gl_VertexID >> 1) * 4.0 - 1.0;
+  ray = ahead + right * corner.x / lens.x + up * corner.y / lens.y;
+  gl_Position = vec4(corner, 0.0, 1.0);
+}`;
+
+const BACKDROP_FRAGMENT = `
+in vec3 ray;
+out vec4 pixel;
+const vec3 HAZE = vec3(0.91, 0.935, 0.965), SKY = vec3(0.62, 0.76, 0.94);
+void main() {
+  vec3 direction = normalize(ray);
+  vec2 spot = eye.xy + direction.xy * eye.z / max(-direction.z, 1e-4);
+  // One-metre squares, averaged over the pixel so that distant ones do not shimmer.
+  vec2 width = fwidth(spot) + 1e-4;
+  vec2 wave = 2.0 * (abs(fract((spot - width / 2.0) / 2.0) - 0.5)
+                   - abs(fract((spot + width / 2.0) / 2.0) - 0.5)) / width;
+  vec3 ground = mix(vec3(0.71, 0.75, 0.81), vec3(0.80, 0.83, 0.88), 0.5 - 0.5 * wave.x * wave.y);
+  ground = mix(HAZE, ground, exp(-pow(distance(spot, focus.xy) / 16.0, 1.4)));
+  vec3 sky = mix(HAZE, SKY, 1.0 - exp(-4.0 * direction.z));
+  pixel = vec4(direction.z < 0.0 ? ground : sky, 1.0);
+}`;
+
+const SOLID_VERTEX = `
+layout(location = 0) in vec3 point;
+layout(location = 1) in vec3 normal;
+uniform vec3 position, stretch;
+uniform vec4 quat;
+uniform bool shadow;
+out vec3 world, facing;
+vec3 rotate(vec3 v) { return v + 2.0 * cross(quat.yzw, cross(quat.yzw, v) + quat.x * v); }
+void main() {
+  world = position + rotate(point * stretch);
+  facing = rotate(normal);
+  if (shadow) world -= SUN * world.z / SUN.z;
+  vec3 seen = world - eye;
+  float depth = dot(seen, ahead);
+  gl_Position = vec4(lens * vec2(dot(seen, right), dot(seen, up)), depth - 0.1, depth);
+}`;
+
+const SOLID_FRAGMENT = `
+in vec3 world, facing;
+uniform vec4 color;
+uniform bool shadow;
+out vec4 pixel;
+void main() {
+  vec3 facet = cross(dFdx(world), dFdy(world));
+  vec3 normal = normalize(length(facing) > 0.1 ? facing : facet), view = normalize(eye - world);
+  float light = 0.36 + 0.16 * normal.z + 0.5 * max(dot(normal, SUN), 0.0)
+              + 0.3 * max(dot(normal, view), 0.0);
+  float gloss = 0.18 * pow(max(dot(normal, normalize(SUN + view)), 0.0), 40.0);
+  float rim = pow(1.0 - clamp(dot(normal, view), 0.0, 1.0), 3.0);
+  vec3 lit = color.rgb * pow(light, 0.7) + gloss + 0.12 * rim;
+  pixel = shadow ? vec4(0.1, 0.14, 0.25, 0.28) : vec4(lit, min(color.a + 0.4 * rim, 1.0));
+}`;
+
+const FOCAL_LENGTH = 2.6;
+
+// An item to draw is { shape, position, quat, color, stretch }, with a shape from `upload`.
+class Renderer {
+  constructor(gl) {
+    this.gl = gl;
+    this.backdrop = this.link(BACKDROP_VERTEX, BACKDROP_FRAGMENT);
+    this.solid = this.link(SOLID_VERTEX, SOLID_FRAGMENT);
+    // The canvas stays opaque whatever is blended onto it.
+    gl.clearColor(0, 0, 0, 1);
+    gl.enable(gl.BLEND);
+    gl.blendFuncSeparate(gl.SRC_ALPHA, gl.ONE_MINUS_SRC_ALPHA, gl.ZERO, gl.ONE);
+  }
+
+  link(...sources) {
+    const gl = this.gl, program = gl.createProgram(), uniforms = {};
+    [gl.VERTEX_SHADER, gl.FRAGMENT_SHADER].forEach((type, i) => {
+      const shader = gl.createShader(type);
+      gl.shaderSource(shader, COMMON + sources[i]);
+      gl.compileShader(shader);
+      gl.attachShader(program, shader);
+    });
+    gl.linkProgram(program);
+    if (!gl.getProgramParameter(program, gl.LINK_STATUS)) throw Error(gl.getProgramInfoLog(program));
+    return { program, at: (name) => (uniforms[name] ??= gl.getUniformLocation(program, name)) };
+  }
+
+  upload({ points, normals, faces }) {
+    const gl = this.gl, vertices = gl.createVertexArray();
+    gl.bindVertexArray(vertices);
+    [points, normals].forEach((values, location) => {
+      gl.bindBuffer(gl.ARRAY_BUFFER, gl.createBuffer());
+      gl.bufferData(gl.ARRAY_BUFFER, new Float32Array(values.flat()), gl.STATIC_DRAW);
+      gl.enableVertexAttribArray(location);
+      gl.vertexAttribPointer(location, 3, gl.FLOAT, false, 0, 0);
+    });
+    gl.bindBuffer(gl.ELEMENT_ARRAY_BUFFER, gl.createBuffer());
+    gl.bufferData(gl.ELEMENT_ARRAY_BUFFER, new Uint32Array(faces), gl.STATIC_DRAW);
+    return { vertices, count: faces.length };
+  }
+
+  draw(camera, solids, ghosts) {
+    const gl = this.gl;
+    gl.viewport(0, 0, gl.drawingBufferWidth, gl.drawingBufferHeight);
+    gl.clear(gl.COLOR_BUFFER_BIT | gl.DEPTH_BUFFER_BIT | gl.STENCIL_BUFFER_BIT);
+    gl.disable(gl.DEPTH_TEST);
+    this.use(this.backdrop, camera);
+    gl.bindVertexArray(null);
+    gl.drawArrays(gl.TRIANGLES, 0, 3);
+
+    // Shadows are the solids pressed onto the floor. The stencil darkens each pixel once.
+    this.use(this.solid, camera);
+    gl.enable(gl.STENCIL_TEST);
+    gl.stencilFunc(gl.EQUAL, 0, 255);
+    gl.stencilOp(gl.KEEP, gl.KEEP, gl.INCR);
+    gl.uniform1i(this.solid.at("shadow"), 1);
+    this.drawItems(solids);
+    gl.uniform1i(this.solid.at("shadow"), 0);
+    gl.disable(gl.STENCIL_TEST);
+
+    gl.enable(gl.DEPTH_TEST);
+    gl.depthFunc(gl.LEQUAL);
+    this.drawItems(solids);
+    // Depth first, so that only the ghost's nearest surface tints what is behind it.
+    gl.colorMask(false, false, false, false);
+    this.drawItems(ghosts);
+    gl.colorMask(true, true, true, true);
+    this.drawItems(ghosts);
+  }
+
+  use({ program, at }, { focus, azimuth, elevation, distance }) {
+    const gl = this.gl, level = Math.cos(elevation);
+    const ahead = [level * Math.cos(azimuth), level * Math.sin(azimuth), -Math.sin(elevation)];
+    const right = unit(cross(ahead, [0, 0, 1])), eye = subtract(focus, scale(ahead, distance));
+    gl.useProgram(program);
+    for (const [name, value] of Object.entries({ eye, right, up: cross(right, ahead), ahead, focus })) {
+      gl.uniform3fv(at(name), value);
+    }
+    const { width, height } = gl.canvas, focal = FOCAL_LENGTH * Math.min(width, height);
+    gl.uniform2f(at("lens"), focal / width, focal / height);
+  }
+
+  drawItems(items) {
+    const gl = this.gl, at = this.solid.at;
+    for (const { shape, position, quat, color, stretch = [1, 1, 1] } of items) {
+      gl.uniform3fv(at("position"), position);
+      gl.uniform3fv(at("stretch"), stretch);
+      gl.uniform4fv(at("quat"), quat);
+      gl.uniform4fv(at("color"), color);
+      gl.bindVertexArray(shape.vertices);
+      gl.drawElements(gl.TRIANGLES, shape.count, gl.UNSIGNED_INT, 0);
+    }
+  }
+}
