@@ -138,7 +138,8 @@ def _add_floor(spec: mujoco.MjSpec) -> None:
 
 
 def _add_ball(spec: mujoco.MjSpec, ball: Ball) -> None:
-    body = spec.worldbody.add_body(name="ball", pos=[1, 0, ball.radius])
+    name = "" if spec.body("ball") else "ball"  # a character may have a body of that name
+    body = spec.worldbody.add_body(name=name, pos=[1, 0, ball.radius])
     # A free joint has one damping for all six axes; a rolling solid ball has 1.4 times its mass.
     damping = ball.decay * 1.4 * ball.mass / (1 + ball.radius**-2)
     body.add_joint(type=mujoco.mjtJoint.mjJNT_FREE, damping=damping)

@@ -1,6 +1,7 @@
 """A character: a MuJoCo body tree and what imitation needs to know about it."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import mujoco
@@ -8,6 +9,11 @@ import numpy as np
 
 from motion import rotations
 from motion.errors import InputError, suggest
+
+_PLAIN_TAGS = {
+    *("mujoco", "compiler", "asset", "mesh", "worldbody", "body", "inertial"),
+    *("freejoint", "joint", "geom", "contact", "exclude", "pair"),
+}
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,17 @@ class Character:
     """By joint name, in N m."""
     pose_weights: dict[str, float]
     """Each body's share of the tracking error, which counts for each of its joints."""
+    stiffness: dict[str, float] = field(default_factory=dict)
+    """Default servo gains by joint name, where they do not follow from the torque limit alone."""
+
+    def __post_init__(self) -> None:
+        # A checkpoint may come from anyone, and MJCF can name files and plugins.
+        tags = set(re.findall(r"</?\s*([^\s/>]*)", self.mjcf))
+        if tags - _PLAIN_TAGS or re.search(r"\bfile\s*=", self.mjcf):
+            raise InputError(
+                "The stored character holds more than bodies, joints and shapes, so it is not "
+                "loaded. Name the character's own file with --character_files."
+            )
 
     @cached_property
     def model(self) -> mujoco.MjModel:

@@ -11,7 +11,7 @@ from motion.files import MAX_CONFIG_BYTES, read_json
 from motion.validation import DataFile, validate
 
 # A default servo reaches its torque limit at this error, in radians.
-_SATURATION_ANGLE = 0.3
+SATURATION_ANGLE = 0.3
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,8 @@ class _ControllerFile(DataFile):
 
 def default_controller(character: Character, world_root_rot: bool) -> Controller:
     """Gains in proportion to the torque limits, for a character with no controller file."""
-    kp = {joint: limit / _SATURATION_ANGLE for joint, limit in character.torque_limits.items()}
+    kp = {joint: limit / SATURATION_ANGLE for joint, limit in character.torque_limits.items()}
+    kp |= character.stiffness
     kd = {joint: gain / 10 for joint, gain in kp.items()}
     return Controller(kp, kd, world_root_rot=world_root_rot)
 

@@ -58,4 +58,10 @@ def _reach_down(model: mujoco.MjModel, geom: int, up: np.ndarray) -> np.ndarray:
         return size[0] + size[1] * np.abs(up[:, 2])
     if kind == _GEOM.mjGEOM_CYLINDER:
         return size[0] * rotations.length(up[:, :2]) + size[1] * np.abs(up[:, 2])
+    if kind == _GEOM.mjGEOM_ELLIPSOID:
+        return rotations.length(up * size)
+    if kind == _GEOM.mjGEOM_MESH:
+        mesh = model.geom_dataid[geom]
+        corners = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
+        return -(up @ corners.T).min(axis=1)
     return np.abs(up) @ size

@@ -14,10 +14,13 @@ from motion.clip import Clip
 from motion.clip_file import MAX_SECONDS, clip_document, parse_clip
 from motion.errors import InputError, suggest
 from motion.files import find_file, read_json
+from motion.npz_clip import read_npz_clip
 from motion.validation import DataFile, validate
 
 MAX_CLIPS = 10_000
 BUILTIN, MOCAP = "builtin:", "mocap:"
+# The last two are read only to say what to do with them.
+_MODEL_SUFFIXES = (".xml", ".mjcf", ".urdf", ".xacro", ".sdf")
 
 
 class _DatasetEntry(DataFile):
@@ -32,7 +35,12 @@ class _DatasetFile(DataFile):
 
 def load_character(name: str, folders: Sequence[Path]) -> Character:
     if not name.lower().startswith(BUILTIN):
-        return read_character(find_file(name, folders))
+        path = find_file(name, folders)
+        if path.suffix.lower() not in _MODEL_SUFFIXES:
+            return read_character(path)
+        from motion.model_file import read_model  # brings in SciPy's geometry
+
+        return read_model(path)
     if name.lower() not in BUILTIN_CHARACTERS:
         raise InputError(f"{name}: no such character. {suggest(name, BUILTIN_CHARACTERS)}")
     return read_character(BUILTIN_CHARACTERS[name.lower()])
@@ -43,6 +51,8 @@ def load_clips(name: str, character: Character, folders: Sequence[Path]) -> list
     if _is_named(name):
         return [_named_clip(name.lower(), character)]
     path = find_file(name, folders)
+    if path.suffix.lower() in (".npz", ".bvh"):
+        return [_read_clip(path, character)]
     document = read_json(path)
     if any(key.lower() == "motions" for key in document):
         return _load_dataset(path, document, character, [*folders, *path.resolve().parents])
@@ -62,7 +72,31 @@ def _is_named(name: str) -> bool:
     return name.lower().startswith((BUILTIN, MOCAP))
 
 
+def _read_clip(path: Path, character: Character) -> Clip:
+    if path.suffix.lower() == ".npz":
+        return read_npz_clip(path, character)
+    if path.suffix.lower() == ".bvh":
+        from motion.bvh.importer import import_bvh  # brings in much of SciPy
+
+        return import_bvh(path, character)
+    return parse_clip(read_json(path), character, str(path))
+
+
+def _joint_kinds(character: Character) -> list[int]:
+    """In the order in which a DeepMimic clip lists them."""
+    model = character.model
+    return [
+        kind for body in character.body_ids for kind in model.jnt_type[model.jnt_bodyid == body]
+    ]
+
+
 def _named_clip(name: str, character: Character) -> Clip:
+    humanoid = load_character("builtin:humanoid", [])
+    if _joint_kinds(character) != _joint_kinds(humanoid):
+        raise InputError(
+            f"{name}: named clips are for the humanoid, and this character has other joints. Name "
+            "a clip made for it with --motion_file."
+        )
     if name.startswith(MOCAP):
         files = mocap_files()
         if not files:
@@ -78,7 +112,6 @@ def _named_clip(name: str, character: Character) -> Clip:
     gaits = {BUILTIN + key: gait for key, gait in GAITS.items()}
     if name not in gaits:
         raise InputError(f"{name}: no such clip. {suggest(name, gaits)}")
-    humanoid = load_character("builtin:humanoid", [])
     document = clip_document(generate_gait(gaits[name], humanoid, name), humanoid)
     return parse_clip(document, character, name)
 
@@ -103,7 +136,7 @@ def _load_dataset(
     clips, seconds = [], 0.0
     for entry in entries:
         if entry.file in files:
-            clip = parse_clip(read_json(files[entry.file]), character, str(files[entry.file]))
+            clip = _read_clip(files[entry.file], character)
         else:
             clip = _named_clip(entry.file.lower(), character)
         seconds += clip.duration
