@@ -51,7 +51,7 @@ def play(player: Player, replay: ReplayOptions) -> None:
             page.write_page(player, frames, draft)
     if replay.video:
         with writing(Path(replay.video), "--video", video.SUFFIXES) as draft:
-            video.write_video(video.render(player.model, frames), 1 / player.dt, draft)
+            video.write_video(video.render(player, frames), 1 / player.dt, draft)
     if replay.export:
         with writing(Path(replay.export), "--export", exports.SUFFIXES) as draft:
             exports.write_motion(player, frames, draft)

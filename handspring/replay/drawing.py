@@ -3,10 +3,12 @@
 import mujoco
 import numpy as np
 
-from handspring.replay.players import Frame
+from handspring.replay.players import Frame, Player
 from motion.character import Character
 
 _GHOST_COLOR = (0.35, 0.8, 0.45, 0.3)
+# Slightly smaller, so that it hides inside a character that matches it, and does not tint it.
+_GHOST_SCALE = 0.97
 
 
 def extent(character: Character) -> tuple[float, float]:
@@ -17,20 +19,25 @@ def extent(character: Character) -> tuple[float, float]:
     centres = data.geom_xpos + np.einsum("gij,gj->gi", axes, model.geom_aabb[:, :3])
     reach = np.einsum("gij,gj->gi", np.abs(axes), model.geom_aabb[:, 3:])
     spans = np.ptp(np.vstack([centres - reach, centres + reach]), axis=0)
-    return float(spans[2]), float(spans.max())
+    height = max(spans[2], (centres + reach)[:, 2].max())  # the rest pose may hover, or be sunk
+    return float(height), float(max(height, *spans))
 
 
-def aim_camera(camera: mujoco.MjvCamera, model: mujoco.MjModel, frame: Frame) -> None:
+def set_up_view(camera: mujoco.MjvCamera, player: Player) -> None:
+    height, size = extent(player.character)
+    camera.distance, camera.azimuth, camera.elevation = 2.1 * size, 110, -14
+    camera.lookat[2] = height / 2
+    # Under a slanted light the floor shadows itself in specks, with Mesa. Under an overhead one
+    # all of it is at one depth, so it cannot. The headlight makes up for the dimmer sides.
+    player.model.light_dir[:] = 0, 0, -1
+    player.model.vis.headlight.diffuse[:] = 0.4
+
+
+def follow(camera: mujoco.MjvCamera, model: mujoco.MjModel, frame: Frame) -> None:
     """Follow the root across the floor, at a steady height."""
-    if frame.begins_episode:
-        camera.lookat[2] = 0.9 * max(frame.qpos[2], 0.6)
     camera.lookat[:2] = frame.qpos[:2]
     model.light_pos[:, :2] = frame.qpos[:2]  # shadows are cast only near the light
     model.geom("floor").pos[:2] = 2 * np.round(frame.qpos[:2] / 2)
-
-
-def place_camera(camera: mujoco.MjvCamera) -> None:
-    camera.distance, camera.azimuth, camera.elevation = 3.4, 110, -14
 
 
 def pose(model: mujoco.MjModel, data: mujoco.MjData, qpos: np.ndarray) -> None:
@@ -53,8 +60,9 @@ class Overlay:
             mujoco.mjv_addGeoms(
                 self._model, self._ghost, mujoco.MjvOption(), mujoco.MjvPerturb(), moving, scene
             )
-            for index in range(first, scene.ngeom):
-                scene.geoms[index].rgba[:] = _GHOST_COLOR
+            for geom in scene.geoms[first : scene.ngeom]:
+                geom.rgba[:], geom.matid = _GHOST_COLOR, -1
+                geom.size[:] *= _GHOST_SCALE
         for marker in frame.markers:
             geom, size = scene.geoms[scene.ngeom], np.full(3, marker.radius)
             color = np.array([*marker.color, 0.8], dtype=np.float32)

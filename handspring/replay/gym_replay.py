@@ -23,12 +23,10 @@ def replay_gym(
     trained: Trained, stage: GymStage, seed: int, seconds: float | None, path: Path | None
 ) -> None:
     if not path and not video.has_display():
-        raise InputError(NO_DISPLAY)
+        raise InputError(f"{NO_DISPLAY} Write a file with --video F.mp4.")
     if not video.has_display():
         os.environ.setdefault("MUJOCO_GL", "egl")
-    env = GymAdapter(
-        lambda: stage.make(render_mode="rgb_array" if path else "human"), 1, stage.name
-    )
+    env = GymAdapter(lambda: _make(stage, "rgb_array" if path else "human"), 1, stage.name)
     check_policy_fits(trained.tree, EnvSpec.of(env), trained.name)
     fps = env.envs[0].metadata.get("render_fps", 30)
     if path and type(env.envs[0].unwrapped).__module__.startswith("gymnasium.envs.mujoco"):
@@ -39,7 +37,7 @@ def replay_gym(
         for _ in range(max(round(seconds * fps), 1)) if seconds else itertools.count():
             observation, *_ = env.step(trained.policy.act(observation))
             if path:
-                yield np.asarray(env.envs[0].render())
+                yield _picture(env.envs[0], stage.name)
 
     try:
         if path:
@@ -51,3 +49,19 @@ def replay_gym(
         raise InputError(f"{stage.name} cannot draw itself: {error}") from None
     finally:
         env.close()
+
+
+def _make(stage: GymStage, mode: str) -> gymnasium.Env:
+    try:
+        return stage.make(render_mode=mode)
+    except TypeError as error:
+        if "render_mode" not in str(error):
+            raise
+        raise InputError(f"{stage.name} cannot draw itself: it must take render_mode.") from None
+
+
+def _picture(env: gymnasium.Env, name: str) -> np.ndarray:
+    image = np.asarray(env.render() if env.render_mode == "rgb_array" else None)
+    if image.shape[2:] != (3,):
+        raise InputError(f'{name} cannot draw itself: it needs the render mode "rgb_array".')
+    return image.astype(np.uint8)

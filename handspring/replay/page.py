@@ -55,7 +55,7 @@ def _recording(player: Player, frames: list[Frame]) -> dict[str, Any]:
         "size": size,
         "frames": len(frames),
         "starts": [index for index, frame in enumerate(frames) if frame.begins_episode],
-        "geoms": [_geom(player, geom) for geom in geoms],
+        "geoms": [_geom(model, geom) for geom in geoms],
         "meshes": {mesh: _mesh(model, mesh) for mesh in meshes},
         "poses": _body_poses(model, [frame.qpos for frame in frames]),
         "references": _body_poses(model, references) if references else None,
@@ -64,13 +64,10 @@ def _recording(player: Player, frames: list[Frame]) -> dict[str, Any]:
     }
 
 
-def _geom(player: Player, geom: int) -> dict[str, Any]:
-    model = player.model
-    body = int(model.geom_bodyid[geom])
+def _geom(model: mujoco.MjModel, geom: int) -> dict[str, Any]:
     return {
         "kind": _KINDS[model.geom_type[geom]],
-        "body": body - 1,
-        "ofCharacter": body < player.character.model.nbody,
+        "body": int(model.geom_bodyid[geom]) - 1,
         "size": _rounded(model.geom_size[geom]),
         "position": _rounded(model.geom_pos[geom]),
         "quat": _rounded(model.geom_quat[geom]),

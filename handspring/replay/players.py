@@ -13,6 +13,7 @@ from envs.protocols import as_vector
 from envs.scene import CharacterScene, Trial
 from envs.tasks.task import Marker
 from envs.tasks.tracking import Tracking
+from handspring.replay.torques import mean_torques
 from handspring.stage import SceneStage
 from handspring.trained import Trained
 from motion import rotations
@@ -49,6 +50,8 @@ class Player(Protocol):
 
     def advance(self) -> Frame: ...
 
+    def frame(self) -> Frame: ...
+
 
 class _WholeClips(MotionLibrary):
     """Starts a clip that does not loop at its beginning, so that a replay shows all of it."""
@@ -70,7 +73,7 @@ class PolicyPlayer:
         self._policy = trained.policy
         critic = trained.tree["agent"]["networks"].get("critic")
         self._critic = NumpyNet.from_state(critic) if critic else None
-        self._torques = scene.sim.batch.bind("qfrc_actuator")
+        self._scratch, self._torques = mujoco.MjData(self.model), np.zeros(self.model.nv)
         scene.reset(seed=seed)
 
     def restart(self) -> Frame:
@@ -78,7 +81,10 @@ class PolicyPlayer:
         return self.frame()
 
     def advance(self) -> Frame:
+        batch = self.scene.sim.batch
+        before = batch.state[0].copy()
         self._observation, *_ = self.scene.step(self._policy.act(self._observation))
+        self._torques = mean_torques(self.model, self._scratch, before, batch.ctrl[0], self.dt)
         return self.frame()
 
     def frame(self) -> Frame:
@@ -86,10 +92,10 @@ class PolicyPlayer:
         if critic:
             value = float(critic.restore_units(critic(as_vector(self._observation)))[0, 0])
         begins = bool(scene.steps[0] == 0)
-        torques = self._torques[0, 6 : self.character.model.nv]
+        torques = self._torques[6 : self.character.model.nv]
         physics = {
             "qvel": sim.state.qvel[0],
-            "torques": np.zeros_like(torques) if begins else torques.copy(),
+            "torques": np.zeros_like(torques) if begins else torques,
             "contacts": sim.on_floor[0],
         }
         qpos, markers = sim.batch.qpos[0].copy(), scene.task.markers(0)
@@ -129,7 +135,7 @@ class ClipPlayer:
 
     def restart(self) -> Frame:
         self._index = self._step = 0
-        return self._frame()
+        return self.frame()
 
     def advance(self) -> Frame:
         clip = self._clips[self._index]
@@ -138,9 +144,9 @@ class ClipPlayer:
             clip.loop and len(self._clips) == 1
         ):
             self._index, self._step = (self._index + 1) % len(self._clips), 0
-        return self._frame()
+        return self.frame()
 
-    def _frame(self) -> Frame:
+    def frame(self) -> Frame:
         qpos = self._clips[self._index].poses(self.character, np.array([self._step * self.dt]))[0]
         return Frame(qpos, begins_episode=self._step == 0)
 

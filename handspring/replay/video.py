@@ -13,8 +13,8 @@ import imageio_ffmpeg
 import mujoco
 import numpy as np
 
-from handspring.replay.drawing import Overlay, aim_camera, caption, place_camera, pose
-from handspring.replay.players import Frame
+from handspring.replay.drawing import Overlay, caption, follow, pose, set_up_view
+from handspring.replay.players import Frame, Player
 from motion.errors import InputError
 
 SUFFIXES = (".mp4", ".gif")
@@ -27,7 +27,17 @@ _GIF_FILTER = "fps=15,scale=480:-1,split[a][b];[a]palettegen=64[p];[b][p]palette
 
 
 def has_display() -> bool:
-    return sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
+    if sys.platform != "linux":
+        return True
+    if not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY"))):
+        return False
+    import glfw
+
+    # The variable may outlive its server, as after an SSH session.
+    with warnings.catch_warnings(action="ignore"):
+        answered = bool(glfw.init())
+        glfw.terminate()
+    return answered
 
 
 def open_gl() -> Any:
@@ -44,17 +54,17 @@ def open_gl() -> Any:
     raise InputError(NO_OPENGL)
 
 
-def render(model: mujoco.MjModel, frames: Iterable[Frame]) -> Iterator[np.ndarray]:
-    context = open_gl()
+def render(player: Player, frames: Iterable[Frame]) -> Iterator[np.ndarray]:
+    context, model = open_gl(), player.model
     model.vis.quality.shadowsize, model.vis.quality.offsamples = 2048, 2
     renderer = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_100)
     mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, renderer)
     data, scene, overlay = mujoco.MjData(model), mujoco.MjvScene(model, 2000), Overlay(model)
     camera, viewport = mujoco.MjvCamera(), mujoco.MjrRect(0, 0, WIDTH, HEIGHT)
-    place_camera(camera)
+    set_up_view(camera, player)
     try:
         for frame in frames:
-            aim_camera(camera, model, frame)
+            follow(camera, model, frame)
             pose(model, data, frame.qpos)
             mujoco.mjv_updateScene(
                 model, data, mujoco.MjvOption(), None, camera, mujoco.mjtCatBit.mjCAT_ALL, scene

@@ -1,41 +1,89 @@
 """The interactive window."""
 
+import queue
+import sys
 import threading
 import time
+import warnings
+from typing import Any
 
 import mujoco
+import numpy as np
 
-from handspring.replay.drawing import Overlay, aim_camera, caption, place_camera, pose
+from handspring.replay.controls import Controls
+from handspring.replay.drawing import Overlay, caption, follow, pose, set_up_view
 from handspring.replay.players import Player
 from handspring.replay.video import has_display
 from motion.errors import InputError
 
-NO_DISPLAY = "There is no display for a window. Write a file with --video F.mp4 or --html F.html."
+_INSTEAD = "Write a file with --video F.mp4 or --html F.html."
+NO_DISPLAY = "There is no display for a window: DISPLAY is unset, or does not answer."
+NO_WINDOW_OPENGL = (
+    "The display has no OpenGL for a window. On Debian or Ubuntu: sudo apt install libgl1 "
+    "libgl1-mesa-dri. Or use --html, which needs none."
+)
 
 
 def show(player: Player, seconds: float | None) -> None:
     """Play in real time until the window is closed, or for `seconds`."""
-    if not has_display():
-        raise InputError(NO_DISPLAY)
+    _check_window_can_open()
     from mujoco import viewer as viewers
 
     model, data, overlay = player.model, mujoco.MjData(player.model), Overlay(player.model)
-    threads, frame, played = set(threading.enumerate()), player.restart(), 0.0
+    controls, threads, shown = Controls(player), set(threading.enumerate()), 0.0
+    pressed: queue.SimpleQueue[int] = queue.SimpleQueue()  # keys arrive on the viewer's thread
     try:
-        with viewers.launch_passive(model, data, show_left_ui=False, show_right_ui=False) as viewer:
-            place_camera(viewer.cam)
-            while viewer.is_running() and played < (seconds or float("inf")):
+        with viewers.launch_passive(
+            model, data, key_callback=pressed.put, show_left_ui=False, show_right_ui=False
+        ) as viewer:
+            with viewer.lock():
+                set_up_view(viewer.cam, player)
+            while viewer.is_running() and shown < (seconds or float("inf")):
                 due = time.monotonic() + player.dt
+                controls.view_angle = np.radians(viewer.cam.azimuth)
+                while not pressed.empty():
+                    controls.press(pressed.get())
+                frame = controls.frame()
                 with viewer.lock():
-                    aim_camera(viewer.cam, model, frame)
+                    follow(viewer.cam, model, frame)
                     pose(model, data, frame.qpos)
                     viewer.user_scn.ngeom = 0
                     overlay.add_to(viewer.user_scn, frame)
-                viewer.set_texts((None, None, caption(frame), None))
+                viewer.set_texts(_texts(controls))
                 viewer.sync()
-                frame, played = player.advance(), played + player.dt
+                controls.tick()
+                shown += player.dt
                 time.sleep(max(due - time.monotonic(), 0))
     finally:
         # The process crashes at exit if the viewer's thread is still running.
         for thread in set(threading.enumerate()) - threads:
             thread.join(5)
+
+
+def _texts(controls: Controls) -> list[tuple[Any, Any, str, str]]:
+    font, corners = mujoco.mjtFont.mjFONT_NORMAL, mujoco.mjtGridPos
+    status = "  ".join(filter(None, [caption(controls.frame()), "paused" * controls.paused]))
+    keys, effects = "\n".join(controls.help), "\n".join(controls.help.values())
+    texts = [(font, corners.mjGRID_BOTTOMLEFT, keys, effects)]
+    return [*texts, (font, corners.mjGRID_TOPLEFT, status, "")] if status else texts
+
+
+def _check_window_can_open() -> None:
+    """The viewer itself would end the process, or hang."""
+    if not has_display():
+        raise InputError(f"{NO_DISPLAY} {_INSTEAD}")
+    if sys.platform == "darwin":
+        from mujoco import viewer
+
+        if getattr(viewer, "_MJPYTHON", True) is None:
+            raise InputError(f"On macOS, open the window with mjpython -m handspring. {_INSTEAD}")
+        return
+    import glfw
+
+    with warnings.catch_warnings(action="ignore"):
+        glfw.init()
+        glfw.window_hint(glfw.VISIBLE, False)
+        opened = bool(glfw.create_window(1, 1, "", None, None))
+        glfw.terminate()
+    if not opened:
+        raise InputError(NO_WINDOW_OPENGL)

@@ -42,7 +42,7 @@ class Playback {
 
   ghosts(time) {
     if (!this.references) return [];
-    return this.geoms.filter((geom) => geom.ofCharacter).map(
+    return this.geoms.map(
       (geom) => ({ ...geom, ...this.pose(this.references, geom.body, time), color: GHOST_COLOR }));
   }
 

@@ -129,10 +129,14 @@ class Renderer {
     gl.depthFunc(gl.LEQUAL);
     this.drawItems(solids);
     // Depth first, so that only the ghost's nearest surface tints what is behind it.
+    // It is set back a little, so that a character that matches it keeps its own colours.
+    gl.enable(gl.POLYGON_OFFSET_FILL);
+    gl.polygonOffset(1, 500);
     gl.colorMask(false, false, false, false);
     this.drawItems(ghosts);
     gl.colorMask(true, true, true, true);
     this.drawItems(ghosts);
+    gl.disable(gl.POLYGON_OFFSET_FILL);
   }
 
   use({ program, at }, { focus, azimuth, elevation, distance }) {
