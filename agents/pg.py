@@ -35,7 +35,7 @@ class PGAgent(Agent):
             critic = self.parts.critic.to_numpy()
             following = critic.restore_units(critic(fresh["next_inputs"]))[:, 0]
             targets = fresh["rewards"] + config.discount * following * ~fresh["terminated"]
-            self.parts.critic.output_norm.update(targets[:, None], comm)
+            self.parts.critic.rescale(targets, comm)
         if self.context.collector.samples < config.init_samples:
             return report
         steps, width = config.iters_per_update, max(comm.share(config.mini_batch_size), 1)

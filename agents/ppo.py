@@ -52,7 +52,7 @@ class PPOAgent(Agent):
         config, comm, valid = self.config, self.context.comm, rollout.valid
         rewards, report = self.reward.relabel(rollout)
         advantages, targets = self.advantages_and_targets(rollout, rewards)
-        self.parts.critic.output_norm.update(targets[valid][:, None], comm)
+        self.parts.critic.rescale(targets[valid], comm)
         explored = rollout.extras["explored"] & valid
         error_std = returns.mean_and_std(advantages[valid], comm)[1]
         target_std = returns.mean_and_std(targets[valid], comm)[1]

@@ -14,7 +14,7 @@ MAX_NESTING = 32
 
 # An unclosed string or comment matches to its end, so that the scan stays linear.
 _STRING = r'"(?:[^"\\\n]|\\.)*+"?'
-_COMMENT = re.compile(_STRING + r"|(//[^\n]*|\#[^\n]*|/\*[\s\S]*?(?:\*/|\Z))")
+_COMMENT = re.compile(_STRING + r"|(//[^\n]*|\#[^\n]*|/\*[\s\S]*?(?:\*/|\Z)|\xa0)")
 _TRAILING_COMMA = re.compile(_STRING + r"|(,)(?=\s*+[\]}])")
 
 
@@ -57,7 +57,7 @@ def read_json(path: Path, max_bytes: int = MAX_DATA_BYTES) -> dict[str, Any]:
 
 
 def parse_json(text: str, source: str) -> Any:
-    """JSON, which may have comments and trailing commas but no repeated keys."""
+    """JSON, which may have comments, trailing commas and no-break spaces, but no repeated keys."""
 
     def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         seen = set()

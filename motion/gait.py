@@ -149,7 +149,7 @@ def _foot_track(
         push = (off - before) / step * (1 - gait.stance) / gait.stance
         swing = (phase[frame] - gait.stance) / (1 - gait.stance)
         track[frame] = CubicHermiteSpline([0, 1], [off, strike], [push, np.zeros(5)])(swing)
-        track[frame, _Z] += gait.foot_lift * np.sin(np.pi * swing**0.85) ** 2
+        track[frame, _Z] += gait.foot_lift * np.sin(np.pi * swing**0.9) ** 1.5
     return track[:, :3], _euler(track[:, 3], track[:, 4], 0)
 
 

@@ -14,6 +14,7 @@ from nets.builder import build_network, named_variables
 from nets.numpy_net import NumpyNet
 from nets.spec import NetSpec
 from normalizers.running import Normalizer
+from solvers.communicator import Communicator
 
 
 class Head:
@@ -88,6 +89,20 @@ class Critic(Head):
     def value(self, inputs: tf.Tensor) -> tf.Tensor:
         """[B] in the reward's own units."""
         return self.output_norm.restore_units(self(inputs))[:, 0]
+
+    def rescale(self, targets: np.ndarray, comm: Communicator) -> None:
+        """Update the value statistics from `targets` [N], and leave every prediction as it was.
+
+        Otherwise bootstrapped targets would chase their own statistics (van Hasselt et al. 2016).
+        """
+        norm = self.output_norm
+        if norm.is_fixed:
+            return
+        mean, std = norm.mean.numpy(), norm.std.numpy()
+        norm.update(targets[:, None], comm)
+        kernel, bias = self.variables["output.kernel"], self.variables["output.bias"]
+        kernel.assign(kernel * (std / norm.std))
+        bias.assign((bias * std + mean - norm.mean) / norm.std)
 
 
 class Discriminator(Head):

@@ -30,6 +30,7 @@ class Normalizer(keras.layers.Layer):
     ) -> None:
         super().__init__(name=name)
         self.groups, self.min_std = np.asarray(groups), min_std
+        self.is_fixed = bool((self.groups < 0).all())
         self.clip, self.max_samples = clip, max_samples
         self.mean = self._statistic("mean", offset, self.dtype)
         self.std = self._statistic("std", scale, self.dtype)
@@ -54,7 +55,7 @@ class Normalizer(keras.layers.Layer):
     def update(self, samples: np.ndarray, comm: Communicator) -> None:
         """Merge in every rank's `samples` [N, size]. Ranks may bring different numbers, or none."""
         count, mean, squares = self.moments.numpy()
-        if count[0] >= self.max_samples or (self.groups < 0).all():
+        if count[0] >= self.max_samples or self.is_fixed:
             return
         centred = samples - mean
         local = [

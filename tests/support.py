@@ -1,6 +1,7 @@
 """Helpers that many tests share."""
 
 import json
+import shlex
 import shutil
 import subprocess
 import sys
@@ -12,8 +13,12 @@ import handspring
 from handspring.agent_file import load_agent
 from handspring.checkpoint import weights_sha256
 from handspring.cli import main
+from handspring.experiment import new_experiment
 from handspring.options import parse_options
 from handspring.run_folder import open_checkpoint
+from handspring.stage import load_stage
+from solvers.communicator import Communicator
+from solvers.runtime import start_tensorflow
 
 TESTS = Path(__file__).parent
 TRAIN = [sys.executable, str(TESTS.parent / "train.py")]
@@ -72,3 +77,24 @@ def run_worker(ranks, script, *arguments):
     done = subprocess.run(command, capture_output=True, text=True, timeout=600, cwd=TESTS.parent)
     assert done.returncode == 0, done.stderr
     return done
+
+
+def toy(name):
+    return f"{TESTS / 'toy_envs.py'}:{name}"
+
+
+def make_world(recipe, comm=None, settings=(), **options):
+    """A world of tiny size that has not begun."""
+    start_tensorflow()
+    from handspring.world import World
+
+    words = ["--arg_file", recipe, *set_words(tiny_settings(recipe) | dict(settings))]
+    words += [word for key, value in options.items() for word in (f"--{key}", str(value))]
+    return World(new_experiment(parse_options(words)), comm or Communicator())
+
+
+def make_scene(text, count=4, mode="residual", trial=None):
+    """A scene from command-line words, reset with seed 0."""
+    scene = load_stage(parse_options(shlex.split(text))).make_env(count, mode, trial)
+    scene.reset(seed=0)
+    return scene

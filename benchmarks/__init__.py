@@ -1,0 +1,1 @@
+"""Long runs and timings. Run one with `python -m benchmarks.NAME --help`."""

@@ -1,0 +1,30 @@
+"""Starting Handspring as a user would."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def train_command(ranks: int, *words: object) -> list[str]:
+    launcher = shutil.which("mpiexec", path=str(Path(sys.executable).parent)) or "mpiexec"
+    prefix = [launcher, "-n", str(ranks)] if ranks > 1 else []
+    return [*prefix, sys.executable, str(ROOT / "train.py"), *map(str, words)]
+
+
+def ask(*words: object) -> dict[str, Any]:
+    """What a `handspring` command prints with `--json`."""
+    command = [sys.executable, "-m", "handspring", *map(str, words), "--json"]
+    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+
+
+def rank_processes(launcher: int) -> list[int]:
+    """The processes at the ends of the tree under `launcher`. Linux only."""
+    children = []
+    for listing in Path(f"/proc/{launcher}/task").glob("*/children"):
+        children += listing.read_text().split()
+    return [rank for child in children for rank in rank_processes(int(child))] or [launcher]

@@ -1,0 +1,207 @@
+"""The `imitate` and `imitate_amp` scenes."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from envs.config import SceneConfig
+from envs.episodes import draw_time_limits, fall_bodies
+from envs.scene import Trial
+from handspring.options import parse_options
+from handspring.stage import load_stage
+from motion import rotations
+from motion.clip_file import write_clip
+from motion.kinematics import forward_kinematics
+from tests.support import make_scene
+
+ALL = np.arange(4)
+
+
+def puppet(scene, pose=None):
+    """Replace the physics: each step puts the characters on their clip, or in a fixed `pose`."""
+
+    def step(targets):
+        clip, times = scene.library.clips[0], scene.start_time + (scene.steps + 1) * scene.dt
+        qpos, qvel = (
+            clip.poses(scene.character, times),
+            scene.library.states(scene.start_clip, times).qvel,
+        )
+        qpos[:, :3] += scene.start_origin
+        if pose is not None:
+            qpos, qvel = np.tile(pose, (4, 1)), 0 * qvel
+        scene.sim.place(ALL, qpos, qvel)
+        return np.zeros(4, dtype=bool)
+
+    scene.sim.step = step
+    return lambda: scene.step(np.zeros(scene.action_space.shape))
+
+
+def standing(humanoid):
+    return np.r_[0, 0, 0.88, humanoid.model.qpos0[3:]]
+
+
+def clip_file(clip, humanoid, folder):
+    write_clip(clip, humanoid, folder / "clip.txt")
+    return f"--motion_file '{folder / 'clip.txt'}'"
+
+
+def test_the_reference_scores_about_1_and_standing_still_much_less(humanoid):
+    rewards = []
+    for pose in (None, standing(humanoid)):
+        step = puppet(make_scene("--scene imitate"), pose)
+        rewards.append([step()[1] for _ in range(70)])
+    assert np.min(rewards[0]) > 0.99
+    assert np.mean(rewards[1]) < 0.6
+
+
+def test_evaluation_tells_the_reference_from_standing_still(humanoid):
+    reports = []
+    for pose in (None, standing(humanoid)):
+        step = puppet(make_scene("--scene imitate_amp", trial=Trial(seconds=3)), pose)
+        reports.append([step() for _ in range(90)][-1][-1]["metrics"])
+    assert reports[0]["pose_error_m"].max() < 1e-3 and reports[0]["speed_error_mps"].max() < 1e-3
+    assert reports[1]["pose_error_m"].min() > 0.05
+    assert_allclose(reports[1]["speed_error_mps"], 1.1, atol=0.02)
+
+
+def test_each_term_of_the_reward_by_hand(humanoid, walk, tmp_path):
+    still = replace(walk, times=np.array([0, 1.0]), qpos=np.tile(standing(humanoid), (2, 1)))
+    scene = make_scene(f"--scene imitate {clip_file(still, humanoid, tmp_path)}")
+    qpos, qvel = scene.sim.state.qpos.copy(), np.zeros((4, humanoid.model.nv))
+    elbow = humanoid.model.joint("right_elbow")
+    qpos[0, 0] += 0.2
+    qpos[1, elbow.qposadr] = np.pi / 3
+    qvel[2, 1] = 2
+    qpos[3, 3:7], qvel[3, 5] = rotations.about(2, 0.5), 3
+    scene.sim.place(ALL, qpos, qvel)
+    errors = scene.task.errors()
+    assert_allclose(errors[0], [0, 0, 0, 0.04, 0], atol=1e-9)
+    # The pose weights sum to 4.8. A 60 degree bend moves the wrist by the forearm's length.
+    assert_allclose(errors[1], [0.2 / 4.8 * (np.pi / 3) ** 2, 0, 0.259**2, 0, 0], atol=1e-9)
+    assert_allclose(errors[2], [0, 0, 0, 0.01 * 4, 0.1 * 4], atol=1e-9)
+    assert_allclose(errors[3], [0.25 / 4.8, 9 / 4.8, 0, 0.025 + 0.009, 0], atol=1e-4)
+    by_hand = np.exp(-errors * [2, 0.1, 10, 5, 10]) @ [0.5, 0.05, 0.15, 0.2, 0.1]
+    assert_allclose(scene.task.reward(), by_hand)
+
+
+@pytest.mark.parametrize("clip", ["walk", "turn_left"])
+def test_the_reference_and_its_phase_are_continuous_across_seams(clip):
+    scene = make_scene(f"--scene imitate --motion_file builtin:{clip} --sync_char_root_pos false")
+    step, roots, phases = puppet(scene), [], []
+    for _ in range(100):
+        assert step()[1].min() > 0.9
+        roots.append(scene.task.reference()[0].qpos[:, :3])
+        phases.append(np.hstack(scene.task.observe()[:2]))
+        assert_allclose(roots[-1], scene.root_pos, atol=2e-3)
+    assert np.abs(np.diff(roots, axis=0)).max() < 0.05
+    assert np.abs(np.diff(phases, axis=0)).max() < 3 * 2 * np.pi / 30
+
+
+def test_syncing_moves_and_turns_the_reference_onto_the_character(humanoid):
+    scene = make_scene("--scene imitate --sync_char_root_rot true")
+    pose = standing(humanoid)
+    pose[:2], pose[3:7] = [5, 6], rotations.about(2, 1.0)
+    scene.task.time[:] = scene.library.durations[0] - 0.01
+    puppet(scene, pose)()
+    reference = scene.task.reference()[0].qpos
+    assert_allclose(reference[:, :2], [[5, 6]] * 4)
+    assert_allclose(rotations.heading(reference[:, 3:7]), 1.0)
+
+
+def test_a_turned_root_fails_only_if_asked(humanoid):
+    pose = standing(humanoid)
+    pose[3:7] = rotations.about(2, 2.0)
+    for flag in (False, True):
+        step = puppet(make_scene(f"--scene imitate --enable_root_rot_fail {flag}"), pose)
+        assert step()[2].tolist() == [flag] * 4
+
+
+def test_the_end_of_a_clip_is_a_success_and_a_fall_a_failure(humanoid, walk, tmp_path):
+    scene = make_scene(
+        f"--scene imitate {clip_file(replace(walk, loop=False), humanoid, tmp_path)}"
+    )
+    scene.task.time[:] = [0, 0, 0, walk.duration - 0.01]
+    *_, terminated, _, info = puppet(scene, standing(humanoid))()
+    assert terminated.tolist() == info["success"].tolist() == [False, False, False, True]
+    lying = np.r_[0, 0, 0.08, rotations.about(1, np.pi / 2), humanoid.model.qpos0[7:]]
+    _, reward, terminated, _, info = puppet(scene, lying)()
+    assert terminated.all() and not info["success"].any() and not reward.any()
+
+
+@pytest.mark.parametrize("local", [False, True])
+def test_on_the_clip_the_agents_features_are_the_experts(local):
+    scene = make_scene(f"--scene imitate_amp --enable_amp_obs_local_root {local}")
+    for _ in range(5):  # leave something behind for the reset to clear
+        scene.step(scene.action_space.sample())
+    scene.reset(seed=7)
+    expert = scene.expert_features(np.random.default_rng(7), 4)
+    features = puppet(scene)()[-1]["features"]
+    assert features.shape == (4, 210)
+    assert_allclose(features[:, :105], expert[:, :105], atol=1e-6)
+    assert_allclose(features, expert, atol=2e-3)
+
+
+def test_the_heading_frame_hides_which_way_the_character_faces():
+    keys = "--scene heading_amp --enable_amp_obs_local_root --enable_rand_rot_reset"
+    results = []
+    for flag in (False, True):
+        scene = make_scene(f"{keys} {flag}")
+        observation, *_, info = scene.step(np.zeros(scene.action_space.shape))
+        results.append((scene.heading, observation["observation"], info["features"][:, :105]))
+    assert np.ptp(results[1][0]) > 1 > np.ptp(results[0][0])
+    assert_allclose(results[0][2], results[1][2], atol=1e-5)
+    assert_allclose(results[0][1][:, :7], results[1][1][:, :7], atol=0.02)
+
+
+def test_a_clip_under_the_floor_is_lifted_and_does_not_launch(humanoid, walk, tmp_path):
+    sunk = replace(walk, qpos=walk.qpos - 0.1 * (np.arange(humanoid.model.nq) == 2))
+    scene = make_scene(f"--scene imitate {clip_file(sunk, humanoid, tmp_path)}", count=16)
+    assert_allclose(
+        forward_kinematics(humanoid, scene.sim.state.qpos).clearance.min(1), 0, atol=1e-6
+    )
+    scene.step(np.zeros(scene.action_space.shape))
+    assert scene.sim.state.com_vel[:, 2].max() < 0.6
+
+
+def test_fall_bodies_follow_the_clip_and_a_clash_is_reported(humanoid, walk, tmp_path):
+    def stage(*words):
+        return load_stage(parse_options(["--scene", "imitate", *words]))
+
+    def allowed(stage):
+        return set(np.array(humanoid.bodies)[~fall_bodies(stage.config, stage.library)])
+
+    assert allowed(stage()) == {"left_ankle", "right_ankle"}
+    assert stage().warnings() == []
+    tumbling = walk.qpos.copy()
+    tumbling[:, 2], tumbling[:, 3:7] = (
+        0.1,
+        rotations.about(1, np.linspace(0, 2 * np.pi, len(tumbling))),
+    )
+    write_clip(replace(walk, qpos=tumbling), humanoid, path := tmp_path / "roll.txt")
+    assert "neck" in allowed(stage("--motion_file", str(path)))
+    warnings = stage(
+        "--motion_file", str(path), "--fall_contact_bodies", "2", "right_hip"
+    ).warnings()
+    assert "would count as a fall: it puts neck on the floor" in warnings[-1]
+
+
+def test_time_limits_anneal_by_the_fourth_power():
+    keys = {"time_lim_max": 0.5, "time_end_lim_min": 16.5, "time_end_lim_max": 16.5}
+    config, rng = SceneConfig(**keys, anneal_samples=1000), np.random.default_rng(0)
+    assert [draw_time_limits(config, at, rng, 1)[0] for at in (0, 500, 5000)] == [0.5, 1.5, 16.5]
+    config = SceneConfig(timer_type="exp", time_lim_min=1, time_lim_max=99, time_lim_exp=3)
+    assert draw_time_limits(config, 0, rng, 9999).mean() == pytest.approx(4, abs=0.1)
+
+
+def test_absolute_actions_are_targets_in_deepmimics_units(humanoid):
+    scene = make_scene("--scene imitate", mode="absolute")
+    knee, hip = (humanoid.model.joint(f"right_{name}") for name in ("knee", "hip"))
+    offset, scale, _ = scene.action_scaling()
+    assert (offset[knee.dofadr - 6], scale[knee.dofadr - 6], scale[0]) == (-1.57, 6.28, np.pi)
+    actions = np.zeros((4, 28))
+    actions[:, knee.dofadr - 6], actions[:, hip.dofadr - 5] = -0.7, 0.4
+    scene.step(actions)
+    assert scene.sim.batch.ctrl[0, knee.qposadr - 7] == pytest.approx(-0.7)
+    assert_allclose(scene.sim.batch.ctrl[0, hip.qposadr[0] - 7 :][:4], rotations.about(1, 0.4))

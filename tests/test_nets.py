@@ -1,0 +1,68 @@
+from typing import get_args
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+from envs.protocols import Scaling
+from nets.builder import build_network, named_variables
+from nets.heads import Head
+from nets.numpy_net import INPUT_CLIP
+from nets.spec import Activation, Initializer, NetSpec
+from normalizers.running import Normalizer
+from solvers.communicator import Communicator
+
+ALONE = Communicator()
+SPECS = [{"Layers": [7, 5], "Activation": name} for name in get_args(Activation)]
+SPECS += [{"Layers": [6], "Initializer": name} for name in get_args(Initializer)]
+SPECS += [{"Layers": []}, {"Layers": [7, 5], "LayerNorm": True, "GoalGating": {"Units": 3}}]
+
+
+@pytest.mark.parametrize("spec", SPECS, ids=str)
+def test_the_numpy_copy_equals_the_keras_model(spec):
+    rng = np.random.default_rng(0)
+    input_norm = Normalizer(
+        rng.normal(size=6), rng.uniform(0.1, 1, 6), np.zeros(6), clip=INPUT_CLIP
+    )
+    head = Head(NetSpec.model_validate(spec), input_norm, Normalizer(*Scaling.unit(2)), rng, 2)
+    for variable in head.trainable:
+        variable.assign(variable + rng.normal(0, 0.1, variable.shape))
+    inputs = rng.normal(0, 3, (20, 6)).astype(np.float32)
+    assert_allclose(head.to_numpy()(inputs), head(inputs), atol=2e-5)
+
+
+def test_gating_scales_by_twice_a_sigmoid_and_shifts_before_the_relu():
+    spec = NetSpec.model_validate({"Layers": [1], "GoalGating": {"SharedUnits": 1, "Units": 1}})
+    model = build_network(spec, 2, 1, 1, None, np.random.default_rng(0))
+    for name, variable in named_variables(model).items():
+        variable.assign(np.full(variable.shape, name.endswith("kernel")))
+    outputs = model(np.array([[3.0, 2.0], [-9.0, 2.0]]))[:, 0]
+    assert_allclose(outputs, [2 / (1 + np.exp(-2)) * 5 + 2, 0], rtol=1e-6)
+
+
+def test_the_output_layer_starts_within_its_scale():
+    model = build_network(NetSpec(Layers=[200]), 3, 0, 9, 0.01, np.random.default_rng(0))
+    assert 0.009 < np.abs(named_variables(model)["output.kernel"].numpy()).max() <= 0.01
+
+
+@given(st.integers(0, 10**6), st.lists(st.integers(0, 30), min_size=1, max_size=4))
+def test_a_normalizer_fed_in_pieces_has_the_statistics_of_the_whole(seed, sizes):
+    rng = np.random.default_rng(seed)
+    pieces = [rng.normal([0, 1e4], [1, 0.5], (size, 2)) for size in [*sizes, 3]]
+    normalizer = Normalizer(*Scaling.unit(2), min_std=1e-9)
+    for piece in pieces:
+        normalizer.update(piece, ALONE)
+    assert_allclose(normalizer.mean.numpy(), np.concatenate(pieces).mean(0), rtol=1e-6, atol=1e-6)
+    assert_allclose(normalizer.std.numpy(), np.concatenate(pieces).std(0), rtol=1e-5)
+
+
+def test_a_normalizer_shares_fixes_floors_and_freezes():
+    groups = np.array([-1, 0, 1, 1])
+    normalizer = Normalizer(np.full(4, 7.0), np.full(4, 2.0), groups, min_std=0.1, max_samples=2)
+    assert_allclose(normalizer(np.full((1, 4), 9.0)), 1)
+    for samples in ([[0, 5, 0, 4], [1, 5, 2, 6]], [[99, 99, 99, 99]]):
+        normalizer.update(np.array(samples, dtype=float), ALONE)
+        assert_allclose(normalizer.mean.numpy(), [7, 5, 3, 3])
+        assert_allclose(normalizer.std.numpy(), [2, 0.1, 5**0.5, 5**0.5], rtol=1e-6)

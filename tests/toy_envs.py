@@ -1,0 +1,115 @@
+"""Tiny Gymnasium environments, loaded as `tests/toy_envs.py:Name`."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+
+class Echo(gymnasium.Env):
+    """Act as the observation says. A policy that ignores it scores about -3.3 an episode."""
+
+    observation_space = action_space = spaces.Box(-1, 1, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.steps = 0
+        return self.draw(), {}
+
+    def draw(self):
+        self.cue = self.np_random.uniform(-1, 1, 1).astype(np.float32)
+        return self.cue
+
+    def reward(self, action):
+        return -float((action[0] - self.cue[0]) ** 2)
+
+    def step(self, action):
+        reward = self.reward(action)
+        self.steps += 1
+        return self.draw(), reward, False, self.steps == 10, {}
+
+
+class Choice(Echo):
+    """Name the sign of the observation, as 5 or 6. Guessing scores 5."""
+
+    action_space = spaces.Discrete(2, start=5)
+
+    def reward(self, action):
+        return float(action == 5 + (self.cue[0] > 0))
+
+
+class Goal(Echo):
+    """The cue is the goal."""
+
+    observation_space = spaces.Dict(
+        dict.fromkeys(["observation", "achieved_goal", "desired_goal"], Echo.action_space)
+    )
+
+    def draw(self):
+        nothing = np.zeros(1, np.float32)
+        return {"observation": nothing, "achieved_goal": nothing, "desired_goal": super().draw()}
+
+    def step(self, action):
+        *results, _ = super().step(action)
+        return *results, {"is_success": results[1] > -0.1}
+
+
+class TimeLimited(Echo):
+    """One state, a reward of 1, and a time limit of 2 steps."""
+
+    def draw(self):
+        return np.zeros(1, np.float32)
+
+    def step(self, action):
+        self.steps += 1
+        return self.draw(), 1.0, False, self.steps == 2, {}
+
+
+class Terminating(TimeLimited):
+    def step(self, action):
+        return self.draw(), 1.0, True, False, {}
+
+
+class Unseeded(Echo):
+    def draw(self):
+        self.cue = np.random.default_rng().uniform(-1, 1, 1).astype(np.float32)
+        return self.cue
+
+
+class Exploding(Echo):
+    def reward(self, action):
+        return np.nan
+
+
+class Flaky(Echo):
+    def reward(self, action):
+        return np.inf if self.np_random.random() < 0.03 else super().reward(action)
+
+
+class Pixels(Echo):
+    observation_space = spaces.Box(0, 255, (8, 8, 3), np.uint8)
+
+
+class Buttons(Echo):
+    action_space = spaces.MultiBinary(3)
+
+
+class Faulty(Echo):
+    """On rank 1, while the file that FAULT_FILE names exists, does as that file says."""
+
+    def reward(self, action):
+        path = Path(os.environ["FAULT_FILE"])
+        rank = os.environ.get("PMI_RANK") or os.environ.get("OMPI_COMM_WORLD_RANK")
+        if rank == "1" and path.exists():
+            fault = path.read_text()
+            if fault == "raise":
+                raise ZeroDivisionError("the fault under test")
+            if fault == "exit":
+                sys.exit(0)
+            path.unlink()
+            os.kill(os.getpid(), getattr(signal, fault))
+        return super().reward(action)

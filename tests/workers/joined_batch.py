@@ -1,0 +1,65 @@
+"""Asserts, on each rank, that its share of a batch gives the update that the whole gives alone."""
+
+from dataclasses import fields
+
+import numpy as np
+
+from agents.collector import Rollout
+from handspring.checkpoint import arrays_in, weights_sha256
+from handspring.failures import TrainingError, reporting
+from solvers.communicator import join
+from tests.support import make_world
+
+# Plain steps are in proportion to the gradient, so a wrong weighting cannot hide as under Adam.
+SETTINGS = {"Optimizer": "momentum", "ActorStepsize": 1e-4, "MaxGradNorm": None}
+SETTINGS |= {"MiniBatchSize": 1000, "ExpParamsBeg": {"Rate": 0.6, "Noise": 0.1}}
+
+
+def share_of(rollout, comm):
+    def columns(array):
+        return array[:, comm.rank :: comm.size]
+
+    arrays = [columns(getattr(rollout, field.name)) for field in fields(Rollout)[:-1]]
+    return Rollout(*arrays, {key: columns(array) for key, array in rollout.extras.items()})
+
+
+def all_rows(solver, data):
+    solver.minimize(data, np.tile(np.arange(len(next(iter(data.values())))), (2, 1)))
+
+
+def update(agent, rollout):
+    comm, kind = agent.context.comm, agent.config.agent_type
+    if kind == "PG":
+        all_rows(agent.solver, agent.transitions(rollout))
+    elif kind == "PPO":
+        agent.learn(rollout)
+    else:
+        features = rollout.extras["features"]
+        data = {"expert": features[:7].reshape(-1, 210), "agent": features[7:].reshape(-1, 210)}
+        agent.reward.discriminator.input_norm.update(data["agent"], comm)
+        all_rows(agent.reward.solver, data)
+    agent.parts.input_norm.update(rollout.inputs[rollout.valid], comm)
+    return dict(arrays_in(agent.shared_state()["networks"]))
+
+
+def main(comm):
+    for recipe in ("args/pg.txt", "args/ppo.txt", "args/amp.txt"):
+        alone, shared = make_world(recipe, None, SETTINGS), make_world(recipe, comm, SETTINGS)
+        before = dict(arrays_in(alone.agent.shared_state()["networks"]))
+        rollout, _ = alone.agent.parts.collect()
+        expected, got = update(alone.agent, rollout), update(shared.agent, share_of(rollout, comm))
+        assert any((expected[key] != before[key]).any() for key in before if "kernel" in key)
+        for key, start in before.items():
+            change = np.abs(expected[key] - start).max()
+            np.testing.assert_allclose(got[key], expected[key], 2e-7, 2e-3 * change, err_msg=key)
+        assert len(set(comm.all_gather(weights_sha256(shared.agent.shared_state())))) == 1
+
+    shared.agent.parts.actor.log_std.assign_add(np.full(28, 1e-6 * comm.rank))
+    try:
+        shared.snapshot(0)
+    except TrainingError as error:
+        print(error)
+
+
+with reporting(join()):
+    main(join())
