@@ -126,11 +126,13 @@ def _release_floating_base(robot: Element) -> None:
 
 
 def _check_numbers(xml: ModelXml) -> None:
-    """MuJoCo lets NaN through, with only a line in a log file."""
+    """MuJoCo lets NaN and infinity through. Only a bound may be infinite."""
     for element in xml.root.iter():
         for key, value in element.items():
-            if key != "name" and re.search(r"(^|\s)[-+]?nan(\s|$)", value, re.IGNORECASE):
-                raise InputError(f"{xml.where(element)}: {key} holds NaN. Write a number.")
+            is_bound = element.tag == "limit" or key.endswith("range")
+            words = {word.lstrip("+-") for word in value.lower().split()}
+            if key != "name" and words & ({"nan"} if is_bound else {"nan", "inf", "infinity"}):
+                raise InputError(f"{xml.where(element)}: {key} is {value[:60]}. Make it finite.")
 
 
 def _check_count(xml: ModelXml, count: int, limit: int, things: str) -> None:

@@ -212,6 +212,11 @@ def test_urdf_gets_a_free_root(load, kind):
     assert set(character.torque_limits.values()) == {20}
 
 
+def test_a_spherical_urdf_joint_takes_its_effort(load):
+    wag = joint("wag", "spherical", "trunk", "tail", effort=2.5).replace('lower="-2"', 'lower="0"')
+    assert load(quadruped(extra=link("tail", 1, inertia=0.1) + wag)).torque_limits["wag"] == 2.5
+
+
 def test_a_huge_effort_does_not_make_a_huge_rotor(load):
     assert scene_model(load(quadruped(effort=1e6))).dof_armature.max() < 0.05
 
@@ -342,8 +347,9 @@ REFUSED = {
     "no joint can move": mjcf("", rest=""),
     "touch the floor": mjcf(rest=MOTOR + '<default><geom contype="0" conaffinity="0"/></default>'),
     "too far apart": mjcf(shin='<geom size=".1" mass="1e30"/>'),
+    "damping is inf": mjcf('<joint name="knee" damping="inf"/>'),
     "in metres": mjcf(shin='<geom size="300"/>'),
-    "line 7: pos holds NaN": mjcf(shin='<geom size="1" pos="0 NaN 0"/>'),
+    "line 7: pos is 0 NaN 0": mjcf(shin='<geom size="1" pos="0 NaN 0"/>'),
     "line 7: MuJoCo refuses it.*sise": mjcf(shin='<geom sise="1"/>'),
     "line 8: not valid XML": mjcf(shin="<geom>"),
     "line 11: <plugin>": mjcf(rest='<extension><plugin plugin="mujoco.pid"/></extension>'),
