@@ -4,7 +4,7 @@ import argparse
 import sys
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from handspring import commands, motion_commands
 from handspring.failures import reporting
@@ -34,12 +34,13 @@ def build_parser() -> argparse.ArgumentParser:
     subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
 
     def add(
-        name: str, run: Callable[..., None], checkpoint: bool = True
+        name: str,
+        run: Callable[..., None],
+        checkpoint: bool = True,
+        under: Any = subparsers,
     ) -> argparse.ArgumentParser:
         summary = str(run.__doc__).partition("\n")[0]
-        command = subparsers.add_parser(
-            name, help=summary, description=run.__doc__, allow_abbrev=False
-        )
+        command = under.add_parser(name, help=summary, description=run.__doc__, allow_abbrev=False)
         command.set_defaults(run=run)
         if checkpoint:
             command.add_argument("checkpoint", help="a run folder or a checkpoint file")
@@ -60,7 +61,26 @@ def build_parser() -> argparse.ArgumentParser:
     add("inspect", commands.inspect).add_argument("--json", action="store_true")
     add("export", commands.export).add_argument("-o", "--output", required=True)
     motion = subparsers.add_parser("motion", help="Import, check or view a clip.")
-    motion_commands.add_commands(motion.add_subparsers(metavar="COMMAND", required=True))
+    motions: Any = motion.add_subparsers(metavar="COMMAND", required=True)
+    motion_commands.add_commands(motions)
+    view = add("view", commands.view_motion, checkpoint=False, under=motions)
+    view.set_defaults(takes_keys=True)
+    view.add_argument("clip", metavar="CLIP", help="a clip, a dataset, or such as builtin:walk")
+    # Declared, so that a file to be written is never taken for the clip when its flag comes first.
+    for key in commands.VIEW_KEYS:
+        view.add_argument(f"--{key}", metavar="S" if key == "seconds" else "F")
+
+    plot = add("plot", commands.plot, checkpoint=False)
+    plot.add_argument("runs", nargs="+", metavar="RUN", help="a run folder")
+    plot.add_argument("-o", "--output", required=True, help="a .png, .svg or .pdf file")
+    plot.add_argument(
+        "--curves", nargs="+", default=[], metavar="COLUMN",
+        help="columns of log.csv (default: returns, survival and errors)",
+    )  # fmt: skip
+    plot.add_argument("--x", choices=["samples", "wall_seconds", "iteration"], default="samples")
+
+    add("list", commands.list_shipped, checkpoint=False)
+    add("init", commands.init, checkpoint=False).add_argument("folder", metavar="DIR")
     add("doctor", commands.doctor, checkpoint=False)
     return parser
 

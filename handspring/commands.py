@@ -2,6 +2,7 @@
 
 import json
 import math
+import shlex
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from motion.errors import InputError, log
 from solvers.communicator import Communicator
 
 _DEFAULT_RECIPE = "args/amp.txt"
+VIEW_KEYS = ("character_files", "html", "video", "export", "seconds")
 
 
 def train(words: list[str], comm: Communicator) -> None:
@@ -99,6 +101,45 @@ def export(arguments: Namespace) -> None:
     tree = open_checkpoint(arguments.checkpoint)
     with writing(output, "-o", [SUFFIX]) as draft:
         write_checkpoint(policy_only(tree), draft)
+
+
+def view_motion(arguments: Namespace) -> None:
+    """Play a clip or a dataset in a window, or write it to a file.
+
+    The options are those of replay, and the character is builtin:humanoid unless one is named.
+    """
+    from handspring.options import parse_options
+    from handspring.replay.command import run_replay
+
+    given = {key: getattr(arguments, key) for key in VIEW_KEYS}
+    given |= {"scene": "kin_char", "motion_file": arguments.clip}
+    words = [f"--{key}={value}" for key, value in given.items() if value is not None]
+    run_replay(None, parse_options([*arguments.keys, *words]))
+
+
+def plot(arguments: Namespace) -> None:
+    """Draw the learning curves of one run, or compare several."""
+    from handspring.plot import write_plot
+
+    write_plot(arguments.runs, Path(arguments.output).expanduser(), arguments.curves, arguments.x)
+
+
+def list_shipped(arguments: Namespace) -> None:
+    """List the recipes, nets and clips that ship with Handspring."""
+    from handspring.catalog import catalog
+
+    print(catalog())
+
+
+def init(arguments: Namespace) -> None:
+    """Copy the recipes to a folder, for editing. Overwrites nothing."""
+    from handspring.catalog import copy_recipes
+
+    folder = Path(arguments.folder).expanduser()
+    written, kept = copy_recipes(folder)
+    already = f", and left alone {len(kept)} that were there" if kept else ""
+    print(f"Wrote {len(written)} files in {folder / 'args'}{already}. Edit them, then run:")
+    print(f"  handspring train --arg_file {shlex.quote(str(folder / _DEFAULT_RECIPE))}")
 
 
 def doctor(arguments: Namespace) -> None:
