@@ -1,5 +1,6 @@
 """What each command does. The docstrings are their help."""
 
+import importlib.util
 import json
 import math
 import shlex
@@ -90,7 +91,7 @@ def inspect(arguments: Namespace) -> None:
 
 
 def export(arguments: Namespace) -> None:
-    """Write the policy alone, for sharing, to a .safetensors file."""
+    """Write the policy alone: as .onnx for other programs, or as .safetensors for sharing."""
     from handspring.checkpoint import SUFFIX, policy_only, write_checkpoint
     from handspring.outputs import writing
     from handspring.run_folder import open_checkpoint
@@ -99,8 +100,15 @@ def export(arguments: Namespace) -> None:
     if output.resolve() == Path(arguments.checkpoint).resolve():
         raise InputError(f"{output} is the checkpoint itself. Choose another name for -o.")
     tree = open_checkpoint(arguments.checkpoint)
-    with writing(output, "-o", [SUFFIX]) as draft:
-        write_checkpoint(policy_only(tree), draft)
+    with writing(output, "-o", [".onnx", SUFFIX]) as draft:
+        if draft.suffix == SUFFIX:
+            write_checkpoint(policy_only(tree), draft)
+        elif importlib.util.find_spec("onnx"):
+            from handspring.onnx_export.writer import write_onnx
+
+            write_onnx(tree, draft)
+        else:
+            raise InputError("ONNX needs the onnx extra. In the checkout: pip install '.[onnx]'")
 
 
 def view_motion(arguments: Namespace) -> None:

@@ -1,0 +1,1 @@
+"""A policy as an ONNX file, built from its weights with no TensorFlow."""

@@ -1,0 +1,52 @@
+"""Writing an ONNX graph as one would write NumPy."""
+
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+# Old enough for most runtimes, and the first with LayerNormalization.
+_OPSET, _IR_VERSION = 17, 8
+
+
+class Graph:
+    """Values are names. An array or number given in place of one becomes a constant."""
+
+    def __init__(self) -> None:
+        self._nodes: list[onnx.NodeProto] = []
+        self._constants: list[onnx.TensorProto] = []
+        self._inputs: list[onnx.ValueInfoProto] = []
+        self._outputs: list[onnx.ValueInfoProto] = []
+
+    def __call__(self, operator: str, *inputs: Any, **attributes: Any) -> str:
+        names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
+        output = f"{operator.lower()}{len(self._nodes)}"
+        self._nodes.append(helper.make_node(operator, names, [output], **attributes))
+        return output
+
+    def input(self, name: str, *shape: int, whole: bool = False) -> str:
+        self._inputs.append(_batch_of(name, shape, whole))
+        return name
+
+    def output(self, name: str, value: str, *shape: int, whole: bool = False) -> None:
+        self._nodes.append(helper.make_node("Identity", [value], [name]))
+        self._outputs.append(_batch_of(name, shape, whole))
+
+    def model(self) -> onnx.ModelProto:
+        graph = helper.make_graph(
+            self._nodes, "policy", self._inputs, self._outputs, self._constants
+        )
+        opsets = [helper.make_opsetid("", _OPSET)]
+        return helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)
+
+    def _constant(self, value: Any) -> str:
+        array, name = np.asarray(value), f"constant{len(self._constants)}"
+        dtype = {"f": np.float32, "i": np.int64, "b": np.bool_}[array.dtype.kind]
+        self._constants.append(numpy_helper.from_array(array.astype(dtype), name))
+        return name
+
+
+def _batch_of(name: str, shape: tuple[int, ...], whole: bool) -> onnx.ValueInfoProto:
+    kind = onnx.TensorProto.INT64 if whole else onnx.TensorProto.FLOAT
+    return helper.make_tensor_value_info(name, kind, ["batch", *shape])
