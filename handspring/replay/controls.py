@@ -70,8 +70,8 @@ class Controls:
                 self._bind("speed", {Key.UP: partial(pace, 1), Key.DOWN: partial(pace, -1)})
         elif isinstance(task, Target):
             keys = enumerate((Key.UP, Key.LEFT, Key.DOWN, Key.RIGHT))
-            moves = {key: partial(self._move_target, task, quarters) for quarters, key in keys}
-            self._bind("move the target", {**moves})
+            move = partial(self._move_target, task)
+            self._bind("move the target", {key: partial(move, quarters) for quarters, key in keys})
 
     def _toggle_pause(self) -> None:
         self.paused = not self.paused
@@ -100,7 +100,8 @@ def _turn(task: Heading, steps: int) -> None:
 
 
 def _change_speed(task: Heading, steps: int) -> None:
-    task.speed[:] = np.clip(task.speed + steps * SPEED_STEP, *_trained_speeds(task))
+    low, high = _trained_speeds(task)
+    task.speed[:] = np.clip(task.speed + steps * SPEED_STEP, low, high)
     _hold_goal(task)
 
 

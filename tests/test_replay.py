@@ -1,0 +1,225 @@
+"""Players, exported motion and videos."""
+
+import subprocess
+import sys
+from dataclasses import replace
+
+import imageio_ffmpeg
+import numpy as np
+import pytest
+from PIL import Image
+
+from handspring.cli import main
+from handspring.options import parse_options
+from handspring.replay import command, video
+from handspring.replay.exports import write_motion
+from handspring.replay.players import PolicyPlayer, carried, first_episode, record
+from handspring.trained import open_trained
+from motion import rotations
+from motion.clip import place
+from motion.clip_file import write_clip
+from motion.errors import InputError
+from motion.kinematics import forward_kinematics
+from motion.sources import load_clips
+from tests.support import refusal
+
+NO_FALLS = ("--enable_char_contact_fall", "false")
+
+
+def player_of(run, *keys):
+    return PolicyPlayer(open_trained(str(run), parse_options(list(map(str, keys)))), seed=0)
+
+
+def replay(*words):
+    main(["replay", *map(str, words)])
+
+
+def read_video(path):
+    reader = imageio_ffmpeg.read_frames(path)
+    facts = next(reader)
+    images = [np.frombuffer(data, np.uint8).reshape(*facts["size"][::-1], 3) for data in reader]
+    return np.array(images, dtype=int), facts["fps"]
+
+
+def orange(image):
+    red, green, blue = np.moveaxis(np.asarray(image, dtype=int), -1, 0)
+    return (red > green + 50) & (green > blue + 20)
+
+
+def green(image):
+    red, green, blue = np.moveaxis(np.asarray(image, dtype=int), -1, 0)
+    return (green > red + 25) & (green > blue + 8)
+
+
+@pytest.fixture
+def opengl():
+    try:
+        video.open_gl().free()
+    except InputError:
+        pytest.skip("no OpenGL")
+
+
+@pytest.fixture
+def no_display(monkeypatch):
+    for name in ("DISPLAY", "WAYLAND_DISPLAY"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.mark.parametrize("suffix", [".txt", ".npz", ".NPZ"])
+def test_an_export_reads_back_as_the_rollout(tiny_run, tmp_path, humanoid, suffix):
+    run, path = tiny_run("args/ppo.txt"), tmp_path / "new" / f"out{suffix}"
+    replay(run, "--export", path, "--seconds", 0.5, *NO_FALLS)
+    rollout = np.array([frame.qpos for frame in record(player_of(run, *NO_FALLS), 0.5)])
+    (clip,) = load_clips(str(path), humanoid, [tmp_path])
+    np.testing.assert_allclose(clip.times, np.arange(16) / 30, atol=1e-4)
+    assert np.abs(humanoid.difference(clip.qpos, rollout)).max() < 1e-4
+
+
+def test_another_library_finds_the_rollouts_joints_in_a_bvh(tiny_run, tmp_path, humanoid):
+    pybvh, run = pytest.importorskip("pybvh"), tiny_run("args/ppo.txt")
+    replay(run, "--export", tmp_path / "out.bvh", "--seconds", 1, *NO_FALLS)
+    rollout = np.array([frame.qpos for frame in record(player_of(run, *NO_FALLS), 1)])
+    other = pybvh.read_bvh_file(tmp_path / "out.bvh", world_up="+y")
+    order = [humanoid.bodies.index(name) for name in other.joint_names]
+    expected = rotations.to_y_up(forward_kinematics(humanoid, rollout).joint_pos[:, order])
+    np.testing.assert_allclose(other.joint_positions(), expected, atol=1e-3)
+
+
+def test_an_export_stops_at_a_fall(tiny_run, tmp_path):
+    run = tiny_run("args/amp.txt")
+    replay(run, "--export", tmp_path / "out.npz", "--seconds", 5)
+    starts = [i for i, frame in enumerate(record(player_of(run), 5)) if frame.begins_episode]
+    assert len(np.load(tmp_path / "out.npz")["qpos"]) == starts[1]
+
+
+def test_a_fall_at_once_leaves_nothing_to_export(tiny_run, tmp_path):
+    player = player_of(tiny_run("args/amp.txt"))
+    with pytest.raises(InputError, match="first step"):
+        write_motion(player, [player.restart(), player.restart()], tmp_path / "out.bvh")
+
+
+def test_arrays_name_their_columns_and_leave_the_ball_out(tiny_run, tmp_path, humanoid):
+    replay(tiny_run("args/dribble.txt"), "--export", tmp_path / "out.npz", "--seconds", 0.4)
+    arrays = dict(np.load(tmp_path / "out.npz", allow_pickle=False))
+    assert {key: array.shape for key, array in arrays.items()} == {
+        "qpos": (13, 43), "fps": (), "qvel": (13, 34), "torques": (13, 28), "contacts": (13, 15),
+        "joint_names": (12,), "joint_dofs": (12,), "body_names": (15,),
+    }  # fmt: skip
+    assert set(arrays["body_names"][arrays["contacts"].any(axis=0)]) in (
+        {"left_ankle"}, {"right_ankle"}, {"left_ankle", "right_ankle"},
+    )  # fmt: skip
+    by_joint = np.split(arrays["torques"], np.cumsum(arrays["joint_dofs"])[:-1], axis=1)
+    for name, torques in zip(arrays["joint_names"], by_joint, strict=True):
+        assert 0 < np.linalg.norm(torques, axis=1).max() < 1.05 * humanoid.torque_limits[name]
+
+
+def test_torques_are_the_mean_of_the_servos_over_the_step(tiny_run):
+    # With steps this short, the pull at the start of each is the pull that acts.
+    player = player_of(tiny_run("args/ppo.txt"), "--physics_rate", 1920)
+    batch = player.scene.sim.batch
+    record(player, 0.1)
+    before, pulls = batch.state.copy(), batch.bind("qfrc_actuator")
+    torques, targets, total = player.advance().physics["torques"], batch.ctrl.copy(), 0
+    batch.state[:], batch.ctrl = before, targets
+    for _ in range(64):
+        batch.step()
+        total = total + pulls[0, 6:]
+    assert np.abs(torques - total / 64).max() < 0.05 * np.abs(torques).max()
+
+
+def test_a_style_policys_ghost_plays_its_clip_where_the_character_is(tiny_run, humanoid):
+    player = player_of(tiny_run("args/amp.txt"), *NO_FALLS, "--enable_rand_rot_reset", "true")
+    first, *_, last = record(player, 0.5)
+    assert np.abs(humanoid.difference(first.qpos[None], first.reference[None])).max() < 1e-6
+    clip_pose = player.scene.library.clips[0].poses(humanoid, player.scene.start_time + 0.5)
+    assert np.abs(humanoid.difference(clip_pose, last.reference[None])[:, 6:]).max() < 0.02
+    np.testing.assert_allclose(last.reference[:2], last.qpos[:2])
+    assert player_of(tiny_run("args/heading.txt")).restart().reference is None
+
+
+def test_a_carried_ghost_does_not_spin_as_a_flip_passes_the_vertical(walk):
+    ghost, body = walk.qpos[:1].copy(), walk.qpos[:1].copy()
+    ghost[:, 3:7], body[:, 3:7] = rotations.about(1, 1.5), rotations.about(1, 1.7)
+    move = np.array([[2.0, 1, 0]]), np.array([0.7])
+    np.testing.assert_allclose(carried(ghost, place(body, *move)), place(ghost, *move), atol=1e-9)
+
+
+def test_a_clip_that_does_not_loop_is_replayed_whole(tiny_run, tmp_path, humanoid, walk):
+    write_clip(replace(walk, loop=False), humanoid, tmp_path / "once.txt")
+    player = player_of(tiny_run("args/ppo.txt"), "--motion_file", tmp_path / "once.txt", *NO_FALLS)
+    assert len(first_episode(record(player, 2))) == pytest.approx(walk.duration * 30, abs=1)
+
+
+@pytest.mark.parametrize(
+    ("flag", "name", "message"),
+    [
+        ("--export", "out.fbx", ".txt or .bvh or .npz"),
+        ("--video", "out.avi", ".mp4 or .gif"),
+        ("--export", "folder.npz", "is a folder"),
+        ("--export", "clip.txt/out.npz", "not a folder"),
+        ("--export", "clip.txt", "is an input"),
+    ],
+)
+def test_every_name_is_checked_before_any_work(tmp_path, capsys, monkeypatch, flag, name, message):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "folder.npz").mkdir()
+    (tmp_path / "clip.txt").write_text("mine")
+    words = ["missing", "--motion_file", "clip.txt", "--html", "out.html", flag, name]
+    assert message in refusal(capsys, "replay", *words)
+    assert {path.name for path in tmp_path.iterdir()} == {"folder.npz", "clip.txt"}
+
+
+def test_an_mp4_shows_the_character_and_its_ghost_on_a_clean_floor(tiny_run, tmp_path, opengl):
+    replay(tiny_run("args/amp.txt"), "--video", tmp_path / "out.mp4", "--seconds", 0.2)
+    images, fps = read_video(tmp_path / "out.mp4")
+    assert (images.shape, fps) == ((7, 480, 640, 3), 30)
+    assert orange(images[0]).sum() > 1000
+    assert green(images[0]).sum() < 100 < green(images[-1]).sum()
+    assert images[:, -60:].min() > 130, "shadow specks on the floor near the camera"
+
+
+def test_a_clip_plays_to_a_gif(tmp_path, opengl):
+    main(["train", "--scene", "kin_char", "--video", str(tmp_path / "a.gif"), "--seconds", "0.1"])
+    with Image.open(tmp_path / "a.gif") as gif:
+        assert gif.n_frames > 1 and orange(gif.convert("RGB")).sum() > 500
+
+
+def test_a_gymnasium_environment_films_itself(tiny_run, tmp_path, opengl):
+    # In a process of its own, as Gymnasium keeps its OpenGL display open.
+    words = ["replay", tiny_run("args/pg.txt"), "--video", tmp_path / "out.mp4", "--seconds", "0.2"]
+    subprocess.run([sys.executable, "-m", "handspring", *words], check=True)
+    images, fps = read_video(tmp_path / "out.mp4")
+    assert len(images) == round(0.2 * fps) and images[0].std() > 5
+
+
+@pytest.mark.parametrize(
+    ("maker", "message"), [("lambda: Blind()", "take render_mode"), ("lambda **_: Blind()", "rgb")]
+)
+def test_an_environment_that_cannot_draw(tiny_run, tmp_path, capsys, monkeypatch, maker, message):
+    monkeypatch.setenv("MUJOCO_GL", "egl")  # or the replay sets it, for later tests too
+    (tmp_path / "blind.py").write_text(
+        "from gymnasium.envs.mujoco.inverted_pendulum_v5 import InvertedPendulumEnv\n"
+        f"class Blind(InvertedPendulumEnv): pass\nmake = {maker}"
+    )
+    words = ["--env", f"{tmp_path}/blind.py:make", "--video", tmp_path / "out.mp4"]
+    assert message in refusal(capsys, "replay", tiny_run("args/pg.txt"), *words)
+
+
+def test_a_gymnasium_checkpoint_has_no_page(tiny_run, tmp_path, capsys):
+    words = ["replay", tiny_run("args/pg.txt"), "--html", tmp_path / "out.html"]
+    assert "--html needs a character scene" in refusal(capsys, *words)
+
+
+def test_no_opengl_is_reported_before_the_rollout(tiny_run, tmp_path, capsys, monkeypatch):
+    monkeypatch.setenv("MUJOCO_GL", "egl")
+    monkeypatch.setitem(sys.modules, "mujoco.egl", None)
+    monkeypatch.delattr(command, "record")
+    for recipe in ("args/ppo.txt", "args/pg.txt"):
+        message = refusal(capsys, "replay", tiny_run(recipe), "--video", tmp_path / "out.mp4")
+        assert "apt install libegl1" in message and not list(tmp_path.iterdir())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems always have a display")
+@pytest.mark.parametrize("recipe", ["args/ppo.txt", "args/pg.txt"])
+def test_no_display_points_to_the_files(tiny_run, capsys, no_display, recipe):
+    assert "--video F.mp4" in refusal(capsys, "replay", tiny_run(recipe))
