@@ -178,8 +178,8 @@ def test_every_shape_and_its_shadow_are_where_mujocos_rays_find_them(visit, tmp_
     drawn, solid = image[..., 0] > image[..., 2] + 20, (seen >= 0) & (seen != floor)
     assert model.ngeom == 7
     for geom in set(range(model.ngeom)) - {floor}:
-        assert drawn[seen == geom].mean() > 0.9, mujoco.mjtGeom(model.geom_type[geom])
-    assert solid[drawn].mean() > 0.9
+        assert drawn[seen == geom].mean() > 0.97, mujoco.mjtGeom(model.geom_type[geom])
+    assert solid[drawn].mean() > 0.99
     dark = (image[..., 0] < 165) & (seen == floor) & ~drawn
     assert (dark & shaded).sum() > 0.8 * (dark | shaded).sum()
 

@@ -70,8 +70,9 @@ class Overlay:
                 geom, mujoco.mjtGeom.mjGEOM_SPHERE, size, marker.position, np.eye(3).ravel(), color
             )
             if marker.tip is not None:
+                end = 2 * marker.tip - marker.position  # MuJoCo draws an arrow to halfway
                 mujoco.mjv_connector(
-                    geom, mujoco.mjtGeom.mjGEOM_ARROW, marker.radius, marker.position, marker.tip
+                    geom, mujoco.mjtGeom.mjGEOM_ARROW, marker.radius, marker.position, end
                 )
             scene.ngeom += 1
 

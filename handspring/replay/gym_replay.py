@@ -22,10 +22,11 @@ from motion.errors import InputError
 def replay_gym(
     trained: Trained, stage: GymStage, seed: int, seconds: float | None, path: Path | None
 ) -> None:
-    if not path and not video.has_display():
-        raise InputError(f"{NO_DISPLAY} Write a file with --video F.mp4.")
     if not video.has_display():
+        if not path:
+            raise InputError(f"{NO_DISPLAY} Write a file with --video F.mp4.")
         os.environ.setdefault("MUJOCO_GL", "egl")
+        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
     env = GymAdapter(lambda: _make(stage, "rgb_array" if path else "human"), 1, stage.name)
     check_policy_fits(trained.tree, EnvSpec.of(env), trained.name)
     fps = env.envs[0].metadata.get("render_fps", 30)
