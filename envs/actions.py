@@ -26,7 +26,8 @@ class ActionMap:
             scale *= np.pi
             limited = character.hinges[model.jnt_limited[character.hinges].astype(bool)]
             low, high = model.jnt_range[limited].T
-            offset[model.jnt_dofadr[limited]] = (low + high) / 2
+            rest = model.qpos0[model.jnt_qposadr[limited]]
+            offset[model.jnt_dofadr[limited]] = (low + high) / 2 - rest
             scale[model.jnt_dofadr[limited]] = 2 * (high - low)
             reach[:] = 2
             reach[model.jnt_dofadr[limited]] = 1

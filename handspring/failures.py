@@ -1,6 +1,7 @@
 """Ends a job on an error: one message, one exit status, and no rank left waiting."""
 
 import logging
+import os
 import sys
 import time
 import traceback
@@ -33,6 +34,9 @@ def reporting(comm: Communicator) -> Iterator[None]:
     try:
         yield
     except (Exception, KeyboardInterrupt) as error:
+        if isinstance(error, BrokenPipeError) and comm.size == 1:  # as after `| head`
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise SystemExit(1) from None
         _exit(error, comm)
     except SystemExit as error:
         if comm.size == 1:

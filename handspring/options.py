@@ -47,11 +47,11 @@ class RunOptions(_Options):
     env: str | None = None
     """A Gymnasium id, or `file.py:make`, in place of a scene."""
     character_files: str = "builtin:humanoid"
-    """The character."""
+    """A DeepMimic character file, MJCF (`.xml`) or URDF (`.urdf`)."""
     char_ctrl_files: str | None = None
     """The controller file. Default: gains from the torque limits, at 30 Hz."""
     motion_file: str = "builtin:walk"
-    """A clip, a dataset, `builtin:NAME` or `mocap:NAME`."""
+    """A DeepMimic clip or dataset, a `.bvh`, a `.npz`, `builtin:NAME` or `mocap:NAME`."""
     agent_files: str | None = None
     """The agent's JSON."""
     set: list[str] = []

@@ -20,6 +20,7 @@ from handspring.checkpoint import (
 from motion.errors import InputError, log
 
 KEPT_CHECKPOINTS = 3
+_SECONDS_TO_DIE = 3  # a launcher may return before its killed ranks have let go of the lock
 _TENSORFLOW_1 = re.compile(r"\.ckpt(-\d+)?(\.index|\.meta|\.data-\d+-of-\d+)?$")
 
 
@@ -28,7 +29,7 @@ class RunFolder:
 
     def __init__(self, path: Path) -> None:
         self.path, self._checkpoints = path, path / "checkpoints"
-        self._lock = filelock.FileLock(path / ".lock", timeout=0)
+        self._lock = filelock.FileLock(path / ".lock", timeout=_SECONDS_TO_DIE)
         try:
             self._checkpoints.mkdir(parents=True, exist_ok=True)
             self._lock.acquire()
