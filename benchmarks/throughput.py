@@ -17,6 +17,7 @@ import types
 from pathlib import Path
 
 import numpy as np
+import threadpoolctl
 
 from benchmarks.jobs import rank_processes, train_command
 from handspring.logs import read_log
@@ -87,6 +88,21 @@ def training_rate(ranks: int, iterations: int, extra: list[str]) -> tuple[float,
     return samples / seconds, [round(early), round(max(memory.values()))]
 
 
+def _products(seconds: float) -> int:
+    matrix, count, deadline = np.ones((256, 256), np.float32), 0, time.perf_counter() + seconds
+    with threadpoolctl.threadpool_limits(1):
+        while time.perf_counter() < deadline:
+            matrix @ matrix
+            count += 1
+    return count
+
+
+def hardware_scaling() -> float:
+    """What two processes that never talk gain over one: under 2 on the threads of one core."""
+    with multiprocessing.get_context("spawn").Pool(2) as pool:
+        return sum(pool.map(_products, [3, 3], chunksize=1)) / pool.apply(_products, (3,))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other keys go to train.")
     parser.add_argument("--iterations", type=int, default=105, help="100 includes an evaluation")
@@ -102,6 +118,7 @@ def main() -> None:
             f"times PyBullet per core; peak MB per rank, a third in and at the end: {memory}"
         )
     print(f"2 ranks over 1: {rates[2] / rates[1]:.2f}")
+    print(f"2 processes over 1, on bare matrix products: {hardware_scaling():.2f}")
 
 
 if __name__ == "__main__":

@@ -9,7 +9,8 @@ from motion.character import Character
 from motion.controller import Controller
 
 FLOOR_FRICTION = 0.9
-_MAX_SERVO_LAG = 0.03  # seconds: the greatest ratio of damping to stiffness
+_MAX_SERVO_LAG = 0.04  # seconds: the greatest ratio of damping to stiffness
+_STABILITY_MARGIN = 1.25  # nearer the bound, a light limb rings
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,8 @@ def build_model(
     """`ctrl` is the target pose, laid out as `qpos[7:]`; sensor i finds body i on the floor."""
     spec = mujoco.MjSpec.from_string(character.mjcf)
     spec.option.timestep = 1 / (controller.rate * substeps)
-    spec.option.integrator = mujoco.mjtIntegrator.mjINT_DISCRETE
+    # The implicit integrators add to a servo's torque after clamping it: up to 85% on a landing.
+    spec.option.integrator = mujoco.mjtIntegrator.mjINT_EULER
     _add_floor(spec)
     _add_servos(spec, character, controller)
     for first, second in _overlapping_at_rest(character):
@@ -43,28 +45,29 @@ def build_model(
         )
     if ball:
         _add_ball(spec, ball)
-    return spec.compile()
+    model = spec.compile()
+    # MuJoCo softens contacts and limits to two steps anyway. Stated, it holds when a step is split.
+    for solref in (model.geom_solref, model.jnt_solref):
+        seconds = solref[:, 0]
+        seconds[(seconds > 0) & (seconds < 2 * model.opt.timestep)] = 2 * model.opt.timestep
+    return model
 
 
-def stable_damping(kp: float, kd: float, inertia: float, step: float) -> tuple[float, float]:
-    """The damping and armature with which a torque-limited servo does not chatter.
+def stable_servo(kp: float, kd: float, step: float) -> tuple[float, float]:
+    """The damping and the armature with which a servo is stable, whatever the pose.
 
-    MuJoCo integrates a servo implicitly only while it is under its limit. At the limit the damper
-    is explicit, and stable while step * kd / inertia < 2. So damping is capped, and armature
-    supplies the inertia that is still missing. Half of the need is always added, because the
-    joint's own inertia changes with the pose.
+    An explicit servo needs an inertia above kd * step / 2 + kp * step^2 / 4. Limbs can have almost
+    none about their own axes, so armature supplies it all. Capping the damping keeps that small.
     """
     damping = min(kd, _MAX_SERVO_LAG * kp)
-    needed = damping * step / 2
-    return damping, max(needed - inertia, needed / 2)
+    return damping, _STABILITY_MARGIN * (damping * step / 2 + kp * step**2 / 4)
 
 
 def _add_servos(spec: mujoco.MjSpec, character: Character, controller: Controller) -> None:
-    model, mobility = character.model, _mobility(character)
+    model = character.model
     for name in character.joints:
         joint, limit, kp = model.joint(name), character.torque_limits[name], controller.kp[name]
-        inertia = 1 / mobility[model.dof_jntid == joint.id].max()
-        kd, armature = stable_damping(kp, controller.kd[name], inertia, spec.option.timestep)
+        kd, armature = stable_servo(kp, controller.kd[name], spec.option.timestep)
         spec.joint(name).armature += armature
         servo = spec.add_actuator(name=name, target=name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
         if joint.type == mujoco.mjtJoint.mjJNT_BALL:
@@ -80,14 +83,6 @@ def _at_rest(character: Character) -> mujoco.MjData:
     data = mujoco.MjData(character.model)
     mujoco.mj_forward(character.model, data)
     return data
-
-
-def _mobility(character: Character) -> np.ndarray:
-    """[nv] each degree of freedom's acceleration per unit torque, with all the others free."""
-    identity = np.eye(character.model.nv)
-    inverse_mass = np.empty_like(identity)
-    mujoco.mj_solveM(character.model, _at_rest(character), inverse_mass, identity)
-    return np.diag(inverse_mass)
 
 
 def _overlapping_at_rest(character: Character) -> list[tuple[str, str]]:

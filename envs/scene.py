@@ -122,6 +122,10 @@ class CharacterScene(VectorEnv):
     def fallen(self) -> np.ndarray:
         return self.sim.on_floor[:, self._fall_bodies].any(axis=1)
 
+    def position_of(self, body: str) -> np.ndarray:
+        """[N, 3] the centre of the body of this name."""
+        return self.sim.body_pos[:, self.character.find_bodies([body], "scene")[0]]
+
     def to_heading_frame(self, vectors: np.ndarray) -> np.ndarray:
         """World vectors [N, ..., 2 or 3] as each character sees them: X ahead, Y left."""
         return rotations.turn(vectors, -self.heading)

@@ -24,7 +24,9 @@ class SingleScene(gymnasium.Env):
 
     def step(self, action: np.ndarray) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         _, reward, terminated, truncated, info = self._scene.step(np.asarray(action)[None])
-        extras: dict[str, Any] = {key: info[key][0] for key in ("success", "features") if key in info}
+        extras: dict[str, Any] = {
+            key: info[key][0] for key in ("success", "features") if key in info
+        }
         ends = bool(terminated[0]), bool(truncated[0])
         return _first(info["final_obs"]), float(reward[0]), *ends, extras
 

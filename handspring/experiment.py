@@ -14,6 +14,14 @@ from motion.errors import InputError, log
 
 _NO_EFFECT = ("num_update_substeps", "num_sim_substeps", "world_scale", "enable_char_soft_contact")
 _MAX_BATCH_VALUES = 2**30
+_RECIPES = {
+    "imitate": "ppo",
+    "imitate_amp": "amp",
+    "heading_amp_getup": "getup",
+    "target_amp": "target",
+    "strike_amp": "strike",
+    "dribble_amp": "dribble",
+}
 
 
 @dataclass(frozen=True)
@@ -131,9 +139,7 @@ def _report_departures(options: Options, agent: AgentConfig, stage: Stage) -> No
     if idle:
         log.info(f"No effect in Handspring: {', '.join(idle)}. See docs/deepmimic.md.")
     if isinstance(stage, SceneStage) and "optimizer" not in agent.model_fields_set:
-        scene = stage.config.scene
-        recipe = {"imitate": "ppo", "imitate_amp": "amp"}.get(scene, scene.split("_amp")[0])
-        recipe = "getup" if scene.endswith("getup") else "heading" if ":" in scene else recipe
+        recipe = _RECIPES.get(stage.config.scene, "heading")
         log.info(f"DeepMimic's settings take hours; args/{recipe}.txt learns this in minutes.")
     for warning in stage.warnings():
         log.warning(warning)

@@ -99,7 +99,8 @@ def _conventions(clip: Clip, character: Character, placement: Placement) -> Iter
             "convention",
             f"The pose is implausible from frame 0 on: its lowest point is {gap:.2f} m from the "
             "floor on average. The clip is probably written Z up. Write it Y up: a position "
-            "(x, y, z) becomes (x, z, -y), and so does each quaternion's vector part.",
+            "(x, y, z) becomes (x, z, -y), and so does each quaternion's vector part. (An .npz "
+            "is the other way round: it must be Z up.)",
             True,
         )
 
@@ -221,7 +222,7 @@ def _seams(clip: Clip, character: Character) -> Iterator[Finding]:
         return
     last, last_frame = clip.qpos[-1:], len(clip.qpos) - 1
     gap = character.difference(clip.poses(character, clip.times[-1:]), last)
-    fix = "Make the last frame repeat the first, or set Loop to none."
+    fix = "Make the last frame repeat the first, or turn looping off."
     yield from _graded(
         "seam",
         abs(gap[0, 2]),

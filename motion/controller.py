@@ -11,7 +11,7 @@ from motion.files import MAX_CONFIG_BYTES, read_json
 from motion.validation import DataFile, validate
 
 # A default servo reaches its torque limit at this error, in radians.
-SATURATION_ANGLE = 0.3
+SATURATION_ANGLE = 0.4
 
 
 @dataclass(frozen=True)

@@ -49,26 +49,27 @@ class MotionLibrary:
         self.cycle_shifts = np.array([clip.cycle()[0] for clip in clips])
         self.cycle_turns = np.array([clip.cycle()[1] for clip in clips])
         self._chances = np.array([clip.weight for clip in clips]) / sum(c.weight for c in clips)
-        self._steps = np.maximum(np.round(self.durations * _ROWS_PER_SECOND), 1).astype(int)
-        self._first_row = np.cumsum(self._steps + 1) - (self._steps + 1)
-        tables = [self._tabulate(*pair) for pair in zip(clips, self._steps, strict=True)]
-        self._table = np.concatenate([table for table, _ in tables])
+        self.steps = np.maximum(np.round(self.durations * _ROWS_PER_SECOND), 1).astype(int)
+        self.first_rows = np.cumsum(self.steps + 1) - (self.steps + 1)
+        tables = [self._tabulate(*pair) for pair in zip(clips, self.steps, strict=True)]
+        self.table = np.concatenate([table for table, _ in tables])
+        """A `State` in each row. Clip i has `steps[i] + 1` even rows, from `first_rows[i]`."""
         self.clearance = np.array([clearance for _, clearance in tables])
         """[clips, bodies] how near each body comes to being the one that bears the weight."""
 
     def draw(self, rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Random clip indices, by weight, and a uniform time in each, on a row of the table."""
         clips = rng.choice(len(self.clips), size=count, p=self._chances)
-        return clips, rng.integers(self._steps[clips]) / self._steps[clips] * self.durations[clips]
+        return clips, rng.integers(self.steps[clips]) / self.steps[clips] * self.durations[clips]
 
     def states(self, clips: np.ndarray, times: np.ndarray) -> State:
         """States in each clip's own frame. Times wrap in a loop, and else stop at the ends."""
         phase = times / self.durations[clips]
         phase = np.where(self.loops[clips], phase % 1, np.clip(phase, 0, 1))
-        position = phase * self._steps[clips]
-        step = np.minimum(position.astype(int), self._steps[clips] - 1)
-        rows = self._table[self._first_row[clips] + step]
-        rows += (self._table[self._first_row[clips] + step + 1] - rows) * (position - step)[:, None]
+        position = phase * self.steps[clips]
+        step = np.minimum(position.astype(int), self.steps[clips] - 1)
+        rows = self.table[self.first_rows[clips] + step]
+        rows += (self.table[self.first_rows[clips] + step + 1] - rows) * (position - step)[:, None]
         nq, nv = self.character.model.nq, self.character.model.nv
         offsets = rows[:, nq + nv : -3].reshape(len(rows), -1, 3)
         quats = self.character.quat_columns
@@ -77,10 +78,10 @@ class MotionLibrary:
 
     def mean_pose(self) -> np.ndarray:
         """[nq] the average pose, by the clips' weights."""
-        weights = np.repeat(self._chances / (self._steps + 1), self._steps + 1)
-        pose = weights @ self._table[:, : self.character.model.nq]
+        weights = np.repeat(self._chances / (self.steps + 1), self.steps + 1)
+        pose = weights @ self.table[:, : self.character.model.nq]
         for columns in self.character.quat_columns:
-            quats = self._table[:, columns]
+            quats = self.table[:, columns]
             pose[columns] = np.linalg.eigh((quats.T * weights) @ quats)[1][:, -1]
         return pose
 

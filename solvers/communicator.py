@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 _SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
 _RANK_VARIABLES = ("PMI_RANK", "PMIX_RANK", "PALS_RANKID")
-_SPIN_SECONDS = 0.002
+_SPIN_SECONDS = 2.0
 
 
 class LaunchError(Exception):
@@ -142,7 +142,10 @@ class MpiCommunicator(Communicator):
 
     @staticmethod
     def _wait(request: Any) -> None:
-        """MPI's own wait spins, which starves the awaited rank whenever two share a core."""
+        """MPI's own wait spins, which starves the awaited rank whenever two share a core.
+
+        Yielding does not. Sleeping is kept for long waits, as a core that dozes is slow to wake.
+        """
         spin_until = time.monotonic() + _SPIN_SECONDS
         while not request.Test():
             if time.monotonic() < spin_until and hasattr(os, "sched_yield"):

@@ -1,7 +1,9 @@
 """Starts TensorFlow as every rank needs it."""
 
 import contextlib
+import ctypes
 import os
+import platform
 import tempfile
 from collections.abc import Iterator
 
@@ -13,6 +15,7 @@ def start_tensorflow(device: str = "cpu") -> list[str]:
     """
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ["KERAS_BACKEND"] = "tensorflow"
+    _keep_freed_memory()
     with _stderr_held_back():
         import tensorflow as tf
 
@@ -26,6 +29,17 @@ def start_tensorflow(device: str = "cpu") -> list[str]:
                 tf.config.experimental.set_memory_growth(gpu, True)
         tf.get_logger().setLevel("ERROR")
     return [gpu.name for gpu in tf.config.get_visible_devices("GPU")]
+
+
+def _keep_freed_memory() -> None:
+    """By default glibc returns large blocks to the system, so each step faults its buffers in anew.
+
+    That makes an all-reduce of one gradient six times slower.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, 128 * 2**20)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 16 * 2**20)
 
 
 @contextlib.contextmanager

@@ -5,7 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from tests.bvh_rigs import ORDERS, Style, bone_name, crab, joint_tracks, make_bvh, random_clip, sample
+from tests.bvh_rigs import (
+    ORDERS,
+    Style,
+    bone_name,
+    crab,
+    joint_tracks,
+    make_bvh,
+    random_clip,
+    sample,
+)
 from hypothesis import given, settings
 from hypothesis import strategies as st
 

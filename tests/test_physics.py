@@ -16,35 +16,25 @@ def floating(humanoid, substeps):
 
 
 def torque_shares(humanoid, model, data):
-    torques = [data.joint(joint).qfrc_actuator for joint in humanoid.joints]
-    return np.array([np.linalg.norm(t) for t in torques]) / [
-        humanoid.torque_limits[j] for j in humanoid.joints
-    ]
+    """Of each limit, in the last step: found from the motion, not from what the servos report."""
+    torques = np.zeros(model.nv)
+    mujoco.mj_mulM(model, data, torques, data.qacc)
+    torques += data.qfrc_bias - data.qfrc_passive - data.qfrc_constraint
+    sizes = [np.linalg.norm(torques[model.dof_jntid == model.joint(j).id]) for j in humanoid.joints]
+    return np.array(sizes) / [humanoid.torque_limits[joint] for joint in humanoid.joints]
 
 
 @pytest.mark.parametrize("substeps", [2, 4, 16])
 def test_torque_reaches_its_limit_and_never_exceeds_it(humanoid, substeps):
     model, data = floating(humanoid, substeps)
+    model.opt.gravity[2], data.qpos[2] = -9.81, 1.5  # landings are the hard case
     rng, peak = np.random.default_rng(0), 0
     for step in range(60 * substeps):
         if step % substeps == 0:
             data.ctrl = humanoid.displace(model.qpos0[None], rng.normal(size=(1, model.nv)))[0, 7:]
         mujoco.mj_step(model, data)
         peak = np.maximum(peak, torque_shares(humanoid, model, data))
-    assert peak == pytest.approx(1, abs=1e-9)
-
-
-@pytest.mark.parametrize("substeps", [2, 4])
-def test_the_torque_that_moves_a_joint_is_the_limited_one(humanoid, substeps):
-    model, data = floating(humanoid, substeps)
-    elbow = model.joint("right_elbow")
-    data.qpos[elbow.qposadr] = 0.1
-    data.ctrl = data.qpos[7:]
-    data.ctrl[elbow.qposadr - 7] = 3
-    mujoco.mj_forward(model, data)
-    force = np.zeros(model.nv)
-    mujoco.mj_mulM(model, data, force, data.qacc)
-    assert force[elbow.dofadr[0]] == pytest.approx(60, rel=1e-3)
+    assert peak == pytest.approx(1, abs=1e-4)
 
 
 @pytest.mark.parametrize("substeps", [2, 4])
@@ -52,7 +42,7 @@ def test_saturated_servos_settle_without_chatter(humanoid, walk, substeps):
     model, data = floating(humanoid, substeps)
     model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONTACT  # limbs may start tangled
     data.ctrl = walk.qpos[0, 7:]
-    far_off = np.random.default_rng(0).normal(0, 0.4, (1, model.nv))
+    far_off = np.random.default_rng(0).normal(0, 0.6, (1, model.nv))
     data.qpos[7:] = humanoid.displace(walk.qpos[:1], far_off)[0, 7:]
     mujoco.mj_step(model, data)
     assert (torque_shares(humanoid, model, data) > 0.999).sum() > 6

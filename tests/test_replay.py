@@ -110,21 +110,20 @@ def test_arrays_name_their_columns_and_leave_the_ball_out(tiny_run, tmp_path, hu
     )  # fmt: skip
     by_joint = np.split(arrays["torques"], np.cumsum(arrays["joint_dofs"])[:-1], axis=1)
     for name, torques in zip(arrays["joint_names"], by_joint, strict=True):
-        assert 0 < np.linalg.norm(torques, axis=1).max() < 1.05 * humanoid.torque_limits[name]
+        assert 0 < np.linalg.norm(torques, axis=1).max() < 1.000001 * humanoid.torque_limits[name]
 
 
 def test_torques_are_the_mean_of_the_servos_over_the_step(tiny_run):
-    # With steps this short, the pull at the start of each is the pull that acts.
-    player = player_of(tiny_run("args/ppo.txt"), "--physics_rate", 1920)
+    player = player_of(tiny_run("args/ppo.txt"), "--physics_rate", 240)
     batch = player.scene.sim.batch
     record(player, 0.1)
     before, pulls = batch.state.copy(), batch.bind("qfrc_actuator")
     torques, targets, total = player.advance().physics["torques"], batch.ctrl.copy(), 0
     batch.state[:], batch.ctrl = before, targets
-    for _ in range(64):
+    for _ in range(8):
         batch.step()
         total = total + pulls[0, 6:]
-    assert np.abs(torques - total / 64).max() < 0.05 * np.abs(torques).max()
+    assert np.abs(torques - total / 8).max() < 1e-9 * np.abs(torques).max()
 
 
 def test_a_style_policys_ghost_plays_its_clip_where_the_character_is(tiny_run, humanoid):

@@ -116,7 +116,7 @@ def test_strike():
     for _ in range(31):
         task.update()
     assert task.succeeded().tolist() == [False, False, True, False]
-    task.target[0] = scene.sim.body_pos[0, 1]
+    task.target[0] = scene.position_of("chest")[0]
     assert task.failed().tolist() == [True, False, False, False]
 
 

@@ -49,7 +49,7 @@ def _turned(graph: Graph, quats: str, rotvecs: str) -> str:
 def _reference(graph: Graph, library: MotionLibrary, lead: float) -> str:
     """[batch, nq - 7] the joints of `library.states`, at `lead` after the input `time`."""
     # The library's own rows, since a table sampled from it would lose the end of each loop.
-    table, first_rows, step_counts = library._table, library._first_row, library._steps
+    table, first_rows, step_counts = library.table, library.first_rows, library.steps
     time = graph("Add", graph.input("time"), lead)
     clip = graph.input("clip", whole=True) if len(library.clips) > 1 else np.zeros(1, dtype=int)
 

@@ -1,0 +1,54 @@
+"""The manual's examples run, and its links and key lists are true."""
+
+import re
+import runpy
+
+import pytest
+
+import handspring
+from envs.config import SceneConfig
+from handspring.cli import main
+from handspring.options import BulletOptions
+from tests.support import TESTS, train_tiny, weights
+
+DOCS = TESTS.parent / "docs"
+
+
+def example(page, path):
+    path.write_text(re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)[0])
+    return path
+
+
+def test_the_python_example(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = runpy.run_path(str(example("training.md", tmp_path / "example.py")))
+    assert names["reward"] == 1 and (names["run"] / "log.csv").exists()
+
+
+def test_a_users_own_task_trains_resumes_exactly_and_replays(tmp_path):
+    scene = f"{example('tasks.md', tmp_path / 'crouch.py')}:Crouch"
+    whole = train_tiny("args/heading.txt", tmp_path / "whole", scene=scene)
+    train_tiny("args/heading.txt", tmp_path / "run", scene=scene, max_iters=1)
+    run = train_tiny("args/heading.txt", tmp_path / "run", scene=scene, resume=True)
+    assert weights(run) == weights(whole)
+    assert 0 < handspring.evaluate(run, episodes=2, scene=scene)["task_return"] < 1
+    main(["replay", str(run), "--scene", scene, "--seconds", "0.1", "--html", str(run / "a.html")])
+    assert (run / "a.html").stat().st_size
+
+
+@pytest.mark.parametrize(
+    "page", [TESTS.parent / "README.md", *sorted(DOCS.glob("*.md"))], ids=lambda page: page.name
+)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_deepmimic_page_lists_every_inherited_key():
+    own = {"physics_rate", "reward_weights", "reward_scales"}
+    listed = set(re.findall(r"`(\w+)`", (DOCS / "deepmimic.md").read_text()))
+    assert {*SceneConfig.model_fields, *BulletOptions.model_fields} - listed == own
