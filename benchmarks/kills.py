@@ -15,7 +15,10 @@ from pathlib import Path
 from benchmarks.jobs import ask, rank_processes, train_command
 from handspring.logs import read_log
 
-_JOB = "--arg_file args/amp.txt --set NumEnvs=8 BatchSize=64 OutputIters=1 TestEpisodes=0 WarmStartSteps=0 DiscExpertBufferSize=1000"
+_JOB = (
+    "--arg_file args/amp.txt --set NumEnvs=8 BatchSize=64 OutputIters=1 TestEpisodes=0 "
+    "WarmStartSteps=0 DiscExpertBufferSize=1000"
+)
 
 
 def kill_once(command: list[str], run: Path, rng: random.Random) -> float:

@@ -5,6 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from motion import rotations
+from motion.bvh.reader import MAX_BONES, MAX_DEPTH, parse_bvh, read_bvh
+from motion.bvh.writer import write_bvh
+from motion.errors import InputError
+from motion.kinematics import forward_kinematics
 from tests.bvh_rigs import (
     ORDERS,
     Style,
@@ -15,14 +23,6 @@ from tests.bvh_rigs import (
     random_clip,
     sample,
 )
-from hypothesis import given, settings
-from hypothesis import strategies as st
-
-from motion import rotations
-from motion.bvh.reader import MAX_BONES, MAX_DEPTH, parse_bvh, read_bvh
-from motion.bvh.writer import write_bvh
-from motion.errors import InputError
-from motion.kinematics import forward_kinematics
 
 ARM = """HIERARCHY
 ROOT base

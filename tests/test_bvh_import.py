@@ -7,20 +7,6 @@ from dataclasses import replace
 import mujoco
 import numpy as np
 import pytest
-from tests.bvh_rigs import (
-    NAMINGS,
-    ORDERS,
-    SEGMENTS,
-    Style,
-    bone_name,
-    crab,
-    joint_tracks,
-    limb_errors,
-    make_bvh,
-    sample,
-    sole_corners,
-    worst_slide,
-)
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -36,6 +22,20 @@ from motion.check import check_clip
 from motion.errors import InputError
 from motion.kinematics import forward_kinematics
 from motion.sources import load_character, load_clips
+from tests.bvh_rigs import (
+    NAMINGS,
+    ORDERS,
+    SEGMENTS,
+    Style,
+    bone_name,
+    crab,
+    joint_tracks,
+    limb_errors,
+    make_bvh,
+    sample,
+    sole_corners,
+    worst_slide,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore:Gimbal lock")
 

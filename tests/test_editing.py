@@ -2,7 +2,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from tests.bvh_rigs import crab, random_clip, sample
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -12,6 +11,7 @@ from motion.clip import Clip
 from motion.errors import InputError
 from motion.kinematics import forward_kinematics
 from motion.sources import load_clips
+from tests.bvh_rigs import crab, random_clip, sample
 
 
 def joints(character, qpos):
