@@ -2,17 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from gymnasium.vector import VectorEnv
 
 from agents.buffers import ReplayBuffer
 from agents.collector import Collector
+from agents.demonstrations import Demonstrations
 from envs.protocols import EnvSpec
-from nets.heads import Head
 from solvers.communicator import Communicator
-from solvers.gradient import GradientSolver
 
 
 @dataclass(frozen=True)
@@ -28,19 +27,38 @@ class Context:
     """This rank's own stream. It is saved in checkpoints."""
     shared_rng: np.random.Generator
     """The same on every rank, for initial weights. It is not saved, so use it only to build."""
+    demonstrations: Demonstrations | None = None
+    """All of them, on every rank."""
+
+
+class Stateful(Protocol):
+    def get_state(self) -> dict[str, Any]: ...
+
+    def set_state(self, state: dict[str, Any]) -> None: ...
+
+
+class Network(Stateful, Protocol):
+    def to_numpy(self) -> Any:
+        """A copy whose `get_state` has `weights`, and whatever else it takes to run them."""
 
 
 class Agent:
-    """Whatever an agent puts in the four dicts below is saved, restored and checked for it."""
+    """Whatever an agent puts in the dicts below is saved, restored and checked for it."""
 
     def __init__(self, context: Context) -> None:
         self.context = context
-        self.networks: dict[str, Head] = {}
-        """The one called `actor` is the policy."""
-        self.solvers: dict[str, GradientSolver] = {}
-        self.schedules: dict[str, float] = {}
+        self.networks: dict[str, Network] = {}
+        self.solvers: dict[str, Stateful] = {}
+        self.schedules: dict[str, Any] = {}
         """Numbers that change as training goes, and are the same on every rank."""
         self.buffers: dict[str, ReplayBuffer] = {}
+        self.carried: dict[str, np.ndarray] = {}
+        """This rank's arrays that belong to its running episodes. Change them in place."""
+
+    @property
+    def finished(self) -> bool:
+        """A staged method has an end of its own."""
+        return False
 
     def prepare(self) -> None:
         """Called once before a run's first iteration, unless it starts from given weights."""
@@ -48,6 +66,10 @@ class Agent:
     def iterate(self) -> dict[str, float]:
         """Collect and learn once. Returns what to log, the same on every rank."""
         raise NotImplementedError
+
+    def describe_policy(self) -> dict[str, Any]:
+        """The `kind` of policy, the `networks` that it needs, and any settings of that kind."""
+        return {"kind": "actor", "networks": ["actor"]}
 
     def shared_state(self) -> dict[str, Any]:
         """The state that is identical on all ranks."""
@@ -58,6 +80,7 @@ class Agent:
                 "low": spec.action_low,
                 "high": spec.action_high,
             },
+            "policy": self.describe_policy() | {"input_size": spec.input_size},
             "networks": {name: net.to_numpy().get_state() for name, net in self.networks.items()},
             "solvers": {name: solver.get_state() for name, solver in self.solvers.items()},
             "schedules": dict(self.schedules),
@@ -74,12 +97,15 @@ class Agent:
         return {
             "random": self.context.rng.bit_generator.state,
             "buffers": {name: buffer.get_state() for name, buffer in self.buffers.items()},
+            "carried": {name: values.copy() for name, values in self.carried.items()},
         }
 
     def set_rank_state(self, state: dict[str, Any]) -> None:
         self.context.rng.bit_generator.state = state["random"]
         for name, buffer in self.buffers.items():
             buffer.set_state(state["buffers"][name])
+        for name, values in self.carried.items():
+            values[:] = state["carried"][name]
 
     def inherit_rank_states(self, states: list[dict[str, Any]]) -> None:
         """Take over from a job with another number of ranks."""

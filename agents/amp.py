@@ -6,19 +6,18 @@ import numpy as np
 import tensorflow as tf
 
 from agents import losses
-from agents.actor_critic import input_normalizer
+from agents.adversary import Contrast, build_discriminator
 from agents.agent import Agent, Context
-from agents.buffers import ReplayBuffer
-from agents.collector import Rollout
-from agents.config import AMPConfig
+from agents.configs.actor_critic import AMPConfig
 from agents.ppo import PPOAgent
 from agents.returns import mean_and_std
 from agents.rewards import RewardComponent
-from envs.protocols import FIXED, Imitable, RewardBounds, Scaling
-from nets.heads import Discriminator
-from normalizers.running import Normalizer
+from agents.rollout import Rollout
+from envs.protocols import Imitable, RewardBounds
 from solvers.batching import consecutive_rows
-from solvers.gradient import GradientSolver, Mean, Parameters, Tensors, make_optimizer
+from solvers.gradient import GradientSolver, Parameters
+from solvers.optimizers import Optimizer
+from solvers.steps import Mean, Tensors
 
 _EXPERT_CHUNK = 4096
 
@@ -37,20 +36,14 @@ class StyleReward(RewardComponent):
         super().__init__(context)
         self.config, comm = config, context.comm
         self.task_share = config.task_reward_lerp if context.spec.has_task_reward else 0.0
-        self.expert = self._draw_expert(max(comm.share(config.disc_expert_buffer_size), 1))
-        self.past = ReplayBuffer(
-            comm.share(config.disc_agent_buffer_size), context.rng, scramble=True
-        )
-        self.discriminator = Discriminator(
-            config.disc_net,
-            input_normalizer(Scaling.unit(self.expert.shape[1]), config),
-            Normalizer(*Scaling.unit(1, FIXED)),
-            context.shared_rng,
-            output_scale=config.disc_init_output_scale,
-        )
-        optimizer = make_optimizer(config.optimizer, config.disc_stepsize, config.disc_momentum)
+        expert = self._draw_expert(max(comm.share(config.disc_expert_buffer_size), 1))
+        self.contrast = Contrast({"features": expert}, config, context)
+        self.discriminator = build_discriminator(config.disc_net, expert.shape[1], config, context)
+        optimizer = Optimizer(config.optimizer, config.disc_stepsize, config.disc_momentum)
         parameters = Parameters(self.discriminator.trainable, optimizer, config.disc_weight_decay)
-        self.solver = GradientSolver(comm, {"disc_loss": parameters}, self.objective)
+        self.solver = GradientSolver(
+            comm, {"disc_loss": parameters}, self.objective, config.compile
+        )
 
     def _draw_expert(self, count: int) -> np.ndarray:
         """Drawn from the seed alone, so that checkpoints need not hold them."""
@@ -63,7 +56,7 @@ class StyleReward(RewardComponent):
     def attach(self, agent: Agent) -> None:
         agent.networks["discriminator"] = self.discriminator
         agent.solvers["discriminator"] = self.solver
-        agent.buffers["discriminator"] = self.past
+        agent.buffers["discriminator"] = self.contrast.past
         possible = self.possible_bounds()
         agent.schedules |= {"reward_low": possible.high, "reward_high": possible.low}
         self._seen = agent.schedules
@@ -97,19 +90,15 @@ class StyleReward(RewardComponent):
         return rewards, report
 
     def _train(self, fresh: np.ndarray, samples: int) -> dict[str, float]:
-        config, comm, rng = self.config, self.context.comm, self.context.rng
-        self.past.add({"features": fresh})
-        steps = math.ceil(config.disc_steps_per_batch * samples / config.disc_batch_size)
-        width = max(comm.share(config.disc_batch_size), 1)
-        expert = self.expert[rng.integers(len(self.expert), size=steps * width)]
-        agent = self.past.sample(steps * width)["features"]
-        if len(fresh):
-            newest = rng.random(len(agent)) < config.disc_fresh_share
-            agent[newest] = fresh[rng.integers(len(fresh), size=newest.sum())]
-        self.discriminator.input_norm.update(np.concatenate([expert, agent]), comm)
-        return self.solver.minimize(
-            {"expert": expert, "agent": agent}, consecutive_rows(steps, width)
+        steps = max(
+            math.ceil(self.config.disc_steps_per_batch * samples / self.config.disc_batch_size), 1
         )
+        expert, agent = (
+            rows["features"] for rows in self.contrast.draw({"features": fresh}, steps)
+        )
+        self.discriminator.input_norm.update(np.concatenate([expert, agent]), self.context.comm)
+        rows = consecutive_rows(steps, self.contrast.width)
+        return self.solver.minimize({"expert": expert, "agent": agent}, rows)
 
     def objective(self, batch: Tensors, mask: tf.Tensor) -> dict[str, Mean]:
         config, discriminator = self.config, self.discriminator

@@ -1,5 +1,6 @@
 """Bounded stores of past samples."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,11 @@ class ReplayBuffer:
         slots = self._rng.integers(max(self.size, 1), size=count)
         return {key: values[slots] for key, values in self._columns.items()}
 
+    def by_age(self, places: np.ndarray, keys: Iterable[str] | None = None) -> Rows:
+        """The rows at `places`, where 0 is the oldest."""
+        slots = (self._next - self.size + places) % self.capacity
+        return {key: self._columns[key][slots] for key in keys or self._columns}
+
     def get_state(self) -> dict[str, Any]:
         rows = {key: values[: self.size] for key, values in self._columns.items()}
         return {"rows": rows, "next": self._next}
@@ -50,6 +56,9 @@ class ReplayBuffer:
             for state in states
         ]
         if keys := list(oldest_first[0]):
-            self.add(
-                {k: np.concatenate([rows[k] for rows in oldest_first])[rank::ranks] for k in keys}
-            )
+            joined = {key: np.concatenate([rows[key] for rows in oldest_first]) for key in keys}
+            # In blocks, so that episodes stay in order.
+            own = {key: np.array_split(values, ranks)[rank] for key, values in joined.items()}
+            if "last" in own:
+                own["last"][-1:] = True
+            self.add(own)

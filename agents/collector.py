@@ -1,101 +1,136 @@
 """Gathers experience from this rank's environments."""
 
+import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from envs.protocols import Resumable, Scheduled, as_vector
+from agents.configs.base import AgentConfig
+from agents.rollout import Rollout
+from envs.protocols import Observation, Resumable, Scheduled, as_vector
 from solvers.communicator import Communicator
 
 Behaviour = Callable[[np.ndarray], tuple[np.ndarray, dict[str, np.ndarray]]]
 """From inputs [N, size] to actions, and anything else to record for each."""
 
-
-@dataclass(frozen=True)
-class Rollout:
-    """Arrays of [steps, environments, ...]."""
-
-    inputs: np.ndarray
-    next_inputs: np.ndarray
-    """What each step led to, before any reset."""
-    rewards: np.ndarray
-    terminated: np.ndarray
-    truncated: np.ndarray
-    success: np.ndarray
-    valid: np.ndarray
-    """False where the simulation blew up. Such a step is truncated and must not be learned from."""
-    extras: dict[str, np.ndarray]
-    """What the behaviour recorded, and the environment's discriminator `features`."""
+MAX_EPISODE_STEPS = 100_000
+_SCORE_MEMORY = 0.9
 
 
 class Collector:
-    """Episodes run on from one call of `collect` to the next."""
-
     def __init__(self, env: VectorEnv, comm: Communicator, seed: int) -> None:
         self.env, self._comm = env, comm
         self.total_envs = int(comm.sum(env.num_envs))
         self.samples = 0
-        """Steps taken so far by all ranks."""
+        """Steps taken so far by all ranks. An agent that takes none counts its own work here."""
+        self.running_score: float | None = None
+        self.latest: Rollout | None = None
+        self._finished: list[np.ndarray] = []
+        self._blown, self._seconds = 0, 0.0
         self.restart(seed)
 
-    def restart(self, seed: int) -> None:
+    def restart(self, seed: int | None = None) -> None:
         self._tell_samples()
-        self._inputs = as_vector(self.env.reset(seed=seed)[0])
-        self._returns, self._lengths = np.zeros((2, self.env.num_envs))
-        self._ended = np.zeros(4)
+        self._observation: Observation = self.env.reset(seed=seed)[0]
+        self._returns = np.zeros(self.env.num_envs)
+        self.steps = np.zeros(self.env.num_envs, dtype=int)
+        """So far in each environment's episode."""
 
-    def steps_for(self, samples: int) -> int:
-        """How many steps of every environment come nearest to `samples` in all."""
-        return max(round(samples / self.total_envs), 1)
+    def batch(self, behaviour: Behaviour, config: AgentConfig) -> Rollout:
+        if config.batch_episodes:
+            return self.collect_episodes(behaviour, config.batch_episodes)
+        return self.collect(behaviour, max(round(config.batch_size / self.total_envs), 1))
 
     def collect(self, behaviour: Behaviour, steps: int) -> Rollout:
+        """`steps` of every environment. Episodes run on from one call to the next."""
         self._tell_samples()
-        records, extras = [], []
-        for _ in range(steps):
-            actions, extra = behaviour(self._inputs)
-            observation, rewards, terminated, truncated, info = self.env.step(actions)
-            final, valid = as_vector(info["final_obs"]), ~info["invalid"]
-            records.append(
-                (self._inputs, final, rewards, terminated, truncated, info["success"], valid)
-            )
-            extras.append(extra | ({"features": info["features"]} if "features" in info else {}))
-            self._count(rewards, terminated | truncated, valid)
-            self._inputs = as_vector(observation)
+        started, everyone = time.monotonic(), np.ones(self.env.num_envs, dtype=bool)
+        self.latest = Rollout.stack([self._step(behaviour, everyone) for _ in range(steps)])
+        self._seconds += time.monotonic() - started
         self.samples += steps * self.total_envs
-        arrays: list[Any] = [np.stack(column) for column in zip(*records, strict=True)]
-        arrays.append({key: np.stack([extra[key] for extra in extras]) for key in extras[0]})
-        return Rollout(*arrays)
+        return self.latest
+
+    def collect_episodes(self, behaviour: Behaviour, episodes: int) -> Rollout:
+        """Each environment owes a set number, so that short episodes are not favoured."""
+        self._tell_samples()
+        started, own, count = time.monotonic(), self._comm.share(episodes), self.env.num_envs
+        owed = own // count + (np.arange(count) < own % count)
+        records: list[tuple[Any, ...]] = []
+        taken = 0
+        while owed.any() or not records:
+            wanted = owed > 0
+            records.append(self._step(behaviour, wanted))
+            taken += int(wanted.sum())
+            owed = (owed - (wanted & (self.steps == 0))) * (self.steps < MAX_EPISODE_STEPS)
+        if self.steps.any():
+            self.restart()
+        self.latest = Rollout.stack(records)
+        self._seconds += time.monotonic() - started
+        self.samples += int(self._comm.sum(taken))
+        return self.latest
 
     def episode_report(self) -> dict[str, float]:
         """On the episodes that ended since the last report, over all ranks."""
-        episodes, returns, lengths, blown = self._comm.sum(self._ended).tolist()
-        self._ended = np.zeros(4)
-        means = {"train_return": returns, "episode_steps": lengths}
-        report = {key: total / episodes if episodes else np.nan for key, total in means.items()}
-        return report | {"episodes": int(episodes), "blown_up_episodes": int(blown)}
+        returns, lengths, successes = np.concatenate([np.zeros((3, 0)), *self._finished], axis=1)
+        judged = successes[~np.isnan(successes)]
+        local = [len(returns), returns.sum(), returns @ returns, lengths.sum(), len(judged)]
+        count, total, squares, steps, judgements, successful, blown = self._comm.sum(
+            [*local, judged.sum(), self._blown]
+        ).tolist()
+        extremes = [(sign * returns).max(initial=-np.inf) for sign in (1, -1)]
+        highest, lowest = (self._comm.max(extremes) * [1, -1]).tolist()
+        report = {"episodes": int(count), "blown_up_episodes": int(blown)}
+        seconds, self._finished, self._blown, self._seconds = self._seconds, [], 0, 0.0
+        if not count:
+            return report | {"collect_seconds": seconds}
+        mean = total / count
+        earlier = mean if self.running_score is None else self.running_score
+        self.running_score = _SCORE_MEMORY * earlier + (1 - _SCORE_MEMORY) * mean
+        return report | {
+            "train_return": mean,
+            "train_return_std": max(squares / count - mean**2, 0) ** 0.5,
+            "train_return_min": lowest,
+            "train_return_max": highest,
+            "running_score": self.running_score,
+            "train_success_rate": successful / judgements if judgements else np.nan,
+            "episode_steps": steps / count,
+            "collect_seconds": seconds,
+        }
 
     def get_state(self) -> dict[str, Any]:
         assert isinstance(self.env, Resumable)
-        episodes = {"returns": self._returns.copy(), "lengths": self._lengths.copy()}
+        episodes = {"returns": self._returns.copy(), "steps": self.steps.copy()}
         return episodes | {"env": self.env.get_state()}
 
     def set_state(self, state: dict[str, Any]) -> None:
         assert isinstance(self.env, Resumable)
-        self._inputs = as_vector(self.env.set_state(state["env"]))
-        self._returns, self._lengths = state["returns"].copy(), state["lengths"].copy()
+        self._observation = self.env.set_state(state["env"])
+        self._returns, self.steps = state["returns"].copy(), state["steps"].copy()
 
     def _tell_samples(self) -> None:
         if isinstance(self.env, Scheduled):
             self.env.set_samples(self.samples)
 
-    def _count(self, rewards: np.ndarray, ended: np.ndarray, valid: np.ndarray) -> None:
+    def _step(self, behaviour: Behaviour, wanted: np.ndarray) -> tuple[Any, ...]:
+        before, inputs = self._observation, as_vector(self._observation)
+        actions, extras = behaviour(inputs)
+        self._observation, rewards, terminated, truncated, info = self.env.step(actions)
+        final, valid = info["final_obs"], wanted & ~info["invalid"]
+        extras = extras | {"applied": actions, "steps": self.steps}
+        if "features" in info:
+            extras["features"] = info["features"]
+        if isinstance(before, dict) and "achieved_goal" in before:
+            extras |= {"achieved": before["achieved_goal"], "next_achieved": final["achieved_goal"]}
         self._returns += rewards
-        self._lengths += 1
-        if ended.any():
-            sound = ended & valid
-            totals = self._returns[sound].sum(), self._lengths[sound].sum()
-            self._ended += [sound.sum(), *totals, (~valid).sum()]
-            self._returns[ended] = self._lengths[ended] = 0
+        self.steps = self.steps + 1
+        if (ended := terminated | truncated).any():
+            successes = info.get("metrics", {}).get("success_rate", np.full(len(ended), np.nan))
+            self._finished.append(
+                np.array([self._returns, self.steps, successes])[:, ended & valid]
+            )
+            self._blown += int((wanted & ~valid).sum())
+            self._returns[ended] = self.steps[ended] = 0
+        ends = terminated, truncated, info["success"]
+        return inputs, as_vector(final), rewards, *ends, valid, extras

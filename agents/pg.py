@@ -4,23 +4,27 @@ import numpy as np
 import tensorflow as tf
 
 from agents import losses
-from agents.actor_critic import ActorCritic, value_normalizer
+from agents.actor_critic import ActorCritic
 from agents.agent import Agent, Context
 from agents.buffers import ReplayBuffer
-from agents.collector import Rollout
-from agents.config import PGConfig
+from agents.building import value_normalizer
+from agents.configs.actor_critic import PGConfig
 from agents.returns import terminal_values, value_range
+from agents.rollout import Rollout
 from solvers.batching import consecutive_rows
-from solvers.gradient import GradientSolver, Mean, Tensors
+from solvers.gradient import GradientSolver
+from solvers.steps import Mean, Tensors
 
 
 class PGAgent(Agent):
     def __init__(self, config: PGConfig, context: Context) -> None:
         super().__init__(context)
         self.config, self.bounds = config, context.spec.reward_bounds
-        self.parts = ActorCritic(config, context, value_normalizer(self.bounds, config.discount))
+        self.parts = ActorCritic(config, context, value_normalizer(self.bounds, config))
         self.networks = {"actor": self.parts.actor, "critic": self.parts.critic}
-        self.solver = GradientSolver(context.comm, self.parts.parameters(), self.objective)
+        self.solver = GradientSolver(
+            context.comm, self.parts.parameters(), self.objective, config.compile
+        )
         self.solvers = {"actor_critic": self.solver}
         self.replay = ReplayBuffer(context.comm.share(config.replay_buffer_size), context.rng)
         self.buffers = {"replay": self.replay}
@@ -32,8 +36,7 @@ class PGAgent(Agent):
         self.replay.add(fresh)
         self.parts.input_norm.update(fresh["inputs"], comm)
         if self.bounds is None:
-            critic = self.parts.critic.to_numpy()
-            following = critic.restore_units(critic(fresh["next_inputs"]))[:, 0]
+            following = self.parts.critic.numpy_value()(fresh["next_inputs"])
             targets = fresh["rewards"] + config.discount * following * ~fresh["terminated"]
             self.parts.critic.rescale(targets, comm)
         if self.context.collector.samples < config.init_samples:

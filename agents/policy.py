@@ -1,35 +1,60 @@
 """A trained policy, which needs only NumPy."""
 
-from dataclasses import dataclass
+import pkgutil
 from typing import Any
 
 import numpy as np
 
-from envs.protocols import Observation, as_vector
+from envs.protocols import Observation, Rules, as_vector
 from nets.numpy_net import NumpyNet
 
+_KINDS = {
+    "actor": "agents.policy:ActorPolicy",
+    "planner": "agents.model_based.planner:PlannerPolicy",
+    "adaptive": "agents.pdvf.policy:AdaptivePolicy",
+}
 
-@dataclass(frozen=True)
+
 class Policy:
-    _actor: NumpyNet
-    _discrete: bool
-    _low: np.ndarray
-    _high: np.ndarray
+    """What `handspring.load_policy` returns."""
+
+    def __init__(self, state: dict[str, Any], rules: Rules) -> None:
+        self._input_size, actions = state["policy"]["input_size"], state["actions"]
+        self._discrete, self._low, self._high = actions["discrete"], actions["low"], actions["high"]
 
     def act(self, observation: Observation) -> np.ndarray:
         """The most likely action for one observation, or for each of a batch."""
         inputs = as_vector(observation)
-        if inputs.shape[-1:] != (self._actor.input_size,):
+        if inputs.shape[-1:] != (self._input_size,):
             raise ValueError(
-                f"The policy takes {self._actor.input_size} values, not an array of {inputs.shape}."
+                f"The policy takes {self._input_size} values, not an array of {inputs.shape}."
             )
-        outputs = self._actor(inputs)
+        actions = self._choose(inputs.reshape(-1, self._input_size))
+        actions = actions.reshape(*inputs.shape[:-1], actions.shape[-1])
         if self._discrete:
-            return outputs.argmax(axis=-1)
-        return np.clip(self._actor.restore_units(outputs), self._low, self._high).astype(np.float32)
+            return actions.argmax(axis=-1)
+        return np.clip(actions, self._low, self._high).astype(np.float32)
+
+    def reset(self, ended: np.ndarray | None = None) -> None:
+        """Forget the episode so far, or only where a batch's `ended` is true.
+
+        Only MPPI's and PD-VF's policies remember anything.
+        """
+
+    def _choose(self, inputs: np.ndarray) -> np.ndarray:
+        """[N, action size] actions, or the scores of discrete ones."""
+        raise NotImplementedError
 
 
-def policy_from_state(state: dict[str, Any]) -> Policy:
-    """From an agent's shared state, of which only `actions` and the actor are needed."""
-    actor, actions = NumpyNet.from_state(state["networks"]["actor"]), state["actions"]
-    return Policy(actor, actions["discrete"], actions["low"], actions["high"])
+class ActorPolicy(Policy):
+    def __init__(self, state: dict[str, Any], rules: Rules) -> None:
+        super().__init__(state, rules)
+        self._actor = NumpyNet.from_state(state["networks"]["actor"])
+
+    def _choose(self, inputs: np.ndarray) -> np.ndarray:
+        return self._actor.restore_units(self._actor(inputs))
+
+
+def policy_from_state(state: dict[str, Any], rules: Rules | None = None) -> Policy:
+    """From an agent's shared state, or the part of it that a shared policy keeps."""
+    return pkgutil.resolve_name(_KINDS[state["policy"]["kind"]])(state, rules or Rules())

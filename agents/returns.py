@@ -1,7 +1,10 @@
 """Value targets and advantages, as pure functions."""
 
+from collections.abc import Callable
+
 import numpy as np
 
+from agents.rollout import Rollout
 from envs.protocols import RewardBounds
 from solvers.communicator import Communicator
 
@@ -45,6 +48,30 @@ def lambda_advantages(
             errors[step] + discount * td_lambda * ~ended[step] * following
         )
     return advantages
+
+
+def state_values(
+    rollout: Rollout,
+    value: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    bounds: RewardBounds | None,
+    discount: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    """[T, N] values of each state and of what followed it, within what `bounds` allow.
+
+    Args:
+        value: From inputs [B, size] and the steps before each in its episode, to values [B].
+    """
+    limits, steps = value_range(bounds, discount), rollout.extras["steps"]
+    values = value(rollout.inputs.reshape(steps.size, -1), steps.ravel()).reshape(steps.shape)
+    following, cut = np.roll(values, -1, axis=0), rollout.truncated.copy()
+    cut[-1] = True
+    following[cut] = value(rollout.next_inputs[cut], steps[cut] + 1)
+    terminal = terminal_values(rollout.success, bounds, discount)
+    return np.clip(values, *limits), np.where(rollout.terminated, terminal, following.clip(*limits))
+
+
+def explained_variance(errors: np.ndarray, targets: np.ndarray, comm: Communicator) -> float:
+    return 1 - (mean_and_std(errors, comm)[1] / max(mean_and_std(targets, comm)[1], 1e-8)) ** 2
 
 
 def mean_and_std(values: np.ndarray, comm: Communicator) -> tuple[float, float]:

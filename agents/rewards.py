@@ -3,7 +3,7 @@
 import numpy as np
 
 from agents.agent import Agent, Context
-from agents.collector import Rollout
+from agents.rollout import Rollout
 from envs.protocols import RewardBounds
 
 

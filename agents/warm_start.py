@@ -8,7 +8,9 @@ from agents.agent import Context
 from envs.protocols import Demonstrating, as_vector
 from nets.heads import Actor
 from solvers.batching import epoch_rows
-from solvers.gradient import GradientSolver, Mean, Parameters, Tensors, make_optimizer
+from solvers.gradient import GradientSolver, Parameters
+from solvers.optimizers import Optimizer
+from solvers.steps import Mean, Tensors
 
 _SAMPLES, _ENVS, _BATCH, _STEPSIZE = 65_536, 256, 256, 1e-3
 
@@ -27,7 +29,7 @@ def warm_start(actor: Actor, context: Context, steps: int) -> None:
         target = actor.output_norm(batch["actions"])
         return {"loss": Mean.of(losses.half_squared_error(actor(batch["inputs"]), target), mask)}
 
-    optimizer = make_optimizer("adam", _STEPSIZE, 0.9)
+    optimizer = Optimizer("adam", _STEPSIZE)
     solver = GradientSolver(
         comm, {"loss": Parameters(actor.network.trainable_variables, optimizer)}, objective
     )

@@ -9,7 +9,7 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from envs.protocols import Observation, as_vector
+from envs.protocols import Family, Observation, Rules, as_vector
 from motion.errors import InputError, log
 
 MAX_VECTOR_SIZE = 100_000
@@ -35,6 +35,8 @@ class GymAdapter(VectorEnv):
         self.single_action_space = _flat_action_space(self._acted, name)
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
+        self.rules = Rules(*map(self._stated, Rules._fields))
+        self.family = Family(*family) if (family := self._stated("family")) else None
         self._seeds = np.zeros(num_envs, dtype=np.int64)
         self._histories: list[list[np.ndarray]] = [[] for _ in range(num_envs)]
         self._latest: list[Any] = [None] * num_envs
@@ -51,7 +53,7 @@ class GymAdapter(VectorEnv):
         self, actions: np.ndarray
     ) -> tuple[Observation, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         if isinstance(space := self.single_action_space, spaces.Box):
-            actions = np.clip(actions, space.low, space.high).astype(np.float32)
+            actions = np.minimum(np.maximum(actions, space.low), space.high, dtype=np.float32)
         results = [self._play(index, action) for index, action in enumerate(np.array(actions))]
         rewards, terminated, truncated, success = np.array(results, dtype=float).T
         final = self._stack(self._latest)
@@ -69,6 +71,10 @@ class GymAdapter(VectorEnv):
         info["metrics"] = {} if np.isnan(success).all() else {"success_rate": success}
         observation = self._stack(self._latest) if ended.any() else final
         return observation, rewards, terminated, truncated, info
+
+    def set_members(self, members: np.ndarray) -> None:
+        for env, member in zip(self.envs, members, strict=True):
+            env.get_wrapper_attr("set_member")(int(member))
 
     def get_state(self) -> dict[str, Any]:
         actions = [action for history in self._histories for action in history]
@@ -101,6 +107,10 @@ class GymAdapter(VectorEnv):
     def close_extras(self, **kwargs: Any) -> None:
         for env in self.envs:
             env.close()
+
+    def _stated(self, name: str) -> Any:
+        """From the outermost wrapper that has it, so that a wrapper can change or withdraw it."""
+        return self.envs[0].get_wrapper_attr(name) if self.envs[0].has_wrapper_attr(name) else None
 
     def _start(self, index: int, seed: int | None = None) -> None:
         self._seeds[index] = self.np_random.integers(2**31) if seed is None else seed

@@ -6,10 +6,12 @@ import mujoco
 
 from motion.character import Character
 from motion.controller import Controller
+from motion.errors import InputError
 
 FLOOR_FRICTION = 0.9
 _MAX_SERVO_LAG = 0.04  # seconds: the greatest ratio of damping to stiffness
 _STABILITY_MARGIN = 1.25  # nearer the bound, a light limb rings
+_LARGEST_ROTOR_RADIUS = 1.0  # metres, for a rotor with the whole character's mass
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,11 @@ def _add_servos(spec: mujoco.MjSpec, character: Character, controller: Controlle
     for name in character.joints:
         joint, limit, kp = model.joint(name), character.torque_limits[name], controller.kp[name]
         kd, armature = stable_servo(kp, controller.kd[name], spec.option.timestep)
+        if armature > model.body_mass.sum() * _LARGEST_ROTOR_RADIUS**2:
+            raise InputError(
+                f"--char_ctrl_files: {name} has a Kp of {kp:g}, and would be stable only with so "
+                "much inertia that it could not move. Lower Kp, or raise --physics_rate."
+            )
         spec.joint(name).armature += armature
         servo = spec.add_actuator(name=name, target=name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
         if joint.type == mujoco.mjtJoint.mjJNT_BALL:

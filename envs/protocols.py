@@ -1,8 +1,8 @@
 """All that an agent may know about an environment.
 
 An environment is a Gymnasium `VectorEnv` with same-step autoreset. Its observation is a vector, or
-a Dict of `observation` and `desired_goal`. The `info` of each step holds dense arrays, taken
-before any reset:
+a Dict of `observation`, `desired_goal` and perhaps `achieved_goal`. The `info` of each step holds
+dense arrays, taken before any reset:
 
     final_obs   the observation that the step led to
     success     [N] a termination here is a success; any other is a failure
@@ -11,6 +11,7 @@ before any reset:
     metrics     in evaluation: name -> [N], set where an episode ends and NaN where it has none
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
@@ -45,6 +46,47 @@ class RewardBounds(NamedTuple):
     failure: float = 0.0
     """Paid for ever after a failure; likewise `success`."""
     success: float = 1.0
+
+
+class Rules(NamedTuple):
+    """What an environment can say of steps that it did not take. Each function takes batches.
+
+    A Gymnasium environment states one by having a method of that name.
+    """
+
+    compute_reward: Callable[..., np.ndarray] | None = None
+    """Of achieved goals, desired goals and an `info`, as in Gymnasium-Robotics."""
+    compute_terminated: Callable[..., np.ndarray] | None = None
+    model_reward: Callable[..., np.ndarray] | None = None
+    """Of observations, actions and next observations."""
+    model_terminated: Callable[..., np.ndarray] | None = None
+    """Of next observations."""
+    expert_action: Callable[..., np.ndarray] | None = None
+    """Of observations."""
+
+    @classmethod
+    def of(cls, owner: object) -> "Rules":
+        return cls(*(getattr(owner, name, None) for name in cls._fields))
+
+
+class Family(NamedTuple):
+    """Environments that differ in their dynamics. Those after the training ones are held out."""
+
+    training: int
+    total: int
+
+
+@runtime_checkable
+class Varied(Protocol):
+    family: Family | None
+
+    def set_members(self, members: np.ndarray) -> None:
+        """[N] what each copy is from its next episode on. -1 draws a training one each time."""
+
+
+@runtime_checkable
+class Ruled(Protocol):
+    rules: Rules
 
 
 @runtime_checkable
@@ -110,6 +152,10 @@ class EnvSpec:
     imitable: bool
     has_task_reward: bool
     demonstrates: bool
+    rules: Rules
+    relabels: bool
+    """It observes achieved goals, and computes the reward for any goal."""
+    family: Family | None
 
     @property
     def input_size(self) -> int:
@@ -118,6 +164,13 @@ class EnvSpec:
     @property
     def action_size(self) -> int:
         return len(self.actions.offset)
+
+    def encode_actions(self, actions: np.ndarray) -> np.ndarray:
+        """[..., action_size] as the environment applies them: normalised, or one-hot."""
+        if self.discrete:
+            return np.eye(self.action_size, dtype=np.float32)[actions]
+        applied = np.clip(actions, self.action_low, self.action_high)
+        return ((applied - self.actions.offset) / self.actions.scale).astype(np.float32)
 
     @classmethod
     def of(cls, env: VectorEnv) -> "EnvSpec":
@@ -137,6 +190,8 @@ class EnvSpec:
         inputs = Scaling.unit(input_size)
         if isinstance(env, Scaled):
             inputs, actions = env.observation_scaling(), env.action_scaling()
+        rules = env.rules if isinstance(env, Ruled) else Rules()
+        achieves = isinstance(observed, spaces.Dict) and "achieved_goal" in observed.spaces
         return cls(
             inputs,
             goal_size,
@@ -148,4 +203,7 @@ class EnvSpec:
             imitable=isinstance(env, Imitable),
             has_task_reward=env.has_task_reward if isinstance(env, Imitable) else True,
             demonstrates=isinstance(env, Demonstrating),
+            rules=rules,
+            relabels=achieves and rules.compute_reward is not None,
+            family=env.family if isinstance(env, Varied) else None,
         )

@@ -17,7 +17,7 @@ class Simulation:
     def __init__(
         self, character: Character, model: mujoco.MjModel, count: int, substeps: int
     ) -> None:
-        _silence_mujoco()
+        silence_mujoco()
         self.model, self._substeps = model, substeps
         self._character, self._bodies = character, character.body_ids
         self._mass_shares = model.body_mass[self._bodies] / model.body_mass[self._bodies].sum()
@@ -72,8 +72,8 @@ class Simulation:
         self.state = State(qpos, batch.qvel[:, : own.nv].copy(), offsets, com_vel)
 
 
-def _silence_mujoco() -> None:
-    """Blow-ups are counted instead; MuJoCo would print each and write MUJOCO_LOG.TXT."""
+def silence_mujoco() -> None:
+    """It would warn once for every copy of an environment, and write MUJOCO_LOG.TXT."""
     config = mujoco.MjLogConfig.get()
     config.logto_console = config.logto_file = False
     config.set()

@@ -20,7 +20,7 @@ class SingleScene(gymnasium.Env):
     ) -> tuple[Observation, dict[str, Any]]:
         super().reset(seed=seed)
         self._scene.np_random = self.np_random
-        return _first(self._scene.reset()[0]), {}
+        return first_of(self._scene.reset()[0]), {}
 
     def step(self, action: np.ndarray) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         _, reward, terminated, truncated, info = self._scene.step(np.asarray(action)[None])
@@ -28,10 +28,10 @@ class SingleScene(gymnasium.Env):
             key: info[key][0] for key in ("success", "features") if key in info
         }
         ends = bool(terminated[0]), bool(truncated[0])
-        return _first(info["final_obs"]), float(reward[0]), *ends, extras
+        return first_of(info["final_obs"]), float(reward[0]), *ends, extras
 
 
-def _first(observation: Observation) -> Observation:
+def first_of(observation: Observation) -> Observation:
     if isinstance(observation, dict):
         return {key: rows[0] for key, rows in observation.items()}
     return observation[0]

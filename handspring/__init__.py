@@ -34,7 +34,14 @@ def __getattr__(name: str) -> Any:
     return pkgutil.resolve_name(f"{_HOMES.get(name, 'handspring.api')}:{name}")
 
 
+def _register_environments() -> None:
+    from envs.small.registry import register_small_tasks  # only once `envs` is known to be ours
+
+    register_small_tasks()
+    for name, recipe in {"Imitate": "ppo", "Heading": "heading", "Target": "target"}.items():
+        options = {"arg_file": f"args/{recipe}.txt"}
+        gymnasium.register(f"Handspring/{name}-v0", "handspring.api:make_env", kwargs=options)
+
+
 refuse_shadowing()
-for _id, _recipe in {"Imitate": "ppo", "Heading": "heading", "Target": "target"}.items():
-    _options = {"arg_file": f"args/{_recipe}.txt"}
-    gymnasium.register(f"Handspring/{_id}-v0", "handspring.api:make_env", kwargs=_options)
+_register_environments()

@@ -1,10 +1,10 @@
 """Agent JSON files, with their overrides and named networks."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from agents.config import AgentConfig
+from agents.configs.base import AgentConfig
 from agents.registry import AGENTS
 from handspring.packages import DATA_ROOT
 from motion.errors import InputError, suggest
@@ -27,24 +27,39 @@ def parse_agent(
 ) -> AgentConfig:
     document = _resolve_nets(document, source, folders)
     for override in overrides:
-        key, equals, text = override.partition("=")
-        if not (key and equals) or key.count(".") >= MAX_NESTING:
-            raise InputError(
-                f"--set {override[:80]}: write Key=Value, with no spaces around the =."
-            )
-        document = _resolve_nets(
-            _with(document, key.split("."), _parse_value(text)), "--set", folders
-        )
+        key, value = parse_assignment(override, "--set")
+        document = _resolve_nets(_with(document, key.split("."), value), "--set", folders)
     source += " with --set" if overrides else ""
+    config = _typed(document, AGENTS, source)
+    if not config.learners:
+        return config
+    # Resolved in full, so that a checkpoint does not depend on later defaults.
+    written, shared = config.model_dump()["Learner"], config.shared_with_learner()
+    for key in shared:
+        if _spelled(written, key) in written:
+            raise InputError(f"{source}: Learner.{key}: set this key outside Learner.")
+    written = {_spelled(written, "AgentType"): config.learners[0]} | written
+    learner = _typed(written | shared, config.learners, source, "Learner.").model_dump()
+    return config.model_copy(
+        update={"learner": {k: v for k, v in learner.items() if k not in shared}}
+    )
 
-    kinds = {kind.lower(): kind for kind in AGENTS}
+
+def _typed(
+    document: dict[str, Any], types: Collection[str], source: str, prefix: str = ""
+) -> AgentConfig:
+    kinds = {kind.lower(): kind for kind in types}
     key = _spelled(document, "AgentType")
     written = str(document.get(key, ""))
     if written.strip().lower() not in kinds:
-        problem = f"no agent is called {written!r}" if written else "this key is required"
-        raise InputError(f"{source}: AgentType: {problem}. {suggest(written, AGENTS)}")
+        problem = (
+            f"no agent {'here ' * bool(prefix)}is called {written!r}"
+            if written
+            else "this key is required"
+        )
+        raise InputError(f"{source}: {prefix}AgentType: {problem}. {suggest(written, types)}")
     kind = kinds[written.strip().lower()]
-    return validate(AGENTS[kind].config, document | {key: kind}, source)
+    return validate(AGENTS[kind].config, document | {key: kind}, source, prefix)
 
 
 def named_nets() -> dict[str, Path]:
@@ -54,6 +69,8 @@ def named_nets() -> dict[str, Path]:
 def _resolve_nets(document: dict[str, Any], source: str, folders: Sequence[Path]) -> dict[str, Any]:
     resolved = dict(document)
     for key, name in document.items():
+        if key.lower() == "learner" and isinstance(name, dict):
+            resolved[key] = _resolve_nets(name, source, folders)
         if not (key.lower().endswith("net") and isinstance(name, str)):
             continue
         nets = named_nets()
@@ -77,10 +94,14 @@ def _with(document: Any, keys: list[str], value: Any) -> Any:
     return document | {key: _with(document.get(key), keys[1:], value)}
 
 
-def _parse_value(text: str) -> Any:
+def parse_assignment(word: str, flag: str) -> tuple[str, Any]:
+    """From `Key=Value`, where the value is JSON or a bare word."""
+    key, equals, text = word.partition("=")
+    if not (key and equals) or key.count(".") >= MAX_NESTING:
+        raise InputError(f"{flag} {word[:80]}: write Key=Value, with no spaces around the =.")
     try:
-        return parse_json(text, f"--set {text[:80]}")
+        return key, parse_json(text, f"{flag} {text[:80]}")
     except InputError:
         if text.startswith(("{", "[")):
             raise
-        return text
+        return key, {"True": True, "False": False, "None": None}.get(text, text)

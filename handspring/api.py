@@ -11,9 +11,10 @@ from agents.policy import Policy, policy_from_state
 from envs.single import SingleScene
 from handspring.agent_file import load_agent
 from handspring.failures import reporting
+from handspring.gym_stage import GymStage
 from handspring.options import Options, parse_options
 from handspring.run_folder import open_checkpoint
-from handspring.stage import GymStage, load_stage
+from handspring.stage import load_stage
 from handspring.trained import open_trained
 from handspring.training import run_training
 from motion.errors import InputError

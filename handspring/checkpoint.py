@@ -7,6 +7,7 @@ import hashlib
 import json
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +37,16 @@ def write_checkpoint(tree: Tree, path: Path) -> None:
         "format_version": str(FORMAT_VERSION),
         "sha256": digest(arrays),
     }
-    write_atomically(path, safetensors.numpy.save(arrays, header))
+    with _replacing(path) as partial:
+        partial.touch()
+        usual_mode = partial.stat().st_mode
+        try:
+            # Straight from the arrays, so that a large buffer is never held twice.
+            safetensors.numpy.save_file(arrays, partial, header)
+        except safetensors.SafetensorError as error:
+            reason = str(error).rpartition(": ")[2].partition(" (os error")[0]
+            raise OSError(None, reason, str(path)) from None
+        partial.chmod(usual_mode)  # the library's own draft is private
 
 
 def read_checkpoint(path: Path) -> Tree:
@@ -66,7 +76,8 @@ def read_checkpoint(path: Path) -> Tree:
 def policy_only(tree: Tree) -> Tree:
     """The light form, for sharing: enough to act, evaluate and replay."""
     agent = tree["agent"]
-    light = {"actions": agent["actions"], "networks": {"actor": agent["networks"]["actor"]}}
+    networks = {name: agent["networks"][name] for name in agent["policy"]["networks"]}
+    light = {"actions": agent["actions"], "policy": agent["policy"], "networks": networks}
     return {key: tree[key] for key in ("config", "stage", "progress")} | {"agent": light}
 
 
@@ -92,12 +103,17 @@ def digest(arrays: dict[str, np.ndarray]) -> str:
 
 
 def write_atomically(path: Path, data: bytes) -> None:
+    with _replacing(path) as partial:
+        partial.write_bytes(data)
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
     """Afterwards `path` holds the old bytes or the new, even if the machine lost power."""
     partial = path.with_name(f".{path.name}.partial")
     try:
-        with partial.open("wb") as file:
-            file.write(data)
-            file.flush()
+        yield partial
+        with partial.open("ab") as file:
             os.fsync(file.fileno())
         partial.replace(path)
     finally:

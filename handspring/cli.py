@@ -55,9 +55,17 @@ def build_parser() -> argparse.ArgumentParser:
         "--physics_refine", type=_count(1, 64), default=1, metavar="N",
         help="split each physics step in N, to check that the policy does not depend on the step",
     )  # fmt: skip
+    evaluate.add_argument(
+        "--best_of_two", action="store_true",
+        help="PD-VF: also report the better of both signs, tried in each held-out environment",
+    )  # fmt: skip
     evaluate.add_argument("--json", action="store_true", help="print JSON and nothing else")
 
     add("replay", commands.replay).set_defaults(takes_keys=True)
+    record = add("record", commands.record)
+    record.set_defaults(takes_keys=True)
+    record.add_argument("-o", "--output", required=True, help="a .npz file")
+    record.add_argument("--episodes", type=_count(1, 100_000), default=25)
     add("inspect", commands.inspect).add_argument("--json", action="store_true")
     add("export", commands.export).add_argument("-o", "--output", required=True)
     motion = subparsers.add_parser("motion", help="Import, check or view a clip.")

@@ -54,6 +54,8 @@ def evaluate(arguments: Namespace) -> None:
     options = parse_options(arguments.keys)
     trained = open_trained(arguments.checkpoint, options)
     report = trained.evaluate(arguments.episodes, options.run.seed, arguments.physics_refine)
+    if arguments.best_of_two:
+        report |= trained.best_of_two(arguments.episodes, options.run.seed)
     _print(report, arguments.json)
 
 
@@ -67,6 +69,29 @@ def replay(arguments: Namespace) -> None:
     from handspring.replay.command import run_replay
 
     run_replay(arguments.checkpoint, parse_options(arguments.keys))
+
+
+def record(arguments: Namespace) -> None:
+    """Write a policy's episodes as demonstrations.
+
+    Also takes --seed, --demo_noise, and the scene keys of train, which replace the checkpoint's.
+    """
+    from envs.scene import Trial
+    from handspring.demos.npz import demo_arrays, write_demo_npz
+    from handspring.demos.recording import MOST_ENVS, play_episodes
+    from handspring.options import parse_options
+    from handspring.outputs import writing
+    from handspring.trained import open_trained
+
+    options, episodes = parse_options(arguments.keys), arguments.episodes
+    trained = open_trained(arguments.checkpoint, options)
+    env = trained.make_env(min(episodes, MOST_ENVS), Trial(measured=False))
+    policy, seed, noise = trained.policy_for(env), options.run.seed, options.demos.demo_noise
+    with writing(Path(arguments.output).expanduser(), "-o", [".npz"]) as draft:
+        arrays = demo_arrays(play_episodes(env, policy.act, episodes, seed, noise, policy.reset))
+        write_demo_npz([arrays], draft)
+    steps, mean = len(arrays["rewards"]), arrays["rewards"].sum() / episodes
+    log.info(f"{episodes} episodes, {steps} steps, mean return {mean:.5g}")
 
 
 def inspect(arguments: Namespace) -> None:

@@ -9,6 +9,7 @@ from typing import Any, Literal, Union, get_args, get_origin
 from pydantic import BaseModel, ConfigDict, Field
 
 from envs.config import SceneConfig
+from envs.gym_options import GymOptions
 from handspring.arg_file import COMMAND_LINE, Argument, parse_command_line, read_arg_file
 from handspring.packages import DATA_ROOT
 from motion.errors import InputError
@@ -58,18 +59,35 @@ class RunOptions(_Options):
     """Overrides of the agent's keys, as `Key=Value` or `Outer.Inner=Value`."""
     model_files: str | None = None
     """A checkpoint or run folder whose weights to start from."""
+    reward_files: str | None = None
+    """A GAIL or AIRL checkpoint whose learned reward to start from."""
     train_agents: bool = True
     """`false` replays `--model_files`."""
     output_path: str = "output"
     """The run folder."""
     int_output_path: str | None = None
     """A folder in which to keep a policy every `IntOutputIters` iterations."""
+    dump_rollouts: bool = False
+    """Write each iteration's samples to `rollouts/` in the run folder, as demonstrations."""
     resume: bool = False
     """Continue the run in `--output_path`."""
     seed: int = Field(0, ge=0, lt=2**63)
     """Seeds the weights, the exploration and the environments."""
     device: Literal["cpu", "gpu"] = "cpu"
     """Where the networks are trained."""
+
+
+class DemoOptions(_Options):
+    """For the agents that learn from demonstrations. A checkpoint holds the demonstrations."""
+
+    demo_file: str | None = None
+    """A `.npz`, an mjrl pickle, a Minari dataset's folder or id, or `builtin:expert`."""
+    demo_episodes: int | None = Field(None, ge=1, le=100_000)
+    """Use only the first episodes of a file. For `builtin:expert`, how many: 25 by default."""
+    demo_noise: float = Field(0, ge=0)
+    """The deviation of noise on `builtin:expert`'s actions, in normalised units."""
+    demo_transform: str | None = None
+    """`file.py:function`, from an episode and a random generator to a list of episodes."""
 
 
 class ReplayOptions(_Options):
@@ -110,6 +128,8 @@ GROUPS: tuple[type[BaseModel], ...] = (
     RunOptions,
     Limits,
     ReplayOptions,
+    GymOptions,
+    DemoOptions,
     SceneConfig,
     BulletOptions,
 )
@@ -123,6 +143,8 @@ class Options:
     run: RunOptions
     limits: Limits
     replay: ReplayOptions
+    gym: GymOptions
+    demos: DemoOptions
     scene: SceneConfig
     bullet: BulletOptions
     folders: list[Path]
@@ -146,6 +168,8 @@ def parse_options(words: Sequence[str]) -> Options:
         _build(RunOptions, arguments),
         _build(Limits, arguments),
         _build(ReplayOptions, arguments),
+        _build(GymOptions, arguments),
+        _build(DemoOptions, arguments),
         _build(SceneConfig, arguments),
         _build(BulletOptions, arguments),
         _folders(arguments, file_folders),

@@ -14,6 +14,7 @@ from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
 from agents.registry import AGENTS
 from envs.config import SceneConfig
+from envs.gym_options import GymOptions
 from handspring import options
 from handspring.agent_file import named_nets
 from handspring.packages import DATA_ROOT
@@ -28,6 +29,8 @@ _NET = {"$ref": "#/$defs/NetSpec"}
 _GROUP_TITLES: dict[type[BaseModel], str] = {
     options.RunOptions: "The run",
     options.ReplayOptions: "Replays",
+    GymOptions: "Gymnasium environments",
+    options.DemoOptions: "Demonstrations",
     SceneConfig: "Scenes",
     options.BulletOptions: "Other DeepMimic keys",
 }

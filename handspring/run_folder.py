@@ -41,7 +41,7 @@ class RunFolder:
             raise InputError(
                 f"{path}: cannot write here ({error.strerror}). Change --output_path."
             ) from None
-        for leftover in self._checkpoints.glob(".*.partial"):
+        for leftover in [*self._checkpoints.glob(".*.partial"), *self._checkpoints.glob(".tmp*")]:
             leftover.unlink()
 
     @classmethod

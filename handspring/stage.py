@@ -6,16 +6,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import gymnasium
 import numpy as np
-from gymnasium.vector import VectorEnv
 
 from envs.actions import ActionMode
 from envs.config import SceneConfig
 from envs.episodes import fall_bodies, grounded_bodies
-from envs.gym_adapter import GymAdapter
-from envs.registry import find_task, load_by_path, make_scene
+from envs.gym_options import GymOptions
+from envs.registry import find_task, make_scene
 from envs.scene import CharacterScene, SceneParts, Trial
+from handspring.gym_stage import GymStage
 from handspring.options import Options
 from motion.character import Character
 from motion.check import check_clip
@@ -27,34 +26,6 @@ from motion.library import MotionLibrary
 from motion.sources import MOCAP, load_character, load_clips
 
 _MAX_CLIP_WARNINGS = 8
-
-
-@dataclass(frozen=True)
-class GymStage:
-    name: str
-
-    def make(self, **settings: Any) -> gymnasium.Env:
-        if ".py:" in self.name:
-            env = load_by_path(self.name)(**settings)
-            if not isinstance(env, gymnasium.Env):
-                raise InputError(f"--env {self.name}: must return a gymnasium.Env.")
-            return env
-        try:
-            return gymnasium.make(self.name, disable_env_checker=True, **settings)
-        except (gymnasium.error.Error, ImportError) as error:
-            raise InputError(f"--env {self.name}: {error}") from None
-
-    def make_env(self, count: int, mode: ActionMode, trial: Trial | None = None) -> VectorEnv:
-        return GymAdapter(self.make, count, self.name)
-
-    def settings(self) -> dict[str, Any]:
-        return {"env": self.name}
-
-    def warnings(self) -> list[str]:
-        return []
-
-    def get_state(self) -> dict[str, Any]:
-        return self.settings()
 
 
 @dataclass(frozen=True)
@@ -118,12 +89,18 @@ Stage = GymStage | SceneStage
 def load_stage(options: Options, stored: dict[str, Any] | None = None) -> Stage:
     """The stage that `options` describe. What they leave out comes from a checkpoint's."""
     run, given = options.run, options.run.model_fields_set | options.scene.model_fields_set
+    shaping = (stored or {}).get("options", {}) | options.gym.model_dump(exclude_unset=True)
     if run.env:
         if "scene" in options.typed or ("scene" in given and "env" not in options.typed):
             raise InputError("--env and --scene exclude each other. Keep one.")
-        return GymStage(_locate(run.env, options))
+        return GymStage(locate_code(run.env, options), GymOptions(**shaping))
     if stored and "env" in stored and "scene" not in given:
-        return GymStage(_refuse_code(stored["env"], "env"))
+        return GymStage(_refuse_code(stored["env"], "env"), GymOptions(**shaping))
+    if misplaced := sorted(options.gym.model_fields_set):
+        raise InputError(
+            f"--{misplaced[0]} is for --env. To use it on a scene, name that scene's Gymnasium id, "
+            "such as --env Handspring/Imitate-v0."
+        )
     if not stored or "env" in stored:
         stored = {}
         if "scene" not in given:
@@ -132,7 +109,9 @@ def load_stage(options: Options, stored: dict[str, Any] | None = None) -> Stage:
 
     settings = stored.get("scene", {}) | options.scene.model_dump(exclude_unset=True)
     name = settings["scene"]
-    settings["scene"] = _locate(name, options) if "scene" in given else _refuse_code(name, "scene")
+    settings["scene"] = (
+        locate_code(name, options) if "scene" in given else _refuse_code(name, "scene")
+    )
     config = SceneConfig.model_validate(settings)
     follows_clip = config.scene == "kin_char" or find_task(config.scene).follows_clip
     keep = bool(stored) and "character_files" not in given
@@ -156,7 +135,7 @@ def load_stage(options: Options, stored: dict[str, Any] | None = None) -> Stage:
     return SceneStage(config, character, controller, clips)
 
 
-def _locate(name: str, options: Options) -> str:
+def locate_code(name: str, options: Options) -> str:
     """`name`, with the file of a `file.py:object` found among the search folders."""
     if ".py:" not in name:
         return name

@@ -3,17 +3,20 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import threadpoolctl
 
+from agents.pdvf.policy import AdaptivePolicy
 from agents.policy import Policy, policy_from_state
 from envs.protocols import EnvSpec
 from envs.scene import Trial
 from handspring.checkpoint import Tree
-from handspring.evaluation import evaluate_policy
+from handspring.evaluation import evaluate_policy, play_round
 from handspring.experiment import check_policy_fits
 from handspring.options import Options
 from handspring.run_folder import open_checkpoint
 from handspring.stage import Stage, load_stage
+from motion.errors import InputError
 from solvers.communicator import Communicator
 
 
@@ -22,22 +25,40 @@ class Trained:
     name: str
     tree: Tree
     stage: Stage
-    policy: Policy
+
+    def policy_for(self, env: Any) -> Policy:
+        spec = EnvSpec.of(env)
+        check_policy_fits(self.tree, spec, self.name)
+        return policy_from_state(self.tree["agent"], spec.rules)
 
     def make_env(self, count: int, trial: Trial) -> Any:
-        env = self.stage.make_env(count, self.tree["config"]["agent"]["ActionMode"], trial)
-        check_policy_fits(self.tree, EnvSpec.of(env), self.name)
-        return env
+        return self.stage.make_env(count, self.tree["config"]["agent"]["ActionMode"], trial)
 
     def evaluate(self, episodes: int, seed: int, refine: int = 1) -> dict[str, float]:
         env = self.make_env(episodes, Trial(refine=refine))
         with threadpoolctl.threadpool_limits(1):
-            report = evaluate_policy(self.policy, env, Communicator(), seed)
+            discount = self.tree["config"]["agent"]["Discount"]
+            policy, family = self.policy_for(env), EnvSpec.of(env).family
+            report = evaluate_policy(policy, env, Communicator(), seed, discount, family)
         env.close()
         return report
+
+    def best_of_two(self, episodes: int, seed: int) -> dict[str, float]:
+        """The original PD-VF's measure, which uses the test environment to choose a sign."""
+        env = self.make_env(episodes, Trial())
+        policy, family = self.policy_for(env), EnvSpec.of(env).family
+        if not (isinstance(policy, AdaptivePolicy) and family):
+            raise InputError("--best_of_two is for a PD-VF policy in a family. Leave it out.")
+        returns = []
+        for policy.sign in (1, -1):
+            members = range(family.training, family.total)
+            rounds = [play_round(policy, env, Communicator(), seed, 1, m) for m in members]
+            returns.append([episode["return_mean"] for part in rounds for episode in part])
+        env.close()
+        return {"held_out_best_of_two_return_mean": float(np.max(returns, axis=0).mean())}
 
 
 def open_trained(name: str, options: Options) -> Trained:
     """Scene keys among `options` replace the checkpoint's own."""
     tree = open_checkpoint(name, options.folders)
-    return Trained(name, tree, load_stage(options, tree["stage"]), policy_from_state(tree["agent"]))
+    return Trained(name, tree, load_stage(options, tree["stage"]))

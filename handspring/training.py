@@ -12,6 +12,7 @@ import numpy as np
 import threadpoolctl
 
 from handspring.checkpoint import Tree
+from handspring.demos.npz import demo_arrays, write_demo_npz
 from handspring.experiment import Experiment, new_experiment, resumed_experiment
 from handspring.failures import TrainingError
 from handspring.logs import RunLog
@@ -81,6 +82,8 @@ class _Job:
             results, is_best = world.evaluate() if evaluates else ({}, False)
             row |= {"wall_seconds": self._wall_seconds()} | results
             self._on_disk(self._write_row, row)
+            if self.options.run.dump_rollouts and (rollout := world.collector.latest):
+                self._on_disk(self._dump, self.comm.gather(demo_arrays(rollout)))
             keep = self.experiment.int_output_path and config.int_output_iters
             keep = bool(keep and world.iteration % config.int_output_iters == 0)
             if scheduled or done or keep:
@@ -122,6 +125,10 @@ class _Job:
     def _write_row(self, row: dict[str, float]) -> None:
         self.run_log.write(row)
 
+    def _dump(self, parts: list[dict[str, np.ndarray]]) -> None:
+        (self.path / "rollouts").mkdir(exist_ok=True)
+        write_demo_npz(parts, self.path / "rollouts" / f"{self.world.iteration:08d}.npz")
+
     def _wall_seconds(self) -> float:
         return (self.earlier_seconds or 0) + time.monotonic() - self.started
 
@@ -131,7 +138,7 @@ class _Job:
         minutes = (time.monotonic() - self.started) / 60
         counts = self.world.iteration, self.world.collector.samples, minutes
         goals = limits.max_iters, limits.max_samples, limits.max_minutes
-        reached = any(
+        reached = self.world.agent.finished or any(
             goal is not None and at >= goal for at, goal in zip(counts, goals, strict=True)
         )
         reached, signalled = self.comm.max([int(reached), int(self.signalled.is_set())])

@@ -1,6 +1,7 @@
 """The world: one agent in its environments, on one rank of a job. It knows no algorithm."""
 
 import math
+import time
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,15 @@ class World:
         env = make_env(max(comm.share(config.num_envs), 1))
         self.collector = Collector(env, comm, int(rng.integers(2**31)))
         shared_rng = np.random.default_rng([experiment.seed, _WEIGHT_STREAM])
-        context = Context(EnvSpec.of(env), comm, self.collector, make_env, rng, shared_rng)
+        context = Context(
+            EnvSpec.of(env),
+            comm,
+            self.collector,
+            make_env,
+            rng,
+            shared_rng,
+            experiment.demonstrations,
+        )
         self.agent = build_agent(config, context)
         episodes = comm.share(config.test_episodes)
         self._test_env = make_env(episodes, Trial()) if episodes else None
@@ -50,6 +59,8 @@ class World:
             self._adopt(self.experiment.initial_networks)
         else:
             self.agent.prepare()
+        for name, network in (self.experiment.reward_networks or {}).items():
+            self.agent.networks[name].set_state(network["weights"])
 
     def restore(self, tree: Tree | None) -> None:
         """Continue from `tree`, which only rank 0 has."""
@@ -59,6 +70,7 @@ class World:
         agent, progress, rank_count = comm.broadcast(shared)
         self.agent.set_shared_state(agent)
         self.iteration, self.collector.samples = progress["iteration"], progress["samples"]
+        self.collector.running_score = progress["running_score"]
         self.best_score = -math.inf if progress["best_score"] is None else progress["best_score"]
         if rank_count == comm.size:
             own = comm.scatter(ranks)
@@ -72,6 +84,7 @@ class World:
         self.agent.inherit_rank_states(comm.broadcast([rank["agent"] for rank in ranks]))
 
     def iterate(self) -> dict[str, float]:
+        started = time.monotonic()
         report = self.agent.iterate()
         self.iteration += 1
         self._require_finite({key: np.asarray(value) for key, value in report.items()})
@@ -84,20 +97,23 @@ class World:
                 "--physics_rate."
             )
         if not self.agent.context.spec.has_task_reward:
-            del episodes["train_return"]
+            episodes = {k: v for k, v in episodes.items() if "return" not in k and "score" not in k}
+        episodes["learn_seconds"] = time.monotonic() - started - episodes["collect_seconds"]
         return {"iteration": self.iteration, "samples": self.collector.samples} | report | episodes
 
     def evaluate(self) -> tuple[dict[str, float], bool]:
         """The evaluation's results, and whether they are the best so far."""
         if not self.experiment.agent.test_episodes:
             return {}, False
-        policy = policy_from_state(self._checked_state())
-        report = evaluate_policy(policy, self._test_env, self.comm, self.experiment.seed)
+        spec = self.agent.context.spec
+        policy = policy_from_state(self._checked_state(), spec.rules)
+        seed, discount = self.experiment.seed, self.experiment.agent.discount
+        report = evaluate_policy(policy, self._test_env, self.comm, seed, discount, spec.family)
         is_best = score(report) >= self.best_score
         self.best_score = max(score(report), self.best_score)
         hidden = ["episodes"]
-        if not self.agent.context.spec.has_task_reward:
-            hidden += ["return_mean", "return_std"]
+        if not spec.has_task_reward:
+            hidden += ["return_mean", "return_std", "discounted_return"]
         return {key: value for key, value in report.items() if key not in hidden}, is_best
 
     def snapshot(self, wall_seconds: float) -> Tree:
@@ -108,6 +124,7 @@ class World:
                 f"The ranks' weights differ at iteration {self.iteration}. Use the same CPU type "
                 "and package versions on every host."
             )
+        demonstrations = self.experiment.demonstrations
         own = {"agent": self.agent.rank_state(), "collector": self.collector.get_state()}
         return {
             "config": self.experiment.config(),
@@ -116,8 +133,10 @@ class World:
                 "iteration": self.iteration,
                 "samples": self.collector.samples,
                 "wall_seconds": wall_seconds,
+                "running_score": self.collector.running_score,
                 "best_score": self.best_score if math.isfinite(self.best_score) else None,
             },
+            "demonstrations": demonstrations and vars(demonstrations),
             "agent": agent,
             "ranks": {str(rank): state for rank, state in enumerate(self.comm.gather(own))},
         }
@@ -145,7 +164,7 @@ class World:
                 )
 
     def _adopt(self, networks: Tree) -> None:
-        """Take each given network that fits; the actor is known to."""
+        """Take each given network that fits; those of the policy are known to."""
         for name, network in self.agent.networks.items():
             ours, theirs = network.get_state(), networks.get(name, {}).get("weights", {})
             if {k: v.shape for k, v in ours.items()} == {k: v.shape for k, v in theirs.items()}:

@@ -11,7 +11,7 @@ _UNLIMITED = np.array([-np.inf, np.inf])
 _GRAVITY = 9.81
 # A servo has no use for more stiffness than holds the whole weight at full reach with this sag,
 # in radians, and swings its own limb at this frequency, in radians per second.
-_LEAST_SAG = 0.25
+_LEAST_SAG = 0.5
 _FASTEST_SWING = 30.0
 
 

@@ -1,10 +1,5 @@
 """Clips as NumPy archives: `qpos` as MuJoCo has it, `fps`, and perhaps `loop`."""
 
-import lzma
-import math
-import tokenize
-import zipfile
-import zlib
 from pathlib import Path
 
 import numpy as np
@@ -14,20 +9,16 @@ from motion.character import Character
 from motion.clip import Clip
 from motion.clip_file import MAX_FRAMES, MAX_SECONDS
 from motion.errors import InputError
-from motion.files import MAX_DATA_BYTES
+from motion.npz import read_npz
 
 MAX_FPS = 10_000
 _MAX_MAGNITUDE = 1e5
 _STILL_SECONDS = 1.0
 _HOW = "Write it with numpy.savez(name, qpos=poses, fps=30)."
-_DAMAGE = (
-    *(zipfile.BadZipFile, zlib.error, lzma.LZMAError, tokenize.TokenError),
-    *(EOFError, OSError, RuntimeError, SyntaxError, TypeError, ValueError),
-)
 
 
 def read_npz_clip(path: Path, character: Character) -> Clip:
-    arrays = _read_arrays(path)
+    arrays = read_npz(path, ["qpos", "fps"], ["loop"], _HOW)
     qpos, fps = _poses(arrays["qpos"], character, path), _number(arrays["fps"], "fps", path)
     if not 0 < fps <= MAX_FPS:
         raise InputError(f"{path}: fps must be above 0 and at most {MAX_FPS:,}, not {fps:g}.")
@@ -43,43 +34,6 @@ def read_npz_clip(path: Path, character: Character) -> Clip:
     if len(qpos) == 1:
         qpos, times = np.repeat(qpos, 2, axis=0), np.array([0, _STILL_SECONDS])
     return Clip(str(path), times, qpos, loop=bool(loop))
-
-
-def _read_arrays(path: Path) -> dict[str, np.ndarray]:
-    """Other arrays in the file are never opened."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            members = {name.removesuffix(".npy").lower(): name for name in archive.namelist()}
-            for key in ("qpos", "fps"):
-                if key not in members:
-                    held = ", ".join(members)[:200] or "nothing"
-                    raise InputError(f"{path}: has no array called {key}, only {held}. {_HOW}")
-            keys = [key for key in ("qpos", "fps", "loop") if key in members]
-            return {key: _read_array(archive, members[key], f"{path}: {key}") for key in keys}
-    except InputError:
-        raise
-    except _DAMAGE as error:
-        raise InputError(f"{path}: not a readable .npz file ({str(error)[:80]}). {_HOW}") from None
-
-
-def _read_array(archive: zipfile.ZipFile, member: str, place: str) -> np.ndarray:
-    too_large = InputError(
-        f"{place} is larger than the limit of {MAX_DATA_BYTES // 2**20} MB. Split the clip."
-    )
-    if archive.getinfo(member).file_size > MAX_DATA_BYTES:
-        raise too_large
-    with archive.open(member) as file:
-        # NumPy allocates whatever the header claims, so that is checked first.
-        if np.lib.format.read_magic(file) == (1, 0):
-            shape, _, dtype = np.lib.format.read_array_header_1_0(file)
-        else:
-            shape, _, dtype = np.lib.format.read_array_header_2_0(file)
-        if dtype.kind not in "biuf":
-            raise InputError(f"{place} must hold plain numbers, not text, objects or ragged rows.")
-        if abs(math.prod(shape)) * max(dtype.itemsize, 8) > MAX_DATA_BYTES:
-            raise too_large
-        file.seek(0)
-        return np.lib.format.read_array(file, allow_pickle=False).astype(float)
 
 
 def _number(array: np.ndarray, key: str, path: Path) -> float:

@@ -14,6 +14,7 @@ def build_network(
     output_size: int,
     output_scale: float | None,
     rng: np.random.Generator,
+    output_names: tuple[str, ...] = ("output",),
 ) -> keras.Model:
     """A model of inputs whose last `goal_size` values are the goal.
 
@@ -21,6 +22,7 @@ def build_network(
 
     Args:
         output_scale: The output layer starts uniform within this; None for Xavier.
+        output_names: One output layer for each, all on the same hidden layers.
     """
 
     def seed() -> int:
@@ -49,12 +51,15 @@ def build_network(
         else:
             hidden = keras.layers.Activation(spec.activation)(hidden)
 
-    if output_scale is None:
-        initializer = keras.initializers.GlorotUniform(seed())
-    else:
-        initializer = keras.initializers.RandomUniform(-output_scale, output_scale, seed())
-    output = keras.layers.Dense(output_size, kernel_initializer=initializer, name="output")
-    return keras.Model(inputs, output(hidden))
+    def output(name: str) -> keras.KerasTensor:
+        if output_scale is None:
+            initializer = keras.initializers.GlorotUniform(seed())
+        else:
+            initializer = keras.initializers.RandomUniform(-output_scale, output_scale, seed())
+        return keras.layers.Dense(output_size, kernel_initializer=initializer, name=name)(hidden)
+
+    outputs = [output(name) for name in output_names]
+    return keras.Model(inputs, outputs if len(outputs) > 1 else outputs[0])
 
 
 def named_variables(model: keras.Model) -> dict[str, tf.Variable]:

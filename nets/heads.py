@@ -1,14 +1,16 @@
 """Actors, critics and discriminators: a network between its normalizers."""
 
+from collections.abc import Callable
+
 import keras
 import numpy as np
 import tensorflow as tf
 from tensorflow_probability.python.distributions import (
     categorical,
-    distribution,
     independent,
     normal,
 )
+from tensorflow_probability.python.distributions.distribution import Distribution
 
 from nets.builder import build_network, named_variables
 from nets.numpy_net import NumpyNet
@@ -18,7 +20,14 @@ from solvers.communicator import Communicator
 
 
 class Head:
-    """Takes raw inputs, and gives outputs in the normalised units of `output_norm`."""
+    """Takes raw inputs, and gives outputs in the normalised units of `output_norm`.
+
+    Args:
+        action_size: How many values the network takes before the inputs, already normalised.
+    """
+
+    squashed = False
+    output_names: tuple[str, ...] = ("output",)
 
     def __init__(
         self,
@@ -28,18 +37,24 @@ class Head:
         rng: np.random.Generator,
         goal_size: int = 0,
         output_scale: float | None = None,
+        action_size: int = 0,
     ) -> None:
         self.spec, self.goal_size = spec, goal_size
         self.input_norm, self.output_norm = input_norm, output_norm
         inputs, outputs = input_norm.mean.shape[0], output_norm.mean.shape[0]
-        self.network = build_network(spec, inputs, goal_size, outputs, output_scale, rng)
+        self._shape = spec, action_size + inputs, goal_size, outputs, output_scale
+        self.network = build_network(*self._shape, rng, self.output_names)
         self.trainable = list(self.network.trainable_variables)
         self.variables = named_variables(self.network)
         for name, norm in (("input_norm", input_norm), ("output_norm", output_norm)):
             self.variables |= {f"{name}.{variable.name}": variable for variable in norm.weights}
 
-    def __call__(self, inputs: tf.Tensor) -> tf.Tensor:
-        return self.network(self.input_norm(inputs))
+    def __call__(self, inputs: tf.Tensor, actions: tf.Tensor | None = None) -> tf.Tensor:
+        standard = self.input_norm(inputs)
+        return self.network(standard if actions is None else tf.concat([actions, standard], 1))
+
+    def reinitialize(self, rng: np.random.Generator) -> None:
+        self.network.set_weights(build_network(*self._shape, rng, self.output_names).get_weights())
 
     def get_state(self) -> dict[str, np.ndarray]:
         return {name: variable.numpy() for name, variable in self.variables.items()}
@@ -49,7 +64,8 @@ class Head:
             variable.assign(state[name])
 
     def to_numpy(self) -> NumpyNet:
-        return NumpyNet(self.spec, self.goal_size, self.get_state())
+        clip = float(min(self.input_norm.clip, np.finfo(np.float32).max))
+        return NumpyNet(self.spec, self.goal_size, self.get_state(), clip, self.squashed)
 
 
 class Actor(Head):
@@ -76,19 +92,61 @@ class Actor(Head):
         if learn_noise and not discrete:
             self.trainable.append(self.log_std)
 
-    def distribution(
-        self, outputs: tf.Tensor, log_std: tf.Tensor | None = None
-    ) -> distribution.Distribution:
+    def distribution(self, outputs: tf.Tensor, log_std: tf.Tensor | None = None) -> Distribution:
         if self.discrete:
             return categorical.Categorical(logits=outputs)
         std = tf.exp(self.log_std if log_std is None else log_std)
         return independent.Independent(normal.Normal(outputs, std), 1)
+
+    def distribution_with(self, weights: list[tf.Tensor], inputs: tf.Tensor) -> Distribution:
+        """As it would be with `weights` in place of `trainable`."""
+        count = len(self.network.trainable_variables)
+        outputs, _ = self.network.stateless_call(weights[:count], [], self.input_norm(inputs))
+        return self.distribution(outputs, *weights[count:])
+
+    def log_prob(self, inputs: tf.Tensor, applied: tf.Tensor) -> tf.Tensor:
+        """[B] of actions in the environment's units. The density is in normalised ones."""
+        policy = self.distribution(self(inputs))
+        return policy.log_prob(applied if self.discrete else self.output_norm(applied))
+
+    def floor_log_std(self, least: float) -> None:
+        self.log_std.assign(np.maximum(self.log_std.numpy(), least))
+
+
+class SquashedActor(Head):
+    """A deterministic action within the bounds, which are -1 and 1 in normalised units."""
+
+    squashed = True
+
+    def __call__(self, inputs: tf.Tensor, actions: tf.Tensor | None = None) -> tf.Tensor:
+        return tf.tanh(super().__call__(inputs))
+
+
+class SoftActor(Head):
+    """A Gaussian that passes through tanh, and whose deviation depends on the input."""
+
+    squashed = True
+    output_names = ("output", "log_std")
+    LOG_STD_RANGE = (-20.0, 2.0)
+
+    def __call__(self, inputs: tf.Tensor, actions: tf.Tensor | None = None) -> tf.Tensor:
+        return tf.tanh(self.gaussian(inputs)[0])
+
+    def gaussian(self, inputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """The mean and the log deviation, before tanh."""
+        mean, log_std = super().__call__(inputs)
+        return mean, tf.clip_by_value(log_std, *self.LOG_STD_RANGE)
 
 
 class Critic(Head):
     def value(self, inputs: tf.Tensor) -> tf.Tensor:
         """[B] in the reward's own units."""
         return self.output_norm.restore_units(self(inputs))[:, 0]
+
+    def numpy_value(self) -> Callable[..., np.ndarray]:
+        """`value` as it is now, in NumPy. It ignores any further argument."""
+        net = self.to_numpy()
+        return lambda inputs, *_: net.restore_units(net(inputs))[:, 0]
 
     def rescale(self, targets: np.ndarray, comm: Communicator) -> None:
         """Update the value statistics from `targets` [N], and leave every prediction as it was.

@@ -12,8 +12,6 @@ import numpy as np
 
 from nets.spec import LAYER_NORM_EPSILON, NetSpec
 
-INPUT_CLIP = 10.0
-
 
 def _sigmoid(x: np.ndarray) -> np.ndarray:
     return 0.5 + 0.5 * np.tanh(0.5 * x)
@@ -35,6 +33,9 @@ class NumpyNet:
     goal_size: int
     weights: dict[str, np.ndarray]
     """The layers' variables, and `mean` and `std` of `input_norm` and `output_norm`."""
+    input_clip: float
+    squashed: bool
+    """The output passes through tanh."""
 
     @property
     def input_size(self) -> int:
@@ -42,13 +43,17 @@ class NumpyNet:
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
         """Outputs in normalised units, from raw inputs [..., size]."""
-        weights = self.weights
+        outputs = self.dense("output", self.hidden(inputs))
+        return np.tanh(outputs) if self.squashed else outputs
 
-        def dense(name: str, x: np.ndarray) -> np.ndarray:
-            return x @ weights[f"{name}.kernel"] + weights[f"{name}.bias"]
+    def dense(self, name: str, x: np.ndarray) -> np.ndarray:
+        return x @ self.weights[f"{name}.kernel"] + self.weights[f"{name}.bias"]
 
+    def hidden(self, inputs: np.ndarray) -> np.ndarray:
+        """What the output layer is given."""
+        weights, dense = self.weights, self.dense
         hidden = (inputs - weights["input_norm.mean"]) / weights["input_norm.std"]
-        hidden = np.clip(hidden, -INPUT_CLIP, INPUT_CLIP)
+        hidden = np.minimum(np.maximum(hidden, -self.input_clip), self.input_clip)
         gated = self.spec.goal_gating and self.goal_size
         if gated:
             shared = np.maximum(dense("gate", hidden[..., -self.goal_size :]), 0)
@@ -63,7 +68,7 @@ class NumpyNet:
                 scale = 2 * _sigmoid(dense(f"scale{index}", gate))
                 hidden = scale * hidden + dense(f"shift{index}", gate)
             hidden = _ACTIVATIONS[self.spec.activation](hidden)
-        return dense("output", hidden)
+        return hidden
 
     def restore_units(self, outputs: np.ndarray) -> np.ndarray:
         return outputs * self.weights["output_norm.std"] + self.weights["output_norm.mean"]
@@ -73,8 +78,11 @@ class NumpyNet:
             "spec": self.spec.model_dump(),
             "goal_size": self.goal_size,
             "weights": self.weights,
+            "input_clip": self.input_clip,
+            "squashed": self.squashed,
         }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "NumpyNet":
-        return cls(NetSpec.model_validate(state["spec"]), state["goal_size"], state["weights"])
+        rest = (state[key] for key in ("goal_size", "weights", "input_clip", "squashed"))
+        return cls(NetSpec.model_validate(state["spec"]), *rest)

@@ -6,6 +6,8 @@ import tensorflow as tf
 
 from solvers.communicator import Communicator
 
+_FROZEN = 1e18  # a count of samples past any limit
+
 
 class Normalizer(keras.layers.Layer):
     """Maps x to clip((x - mean) / std).
@@ -16,6 +18,8 @@ class Normalizer(keras.layers.Layer):
             number above 0 share theirs.
         min_std: The floor on a learned deviation.
         max_samples: Updates stop once this many samples have been seen.
+        memory: If given, each update keeps this share of the old mean and deviation, and takes
+            the rest from its own samples. Otherwise all samples so far count alike.
     """
 
     def __init__(
@@ -26,12 +30,12 @@ class Normalizer(keras.layers.Layer):
         min_std: float = 0.05,
         clip: float = np.inf,
         max_samples: float = np.inf,
-        name: str | None = None,
+        memory: float | None = None,
     ) -> None:
-        super().__init__(name=name)
+        super().__init__()
         self.groups, self.min_std = np.asarray(groups), min_std
         self.is_fixed = bool((self.groups < 0).all())
-        self.clip, self.max_samples = clip, max_samples
+        self.clip, self.max_samples, self.memory = clip, min(max_samples, _FROZEN), memory
         self.mean = self._statistic("mean", offset, self.dtype)
         self.std = self._statistic("std", scale, self.dtype)
         # Per feature, in float64: the count, the mean and the sum of squared deviations.
@@ -52,6 +56,21 @@ class Normalizer(keras.layers.Layer):
     def restore_units(self, standard: tf.Tensor) -> tf.Tensor:
         return standard * self.std + self.mean
 
+    def get_state(self) -> dict[str, np.ndarray]:
+        return {variable.name: variable.numpy() for variable in self.weights}
+
+    def set_state(self, state: dict[str, np.ndarray]) -> None:
+        for variable in self.weights:
+            variable.assign(state[variable.name])
+
+    def freeze(self, mean: np.ndarray, std: np.ndarray) -> None:
+        """Keep these statistics for good, in any agent that takes the weights over."""
+        self.mean.assign(mean)
+        self.std.assign(np.maximum(std, self.min_std))
+        moments = self.moments.numpy()
+        moments[0] = _FROZEN
+        self.moments.assign(moments)
+
     def update(self, samples: np.ndarray, comm: Communicator) -> None:
         """Merge in every rank's `samples` [N, size]. Ranks may bring different numbers, or none."""
         count, mean, squares = self.moments.numpy()
@@ -66,15 +85,19 @@ class Normalizer(keras.layers.Layer):
         added, first, second = comm.sum(local)
         if not added[0]:
             return
+        variance = second / added - (first / added) ** 2
+        newest = mean + first / added
         count = count + added
         mean, squares = mean + first / count, squares + second - first**2 / count
         self.moments.assign(np.array([count, mean, squares]))
 
-        variance = np.maximum(squares / count, 0)
+        mean, variance = (mean, squares / count) if self.memory is None else (newest, variance)
+        variance = np.maximum(variance, 0)
         for group in np.unique(self.groups[self.groups > 0]):
             members = self.groups == group
             variance[members] = variance[members].mean() + mean[members].var()
             mean[members] = mean[members].mean()
         learns, std = self.groups >= 0, np.maximum(np.sqrt(variance), self.min_std)
-        self.mean.assign(np.where(learns, mean, self.mean.numpy()))
-        self.std.assign(np.where(learns, std, self.std.numpy()))
+        kept = np.where(learns, self.memory or 0, 1)
+        self.mean.assign(kept * self.mean.numpy() + (1 - kept) * mean)
+        self.std.assign(kept * self.std.numpy() + (1 - kept) * std)

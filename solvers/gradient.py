@@ -1,29 +1,16 @@
 """Minibatch gradient descent whose gradients are averaged over ranks."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 from solvers.communicator import Communicator
-
-Tensors = dict[str, tf.Tensor]
-
-
-class Mean(NamedTuple):
-    """A mean kept as a sum and a count, so that ranks with uneven shares weigh right."""
-
-    total: tf.Tensor
-    weight: tf.Tensor
-
-    @classmethod
-    def of(cls, values: tf.Tensor, mask: tf.Tensor) -> "Mean":
-        """The mean of `values` [B] where `mask` [B] is 1."""
-        values = tf.ensure_shape(values, mask.shape)
-        return cls(tf.reduce_sum(tf.where(mask > 0, values * mask, 0)), tf.reduce_sum(mask))
+from solvers.optimizers import Optimizer
+from solvers.steps import Arrays, Mean, Step, StepLoop, Tensors, graph
 
 
 @dataclass(frozen=True)
@@ -31,106 +18,129 @@ class Parameters:
     """Variables that one loss trains, and how."""
 
     variables: Sequence[keras.Variable]
-    optimizer: keras.optimizers.Optimizer
+    optimizer: Optimizer
     weight_decay: float = 0.0
     """Adds weight_decay * |W|^2 / 2 for each matrix W; biases are spared."""
     max_grad_norm: float | None = None
 
+    def regularized(self, gradients: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+        """`gradients` with weight decay added, and then clipped."""
+        decay = self.weight_decay
+        gradients = [
+            gradient + decay * variable if decay and len(variable.shape) == 2 else gradient
+            for gradient, variable in zip(gradients, self.variables, strict=True)
+        ]
+        if not self.max_grad_norm:
+            return gradients
+        # Not tf.clip_by_global_norm, whose derivative is NaN where any one gradient is zero.
+        squared_norm = 2 * tf.add_n([tf.nn.l2_loss(gradient) for gradient in gradients])
+        scale = self.max_grad_norm * tf.math.rsqrt(tf.maximum(squared_norm, self.max_grad_norm**2))
+        return [gradient * scale for gradient in gradients]
 
-def make_optimizer(kind: str, stepsize: float, momentum: float) -> keras.optimizers.Optimizer:
-    if kind == "adam":
-        return keras.optimizers.Adam(stepsize, beta_1=momentum)
-    return keras.optimizers.SGD(stepsize, momentum=momentum)
+
+def sum_over_ranks(values: tf.Tensor, comm: Communicator) -> tf.Tensor:
+    """Inside a graph. Differentiable, where the loss is the sum of every rank's."""
+    if comm.size == 1:
+        return values
+
+    def reduce(part: tf.Tensor) -> tf.Tensor:
+        return tf.ensure_shape(tf.numpy_function(comm.sum, [part], part.dtype), values.shape)
+
+    return tf.custom_gradient(lambda part: (reduce(part), reduce))(values)
+
+
+def gradients_of(
+    tape: tf.GradientTape, value: tf.Tensor, variables: Sequence[keras.Variable]
+) -> list[tf.Tensor]:
+    return tape.gradient(value, [v.value for v in variables], unconnected_gradients="zero")
+
+
+def flatten(tensors: Sequence[tf.Tensor]) -> tf.Tensor:
+    return tf.concat([tf.reshape(tensor, [-1]) for tensor in tensors], axis=0)
+
+
+def unflatten(flat: tf.Tensor, variables: Sequence[keras.Variable]) -> list[tf.Tensor]:
+    pieces = tf.split(flat, [int(np.prod(variable.shape)) for variable in variables])
+    return [tf.reshape(piece, v.shape) for piece, v in zip(pieces, variables, strict=True)]
 
 
 class GradientSolver:
     """Minimises several losses at once, with one flat all-reduce per step.
 
     Args:
-        objective: Maps a minibatch and its [B] mask to named means. One named like an entry of
-            `parameters` is the loss that trains it; the others are only reported.
+        objective: A mean named like an entry of `parameters` is the loss that trains it; the others
+            are only reported.
+        compiled: Compile with XLA. On several ranks, `objective` may then not call another.
     """
 
     def __init__(
         self,
         comm: Communicator,
         parameters: dict[str, Parameters],
-        objective: Callable[[Tensors, tf.Tensor], dict[str, Mean]],
+        objective: Step,
+        compiled: bool = False,
     ) -> None:
         self._comm, self.parameters, self._objective = comm, parameters, objective
-        self._variables = [v for group in parameters.values() for v in group.variables]
-        self._names: list[str] = []
         for group in parameters.values():
-            group.optimizer.build(list(group.variables))
-        # XLA is no faster on these layer sizes, and takes seconds to compile at each launch.
-        self._run_steps = tf.function(self._steps, autograph=False)
+            group.optimizer.build(group.variables)
+        self._names: list[str] = []
+        self._before_sum, self._after_sum = self._local_sums, self._apply
+        if compiled and comm.size > 1:
+            self._before_sum, self._after_sum = graph(self._packed, True), graph(self._unpack, True)
+        elif comm.size > 1:
+            self._before_sum, self._after_sum = self._packed, self._unpack
+        self._loop = StepLoop(self.step, compiled and comm.size == 1)
 
-    def minimize(self, data: dict[str, np.ndarray], rows: np.ndarray) -> dict[str, float]:
-        """Take one step for each line of `rows` [steps, B], which index `data`; -1 is padding.
+    def minimize(
+        self, data: Arrays, rows: np.ndarray, whole: Arrays | None = None
+    ) -> dict[str, float]:
+        """Step as `StepLoop` says. Returns the objective's means, over all steps and ranks."""
+        return self._loop(data, rows, whole or {})
 
-        Returns:
-            Each of the objective's means, over all steps and ranks.
-        """
-        totals, weights = self._run_steps(data, rows.astype(np.int32)).numpy().reshape(2, -1)
-        return dict(zip(self._names, map(float, totals / np.maximum(weights, 1e-30)), strict=True))
+    def minimize_whole(self, data: Arrays, steps: int) -> dict[str, float]:
+        """Every step is on all of `data`, so the objective must make its own mask."""
+        return self._loop({}, np.zeros((steps, 1)), data)
+
+    def step(self, batch: Tensors, mask: tf.Tensor) -> dict[str, Mean]:
+        """One step, as part of a graph."""
+        report = self._after_sum(sum_over_ranks(self._before_sum(batch, mask), self._comm))
+        return {name: Mean(report[0, i], report[1, i]) for i, name in enumerate(self._names)}
 
     def set_stepsize(self, name: str, stepsize: float) -> None:
-        self.parameters[name].optimizer.learning_rate.assign(stepsize)
+        self.parameters[name].optimizer.stepsize.assign(stepsize)
 
     def get_state(self) -> dict[str, Any]:
-        return {
-            name: {str(index): v.numpy() for index, v in enumerate(group.optimizer.variables)}
-            for name, group in self.parameters.items()
-        }
+        return {name: group.optimizer.get_state() for name, group in self.parameters.items()}
 
     def set_state(self, state: dict[str, Any]) -> None:
         for name, group in self.parameters.items():
-            for index, variable in enumerate(group.optimizer.variables):
-                variable.assign(state[name][str(index)])
+            group.optimizer.set_state(state[name])
 
-    def _steps(self, data: Tensors, rows: tf.Tensor) -> tf.Tensor:
-        """The whole loop is one graph: a call from Python costs as much as a small step."""
-
-        def step(line: tf.Tensor) -> tf.Tensor:
-            batch = {key: tf.gather(values, tf.maximum(line, 0)) for key, values in data.items()}
-            sums = self._local_sums(batch, tf.cast(line >= 0, self._variables[0].dtype))
-            if self._comm.size > 1:
-                reduced = tf.numpy_function(self._comm.sum, [sums], sums.dtype)
-                sums = tf.ensure_shape(reduced, sums.shape)
-            return self._apply(sums)
-
-        dtype = tf.as_dtype(self._variables[0].dtype)
-        return tf.reduce_sum(
-            tf.map_fn(step, rows, fn_output_signature=dtype, parallel_iterations=1), 0
-        )
-
-    def _local_sums(self, batch: Tensors, mask: tf.Tensor) -> tf.Tensor:
-        """One vector: the gradient of each loss's total, then all totals, then all weights."""
+    def _local_sums(self, batch: Tensors, mask: tf.Tensor) -> Any:
+        """The gradient of each loss's total, and then [2, means] all totals and weights."""
         with tf.GradientTape(persistent=True) as tape:
             means = self._objective(batch, mask)
         self._names = list(means)
         gradients = [
-            tf.reshape(gradient, [-1])
+            gradient
             for name, group in self.parameters.items()
-            for gradient in tape.gradient(
-                means[name].total, list(group.variables), unconnected_gradients="zero"
-            )
+            for gradient in gradients_of(tape, means[name].total, group.variables)
         ]
-        totals, weights = zip(*means.values(), strict=True)
-        return tf.concat([*gradients, tf.stack(totals), tf.stack(weights)], axis=0)
+        report = tf.stack([tf.stack(part) for part in zip(*means.values(), strict=True)])
+        return [*gradients, report]
 
-    def _apply(self, sums: tf.Tensor) -> tf.Tensor:
-        sizes = [int(np.prod(variable.shape)) for variable in self._variables]
-        *flat, report = tf.split(sums, [*sizes, 2 * len(self._names)])
-        pieces = iter(flat)
+    def _packed(self, batch: Tensors, mask: tf.Tensor) -> Any:
+        return flatten(self._local_sums(batch, mask))
+
+    def _unpack(self, sums: Any) -> tf.Tensor:
+        variables = [v for group in self.parameters.values() for v in group.variables]
+        return self._apply(unflatten(sums, [*variables, np.empty((2, len(self._names)))]))
+
+    def _apply(self, sums: Any) -> tf.Tensor:
+        pieces, report = iter(sums), sums[-1]
         for name, group in self.parameters.items():
-            weight = tf.maximum(report[len(self._names) + self._names.index(name)], 1e-30)
-            gradients = []
-            for variable in group.variables:
-                gradient = tf.reshape(next(pieces), variable.shape) / weight
-                decays = group.weight_decay and len(variable.shape) == 2
-                gradients.append(gradient + group.weight_decay * variable if decays else gradient)
-            if group.max_grad_norm:
-                gradients, _ = tf.clip_by_global_norm(gradients, group.max_grad_norm)
-            group.optimizer.apply(gradients)
+            share = 1 / tf.maximum(report[1, self._names.index(name)], 1e-30)
+            group.optimizer.apply(
+                group.regularized([next(pieces) * share for _ in group.variables])
+            )
         return report

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from handspring.onnx_export.graph import Graph
-from nets.numpy_net import INPUT_CLIP, NumpyNet
+from nets.numpy_net import NumpyNet
 from nets.spec import LAYER_NORM_EPSILON, Activation
 
 
@@ -34,7 +34,7 @@ def _network(graph: Graph, net: NumpyNet, inputs: str) -> str:
 
     centred = graph("Sub", inputs, weights["input_norm.mean"])
     hidden = graph("Div", centred, weights["input_norm.std"])
-    hidden = graph("Clip", hidden, -INPUT_CLIP, INPUT_CLIP)
+    hidden = graph("Clip", hidden, -net.input_clip, net.input_clip)
     gated = spec.goal_gating and net.goal_size and spec.layers
     if gated:
         goal = graph("Slice", hidden, [net.input_size - net.goal_size], [net.input_size], [1])
@@ -49,7 +49,8 @@ def _network(graph: Graph, net: NumpyNet, inputs: str) -> str:
             scale = graph("Mul", graph("Sigmoid", dense(f"scale{index}", gate)), 2.0)
             hidden = graph("Add", graph("Mul", scale, hidden), dense(f"shift{index}", gate))
         hidden = _activate(graph, spec.activation, hidden)
-    return dense("output", hidden)
+    outputs = dense("output", hidden)
+    return graph("Tanh", outputs) if net.squashed else outputs
 
 
 def _activate(graph: Graph, activation: Activation, x: str) -> str:

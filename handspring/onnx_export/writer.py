@@ -21,6 +21,11 @@ from nets.numpy_net import NumpyNet
 
 
 def write_onnx(tree: Tree, path: Path) -> None:
+    if tree["agent"]["policy"]["kind"] != "actor":
+        raise InputError(
+            f"{tree['config']['agent']['AgentType']}'s policy is not one network, so ONNX cannot "
+            "hold it. Export it as .safetensors, for handspring.load_policy."
+        )
     graph, actor = Graph(), NumpyNet.from_state(tree["agent"]["networks"]["actor"])
     action = add_actor(graph, actor, tree["agent"]["actions"])
     stage, observed = tree["stage"], actor.input_size - actor.goal_size

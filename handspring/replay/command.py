@@ -4,13 +4,14 @@ import os
 from collections.abc import Collection
 from pathlib import Path
 
+from handspring.gym_stage import GymStage
 from handspring.options import Options, ReplayOptions
 from handspring.outputs import writing
 from handspring.replay import exports, page, video
 from handspring.replay.gym_replay import replay_gym
 from handspring.replay.players import ClipPlayer, Player, PolicyPlayer, record
 from handspring.replay.window import show
-from handspring.stage import GymStage, SceneStage, load_stage
+from handspring.stage import SceneStage, load_stage
 from handspring.trained import open_trained
 from motion.errors import InputError
 

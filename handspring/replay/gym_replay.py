@@ -9,12 +9,10 @@ import gymnasium
 import numpy as np
 
 from envs.gym_adapter import GymAdapter
-from envs.protocols import EnvSpec
-from handspring.experiment import check_policy_fits
+from handspring.gym_stage import GymStage
 from handspring.outputs import writing
 from handspring.replay import video
 from handspring.replay.window import NO_DISPLAY
-from handspring.stage import GymStage
 from handspring.trained import Trained
 from motion.errors import InputError
 
@@ -28,7 +26,7 @@ def replay_gym(
         os.environ.setdefault("MUJOCO_GL", "egl")
         os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
     env = GymAdapter(lambda: _make(stage, "rgb_array" if path else "human"), 1, stage.name)
-    check_policy_fits(trained.tree, EnvSpec.of(env), trained.name)
+    policy = trained.policy_for(env)
     fps = env.envs[0].metadata.get("render_fps", 30)
     if path and type(env.envs[0].unwrapped).__module__.startswith("gymnasium.envs.mujoco"):
         video.open_gl().free()  # for its message, where there is no OpenGL
@@ -36,7 +34,8 @@ def replay_gym(
     def images() -> Iterator[np.ndarray]:
         observation, _ = env.reset(seed=seed)
         for _ in range(max(round(seconds * fps), 1)) if seconds else itertools.count():
-            observation, *_ = env.step(trained.policy.act(observation))
+            observation, _, terminated, truncated, _ = env.step(policy.act(observation))
+            policy.reset(terminated | truncated)
             if path:
                 yield _picture(env.envs[0], stage.name)
 

@@ -70,7 +70,7 @@ class PolicyPlayer:
         self.subtitle = f"{Path(scene.config.scene).name}: {_names(scene.library.clips)}"
         if scene.task.follows_clip:
             scene.library = _WholeClips(scene.character, scene.library.clips)
-        self._policy = trained.policy
+        self._policy = trained.policy_for(scene)
         critic = trained.tree["agent"]["networks"].get("critic")
         self._critic = NumpyNet.from_state(critic) if critic else None
         self._scratch, self._torques = mujoco.MjData(self.model), np.zeros(self.model.nv)
@@ -78,12 +78,14 @@ class PolicyPlayer:
 
     def restart(self) -> Frame:
         self._observation, _ = self.scene.reset()
+        self._policy.reset()
         return self.frame()
 
     def advance(self) -> Frame:
         batch = self.scene.sim.batch
         before = batch.state[0].copy()
         self._observation, *_ = self.scene.step(self._policy.act(self._observation))
+        self._policy.reset(self.scene.steps == 0)
         self._torques = mean_torques(self.model, self._scratch, before, batch.ctrl[0], self.dt)
         return self.frame()
 

@@ -1,57 +1,24 @@
-"""The keys of agent files. Defaults are what DeepMimic's files mean by leaving a key out."""
+"""The keys of PG, PPO and AMP. Defaults are what DeepMimic's files mean by leaving a key out."""
 
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from agents.configs.base import (
+    AgentConfig,
+    Batch,
+    Buffer,
+    Count,
+    Momentum,
+    NonNegative,
+    Positive,
+    Share,
+    dense_net,
+)
 from envs.protocols import EnvSpec
 from nets.spec import JsonConfig, NetSpec
 
-MAX_ENVS = 16_384
-MAX_BATCH = 2**22
-MAX_BUFFER = 10**7
-
-Batch = Annotated[int, Field(ge=1, le=MAX_BATCH)]
-Buffer = Annotated[int, Field(ge=1, le=MAX_BUFFER)]
-Count = Annotated[int, Field(ge=0, le=10**15)]
-Positive = Annotated[float, Field(gt=0)]
-NonNegative = Annotated[float, Field(ge=0)]
-Share = Annotated[float, Field(ge=0, le=1)]
-Momentum = Annotated[float, Field(ge=0, lt=1)]
-
-_DEFAULT_NET = NetSpec.model_validate({"Layers": [256, 128]})
-
-
-class AgentConfig(JsonConfig):
-    """What the world loop needs from every agent file."""
-
-    ignored: ClassVar[tuple[str, ...]] = ()
-    """Fields that DeepMimic's files set, and that have no effect on this agent."""
-
-    agent_type: str
-    """Which agent to train."""
-    action_mode: Literal["absolute", "residual"] = "absolute"
-    """Character scenes: whether an action is the servo target or an offset from a reference."""
-    num_envs: int = Field(64, ge=1, le=MAX_ENVS)
-    """Environments, over all ranks."""
-    batch_size: Batch = 4096
-    """Samples collected in each iteration, over all ranks."""
-    discount: float = Field(0.95, ge=0, lt=1)
-    """The weight of the next step's value."""
-    normalizer_samples: Count = 10**15
-    """Input normalizers freeze after this many samples."""
-    normalizer_min_std: Positive = 0.05
-    """The floor on a normalizer's deviation."""
-    output_iters: int = Field(100, ge=1)
-    """Iterations between evaluations, each of which also saves a checkpoint."""
-    int_output_iters: Count = 200
-    """Iterations between policies kept in `--int_output_path`. 0: none."""
-    test_episodes: int = Field(32, ge=0, le=4096)
-    """Episodes in each evaluation."""
-
-    def misfit(self, env: EnvSpec) -> str | None:
-        """Why this agent cannot train in `env`, if it cannot."""
-        return None
+_DEFAULT_NET = dense_net(256, 128)
 
 
 class Exploration(JsonConfig):
@@ -64,6 +31,8 @@ class Exploration(JsonConfig):
 class ActorCriticConfig(AgentConfig):
     optimizer: Literal["momentum", "adam"] = "momentum"
     """For every network. The momentum keys give Adam's first decay rate."""
+    adam_epsilon: Positive = 1e-7
+    """Added to the root of Adam's second moment, for the actor and the critic."""
     mini_batch_size: Batch = 256
     """Samples in each gradient step, over all ranks."""
     init_samples: Count = 0
@@ -90,6 +59,8 @@ class ActorCriticConfig(AgentConfig):
     """The critic's momentum."""
     critic_weight_decay: NonNegative = 0
     """The weight of half the squared weights, biases aside."""
+    critic_init_output_scale: NonNegative | None = None
+    """The output layer starts uniform within this. Default: Xavier's range."""
 
     exp_params_beg: Exploration = Exploration.model_validate({})
     """Exploration at the start."""
@@ -106,7 +77,9 @@ class PGConfig(ActorCriticConfig):
     """Transitions kept, over all ranks."""
 
     def misfit(self, env: EnvSpec) -> str | None:
-        return "PG needs continuous actions; use PPO for discrete ones" if env.discrete else None
+        if env.discrete:
+            return "PG needs continuous actions; use PPO for discrete ones"
+        return super().misfit(env)
 
 
 class PPOConfig(ActorCriticConfig):
@@ -122,6 +95,8 @@ class PPOConfig(ActorCriticConfig):
     """Whitened advantages are clipped to this."""
     critic_units: Literal["raw", "normalized"] = "raw"
     """The units in which the critic predicts and is fitted. DeepMimic's step sizes assume raw."""
+    value_clip: Positive | None = None
+    """A change in the critic's output, in those units, beyond which improvement stops counting."""
     learn_noise: bool = False
     """Train the noise, from `ExpParamsBeg`'s, in place of annealing it."""
     entropy_weight: NonNegative = 0
@@ -148,18 +123,12 @@ class PPOConfig(ActorCriticConfig):
         return self
 
     def misfit(self, env: EnvSpec) -> str | None:
-        if not env.has_task_reward:
-            return "this scene has no reward of its own; use an AMP agent, or --scene imitate"
         if self.warm_start_steps and not env.demonstrates:
             return "WarmStartSteps needs a character scene; set it to 0"
-        return None
+        return super().misfit(env)
 
 
-class AMPConfig(PPOConfig):
-    task_reward_lerp: Share = 0.5
-    """The task's share of the reward, where there is a task."""
-    reward_scale: Positive = 1
-    """Multiplies the style reward."""
+class DiscriminatorKeys(JsonConfig):
     disc_net: NetSpec = _DEFAULT_NET
     """A name from `args/nets/`, a path, or a spec."""
     disc_stepsize: Positive = 1e-5
@@ -170,20 +139,27 @@ class AMPConfig(PPOConfig):
     """The weight of half the squared weights, biases aside."""
     disc_init_output_scale: NonNegative = 1
     """The output layer starts uniform within this."""
-    disc_logit_reg_weight: NonNegative = 0
-    """The weight of half the output layer's squared weights."""
     disc_grad_penalty: NonNegative = 10
     """The weight of half the squared input gradient on expert samples."""
     disc_batch_size: Batch = 256
     """Expert samples, and as many of the agent's, in each step, over all ranks."""
-    disc_steps_per_batch: float = Field(1, gt=0, le=100)
-    """Steps in each iteration, as a multiple of `BatchSize / DiscBatchSize`."""
     disc_fresh_share: Share = 0
     """The share of the agent's samples that come from the newest batch and not the buffer."""
-    disc_expert_buffer_size: Buffer = 100_000
-    """Expert samples kept, over all ranks."""
     disc_agent_buffer_size: Buffer = 100_000
     """The agent's past samples kept, over all ranks."""
+
+
+class AMPConfig(DiscriminatorKeys, PPOConfig):
+    task_reward_lerp: Share = 0.5
+    """The task's share of the reward, where there is a task."""
+    reward_scale: Positive = 1
+    """Multiplies the style reward."""
+    disc_logit_reg_weight: NonNegative = 0
+    """The weight of half the output layer's squared weights."""
+    disc_steps_per_batch: float = Field(1, gt=0, le=100)
+    """Steps in each iteration, as a multiple of `BatchSize / DiscBatchSize`."""
+    disc_expert_buffer_size: Buffer = 100_000
+    """Expert samples kept, over all ranks."""
 
     def misfit(self, env: EnvSpec) -> str | None:
         if not env.imitable:

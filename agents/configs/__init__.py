@@ -1,0 +1,1 @@
+"""The keys of agent files. Nothing here imports TensorFlow."""

@@ -1,0 +1,90 @@
+"""The keys that every agent file has."""
+
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import Field
+
+from envs.protocols import EnvSpec
+from nets.spec import JsonConfig, NetSpec
+
+MAX_ENVS = 16_384
+MAX_BATCH = 2**22
+MAX_BUFFER = 10**7
+
+Batch = Annotated[int, Field(ge=1, le=MAX_BATCH)]
+Buffer = Annotated[int, Field(ge=1, le=MAX_BUFFER)]
+Count = Annotated[int, Field(ge=0, le=10**15)]
+Positive = Annotated[float, Field(gt=0)]
+NonNegative = Annotated[float, Field(ge=0)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Momentum = Annotated[float, Field(ge=0, lt=1)]
+Steps = Annotated[int, Field(ge=1, le=10**6)]
+Discount = Annotated[float, Field(ge=0, lt=1)]
+
+NO_REWARD = "this scene has no reward of its own; use an AMP agent, or --scene imitate"
+NO_GOALS = (
+    "needs a goal environment, which observes achieved_goal and desired_goal and has "
+    "compute_reward; try --env Handspring/PointMassGoal-v0"
+)
+
+
+def dense_net(*layers: int, activation: str = "relu") -> NetSpec:
+    return NetSpec.model_validate({"Layers": list(layers), "Activation": activation})
+
+
+class AgentConfig(JsonConfig):
+    """What the world loop needs from every agent file."""
+
+    ignored: ClassVar[tuple[str, ...]] = ()
+    """Fields that DeepMimic's files set, and that have no effect on this agent."""
+    policy_kind: ClassVar[str] = "gaussian"
+    """Weights pass only between agents of one kind."""
+    learners: ClassVar[tuple[str, ...]] = ()
+    """For an agent with a `Learner` key: the types that it may name, the default first."""
+
+    agent_type: str
+    """Which agent to train."""
+    action_mode: Literal["absolute", "residual"] = "absolute"
+    """Character scenes: whether an action is the servo target or an offset from a reference."""
+    num_envs: int = Field(64, ge=1, le=MAX_ENVS)
+    """Environments, over all ranks."""
+    batch_size: Batch = 4096
+    """Samples collected in each iteration, over all ranks."""
+    batch_episodes: int | None = Field(None, ge=1, le=100_000)
+    """Collect this many whole episodes in each iteration, in place of `BatchSize` samples."""
+    discount: Discount = 0.95
+    """The weight of the next step's value."""
+    normalizer_samples: Count = 10**15
+    """Input normalizers freeze after this many samples."""
+    normalizer_min_std: Positive = 0.05
+    """The floor on a normalizer's deviation."""
+    normalizer_clip: float = Field(10, gt=0, le=1e30)
+    """Normalised inputs are clipped to this."""
+    normalizer_memory: Share | None = None
+    """If set, the share of their old statistics that input normalizers keep at each update."""
+    value_min_std: Positive = 0.01
+    """The floor on the deviation of a critic's running statistics. Lower it for tiny rewards."""
+    compile: bool = False
+    """Compile gradient steps with XLA. Small nets gain most; each launch costs seconds more."""
+    output_iters: int = Field(100, ge=1)
+    """Iterations between evaluations, each of which also saves a checkpoint."""
+    int_output_iters: Count = 200
+    """Iterations between policies kept in `--int_output_path`. 0: none."""
+    test_episodes: int = Field(32, ge=0, le=4096)
+    """Episodes in each evaluation."""
+
+    @property
+    def needs_demonstrations(self) -> bool:
+        return False
+
+    def shared_with_learner(self) -> dict[str, Any]:
+        """The keys that a `Learner` takes from outside itself."""
+        return {}
+
+    def policy_settings(self) -> dict[str, Any]:
+        """The keys without which the policy's weights would mean something else."""
+        return self.model_dump(include={"actor_net", "normalizer_clip"})
+
+    def misfit(self, env: EnvSpec) -> str | None:
+        """Why this agent cannot train in `env`, if it cannot."""
+        return None if env.has_task_reward else NO_REWARD

@@ -1,0 +1,146 @@
+"""The keys of the agents that learn from demonstrations: BC, DAPG, GAIL and AIRL."""
+
+from dataclasses import replace
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, model_validator
+
+from agents.configs.actor_critic import DiscriminatorKeys, PPOConfig
+from agents.configs.base import (
+    AgentConfig,
+    Batch,
+    Buffer,
+    Count,
+    NonNegative,
+    Positive,
+    Share,
+    Steps,
+    dense_net,
+)
+from agents.configs.on_policy import NPGConfig, ReinforceConfig, StochasticActorKeys, TRPOConfig
+from envs.protocols import EnvSpec
+from nets.spec import JsonConfig, NetSpec
+
+
+class CloningKeys(JsonConfig):
+    clone_loss: Literal["mse", "mle"] = "mse"
+    """The mean's squared error, or the likelihood, which also trains the noise. Discrete: `mle`."""
+    clone_batch_size: Batch = 64
+    """Demonstration steps in each gradient step, over all ranks."""
+    clone_stepsize: Positive = 1e-3
+    """The step size of cloning."""
+    clone_optimizer: Literal["adam", "momentum"] = "adam"
+    """The optimiser of cloning."""
+    fit_scaling: bool = False
+    """Take the shift and scale of inputs and actions from the demonstrations."""
+
+
+class BCConfig(CloningKeys, StochasticActorKeys, AgentConfig):
+    num_envs: int = Field(1, ge=1, le=16_384)
+    clone_epochs: int = Field(5, ge=1, le=10_000)
+    """Passes over the demonstrations in each iteration."""
+
+    @property
+    def needs_demonstrations(self) -> bool:
+        return True
+
+    def misfit(self, env: EnvSpec) -> str | None:
+        return None
+
+
+class DAPGConfig(CloningKeys, NPGConfig):
+    fit_scaling: bool = True
+    clone_epochs: int = Field(5, ge=0, le=10_000)
+    """Passes over the demonstrations before the first iteration."""
+    demo_weight: NonNegative = 1
+    """The weight of the demonstrations' likelihood at the start."""
+    demo_decay: Share = 0.95
+    """Multiplies that weight after each iteration."""
+
+    @property
+    def needs_demonstrations(self) -> bool:
+        return True
+
+
+LEARNERS: dict[str, type[AgentConfig]] = {
+    "PPO": PPOConfig,
+    "REINFORCE": ReinforceConfig,
+    "NPG": NPGConfig,
+    "TRPO": TRPOConfig,
+    "DAPG": DAPGConfig,
+}
+
+
+class AdversarialConfig(DiscriminatorKeys, AgentConfig):
+    learners = tuple(LEARNERS)
+
+    learner: dict[str, Any] = Field({"AgentType": "PPO"})
+    """The `AgentType` and keys of PPO, REINFORCE, NPG, TRPO or DAPG. It shares the keys that
+    every agent has, which stand outside it."""
+    learned_reward_weight: float = 1
+    """Multiplies the learned reward."""
+    use_task_reward: bool = False
+    """Add the environment's reward. Otherwise it is only logged."""
+    train_reward: bool = True
+    """`false` freezes the reward from `--reward_files`."""
+    state_only: bool = False
+    """The reward does not see the action."""
+    reward_inputs: list[Annotated[int, Field(ge=0)]] | None = Field(None, min_length=1)
+    """If set, the reward sees only these positions of the observation."""
+    normalize_rewards: bool = False
+    """Standardise the learned reward over each batch."""
+
+    disc_net: NetSpec = dense_net(64, 64)
+    disc_stepsize: Positive = 1e-3
+    disc_init_output_scale: NonNegative = 0.1
+    disc_grad_penalty: NonNegative = 0
+    disc_batch_size: Batch = 128
+    disc_fresh_share: Share = 1
+    disc_agent_buffer_size: Buffer = 1
+    disc_steps: Steps = 20
+    """The discriminator's steps in each round, at most."""
+    disc_stop_loss: NonNegative = 0.01
+    """A round stops once the loss is below this."""
+    schedule_samples: Count = 0
+    """The length of training, as the next two keys take it."""
+    disc_stepsize_drops: list[Share] = Field([], max_length=16)
+    """At each of these shares of `ScheduleSamples`, `DiscStepsize` falls to a tenth."""
+    final_round_iters: Steps = 1
+    """Iterations of the learner in each round rise from 1 to this, over `ScheduleSamples`."""
+
+    @model_validator(mode="after")
+    def _check_schedule(self) -> Any:
+        if (self.disc_stepsize_drops or self.final_round_iters > 1) and not self.schedule_samples:
+            raise ValueError("DiscStepsizeDrops and FinalRoundIters need ScheduleSamples above 0")
+        return self
+
+    def shared_with_learner(self) -> dict[str, Any]:
+        return self.model_dump(include=set(AgentConfig.model_fields) - {"agent_type"})
+
+    def learner_config(self) -> Any:
+        shared = self.shared_with_learner()
+        return LEARNERS[self.learner["AgentType"]].model_validate(self.learner | shared)
+
+    @property
+    def needs_demonstrations(self) -> bool:
+        return self.train_reward or self.learner_config().needs_demonstrations
+
+    def policy_settings(self) -> dict[str, Any]:
+        return self.learner_config().policy_settings()
+
+    def misfit(self, env: EnvSpec) -> str | None:
+        if self.reward_inputs and max(self.reward_inputs) >= env.input_size:
+            return f"RewardInputs counts from 0, and this environment has {env.input_size} inputs"
+        return self.learner_config().misfit(replace(env, has_task_reward=True))
+
+
+class GAILConfig(AdversarialConfig):
+    reward_form: Literal["survive", "hurry", "logit"] = "survive"
+    """-log(1 - D), which favours long episodes; log D, which favours short ones; or their sum."""
+
+
+class AIRLConfig(AdversarialConfig):
+    shaping_net: NetSpec = dense_net(48, 48)
+    """Of h, in f = r + `Discount` h(s') - h(s)."""
+    reward_form: Literal["reward", "logit"] = "reward"
+    """r, or f - log pi."""

@@ -1,0 +1,21 @@
+"""An expert's episodes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Demonstrations:
+    """One row for each step, one episode after another."""
+
+    inputs: np.ndarray
+    actions: np.ndarray
+    """In the environment's units, or whole numbers from 0."""
+    next_inputs: np.ndarray
+    has_next: np.ndarray
+    """False on the last step of an episode whose final observation was not recorded."""
+    terminated: np.ndarray
+
+    def share(self, rank: int, ranks: int) -> "Demonstrations":
+        return Demonstrations(*(column[rank::ranks] for column in vars(self).values()))

@@ -1,0 +1,84 @@
+"""Behaviour cloning: as an agent, and as the start of DAPG."""
+
+import math
+
+import numpy as np
+import tensorflow as tf
+
+from agents.agent import Agent, Context
+from agents.building import build_actor
+from agents.configs.imitation import BCConfig, DAPGConfig
+from nets.heads import Actor
+from solvers.batching import minibatch_rows
+from solvers.gradient import GradientSolver, Parameters
+from solvers.natural import WholeBatch, weighted
+from solvers.optimizers import Optimizer
+from solvers.steps import Mean, Tensors
+
+
+class Cloner:
+    def __init__(self, config: BCConfig | DAPGConfig, context: Context, actor: Actor) -> None:
+        assert context.demonstrations
+        self._config, self._context, self._actor = config, context, actor
+        self._all, comm = context.demonstrations, context.comm
+        own = self._all.share(comm.rank, comm.size)
+        self.rows = {"inputs": own.inputs, "actions": own.actions}
+        self._whole = weighted(self.rows, comm)
+        self._mean_loss = WholeBatch(
+            comm, actor.trainable, lambda data: tf.reduce_sum(data["share"] * self._losses(data))
+        )
+        parameters = Parameters(
+            actor.trainable, Optimizer(config.clone_optimizer, config.clone_stepsize)
+        )
+        self.solver = GradientSolver(comm, {"loss": parameters}, self._objective, config.compile)
+
+    def fix_scaling(self) -> None:
+        """Statistics that went on changing would undo the clone."""
+        actor, inputs, actions = self._actor, self._all.inputs, self._all.actions
+        if not self._config.fit_scaling:
+            actor.input_norm.freeze(actor.input_norm.mean.numpy(), actor.input_norm.std.numpy())
+            return
+        actor.input_norm.freeze(inputs.mean(axis=0), inputs.std(axis=0))
+        if not actor.discrete:
+            actor.output_norm.freeze(actions.mean(axis=0), actions.std(axis=0))
+
+    def train(self, epochs: int) -> dict[str, float]:
+        config, context = self._config, self._context
+        before, everything = self._mean_loss.value(self._whole), np.ones(len(self.rows["inputs"]))
+        rows = minibatch_rows(
+            context.rng, everything, config.clone_batch_size, epochs, context.comm
+        )
+        self.solver.minimize(self.rows, rows)
+        self._actor.floor_log_std(config.min_log_std)
+        return {"clone_loss_before": before, "clone_loss": self._mean_loss.value(self._whole)}
+
+    def _losses(self, batch: Tensors) -> tf.Tensor:
+        actor = self._actor
+        if actor.discrete or self._config.clone_loss == "mle":
+            return -actor.log_prob(batch["inputs"], batch["actions"])
+        errors = actor(batch["inputs"]) - actor.output_norm(batch["actions"])
+        return tf.reduce_mean(tf.square(errors), axis=1)
+
+    def _objective(self, batch: Tensors, mask: tf.Tensor) -> dict[str, Mean]:
+        return {"loss": Mean.of(self._losses(batch), mask)}
+
+
+class CloningAgent(Agent):
+    """Takes no step in the environment. Its samples are the demonstration steps it has seen."""
+
+    def __init__(self, config: BCConfig, context: Context) -> None:
+        super().__init__(context)
+        self.config = config
+        self.actor = self.networks["actor"] = build_actor(
+            config, context, math.exp(config.init_log_std)
+        )
+        self.cloner = Cloner(config, context, self.actor)
+        self.solvers["actor"] = self.cloner.solver
+
+    def prepare(self) -> None:
+        self.cloner.fix_scaling()
+
+    def iterate(self) -> dict[str, float]:
+        context, epochs = self.context, self.config.clone_epochs
+        context.collector.samples += epochs * int(context.comm.sum(len(self.cloner.rows["inputs"])))
+        return self.cloner.train(epochs)

@@ -1,0 +1,45 @@
+"""An agent with no actor: it learns a model, and plans in it at every step."""
+
+from typing import Any
+
+import numpy as np
+
+from agents.agent import Agent, Context
+from agents.configs.model_based import MPPIConfig, PlannerKeys
+from agents.model_based.fitting import ModelFitter
+from agents.model_based.planner import Planner
+
+
+class MPPIAgent(Agent):
+    def __init__(self, config: MPPIConfig, context: Context) -> None:
+        super().__init__(context)
+        # A saved policy has no environment to ask for its reward.
+        self.config, self.fitter = config, ModelFitter(config, context, always_fit_reward=True)
+        self.fitter.attach(self)
+        spec = context.spec
+        self._units = np.array([*spec.actions[:2], spec.action_low, spec.action_high])
+
+    def describe_policy(self) -> dict[str, Any]:
+        return {
+            "kind": "planner",
+            "networks": list(self.networks),
+            "planner": self.config.model_dump(include=set(PlannerKeys.model_fields)),
+            "learn_reward": self.config.learn_reward,
+            "units": self._units,
+        }
+
+    def iterate(self) -> dict[str, float]:
+        config, collector, rng = self.config, self.context.collector, self.context.rng
+        planner = Planner(self.fitter.ensemble(), config, self._units, rng)
+        exploring = collector.samples < config.init_samples
+
+        def behave(states: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+            if exploring:
+                offset, scale = self._units[:2]
+                uniform = rng.uniform(-1, 1, (len(states), len(offset)))
+                return (offset + scale * uniform).astype(np.float32), {}
+            planner.forget(collector.steps == 0)
+            return planner.act(states), {}
+
+        report = self.fitter.add(collector.batch(behave, config))
+        return report if collector.samples < config.init_samples else report | self.fitter.fit()

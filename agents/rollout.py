@@ -1,0 +1,50 @@
+"""A batch of experience."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """Arrays of [steps, environments, ...]."""
+
+    inputs: np.ndarray
+    next_inputs: np.ndarray
+    """What each step led to, before any reset."""
+    rewards: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    success: np.ndarray
+    valid: np.ndarray
+    """False for a step that is not to be learned from: it blew up, or followed the last episode."""
+    extras: dict[str, np.ndarray]
+    """What the behaviour recorded; the `applied` actions; the `steps` before each in its episode;
+    and, where the environment has them, `features`, `achieved` and `next_achieved` goals."""
+
+    @classmethod
+    def stack(cls, steps: list[tuple[Any, ...]]) -> "Rollout":
+        """From each step's fields, in order."""
+        *columns, extras = zip(*steps, strict=True)
+        arrays: list[Any] = [np.array(column) for column in columns]
+        arrays.append({key: np.array([extra[key] for extra in extras]) for key in extras[0]})
+        return cls(*arrays)
+
+    @property
+    def ended(self) -> np.ndarray:
+        return self.terminated | self.truncated
+
+    def by_episode(self, columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """The valid steps of `columns`, episode by episode, with `last` at each one's end."""
+        last = self.ended | ~np.roll(self.valid, -1, axis=0)
+        last[-1] = True
+        return {
+            key: values.swapaxes(0, 1)[self.valid.T]
+            for key, values in (columns | {"last": last}).items()
+        }
+
+
+def as_rows(columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """[steps, environments, ...] arrays as [rows, ...]."""
+    return {key: values.reshape(-1, *values.shape[2:]) for key, values in columns.items()}

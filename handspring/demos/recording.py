@@ -1,0 +1,39 @@
+"""Makes demonstrations by playing a policy or a scripted expert."""
+
+from collections.abc import Callable
+
+import numpy as np
+from gymnasium.vector import VectorEnv
+
+from agents.collector import Collector
+from agents.rollout import Rollout
+from envs.protocols import EnvSpec
+from solvers.communicator import Communicator
+
+MOST_ENVS = 64
+_DEMO_STREAM = 3
+
+
+def play_episodes(
+    env: VectorEnv,
+    act: Callable[[np.ndarray], np.ndarray],
+    episodes: int,
+    seed: int,
+    noise: float = 0.0,
+    forget: Callable[[np.ndarray], None] = lambda ended: None,
+) -> Rollout:
+    """`noise` is in normalised units. `forget` is told which episodes have just begun."""
+    rng, spec = np.random.default_rng([seed, _DEMO_STREAM]), EnvSpec.of(env)
+    collector = Collector(env, Communicator(), int(rng.integers(2**31)))
+
+    def behave(inputs: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        forget(collector.steps == 0)
+        actions = act(inputs)
+        if not spec.discrete:
+            actions = actions + noise * spec.actions.scale * rng.standard_normal(actions.shape)
+            actions = np.clip(actions, spec.action_low, spec.action_high).astype(np.float32)
+        return actions, {}
+
+    rollout = collector.collect_episodes(behave, episodes)
+    env.close()
+    return rollout

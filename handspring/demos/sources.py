@@ -1,0 +1,75 @@
+"""From `--demo_file` to demonstrations."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from agents.demonstrations import Demonstrations
+from envs.protocols import EnvSpec
+from envs.registry import load_by_path
+from handspring.demos.episodes import Episode, check_episodes, join_episodes
+from handspring.demos.minari_dataset import find_minari, read_minari
+from handspring.demos.npz import demo_arrays, read_demo_npz, split_episodes
+from handspring.demos.pickles import read_pickle
+from handspring.demos.recording import MOST_ENVS, play_episodes
+from handspring.options import Options
+from handspring.stage import Stage, locate_code
+from motion.errors import InputError
+from motion.files import find_file
+
+EXPERT = "builtin:expert"
+_EXPERT_EPISODES = 25
+_ZIP_MAGIC = b"PK"
+
+
+def load_demonstrations(options: Options, stage: Stage, spec: EnvSpec, seed: int) -> Demonstrations:
+    keys, name = options.demos, str(options.demos.demo_file)
+    if name.lower() == EXPERT:
+        episodes = _scripted(
+            stage, spec, keys.demo_episodes or _EXPERT_EPISODES, keys.demo_noise, seed
+        )
+    else:
+        episodes = islice(_read(name, options), keys.demo_episodes)
+    checked = check_episodes(episodes, spec, name)
+    if keys.demo_transform:
+        checked = check_episodes(
+            _transformed(checked, keys.demo_transform, options, seed), spec, keys.demo_transform
+        )
+    return join_episodes(checked)
+
+
+def _read(name: str, options: Options) -> Iterator[Episode]:
+    if dataset := find_minari(name, options.folders):
+        return read_minari(dataset)
+    path = find_file(name, options.folders)
+    try:
+        with path.open("rb") as file:
+            is_archive = file.read(len(_ZIP_MAGIC)) == _ZIP_MAGIC
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror}).") from None
+    return read_demo_npz(path) if is_archive or path.suffix.lower() == ".npz" else read_pickle(path)
+
+
+def _scripted(
+    stage: Stage, spec: EnvSpec, episodes: int, noise: float, seed: int
+) -> Iterable[Episode]:
+    if not spec.rules.expert_action:
+        raise InputError(
+            f"--demo_file {EXPERT}: this environment has no scripted expert. Name a file, such as "
+            "one from handspring record."
+        )
+    env = stage.make_env(min(episodes, MOST_ENVS), "absolute")
+    return split_episodes(
+        demo_arrays(play_episodes(env, spec.rules.expert_action, episodes, seed, noise))
+    )
+
+
+def _transformed(episodes: list[Episode], name: str, options: Options, seed: int) -> Iterator[Any]:
+    if ".py:" not in name:
+        raise InputError(f"--demo_transform {name}: write it as file.py:function.")
+    transform, rng = load_by_path(locate_code(name, options)), np.random.default_rng(seed)
+    for episode in episodes:
+        results = transform(episode, rng)
+        yield from results if isinstance(results, (list, tuple)) else [results]

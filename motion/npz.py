@@ -1,0 +1,58 @@
+"""Reads arrays of numbers from a NumPy archive that may come from anyone."""
+
+import lzma
+import math
+import tokenize
+import zipfile
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from motion.errors import InputError
+from motion.files import MAX_DATA_BYTES
+
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, lzma.LZMAError, tokenize.TokenError),
+    *(EOFError, OSError, RuntimeError, SyntaxError, TypeError, ValueError),
+)
+
+
+def read_npz(
+    path: Path, required: Sequence[str], optional: Sequence[str], how: str
+) -> dict[str, np.ndarray]:
+    """Other arrays in the file are never opened. `how` tells the user how to write one."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = {name.removesuffix(".npy").lower(): name for name in archive.namelist()}
+            for key in required:
+                if key not in members:
+                    held = ", ".join(members)[:200] or "nothing"
+                    raise InputError(f"{path}: has no array called {key}, only {held}. {how}")
+            keys = [key for key in (*required, *optional) if key in members]
+            return {key: _read_array(archive, members[key], f"{path}: {key}") for key in keys}
+    except InputError:
+        raise
+    except _DAMAGE as error:
+        raise InputError(f"{path}: not a readable .npz file ({str(error)[:80]}). {how}") from None
+
+
+def _read_array(archive: zipfile.ZipFile, member: str, place: str) -> np.ndarray:
+    too_large = InputError(
+        f"{place} is larger than the limit of {MAX_DATA_BYTES // 2**20} MB. Split it."
+    )
+    if archive.getinfo(member).file_size > MAX_DATA_BYTES:
+        raise too_large
+    with archive.open(member) as file:
+        # NumPy allocates whatever the header claims, so that is checked first.
+        if np.lib.format.read_magic(file) == (1, 0):
+            shape, _, dtype = np.lib.format.read_array_header_1_0(file)
+        else:
+            shape, _, dtype = np.lib.format.read_array_header_2_0(file)
+        if dtype.kind not in "biuf":
+            raise InputError(f"{place} must hold plain numbers, not text, objects or ragged rows.")
+        if abs(math.prod(shape)) * max(dtype.itemsize, 8) > MAX_DATA_BYTES:
+            raise too_large
+        file.seek(0)
+        return np.lib.format.read_array(file, allow_pickle=False).astype(float)
