@@ -57,7 +57,7 @@ def main() -> None:
         mid_save, slowest = 0, 0.0
         for _ in range(arguments.kills):
             slowest = max(slowest, kill_once(command(run), run, rng))
-            mid_save += any(run.glob("checkpoints/.*.partial"))
+            mid_save += any(run.glob("checkpoints/.*"))
         goal = len(read_log(run / "log.csv")) + 2
         for path in (run, unbroken):
             subprocess.run(command(path, "--max_iters", goal), capture_output=True, check=True)
