@@ -71,7 +71,7 @@ def training_rate(ranks: int, iterations: int, extra: list[str]) -> tuple[float,
             train_command(ranks, *words, "--max_iters", iterations, *extra),
             stderr=subprocess.DEVNULL,
         )
-        memory = {}
+        memory: dict[int, float] = {}
         while job.poll() is None:
             with contextlib.suppress(OSError, IndexError):
                 statuses = [

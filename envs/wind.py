@@ -34,10 +34,12 @@ class Wind(gymnasium.Wrapper):
 
 
 def make_swimmer(**settings: Any) -> gymnasium.Env:
-    env = gymnasium.make("Swimmer-v5", **{"frame_skip": 5} | settings).unwrapped
+    settings.setdefault("frame_skip", 5)
+    env = gymnasium.make("Swimmer-v5", **settings).unwrapped
     return Wind(env, 0.1, viscosity=0.1, density=4000)
 
 
 def make_ant(**settings: Any) -> gymnasium.Env:
-    env = gymnasium.make("Ant-v5", **{"include_cfrc_ext_in_observation": False} | settings)
+    settings.setdefault("include_cfrc_ext_in_observation", False)
+    env = gymnasium.make("Ant-v5", **settings)
     return Wind(env.unwrapped, 4, viscosity=0.05)

@@ -85,7 +85,7 @@ def _play_episodes(policy: Policy, env: VectorEnv, seed: int, discount: float) -
         returns += rewards
         discounted += discount ** (step - 1) * rewards
         ended = running & (terminated | truncated | (step == MAX_EPISODE_STEPS))
-        for index in np.flatnonzero(ended):
+        for index in np.flatnonzero(ended).tolist():
             metrics = {key: values[index] for key, values in info["metrics"].items()}
             totals = {"return_mean": returns[index], "discounted_return": discounted[index]}
             episodes[index] = totals | {"length_mean": step} | metrics

@@ -3,7 +3,7 @@
 import contextlib
 import importlib
 import io
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import gymnasium
@@ -24,7 +24,7 @@ from motion.errors import InputError
 @dataclass(frozen=True)
 class GymStage:
     name: str
-    options: GymOptions = field(default_factory=GymOptions)
+    options: GymOptions
 
     def make(self, **settings: Any) -> gymnasium.Env:
         silence_mujoco()

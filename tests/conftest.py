@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from motion.sources import load_character, load_clips
+from solvers.runtime import start_tensorflow
 from tests.support import train_tiny
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
@@ -18,6 +19,21 @@ def outside_data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("HANDSPRING_TEST_DATA does not name a folder of outside data")
     return Path(folder).resolve()
+
+
+@pytest.fixture
+def float64():
+    """Networks that are built during the test have double precision."""
+    start_tensorflow()
+    import keras
+
+    def use(precision):
+        keras.config.set_floatx(precision)
+        keras.config.set_dtype_policy(precision)
+
+    use("float64")
+    yield
+    use("float32")
 
 
 @pytest.fixture(scope="session")

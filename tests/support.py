@@ -31,7 +31,12 @@ _TINY = {
     "NumEnvs": 5, "BatchSize": 70, "MiniBatchSize": 23, "InitSamples": 0, "TestEpisodes": 0,
     "OutputIters": 2, "ItersPerUpdate": 2, "ReplayBufferSize": 170, "WarmStartSteps": 2,
     "DiscBatchSize": 17, "DiscExpertBufferSize": 100, "DiscAgentBufferSize": 170,
-    "ExpAnnealSamples": 500,
+    "ExpAnnealSamples": 500, "BatchEpisodes": 5, "CriticBatchSize": 23, "CriticEpochs": 1,
+    "CriticSteps": 2, "Goals": 4, "CloneEpochs": 1, "DiscSteps": 2, "TargetDelay": 2,
+    "ModelMaxSteps": 3, "InnerSteps": 1, "ImaginedEpisodes": 5, "Horizon": 3, "Candidates": 4,
+    "Models": 2, "UpdatesPerSample": 0.05, "PoliciesPerEnv": 1, "PolicySamples": 1,
+    "PoliciesPerIter": 15, "EpisodesPerPair": 1, "SetSize": 3, "EncoderUnits": 4,
+    "EmbeddingEpochs": 1, "ValueSteps": 2, "StageProbes": 2, "StageSteps": 2, "Compile": False,
 }  # fmt: skip
 
 
@@ -39,6 +44,11 @@ def tiny_settings(recipe):
     """Agent keys that shrink any recipe to a moment's work."""
     options = parse_options(["--arg_file", recipe])
     agent = load_agent(options.run.agent_files, options.run.set, options.folders).model_dump()
+    learner = {f"Learner.{k}": value for k, value in _shrunk(agent.get("Learner", {})).items()}
+    return _shrunk(agent) | learner
+
+
+def _shrunk(agent):
     nets = {key: _SMALL_NET for key in agent if key.endswith("Net")}
     return nets | {key: value for key, value in _TINY.items() if agent.get(key)}
 

@@ -12,6 +12,7 @@ from envs.protocols import EnvSpec, as_vector
 from envs.registry import TASKS
 from envs.scene import Trial
 from envs.single import SingleScene
+from envs.small.registry import SMALL_TASKS
 from handspring.checkpoint import read_checkpoint, write_checkpoint
 from tests.support import make_scene, toy
 
@@ -23,7 +24,12 @@ SCENE_KEYS = (
 )
 SCENES = {name: f"--scene {name} {SCENE_KEYS}" for name in TASKS}
 GYM = {name: f"--env {name}" for name in ("CartPole-v1", "Hopper-v5", "FrozenLake-v1")}
-ENVS = SCENES | GYM | {"goal": f"--env '{toy('Goal')}'"}
+SMALL = {name: f"--env {name}" for name in SMALL_TASKS}
+WRAPPED = {
+    "wrapped": "--env Handspring/PointMassGoal-v0 --frame_skip 2 --frame_stack 3 --reward_delay 4",
+    "wind": "--env Handspring/SwimmerWind-v0 --horizon 9",
+}
+ENVS = SCENES | GYM | SMALL | WRAPPED | {"goal": f"--env '{toy('Goal')}'"}
 every_env = pytest.mark.parametrize("words", ENVS.values(), ids=ENVS)
 every_scene = pytest.mark.parametrize("words", SCENES.values(), ids=SCENES)
 
@@ -98,6 +104,22 @@ def test_evaluation_scores_each_episode_as_it_ends(words):
 @pytest.mark.filterwarnings("ignore:.*(infinity|normalized space)")
 def test_gymnasiums_checker_accepts_the_single_form(words):
     check_env(SingleScene(make_scene(words, count=1)), skip_render_check=True)
+
+
+@pytest.mark.parametrize("name", SMALL_TASKS)
+@pytest.mark.filterwarnings("ignore:.*(infinity|normalized space)")
+def test_a_small_task_is_the_same_through_gymnasium(name):
+    single, batch = gymnasium.make(name), make_scene(f"--env {name}", count=1)
+    check_env(single.unwrapped, skip_render_check=True)
+    single.reset(seed=0)
+    ended = False
+    while not ended:
+        action = single.action_space.sample()
+        observation, reward, terminated, truncated, _ = single.step(action)
+        *_, rewards, terminations, truncations, info = batch.step(np.array([action]))
+        assert_array_equal(as_vector(observation), as_vector(info["final_obs"])[0])
+        ended = terminated or truncated
+        assert (reward, terminated, ended) == (rewards, terminations, terminations | truncations)
 
 
 @pytest.mark.parametrize("name", ["Imitate", "Heading", "Target"])

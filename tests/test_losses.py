@@ -14,7 +14,9 @@ from agents.buffers import ReplayBuffer
 from envs.protocols import RewardBounds
 from solvers.batching import epoch_rows
 from solvers.communicator import Communicator
-from solvers.gradient import GradientSolver, Mean, Parameters, make_optimizer
+from solvers.gradient import GradientSolver, Parameters
+from solvers.optimizers import Optimizer
+from solvers.steps import Mean
 
 c = tf.constant
 
@@ -30,6 +32,9 @@ def test_losses(wrap):
     assert_allclose(wrap(losses.weighted_regression)(c([[1.0, 2]]), c([[0.0, 0]]), c([-2.0])), [-5])
     assert_allclose(wrap(losses.least_squares_gan)(c([1.0, 0, 3]), c([-1.0, 0, 1])), [0, 0.5, 2])
     assert_allclose(wrap(losses.gradient_penalty)(c([[3.0, 4]])), [12.5])
+    value, old, target = c([[1.0], [1.0], [-1.0]]), c([[0.0]] * 3), c([[2.0], [0.0], [2.0]])
+    assert_allclose(wrap(losses.clipped_value_loss)(value, old, target, 0.5), [1.125, 0.5, 4.5])
+    assert_allclose(wrap(losses.cross_entropy_gan)(c([0.0, 99]), c([0.0, 99])), [np.log(2), 49.5])
 
 
 def test_clipped_samples_give_no_gradient():
@@ -80,7 +85,9 @@ def test_terminations_end_on_their_reward_for_ever():
 @given(st.integers(1, 60), st.integers(1, 9), st.integers(1, 3))
 def test_an_epoch_uses_each_row_once(count, minibatches, epochs):
     rows = epoch_rows(np.random.default_rng(0), count, minibatches, epochs)
-    assert len(rows) == minibatches * epochs and ((rows < 0).sum(axis=1) <= 1).all()
+    blanks = (rows < 0).sum(axis=1)
+    assert len(rows) == minibatches * epochs and np.ptp(blanks) <= 1
+    assert blanks.min() <= rows.shape[1] / 8
     for epoch in rows.reshape(epochs, -1):
         assert sorted(epoch[epoch >= 0]) == list(range(count))
 
@@ -115,14 +122,30 @@ def solver_for(optimizer, **settings):
 
 
 def test_momentum_padding_and_weight_decay():
-    minimize = solver_for(make_optimizer("momentum", 0.1, 0.9), weight_decay=0.5)
+    minimize = solver_for(Optimizer("momentum", 0.1, 0.9), weight_decay=0.5)
     assert minimize([[1, 2, -1]]) == pytest.approx((12, 2 - 0.1 * (3 + 1), 2 - 0.3))
     assert minimize([[1, -1, -1]])[1:] == pytest.approx((1.6 - 0.36 - 0.18, 1.7 - 0.27 - 0.1))
 
 
 def test_adam_and_gradient_clipping():
-    assert solver_for(make_optimizer("adam", 0.1, 0.9))([[0]])[1:] == pytest.approx(
-        (1.9, 1.9), abs=1e-5
-    )
-    clipped = solver_for(make_optimizer("momentum", 1.0, 0.0), max_grad_norm=2**0.5)
+    assert solver_for(Optimizer("adam", 0.1, 0.9))([[0]])[1:] == pytest.approx((1.9, 1.9), abs=1e-5)
+    clipped = solver_for(Optimizer("momentum", 1.0, 0.0), max_grad_norm=2**0.5)
     assert clipped([[0]])[1:] == pytest.approx((1, 1))
+
+
+@pytest.mark.parametrize(
+    ("kind", "reference"),
+    [
+        ("adam", lambda: keras.optimizers.Adam(0.1)),
+        ("momentum", lambda: keras.optimizers.SGD(0.1, 0.9)),
+    ],
+)
+def test_optimizers_equal_keras_and_their_own_previews(kind, reference):
+    ours, theirs = keras.Variable([1.0, -2.0]), keras.Variable([1.0, -2.0])
+    optimizer, reference = Optimizer(kind, 0.1), reference()
+    optimizer.build([ours])
+    for gradient in np.random.default_rng(0).normal(size=(5, 2)).astype(np.float32):
+        (preview,) = optimizer.preview([c(gradient)])
+        optimizer.apply([c(gradient)])
+        reference.apply([c(gradient)], [theirs])
+        assert_allclose([ours.numpy(), preview], [theirs.numpy()] * 2, atol=1e-5)

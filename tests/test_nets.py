@@ -9,7 +9,6 @@ from numpy.testing import assert_allclose
 from envs.protocols import Scaling
 from nets.builder import build_network, named_variables
 from nets.heads import Head
-from nets.numpy_net import INPUT_CLIP
 from nets.spec import Activation, Initializer, NetSpec
 from normalizers.running import Normalizer
 from solvers.communicator import Communicator
@@ -23,9 +22,7 @@ SPECS += [{"Layers": []}, {"Layers": [7, 5], "LayerNorm": True, "GoalGating": {"
 @pytest.mark.parametrize("spec", SPECS, ids=str)
 def test_the_numpy_copy_equals_the_keras_model(spec):
     rng = np.random.default_rng(0)
-    input_norm = Normalizer(
-        rng.normal(size=6), rng.uniform(0.1, 1, 6), np.zeros(6), clip=INPUT_CLIP
-    )
+    input_norm = Normalizer(rng.normal(size=6), rng.uniform(0.1, 1, 6), np.zeros(6), clip=4)
     head = Head(NetSpec.model_validate(spec), input_norm, Normalizer(*Scaling.unit(2)), rng, 2)
     for variable in head.trainable:
         variable.assign(variable + rng.normal(0, 0.1, variable.shape))
@@ -66,3 +63,12 @@ def test_a_normalizer_shares_fixes_floors_and_freezes():
         normalizer.update(np.array(samples, dtype=float), ALONE)
         assert_allclose(normalizer.mean.numpy(), [7, 5, 3, 3])
         assert_allclose(normalizer.std.numpy(), [2, 0.1, 5**0.5, 5**0.5], rtol=1e-6)
+
+
+def test_a_normalizer_with_memory_blends_each_batch_in_and_a_frozen_one_takes_none():
+    normalizer = Normalizer(*Scaling.unit(1), memory=0.75)
+    normalizer.update(np.array([[1.0], [7.0]]), ALONE)
+    assert_allclose([normalizer.mean.numpy(), normalizer.std.numpy()], [[1], [1.5]])
+    normalizer.freeze(np.array([2.0]), np.array([0.0]))
+    normalizer.update(np.array([[1.0], [7.0]]), ALONE)
+    assert_allclose([normalizer.mean.numpy(), normalizer.std.numpy()], [[2], [0.05]])

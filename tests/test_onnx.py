@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from agents.policy import policy_from_state
 from envs.protocols import as_vector
 from envs.scene import Trial
 from handspring.checkpoint import write_checkpoint
@@ -26,7 +27,7 @@ onnxruntime = pytest.importorskip("onnxruntime")
 TOLERANCE = {"atol": 1e-4, "rtol": 0}
 
 
-def random_actor(inputs, goal_size, outputs, **spec):
+def random_actor(inputs, goal_size, outputs, squashed=False, **spec):
     """Far from any starting weights, so that a step left out of the graph shows."""
     spec, rng = NetSpec.model_validate({"Layers": [9, 7]} | spec), np.random.default_rng(0)
     sizes = [inputs, *spec.layers]
@@ -41,7 +42,7 @@ def random_actor(inputs, goal_size, outputs, **spec):
     for name, size in (("input_norm", inputs), ("output_norm", outputs)):
         weights[f"{name}.mean"], weights[f"{name}.std"] = rng.uniform(0.1, 0.5, (2, size))
     weights = {name: array.astype(np.float32) for name, array in weights.items()}
-    return NumpyNet(spec, goal_size, weights).get_state()
+    return NumpyNet(spec, goal_size, weights, 10.0, squashed).get_state()
 
 
 def export(tree, folder):
@@ -77,7 +78,7 @@ def check_rollout(session, trained, inputs):
         known = {"observation": vector[:, :width], "goal": vector[:, width:]}
         known |= {"time": time, "clip": scene.start_clip}
         action, target = session.run(["action", "target"], {name: known[name] for name in inputs})
-        expected = trained.policy.act(observation)
+        expected = policy_from_state(trained.tree["agent"]).act(observation)
         observation, *_, info = scene.step(expected)
         going = ~info["_final_obs"]
         assert going.any()
@@ -117,6 +118,7 @@ def test_the_reference_wraps_in_a_loop_and_stops_at_the_end_of_other_clips(tiny_
     [
         *({"Activation": name} for name in NetSpec.model_fields["activation"].annotation.__args__),
         {"Layers": []},
+        {"squashed": True},
         {"LayerNorm": True},
         {"LayerNorm": True, "GoalGating": {"SharedUnits": 5, "Units": 4}},
     ],
@@ -125,11 +127,14 @@ def test_the_reference_wraps_in_a_loop_and_stops_at_the_end_of_other_clips(tiny_
 def test_every_kind_of_network(tiny_run, tmp_path, spec):
     tree = open_checkpoint(str(tiny_run("args/pg.txt")))
     tree["agent"]["networks"]["actor"] = random_actor(6, 2, 3, **spec)
+    tree["agent"]["policy"]["input_size"] = 6
     tree["agent"]["actions"] |= {"low": np.r_[0, -np.inf, -9], "high": np.r_[0.5, np.inf, 9]}
     session, trained = export(tree, tmp_path)
     inputs = np.random.default_rng(1).normal(0, 2, (200, 6)).astype(np.float32)
     (action,) = session.run(None, {"observation": inputs[:, :4], "goal": inputs[:, 4:]})
-    np.testing.assert_allclose(action, trained.policy.act(inputs), **TOLERANCE)
+    np.testing.assert_allclose(
+        action, policy_from_state(trained.tree["agent"]).act(inputs), **TOLERANCE
+    )
 
 
 def test_discrete_actions(tiny_run, tmp_path):
@@ -139,7 +144,10 @@ def test_discrete_actions(tiny_run, tmp_path):
     session, trained = export(tree, tmp_path)
     inputs = np.random.default_rng(1).normal(size=(200, 4)).astype(np.float32)
     (action,) = session.run(None, {"observation": inputs})
-    assert action.tolist() == trained.policy.act(inputs).tolist() and len(set(action)) > 1
+    assert (
+        action.tolist() == policy_from_state(trained.tree["agent"]).act(inputs).tolist()
+        and len(set(action)) > 1
+    )
     assert metadata(session)["environment"] == "InvertedPendulum-v5"
 
 

@@ -22,6 +22,7 @@ from handspring.logs import read_log
 from handspring.options import Limits
 from handspring.progress import ProgressBar
 from handspring.run_folder import open_checkpoint
+from motion.errors import InputError
 from solvers.communicator import Communicator
 from tests.support import TESTS, refusal, tiny_settings, toy, train_tiny, weights
 
@@ -207,7 +208,7 @@ def test_training_stops_when_blow_ups_dominate(tmp_path):
         train_tiny("args/ppo.txt", tmp_path, env=toy("Exploding"))
 
 
-def test_absurd_gains_stop_training_with_the_cause(humanoid, tmp_path):
+def test_absurd_gains_are_refused_with_the_cause(humanoid, tmp_path):
     character = json.loads((TESTS.parent / "motion/data/humanoid.json").read_text())
     for joint in character["Skeleton"]["Joints"]:
         joint["TorqueLim"] = 1e7
@@ -219,7 +220,7 @@ def test_absurd_gains_stop_training_with_the_cause(humanoid, tmp_path):
         "character_files": tmp_path / "strong.json",
         "char_ctrl_files": tmp_path / "gains.json",
     }
-    with pytest.raises(TrainingError, match="blew up"):
+    with pytest.raises(InputError, match=r"Kp of 1e\+12"):
         train_tiny("args/ppo.txt", tmp_path / "run", **files)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from agents.collector import Rollout
+from agents.rollout import Rollout
 from envs.protocols import RewardBounds
 from tests.support import make_world, toy
 
@@ -45,6 +45,7 @@ def rollout():
         "outputs": 0.75 * X[None, :, None],
         "actions": ACTIONS[None, :, None],
         "explored": EXPLORED[None],
+        "steps": np.zeros((1, 4), dtype=int),
     }
     no = np.zeros((1, 4), dtype=bool)
     return Rollout(
@@ -119,7 +120,7 @@ def test_amp_mixes_style_and_task_and_bounds_values_by_what_it_saw(scene, task_s
     assert_allclose(rewards, (1 - task_share) * style + task_share * task, atol=1e-5)
     assert_allclose(batch.rewards, task)
     assert agent.reward.bounds()[:2] == (rewards.min(), rewards.max())
-    assert agent.reward.solver.parameters["disc_loss"].optimizer.iterations == np.ceil(2 * 70 / 17)
+    assert agent.reward.solver.parameters["disc_loss"].optimizer.steps == np.ceil(2 * 70 / 17)
 
 
 @pytest.mark.parametrize("recipe", ["args/pg.txt", "args/ppo.txt"])

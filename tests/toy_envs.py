@@ -113,3 +113,25 @@ class Faulty(Echo):
             path.unlink()
             os.kill(os.getpid(), getattr(signal, fault))
         return super().reward(action)
+
+
+class Target(TimeLimited):
+    """One step, which pays -(action - 2)^2. Actions have no bounds, so they keep their units."""
+
+    action_space = spaces.Box(-np.inf, np.inf, (1,))
+
+    def step(self, action):
+        return self.draw(), -float((action[0] - 2) ** 2), True, False, {}
+
+
+class Staggered(TimeLimited):
+    """Observes its step count, and ends after a random 1 to 9."""
+
+    def reset(self, *, seed=None, options=None):
+        start = super().reset(seed=seed)
+        self.length = self.np_random.integers(1, 10)
+        return start
+
+    def step(self, action):
+        self.steps += 1
+        return np.float32([self.steps]), 1.0, bool(self.steps == self.length), False, {}

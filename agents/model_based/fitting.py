@@ -112,7 +112,8 @@ class ModelFitter:
             _centre_and_spread(inputs, comm),
             _centre_and_spread(targets, comm),
         )
-        wanted, data = (targets - mean) / np.where(scale, scale, np.inf), {}
+        wanted = (targets - mean) / np.where(scale, scale, np.inf)
+        data: Rows = {}
         for loss in self._solvers[solver].parameters:
             name, order = loss.removesuffix("_loss"), rng.permutation(len(inputs))
             self.networks[name].input_norm.freeze(centre, np.where(spread, spread, 1))

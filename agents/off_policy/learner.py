@@ -69,12 +69,13 @@ class QLearner:
 
     def _build_critic(self) -> Head:
         spec, norms = self._context.spec, (self._policy.actor.input_norm, fixed_normalizer(1))
-        rng, sizes = self._context.shared_rng, (spec.goal_size, None, spec.action_size)
-        return Head(self._config.critic_net, *norms, rng, *sizes)
+        net, rng = self._config.critic_net, self._context.shared_rng
+        return Head(net, *norms, rng, spec.goal_size, action_size=spec.action_size)
 
     def _step(self, batch: Tensors, mask: tf.Tensor) -> dict[str, Mean]:
         config, means = self._config, self._critic_solver.step(batch, mask)
-        steps, names = self._optimizer.steps.read_value(), []
+        steps = self._optimizer.steps.read_value()
+        names: list[str] = []
 
         def train_actor() -> dict[str, Mean]:
             trained = self._actor_solver.step(batch, mask)
