@@ -17,7 +17,7 @@ ROWS = {
     "amp_walk": f"amp {_MOTIONS}/humanoid3d_walk.txt",
     "ppo_walk": f"ppo {_MOTIONS}/humanoid3d_walk.txt",
     "ppo_backflip": f"ppo {_MOTIONS}/humanoid3d_backflip.txt",
-    "ppo_dog_trot": f"ppo {_MOTIONS}/dog3d_trot.txt {_DOG} --max_samples 1e6",
+    "ppo_dog_trot": f"ppo {_MOTIONS}/dog3d_trot.txt {_DOG} --max_samples 8e5",
     "heading": "heading",
     "heading_zombie": f"heading {_ZOMBIE} --tar_speed_min 1 --tar_speed_max 1",
     "target": "target",

@@ -41,7 +41,7 @@ def _place(character: Character, qpos: np.ndarray) -> Placement:
     xpos, xquat, centres, geom_height, geom_up = records
 
     clearance = np.full((len(qpos), model.nbody), np.inf)
-    for geom in np.flatnonzero(model.geom_contype | model.geom_conaffinity):
+    for geom in np.flatnonzero(model.geom_contype | model.geom_conaffinity).tolist():
         body = model.geom_bodyid[geom]
         lowest = geom_height[:, geom] - _reach_down(model, geom, geom_up[:, geom])
         clearance[:, body] = np.minimum(clearance[:, body], lowest)

@@ -29,11 +29,11 @@ def plain_mjcf(model: mujoco.MjModel, bodies: np.ndarray) -> str:
         element = elements[body.id] = _add(parent, "body", body.name, pos=body.pos, quat=body.quat)
         inertia = {"mass": body.mass, "diaginertia": body.inertia}
         _add(element, "inertial", None, pos=body.ipos, quat=body.iquat, **inertia)
-        for joint in np.flatnonzero(model.jnt_bodyid == body.id):
+        for joint in np.flatnonzero(model.jnt_bodyid == body.id).tolist():
             _add_joint(element, model, joint)
         own = model.geom_bodyid == body.id
         # What collides is what is drawn, unless that would make a body invisible.
-        for geom in np.flatnonzero(own & solid if (own & solid).any() else own):
+        for geom in np.flatnonzero(own & solid if (own & solid).any() else own).tolist():
             _add_geom(element, assets, model, geom, solid[geom])
     _add_contact_rules(SubElement(root, "contact"), model, set(elements))
     return tostring(root, encoding="unicode")

@@ -10,10 +10,12 @@ from pathlib import Path
 import pytest
 
 import handspring
+from agents.registry import AGENTS
 from handspring.agent_file import load_agent
 from handspring.checkpoint import weights_sha256
 from handspring.cli import main
 from handspring.experiment import new_experiment
+from handspring.logs import read_log
 from handspring.options import parse_options
 from handspring.run_folder import open_checkpoint
 from handspring.stage import load_stage
@@ -24,6 +26,7 @@ TESTS = Path(__file__).parent
 TRAIN = [sys.executable, str(TESTS.parent / "train.py")]
 MPIEXEC = shutil.which("mpiexec", path=str(Path(sys.executable).parent)) or shutil.which("mpiexec")
 needs_mpi = pytest.mark.skipif(MPIEXEC is None, reason="no mpiexec")
+every_agent = pytest.mark.parametrize("agent", AGENTS)
 
 _SMALL_NET = {"Layers": [16], "GoalGating": {"SharedUnits": 4, "Units": 4}}
 # Odd sizes, so that no number of ranks divides them evenly.
@@ -108,3 +111,12 @@ def make_scene(text, count=4, mode="residual", trial=None):
     scene = load_stage(parse_options(shlex.split(text))).make_env(count, mode, trial)
     scene.reset(seed=0)
     return scene
+
+
+def recipe_of(agent):
+    return f"args/{agent.lower()}.txt"
+
+
+def untimed_log(run):
+    rows = read_log(run / "log.csv")
+    return [{k: v for k, v in row.items() if v and not k.endswith("_seconds")} for row in rows]

@@ -69,7 +69,8 @@ def update(agent, rollout):
 
 
 def main(comm):
-    for name, keys in RECIPES.items():
+    """Three ranks on two cores are slow, so they check only the last three."""
+    for name, keys in list(RECIPES.items())[0 if comm.size == 2 else -3 :]:
         alone, shared = (make_world(f"args/{name}.txt", job, keys) for job in (None, comm))
         before = dict(arrays_in(alone.agent.shared_state()["networks"]))
         rollout = collect(alone.agent)

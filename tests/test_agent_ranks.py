@@ -1,0 +1,72 @@
+"""What every agent promises across processes and ranks."""
+
+import shutil
+
+import pytest
+
+from agents.registry import AGENTS
+from handspring.run_folder import open_checkpoint
+from tests.support import (
+    every_agent,
+    needs_mpi,
+    recipe_of,
+    run_worker,
+    train_tiny,
+    untimed_log,
+    weights,
+)
+
+UNBATCHED = ("BC", "PDVF")
+
+
+@pytest.fixture(
+    scope="module", params=[1, pytest.param(2, marks=needs_mpi)], ids=["1 rank", "2 ranks"]
+)
+def runs(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("contract")
+    run_worker(request.param, "contract", folder, "whole:6", "resumed:3")
+    run_worker(request.param, "contract", folder, "resumed:6")
+    return folder
+
+
+@every_agent
+def test_resuming_in_a_new_process_equals_an_unbroken_run(agent, runs):
+    whole, resumed = runs / agent / "whole", runs / agent / "resumed"
+    assert weights(resumed) == weights(whole) != weights(whole / "checkpoints/00000004.safetensors")
+    assert [row["iteration"] for row in untimed_log(resumed)] == list("123456")
+    assert untimed_log(resumed) == untimed_log(whole)
+
+
+@pytest.fixture(scope="module")
+def on_three_ranks(tiny_run, tmp_path_factory):
+    """Saving also checks that the ranks agree, and 3 of them divide nothing here evenly."""
+    folder = tmp_path_factory.mktemp("three")
+    for agent in AGENTS:
+        shutil.copytree(tiny_run(recipe_of(agent)), folder / agent / "run")
+    run_worker(3, "contract", folder, "run:3")
+    return folder
+
+
+@needs_mpi
+@every_agent
+def test_a_run_resumes_on_other_numbers_of_ranks(agent, tiny_run, on_three_ranks):
+    def buffered(run):
+        ranks = open_checkpoint(str(run))["ranks"].values()
+        buffers = [b["rows"] for rank in ranks for b in rank["agent"]["buffers"].values()]
+        return len(ranks), sum(len(next(iter(rows.values()))) for rows in buffers if rows)
+
+    run = on_three_ranks / agent / "run"
+    (_, before), (ranks, spread) = buffered(tiny_run(recipe_of(agent))), buffered(run)
+    train_tiny(recipe_of(agent), run, max_iters=4, resume=True)
+    (ranks_after, after), samples = buffered(run), [int(row["samples"]) for row in untimed_log(run)]
+    assert (ranks, ranks_after) == (3, 1)
+    assert before <= spread <= after
+    assert len(samples) == 4 and samples == sorted(samples)
+    if not open_checkpoint(str(run))["config"]["agent"]["BatchEpisodes"] and agent not in UNBATCHED:
+        assert samples == [70, 140, 210, 280]
+
+
+@needs_mpi
+@pytest.mark.parametrize("ranks", [2, 3])
+def test_ranks_make_the_update_of_the_joined_batch_and_notice_if_they_drift(ranks):
+    assert run_worker(ranks, "joined_batch").stdout.count("weights differ") == ranks
