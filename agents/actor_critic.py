@@ -1,5 +1,7 @@
 """The actor, the critic and the exploration that PG and PPO share."""
 
+from collections.abc import Callable
+
 import numpy as np
 import tensorflow as tf
 
@@ -65,3 +67,12 @@ class ActorCritic:
         rollout = self._context.collector.batch(behaviour, self._config)
         noise = float(np.exp(self.actor.log_std.numpy()).mean())
         return rollout, {"exploration_rate": rate, "noise": noise}
+
+    def collect_and(self, learn: Callable[[Rollout], dict[str, float]]) -> dict[str, float]:
+        """One on-policy iteration."""
+        rollout, report = self.collect()
+        if self._context.collector.samples >= self._config.init_samples:
+            report |= learn(rollout)
+        # Only now, so that the update saw the inputs as the behaviour did.
+        self.input_norm.update(rollout.inputs[rollout.valid], self._context.comm)
+        return report

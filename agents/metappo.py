@@ -58,15 +58,10 @@ class MetaPPOAgent(Agent):
         self._rewards = BatchFunction(self._intrinsic_rewards)
 
     def prepare(self) -> None:
-        if self.config.warm_start_steps:
-            warm_start(self.parts.actor, self.context, self.config.warm_start_steps)
+        warm_start(self.parts.actor, self.context, self.config.warm_start_steps)
 
     def iterate(self) -> dict[str, float]:
-        rollout, report = self.parts.collect()
-        if self.context.collector.samples >= self.config.init_samples:
-            report |= self.learn(rollout)
-        self.parts.input_norm.update(rollout.inputs[rollout.valid], self.context.comm)
-        return report
+        return self.parts.collect_and(self.learn)
 
     def learn(self, rollout: Rollout) -> dict[str, float]:
         config, context = self.config, self.context

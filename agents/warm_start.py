@@ -17,6 +17,8 @@ _SAMPLES, _ENVS, _BATCH, _STEPSIZE = 65_536, 256, 256, 1e-3
 
 def warm_start(actor: Actor, context: Context, steps: int) -> None:
     """Regress the actor from states near the clips to the poses that follow them."""
+    if not steps:
+        return
     comm, rng, env = context.comm, context.rng, context.make_env(_ENVS)
     assert isinstance(env, Demonstrating)
     env.reset(seed=int(rng.integers(2**31)))

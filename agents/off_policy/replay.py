@@ -41,22 +41,19 @@ class HindsightReplay(Replay):
         )
         rows = self.buffer.by_age(places)
         chosen = self._rng.random(count) < ratio / (ratio + 1)
-        achieved = rows.pop("next_achieved")[chosen]
+        achieved, rules, size = rows.pop("next_achieved"), self._spec.rules, self._spec.goal_size
         del rows["last"]
-        if not chosen.any():
-            return rows
         sources = self._goal_places(places[chosen])
         goals = self.buffer.by_age(sources, ["next_achieved"])["next_achieved"]
-        for key in ("inputs", "next_inputs"):
-            rows[key][chosen, -self._spec.goal_size :] = goals
-        rules = self._spec.rules
+        rows["inputs"][chosen, -size:] = rows["next_inputs"][chosen, -size:] = goals
+        # For every row, so that skipped frames or a delay cannot set real goals apart.
         assert rules.compute_reward
-        rows["rewards"][chosen] = rules.compute_reward(achieved, goals, {})
+        rows["rewards"][:] = rules.compute_reward(achieved, rows["inputs"][:, -size:], {})
+        reached = np.zeros(len(goals), dtype=bool)
+        if rules.compute_terminated and len(goals):
+            reached[:] = rules.compute_terminated(achieved[chosen], goals, {})
         # Reaching the real goal ends nothing under another one, but a failure still does.
         failed = (rows["terminated"] & ~rows["success"])[chosen]
-        reached = (
-            rules.compute_terminated(achieved, goals, {}) if rules.compute_terminated else False
-        )
         rows["terminated"][chosen], rows["success"][chosen] = failed | reached, reached
         return rows
 
