@@ -14,6 +14,10 @@ for host in 1 2; do
   ip -n "$net-$host" link set cable up
   ip -n "$net-$host" link set lo up
 done
+# MPI passes over a link that has no carrier yet.
+for host in 1 2; do
+  until ip -n "$net-$host" link show cable | grep -q "state UP"; do sleep 0.1; done
+done
 
 # Stands in for ssh. Each host gets its own name and shared memory, so ranks must use the cable.
 mkdir "$work/private"
