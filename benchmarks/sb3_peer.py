@@ -1,6 +1,6 @@
 """Trains one Stable-Baselines3 agent, in that library's own environment, and prints JSON.
 
-Arguments: ppo, td3 or sac; steps; seed. The settings equal those in `peers.py`.
+Arguments: ppo, td3 or sac; steps; seed. The settings equal those in `peers.py` and `agents.py`.
 """
 
 import json

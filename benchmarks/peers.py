@@ -1,0 +1,59 @@
+"""Steps per second on one core, beside Stable-Baselines3 with equal settings on HalfCheetah-v5.
+
+Installs Stable-Baselines3 in an environment of its own. Run it with nothing else running.
+"""
+
+import argparse
+import json
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks.agents import ROWS
+from benchmarks.jobs import ROOT, train_command
+from handspring.logs import read_log
+
+_PPO = (
+    "pg --env HalfCheetah-v5 --agent_files args/agents/ppo_gym.json --set NumEnvs=1 MiniBatchSize=64 "
+    "CriticNet=fc_2layers_tanh_64units TestEpisodes=0 Compile=true"
+)
+# The recipe and its changes, the steps, and how many of the first are not timed.
+_JOBS = {"ppo": (_PPO, 20_480, 2048), "td3": (ROWS["td3_cheetah"], 11_500, 10_100)}
+
+
+def our_rate(job: str, steps: int, untimed: int) -> float:
+    recipe, *words = shlex.split(job.replace("--max_samples 30000", ""))
+    with tempfile.TemporaryDirectory() as folder:
+        words += ["--arg_file", f"args/{recipe}.txt", "--output_path", folder]
+        subprocess.run(train_command(1, *words, "--max_samples", steps), check=True)
+        rows = [row for row in read_log(Path(folder) / "log.csv") if int(row["samples"]) >= untimed]
+    samples, seconds = (float(rows[-1][k]) - float(rows[0][k]) for k in ("samples", "wall_seconds"))
+    return samples / seconds
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--venv", type=Path, default=Path("output/peers"))
+    python = parser.parse_args().venv.absolute() / "bin" / "python"
+    if not python.exists():
+        subprocess.run([sys.executable, "-m", "venv", python.parent.parent], check=True)
+        packages = ["stable-baselines3", "gymnasium[mujoco]"]
+        subprocess.run([python, "-m", "pip", "install", *packages], check=True)
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    for agent, (job, steps, untimed) in _JOBS.items():
+        command = [str(word) for word in (python, ROOT / "benchmarks/sb3_peer.py", agent, steps, 0)]
+        with tempfile.TemporaryDirectory() as folder:  # MuJoCo writes a log where it runs
+            printed = subprocess.run(command, capture_output=True, check=True, cwd=folder).stdout
+        theirs, ours = (
+            json.loads(printed.splitlines()[-1])["steps_per_s"],
+            our_rate(job, steps, untimed),
+        )
+        print(f"{agent}: {ours:,.0f} steps/s, against {theirs:,.0f}: {ours / theirs:.2f} times")
+
+
+if __name__ == "__main__":
+    main()
