@@ -17,8 +17,8 @@ from benchmarks.jobs import ROOT, train_command
 from handspring.logs import read_log
 
 _PPO = (
-    "pg --env HalfCheetah-v5 --agent_files args/agents/ppo_gym.json --set NumEnvs=1 MiniBatchSize=64 "
-    "CriticNet=fc_2layers_tanh_64units TestEpisodes=0 Compile=true"
+    "pg --env HalfCheetah-v5 --agent_files args/agents/ppo_gym.json --set NumEnvs=1 "
+    "MiniBatchSize=64 CriticNet=fc_2layers_tanh_64units TestEpisodes=0 Compile=true"
 )
 # The recipe and its changes, the steps, and how many of the first are not timed.
 _JOBS = {"ppo": (_PPO, 20_480, 2048), "td3": (ROWS["td3_cheetah"], 11_500, 10_100)}

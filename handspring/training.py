@@ -21,7 +21,7 @@ from handspring.progress import ProgressBar
 from handspring.run_folder import RunFolder, keep_policy
 from motion.errors import InputError, log
 from solvers.communicator import Communicator
-from solvers.runtime import start_tensorflow
+from solvers.runtime import lasting_imports, start_tensorflow
 
 if TYPE_CHECKING:
     from handspring.world import World
@@ -104,7 +104,8 @@ class _Job:
         gpus = start_tensorflow(device)
         if self.comm.max(int(device == "gpu" and not gpus)):
             raise InputError("--device gpu: TensorFlow finds no GPU. Use --device cpu.")
-        from handspring.world import World  # imports TensorFlow
+        with lasting_imports():
+            from handspring.world import World  # imports TensorFlow
 
         self.cleanup.enter_context(threadpoolctl.threadpool_limits(1))
         # A diverging run is reported once, by the world, and not by a flood of NumPy warnings.

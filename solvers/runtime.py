@@ -2,8 +2,10 @@
 
 import contextlib
 import ctypes
+import gc
 import os
 import platform
+import sys
 import tempfile
 from collections.abc import Iterator
 
@@ -16,7 +18,7 @@ def start_tensorflow(device: str = "cpu") -> list[str]:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ["KERAS_BACKEND"] = "tensorflow"
     _keep_freed_memory()
-    with _stderr_held_back():
+    with lasting_imports(), _stderr_held_back():
         import tensorflow as tf
 
         # These refuse once TensorFlow has run, as it may have in a user's own program.
@@ -29,6 +31,23 @@ def start_tensorflow(device: str = "cpu") -> list[str]:
                 tf.config.experimental.set_memory_growth(gpu, True)
         tf.get_logger().setLevel("ERROR")
     return [gpu.name for gpu in tf.config.get_visible_devices("GPU")]
+
+
+@contextlib.contextmanager
+def lasting_imports() -> Iterator[None]:
+    """Keep the garbage collector off what the block imports.
+
+    Scanning TensorFlow's objects again and again takes a third of the time of tracing a graph.
+    """
+    modules, was_enabled = len(sys.modules), gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if len(sys.modules) > modules:
+            gc.freeze()
+        if was_enabled:
+            gc.enable()
 
 
 def _keep_freed_memory() -> None:
