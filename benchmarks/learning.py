@@ -15,7 +15,7 @@ ROWS = {
     "amp": "amp",
     "pg": "pg",
     "amp_walk": f"amp {_MOTIONS}/humanoid3d_walk.txt",
-    "ppo_walk": f"ppo {_MOTIONS}/humanoid3d_walk.txt",
+    "ppo_walk": f"ppo {_MOTIONS}/humanoid3d_walk.txt --max_samples 4280320",
     "ppo_backflip": f"ppo {_MOTIONS}/humanoid3d_backflip.txt",
     "ppo_dog_trot": f"ppo {_MOTIONS}/dog3d_trot.txt {_DOG} --max_samples 8e5",
     "heading": "heading",
