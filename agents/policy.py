@@ -52,7 +52,8 @@ class ActorPolicy(Policy):
         self._actor = NumpyNet.from_state(state["networks"]["actor"])
 
     def _choose(self, inputs: np.ndarray) -> np.ndarray:
-        return self._actor.restore_units(self._actor(inputs))
+        outputs = self._actor(inputs)
+        return outputs if self._discrete else self._actor.restore_units(outputs)
 
 
 def policy_from_state(state: dict[str, Any], rules: Rules | None = None) -> Policy:

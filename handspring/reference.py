@@ -170,7 +170,8 @@ def _inherit_meanings(config: type[BaseModel]) -> dict[str, Schema]:
     for base in config.__mro__[1:]:
         if issubclass(base, JsonConfig):
             for field in base.model_fields.values():
-                keys[field.alias].setdefault("description", field.description or "")
+                if field.description:
+                    keys[field.alias].setdefault("description", field.description)
     return keys
 
 

@@ -64,7 +64,7 @@ class Head:
             variable.assign(state[name])
 
     def to_numpy(self) -> NumpyNet:
-        clip = min(self.input_norm.clip, 1e30)  # JSON has no infinity
+        clip = float(min(self.input_norm.clip, 1e30))  # JSON has no infinity
         return NumpyNet(self.spec, self.goal_size, self.get_state(), clip, self.squashed)
 
 

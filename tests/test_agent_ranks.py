@@ -17,6 +17,7 @@ from tests.support import (
 )
 
 UNBATCHED = ("BC", "PDVF")
+STOPPED = {"PG", "PPO", "AMP"}
 
 
 @pytest.fixture(
@@ -24,7 +25,11 @@ UNBATCHED = ("BC", "PDVF")
 )
 def runs(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("contract")
-    run_worker(request.param, "contract", folder, "whole:6", "resumed:3")
+    run_worker(request.param, "contract", folder, "whole:6", *(f"resumed:3:{a}" for a in STOPPED))
+    for agent in AGENTS.keys() - STOPPED:  # as if killed, which spares a launch
+        run = shutil.copytree(folder / agent / "whole", folder / agent / "resumed")
+        for iteration in (4, 6):
+            (run / f"checkpoints/{iteration:08d}.safetensors").unlink()
     run_worker(request.param, "contract", folder, "resumed:6")
     return folder
 
@@ -38,28 +43,28 @@ def test_resuming_in_a_new_process_equals_an_unbroken_run(agent, runs):
 
 
 @pytest.fixture(scope="module")
-def on_three_ranks(tiny_run, tmp_path_factory):
-    """Saving also checks that the ranks agree, and 3 of them divide nothing here evenly."""
-    folder = tmp_path_factory.mktemp("three")
+def on_two_ranks(tiny_run, tmp_path_factory):
+    """Saving also checks that the ranks agree, though their shares of 5 environments differ."""
+    folder = tmp_path_factory.mktemp("spread")
     for agent in AGENTS:
         shutil.copytree(tiny_run(recipe_of(agent)), folder / agent / "run")
-    run_worker(3, "contract", folder, "run:3")
+    run_worker(2, "contract", folder, "run:3")
     return folder
 
 
 @needs_mpi
 @every_agent
-def test_a_run_resumes_on_other_numbers_of_ranks(agent, tiny_run, on_three_ranks):
+def test_a_run_resumes_on_other_numbers_of_ranks(agent, tiny_run, on_two_ranks):
     def buffered(run):
         ranks = open_checkpoint(str(run))["ranks"].values()
         buffers = [b["rows"] for rank in ranks for b in rank["agent"]["buffers"].values()]
         return len(ranks), sum(len(next(iter(rows.values()))) for rows in buffers if rows)
 
-    run = on_three_ranks / agent / "run"
+    run = on_two_ranks / agent / "run"
     (_, before), (ranks, spread) = buffered(tiny_run(recipe_of(agent))), buffered(run)
     train_tiny(recipe_of(agent), run, max_iters=4, resume=True)
     (ranks_after, after), samples = buffered(run), [int(row["samples"]) for row in untimed_log(run)]
-    assert (ranks, ranks_after) == (3, 1)
+    assert (ranks, ranks_after) == (2, 1)
     assert before <= spread <= after
     assert len(samples) == 4 and samples == sorted(samples)
     if not open_checkpoint(str(run))["config"]["agent"]["BatchEpisodes"] and agent not in UNBATCHED:
