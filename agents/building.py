@@ -8,6 +8,7 @@ from agents.agent import Context
 from agents.collector import Behaviour
 from agents.configs.base import AgentConfig
 from agents.returns import value_range
+from agents.rollout import Rollout
 from envs.protocols import ALONE, FIXED, RewardBounds, Scaling
 from nets.heads import Actor
 from normalizers.running import Normalizer
@@ -66,3 +67,15 @@ def sampling(actor: Actor, rng: np.random.Generator, rate: float = 1.0) -> Behav
         return applied, {"outputs": outputs, "actions": actions, "explored": explored}
 
     return behave
+
+
+def behaviour_columns(rollout: Rollout, actor: Actor) -> dict[str, np.ndarray]:
+    """What an on-policy loss needs of a `rollout` that `sampling` gathered from `actor`."""
+    extras = rollout.extras
+    return {
+        "inputs": rollout.inputs,
+        "actions": extras["actions"],
+        "old_outputs": extras["outputs"],
+        "old_log_std": np.broadcast_to(actor.log_std.numpy(), extras["outputs"].shape),
+        "explored": extras["explored"].astype(np.float32),
+    }

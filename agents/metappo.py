@@ -9,9 +9,9 @@ import tensorflow as tf
 from agents import losses, returns
 from agents.actor_critic import ActorCritic
 from agents.agent import Agent, Context
-from agents.building import fixed_normalizer, value_normalizer
+from agents.building import behaviour_columns, fixed_normalizer, value_normalizer
 from agents.configs.adaptive import MetaPPOConfig
-from agents.ppo import Stepsizes, behaviour_columns, fit_targets, surrogate_terms, value_loss
+from agents.ppo import Stepsizes, fit_targets, surrogate_terms, value_loss
 from agents.rollout import Rollout, as_rows
 from agents.warm_start import warm_start
 from nets.heads import Head

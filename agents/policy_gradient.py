@@ -11,7 +11,7 @@ import tensorflow as tf
 from agents import returns
 from agents.agent import Agent, Context
 from agents.baselines import build_baseline
-from agents.building import build_actor, sampling
+from agents.building import behaviour_columns, build_actor, sampling
 from agents.configs.on_policy import NPGConfig, ReinforceConfig, TRPOConfig
 from agents.policy_steps import natural_gradient, natural_step, reinforce_step
 from agents.rewards import RewardComponent
@@ -82,14 +82,8 @@ class PolicyGradientAgent(Agent):
         return report | self._fit_baseline(rollout, (values[0] + errors)[valid], errors[valid])
 
     def _improve_policy(self, rollout: Rollout, advantages: np.ndarray) -> dict[str, float]:
-        config, context, extras = self.config, self.context, rollout.extras
-        columns = {
-            "inputs": rollout.inputs,
-            "actions": extras["actions"],
-            "old_outputs": extras["outputs"],
-            "old_log_std": np.broadcast_to(self.actor.log_std.numpy(), extras["outputs"].shape),
-            "advantages": advantages,
-        }
+        config, context = self.config, self.context
+        columns = behaviour_columns(rollout, self.actor) | {"advantages": advantages}
         rows = {key: values[rollout.valid] for key, values in columns.items()}
         data, count = weighted(rows, context.comm), int(context.comm.sum(rollout.valid.sum()))
         guidance, report = self.guide.gradient(count)

@@ -6,13 +6,13 @@ import tensorflow as tf
 from agents import losses, returns
 from agents.actor_critic import ActorCritic
 from agents.agent import Agent, Context
-from agents.building import fixed_normalizer, value_normalizer
+from agents.building import behaviour_columns, fixed_normalizer, value_normalizer
 from agents.configs.actor_critic import PPOConfig
 from agents.rewards import RewardComponent
 from agents.rollout import Rollout, as_rows
 from agents.warm_start import warm_start
 from envs.protocols import RewardBounds
-from nets.heads import Actor, Critic
+from nets.heads import Critic
 from solvers.batching import minibatch_rows
 from solvers.communicator import Communicator
 from solvers.gradient import GradientSolver
@@ -118,18 +118,6 @@ def fit_targets(
     targets = np.clip(values + advantages, *returns.value_range(bounds, config.discount))
     critic.rescale(targets[rollout.valid], comm)
     return advantages, {"old_values": values[..., None], "targets": targets[..., None]}
-
-
-def behaviour_columns(rollout: Rollout, actor: Actor) -> dict[str, np.ndarray]:
-    """What `surrogate_terms` needs of the policy that gathered `rollout`, and `explored`."""
-    extras = rollout.extras
-    return {
-        "inputs": rollout.inputs,
-        "actions": extras["actions"],
-        "old_outputs": extras["outputs"],
-        "old_log_std": np.broadcast_to(actor.log_std.numpy(), extras["outputs"].shape),
-        "explored": extras["explored"].astype(np.float32),
-    }
 
 
 def surrogate_terms(

@@ -96,6 +96,7 @@ def test_trpo_keeps_within_its_bound_and_refuses_a_reversed_direction():
     extras = {key: rollout.extras[key].reshape(-1, 1) for key in ("actions", "outputs")}
     rows = {"inputs": rollout.inputs.reshape(-1, 1), "advantages": rollout.rewards.ravel()}
     rows |= {"actions": extras["actions"], "old_outputs": extras["outputs"]}
+    rows |= {"explored": np.ones(200)}
     data = weighted(rows | {"old_log_std": np.full((200, 1), np.log(STD))}, Communicator())
     solver, config = agent.solver, agent.config
     direction, ascent = natural_gradient(solver, solver.gain.gradient(data), data, config)
