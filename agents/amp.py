@@ -81,11 +81,9 @@ class StyleReward(RewardComponent):
         style = self.config.reward_scale * style_reward(scores.reshape(valid.shape))
         rewards = (1 - self.task_share) * style + self.task_share * rollout.rewards
 
-        seen = self._seen
-        lowest = rewards[valid].min(initial=seen["reward_low"])
-        highest = rewards[valid].max(initial=seen["reward_high"])
-        extremes = comm.max(np.array([-lowest, highest], dtype=float))
-        seen["reward_low"], seen["reward_high"] = float(-extremes[0]), float(extremes[1])
+        seen, (lowest, highest) = self._seen, comm.extremes(rewards[valid])
+        seen["reward_low"] = min(seen["reward_low"], lowest)
+        seen["reward_high"] = max(seen["reward_high"], highest)
         report["style_reward"], report["style_reward_std"] = mean_and_std(style[valid], comm)
         return rewards, report
 

@@ -79,8 +79,7 @@ class Collector:
         count, total, squares, steps, judgements, successful, blown = self._comm.sum(
             [*local, judged.sum(), self._blown]
         ).tolist()
-        extremes = [(sign * returns).max(initial=-np.inf) for sign in (1, -1)]
-        highest, lowest = (self._comm.max(extremes) * [1, -1]).tolist()
+        lowest, highest = self._comm.extremes(returns)
         report = {"episodes": int(count), "blown_up_episodes": int(blown)}
         seconds, self._finished, self._blown, self._seconds = self._seconds, [], 0, 0.0
         if not count:

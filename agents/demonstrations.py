@@ -16,6 +16,8 @@ class Demonstrations:
     has_next: np.ndarray
     """False on the last step of an episode whose final observation was not recorded."""
     terminated: np.ndarray
+    last: np.ndarray
+    """True on the last step of each episode."""
 
     def share(self, rank: int, ranks: int) -> "Demonstrations":
         return Demonstrations(*(column[rank::ranks] for column in vars(self).values()))

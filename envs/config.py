@@ -4,6 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from envs.frames import FrameOptions
+
 Positive = Annotated[float, Field(gt=0, le=1e6)]
 NonNegative = Annotated[float, Field(ge=0, le=1e6)]
 Chance = Annotated[float, Field(ge=0, le=1)]
@@ -20,10 +22,8 @@ _RANGES = [
 ]
 
 
-class SceneConfig(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
-    )
+class SceneConfig(FrameOptions, BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
 
     scene: str = "imitate"
     """`imitate`, `imitate_amp`, `kin_char`, one of the tasks, or `file.py:Class`."""

@@ -12,6 +12,7 @@ from envs.actions import ActionMap, ActionMode
 from envs.config import SceneConfig
 from envs.episodes import draw_time_limits, fall_bodies
 from envs.features import feature_layout, state_features
+from envs.frames import FrameHistory
 from envs.meter import EpisodeMeter
 from envs.physics import build_model
 from envs.protocols import Observation, RewardBounds, Scaling
@@ -50,18 +51,19 @@ class CharacterScene(VectorEnv):
     """Simulates, starts and ends episodes. Its `Task` gives the goal and the reward."""
 
     metadata = {"autoreset_mode": AutoresetMode.SAME_STEP}  # noqa: RUF012
-    reward_bounds = RewardBounds()
 
     def __init__(self, parts: SceneParts, num_envs: int, trial: Trial | None = None) -> None:
         self.config, self.library, self.controller = parts.config, parts.library, parts.controller
         self.character = parts.library.character
-        self.num_envs, self.dt = num_envs, 1 / self.controller.rate
+        self.num_envs, self.dt = num_envs, self.config.frame_skip / self.controller.rate
+        self.reward_bounds = RewardBounds(high=float(self.config.reward_delay))
         self.testing, self._trial = trial is not None, trial
         refine = trial.refine if trial else 1
-        substeps = max(round(self.config.physics_rate * self.dt), 1)
+        substeps = max(round(self.config.physics_rate / self.controller.rate), 1)
         model = build_model(self.character, self.controller, substeps, parts.task.ball(self.config))
         model.opt.timestep /= refine
-        self.sim = Simulation(self.character, model, num_envs, substeps * refine)
+        substeps *= refine * self.config.frame_skip
+        self.sim = Simulation(self.character, model, num_envs, substeps)
         self._fall_bodies = fall_bodies(self.config, self.library)
         self._samples = 0
 
@@ -73,6 +75,7 @@ class CharacterScene(VectorEnv):
         self.previous_com = self.sim.com
         """[N, 3] the centre of mass before the last step."""
         self.task = parts.task(self)
+        self._history = FrameHistory(self.config, num_envs, sum(self._frame_layout().values()))
         self._meter = EpisodeMeter(self, trial.seconds) if trial and trial.measured else None
 
         self._residual = parts.action_mode == "residual"
@@ -95,12 +98,15 @@ class CharacterScene(VectorEnv):
 
     def observation_layout(self) -> dict[str, int]:
         """The name and width of each part of the observation, goal aside."""
+        return self._history.layout() | self._frame_layout()
+
+    def _frame_layout(self) -> dict[str, int]:
         position = {"root_position": 2} if self.controller.world_root_pos else {}
         return feature_layout(self.character) | position | self.task.layout()
 
     def observation_scaling(self) -> Scaling:
-        own = sum(self.observation_layout().values()) - sum(self.task.layout().values())
-        return Scaling.join(Scaling.unit(own), self.task.scaling())
+        own = sum(self._frame_layout().values()) - sum(self.task.layout().values())
+        return self._history.scaling(Scaling.join(Scaling.unit(own), self.task.scaling()))
 
     def action_scaling(self) -> Scaling:
         return self.action_map.scaling
@@ -144,6 +150,7 @@ class CharacterScene(VectorEnv):
         self.previous_com = self.sim.com
         invalid = self.sim.step(self.action_map.targets(self.base_pose(), actions))
         self.steps += 1
+        self._history.advance()
         task.update()
         failed = task.failed() & ~invalid
         success = task.succeeded() & ~failed & ~invalid
@@ -157,6 +164,7 @@ class CharacterScene(VectorEnv):
         info |= {"success": success, "invalid": invalid} | self._step_info()
         if self._meter:
             info["metrics"] = self._meter.record(reward, ended, failed | invalid, success)
+        reward = self._history.paid(reward, self.steps, ended)
         if ended.any():
             observation = self._restart(ended, failed)
         return observation, reward, terminated, truncated, info
@@ -183,21 +191,21 @@ class CharacterScene(VectorEnv):
         self._samples = samples
 
     def get_state(self) -> dict[str, Any]:
-        return {
-            "random": self.np_random.bit_generator.state,
-            "physics": self.sim.batch.state.copy(),
-            "scene": _arrays_of(self),
-            "task": _arrays_of(self.task),
-        }
+        arrays = {part: _arrays_of(owner) for part, owner in self._stateful_parts().items()}
+        random, physics = self.np_random.bit_generator.state, self.sim.batch.state.copy()
+        return arrays | {"random": random, "physics": physics}
 
     def set_state(self, state: dict[str, Any]) -> Observation:
         self.np_random.bit_generator.state = state["random"]
         self.sim.batch.state[:] = state["physics"]
         self.sim.refresh()
-        for owner, arrays in ((self, state["scene"]), (self.task, state["task"])):
+        for part, owner in self._stateful_parts().items():
             for name in _arrays_of(owner):
-                setattr(owner, name, arrays[name].copy())
+                setattr(owner, name, state[part][name].copy())
         return self._observe()
+
+    def _stateful_parts(self) -> dict[str, object]:
+        return {"scene": self, "task": self.task, "history": self._history}
 
     def _restart(self, ended: np.ndarray, failed: np.ndarray) -> Observation:
         fresh, staying = ended.copy(), self.task.restart_in_place(np.flatnonzero(failed))
@@ -242,7 +250,8 @@ class CharacterScene(VectorEnv):
         parts = [state_features(self.character, self.sim.state, heading)]
         if self.controller.world_root_pos:
             parts.append(self.root_pos[:, :2])
-        observation = np.concatenate([*parts, *self.task.observe()], axis=1, dtype=np.float32)
+        frame = np.concatenate([*parts, *self.task.observe()], axis=1, dtype=np.float32)
+        observation = self._history.stacked(frame, self.steps)
         if not self.task.goal_size:
             return observation
         return {"observation": observation, "desired_goal": self.task.goal().astype(np.float32)}

@@ -107,9 +107,11 @@ def schema_files() -> dict[str, str]:
 
 def configuration_page() -> str:
     parts = [_INTRODUCTION.format(agent=AGENT_SCHEMA, net=NET_SCHEMA), "## Train keys\n"]
+    listed: set[str] = set()
     for group in options.GROUPS:
         schema = group.model_json_schema()
-        keys = {f"--{key}": value for key, value in schema["properties"].items()}
+        keys = {f"--{k}": value for k, value in schema["properties"].items() if k not in listed}
+        listed |= set(schema["properties"])
         title = _GROUP_TITLES.get(group, group.__name__)
         parts.append(_section(title, schema.get("description", ""), keys))
     parts.append(

@@ -96,7 +96,7 @@ def load_stage(options: Options, stored: dict[str, Any] | None = None) -> Stage:
         return GymStage(locate_code(run.env, options), GymOptions(**shaping))
     if stored and "env" in stored and "scene" not in given:
         return GymStage(_refuse_code(stored["env"], "env"), GymOptions(**shaping))
-    if misplaced := sorted(options.gym.model_fields_set):
+    if misplaced := sorted(options.gym.model_fields_set - options.scene.model_fields_set):
         raise InputError(
             f"--{misplaced[0]} is for --env. To use it on a scene, name that scene's Gymnasium id, "
             "such as --env Handspring/Imitate-v0."

@@ -56,6 +56,11 @@ class Communicator:
         """End every rank now."""
         sys.exit(status)
 
+    def extremes(self, values: np.ndarray) -> tuple[float, float]:
+        """The least and the greatest of every rank's `values`; inf and -inf if there are none."""
+        low, high = self.max([float((sign * values).max(initial=-np.inf)) for sign in (-1.0, 1.0)])
+        return -float(low), float(high)
+
     def all_gather(self, value: T) -> list[T]:
         return self.broadcast(self.gather(value))
 

@@ -67,6 +67,33 @@ def test_gail_learns_the_log_density_ratio(tmp_path, float64):
     assert_allclose(reward.logit(as_tensors({"features": x[:, None]})), x - 0.5, atol=0.08)
 
 
+def test_an_episodes_logit_is_the_log_density_ratio_of_all_its_steps(tmp_path, float64):
+    expert, agent = np.random.default_rng(0).normal([[1], [0]], 1, (2, 12_000))
+    last = np.arange(12_000) % 3 == 2
+    np.savez(tmp_path / "shown.npz", observations=expert, actions=expert, truncations=last)
+    keys = {"DiscNet": LINEAR, "StateOnly": True, "DiscSteps": 400, "DiscStepsize": 0.01}
+    keys |= {"DiscBatchSize": 512, "DiscGradPenalty": 0, "DiscStopLoss": 0, "ScoreEpisodes": True}
+    files = {"env": toy("Target"), "demo_file": tmp_path / "shown.npz"}
+    reward = make_world("args/gail.txt", settings=keys, **files).agent.reward
+    report = reward._train({"features": agent[:, None], "last": last})
+    x = np.linspace(-1, 2, 4)
+    assert_allclose(reward.logit(as_tensors({"features": x[:, None]})), x - 0.5, atol=0.1)
+    # One step cannot be told apart with a loss under 0.58; three together can, down to 0.42.
+    assert report["disc_cross_entropy"] < 0.5
+
+
+@pytest.mark.parametrize("name", ["gail", "airl"])
+def test_an_episodes_reward_comes_at_its_last_step(name):
+    agent, rollout = episodes(name, ScoreEpisodes=True, NumEnvs=2, DiscGradPenalty=0.1)
+    rewards, reward = agent.reward.relabel(rollout)[0], agent.reward
+    steps = rollout.inputs, rollout.extras["applied"], rollout.next_inputs, rollout.terminated
+    second = reward.scorer.to_numpy()(reward.describe(*steps)["features"][25:50, 0]).sum()
+    assert rewards[49, 0] == pytest.approx(
+        gail_reward(second, "survive") if name == "gail" else second, rel=1e-4
+    )
+    assert_array_equal(rewards != 0, rollout.ended & rollout.valid)
+
+
 def test_gails_reward_forms():
     logit = np.array([-900, 0, np.log(3), 900])
     assert_allclose(gail_reward(logit, "survive"), [0, np.log(2), np.log(4), 900])
@@ -143,5 +170,6 @@ def test_mistakes_with_learners_rewards_and_weights_are_named(tiny_run, tmp_path
     assert "Learner.AgentType" in message("gail", "--set", "Learner.AgentType=TD3")
     assert "unknown key Learner.MaxKK" in message("gail", "--set", "Learner.MaxKK=1")
     assert "RewardInputs" in message("gail", "--set", "RewardInputs=[6]")
+    assert "needs BatchEpisodes" in message("gail", "--set", "ScoreEpisodes=true", "Compile=true")
     assert "uses none" in message("npg", "--demo_file", "x.npz")
     assert "another kind" in message("td3", "--model_files", tiny_run("args/sac.txt"))

@@ -26,6 +26,7 @@ SCENES = {name: f"--scene {name} {SCENE_KEYS}" for name in TASKS}
 GYM = {name: f"--env {name}" for name in ("CartPole-v1", "Hopper-v5", "FrozenLake-v1")}
 SMALL = {name: f"--env {name}" for name in SMALL_TASKS}
 WRAPPED = {
+    "shaped_scene": "--arg_file args/ppo.txt --frame_skip 2 --frame_stack 3 --reward_delay 4",
     "wrapped": "--env Handspring/PointMassGoal-v0 --frame_skip 2 --frame_stack 3 --reward_delay 4",
     "wind": "--env Handspring/SwimmerWind-v0 --horizon 9",
 }

@@ -7,6 +7,7 @@ import pytest
 
 import handspring
 from envs.config import SceneConfig
+from envs.frames import FrameOptions
 from handspring.cli import main
 from handspring.options import BulletOptions
 from tests.support import TESTS, train_tiny, weights
@@ -49,6 +50,6 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_deepmimic_page_lists_every_inherited_key():
-    own = {"physics_rate", "reward_weights", "reward_scales"}
+    own = {"physics_rate", "reward_weights", "reward_scales", *FrameOptions.model_fields}
     listed = set(re.findall(r"`(\w+)`", (DOCS / "deepmimic.md").read_text()))
     assert {*SceneConfig.model_fields, *BulletOptions.model_fields} - listed == own

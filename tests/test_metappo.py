@@ -1,4 +1,4 @@
-"""Oracles for MetaPPO, and the wrappers that delay and stack."""
+"""Oracles for MetaPPO."""
 
 import numpy as np
 import pytest
@@ -7,9 +7,8 @@ from numpy.testing import assert_allclose
 
 from agents.ppo import PPOAgent
 from agents.returns import lambda_advantages
-from envs.protocols import EnvSpec
 from solvers.steps import as_tensors
-from tests.support import make_scene, make_world, refusal, toy
+from tests.support import make_world, toy
 
 pytestmark = pytest.mark.usefixtures("float64")
 WHOLE = {"MiniBatchSize": 1000, "Epochs": 1, "ActorInitOutputScale": 0.3, "NormAdvClip": 99}
@@ -66,34 +65,3 @@ def test_with_only_the_task_reward_it_is_ppo():
     for head in ("actor", "critic"):
         for key, values in getattr(ppo.parts, head).get_state().items():
             assert_allclose(getattr(agent.parts, head).get_state()[key], values, atol=1e-9)
-
-
-def test_frames_are_skipped_and_stacked_and_rewards_delayed():
-    env = make_scene(f"--env '{toy('Echo')}' --frame_skip 2 --reward_delay 2 --frame_stack 3", 1)
-    plain = make_scene(f"--env '{toy('Echo')}'", 1)
-    steps = [plain.step(np.zeros((1, 1))) for _ in range(10)]
-    cues, earned = [s[4]["final_obs"].item() for s in steps], [s[1].item() for s in steps]
-    wrapped = [env.step(np.zeros((1, 1))) for _ in range(5)]
-    paid = [0, sum(earned[:4]), 0, sum(earned[4:8]), sum(earned[8:])]
-    assert_allclose([step[1].item() for step in wrapped], paid)
-    assert_allclose(wrapped[-1][4]["final_obs"][0], cues[5::2])
-    assert len(set(wrapped[-1][0][0])) == 1  # the new episode's first frame, three times
-
-
-def test_stacking_keeps_goals_and_withdraws_rules_about_observations():
-    spec = EnvSpec.of(make_scene("--env Handspring/PointMassGoal-v0 --frame_stack 3"))
-    assert (spec.input_size, spec.goal_size, spec.relabels) == (14, 2, True)
-    assert spec.rules.expert_action is None
-
-
-@pytest.mark.parametrize(
-    ("words", "message"),
-    [
-        ("--arg_file args/ppo.txt --frame_skip 2", "--frame_skip is for --env"),
-        ("--arg_file args/htrpo.txt --env_kwargs bits=1", "bits must be"),
-        ("--arg_file args/td3.txt --env_kwargs gravity=1", "gravity"),
-        ("--arg_file args/td3.txt --env_kwargs g", "Key=Value"),
-    ],
-)
-def test_bad_environment_options(words, message, capsys):
-    assert message in refusal(capsys, "train", *words.split())

@@ -89,6 +89,9 @@ class AdversarialConfig(DiscriminatorKeys, AgentConfig):
     """If set, the reward sees only these positions of the observation."""
     normalize_rewards: bool = False
     """Standardise the learned reward over each batch."""
+    score_episodes: bool = False
+    """Judge whole episodes, by the sum over their steps, and pay at the last. Needs
+    `BatchEpisodes`."""
 
     disc_net: NetSpec = dense_net(64, 64)
     disc_stepsize: Positive = 1e-3
@@ -112,6 +115,13 @@ class AdversarialConfig(DiscriminatorKeys, AgentConfig):
     def _check_schedule(self) -> Any:
         if (self.disc_stepsize_drops or self.final_round_iters > 1) and not self.schedule_samples:
             raise ValueError("DiscStepsizeDrops and FinalRoundIters need ScheduleSamples above 0")
+        return self
+
+    @model_validator(mode="after")
+    def _check_episodes(self) -> Any:
+        fits = self.batch_episodes and self.disc_fresh_share == 1 and not self.compile
+        if self.score_episodes and not fits:
+            raise ValueError("ScoreEpisodes needs BatchEpisodes, DiscFreshShare 1 and no Compile")
         return self
 
     def shared_with_learner(self) -> dict[str, Any]:

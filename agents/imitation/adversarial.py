@@ -8,6 +8,7 @@ from agents.adversary import Contrast, build_discriminator
 from agents.agent import Agent, Context
 from agents.buffers import Rows
 from agents.configs.imitation import AIRLConfig, GAILConfig
+from agents.imitation import episodes
 from agents.registry import build_agent
 from agents.returns import mean_and_std
 from agents.rewards import RewardComponent
@@ -55,7 +56,8 @@ class AdversarialReward(RewardComponent):
         self._actor, self._schedules = actor, agent.schedules
         agent.networks |= self.networks
         if self.config.train_reward:
-            self._contrast = Contrast(self._expert_rows(), self.config, self.context)
+            self._expert = self._expert_rows()
+            self._contrast = Contrast(self._expert, self.config, self.context)
             agent.solvers["reward"], agent.buffers["reward"] = self.solver, self._contrast.past
             agent.schedules["round_iters_left"] = 0
 
@@ -65,17 +67,20 @@ class AdversarialReward(RewardComponent):
     def relabel(self, rollout: Rollout) -> tuple[np.ndarray, dict[str, float]]:
         config, comm, valid = self.config, self.context.comm, rollout.valid
         steps = rollout.inputs, rollout.extras["applied"], rollout.next_inputs, rollout.terminated
-        rows = as_rows(self.describe(*steps))
-        fresh = {key: values[valid.ravel()] for key, values in rows.items()}
-        report = self._train(fresh) if config.train_reward else {}
-        learned = self._score(rows).reshape(valid.shape)
-        mean, std = mean_and_std(learned[valid], comm)
-        extremes = comm.max([(sign * learned[valid]).max(initial=-1e30) for sign in (-1.0, 1.0)])
-        report |= {"learned_reward": mean, "learned_reward_min": -float(extremes[0])}
-        report["learned_reward_max"] = float(extremes[1])
+        columns = self.describe(*steps)
+        report = self._train(rollout.by_episode(columns)) if config.train_reward else {}
+        learned, paid = self._score(as_rows(columns)).reshape(valid.shape), valid
+        if config.score_episodes:
+            learned, paid = episodes.running_sums(learned, rollout.ended), valid & rollout.ended
+        if isinstance(config, GAILConfig):
+            learned = gail_reward(learned, config.reward_form)
+        mean, std = mean_and_std(learned[paid], comm)
+        lowest, highest = np.nan_to_num(comm.extremes(learned[paid]), posinf=0, neginf=0).tolist()
+        report["learned_reward"] = mean
+        report |= {"learned_reward_min": lowest, "learned_reward_max": highest}
         if config.normalize_rewards:
             learned = (learned - mean) / (std + 1e-6)
-        rewards = config.learned_reward_weight * learned
+        rewards = config.learned_reward_weight * learned * paid
         return rewards + rollout.rewards if config.use_task_reward else rewards, report
 
     def describe(
@@ -94,14 +99,12 @@ class AdversarialReward(RewardComponent):
 
     def shaping(self, rows: Tensors) -> tf.Tensor:
         potential = self.networks["reward_shaping"]
-        after = tf.where(
-            rows["terminated"][:, None],
-            0.0 * rows["following"][:, :1],
-            potential(rows["following"]),
+        before, after = (
+            potential(states)[:, 0]
+            for states in (rows["features"][:, : len(self._seen)], rows["following"])
         )
-        return (self.config.discount * after - potential(rows["features"][:, : len(self._seen)]))[
-            :, 0
-        ]
+        after = tf.where(rows["terminated"], tf.zeros_like(after), after)
+        return self.config.discount * after - before
 
     def logit(self, rows: Tensors) -> tf.Tensor:
         score = self.scorer(rows["features"])[:, 0]
@@ -111,14 +114,10 @@ class AdversarialReward(RewardComponent):
         return score + self.shaping(rows) - tf.stop_gradient(log_prob)
 
     def objective(self, batch: Tensors, mask: tf.Tensor) -> dict[str, Mean]:
-        expert, agent = (
-            self.logit({k.removeprefix(side): v for k, v in batch.items() if k.startswith(side)})
-            for side in ("expert_", "agent_")
-        )
+        expert, agent = (self._judged(self.logit, batch, side) for side in ("expert_", "agent_"))
         loss = cross_entropy = losses.cross_entropy_gan(expert, agent)
         if self.config.disc_grad_penalty:
-            slope = self.scorer.score_and_slope(batch["expert_features"])[1]
-            loss += self.config.disc_grad_penalty * losses.gradient_penalty(slope)
+            loss += self.config.disc_grad_penalty * self._judged(self._penalty, batch, "expert_")
         values = {
             "disc_loss": loss,
             "disc_cross_entropy": cross_entropy,
@@ -127,20 +126,27 @@ class AdversarialReward(RewardComponent):
         }
         return {name: Mean.of(value, mask) for name, value in values.items()}
 
+    def _judged(self, term: episodes.Term, batch: Tensors, side: str) -> tf.Tensor:
+        """[B] `term` of one side's steps, or its sum over each of that side's episodes."""
+        rows = {key.removeprefix(side): v for key, v in batch.items() if key.startswith(side)}
+        return episodes.summed(term, rows) if self.config.score_episodes else term(rows)
+
+    def _penalty(self, rows: Tensors) -> tf.Tensor:
+        return losses.gradient_penalty(self.scorer.score_and_slope(rows["features"])[1])
+
     def _expert_rows(self) -> Rows:
         shown = self.context.demonstrations
         assert shown
         rows = self.describe(shown.inputs, shown.actions, shown.next_inputs, shown.terminated)
-        if isinstance(self.config, GAILConfig):
-            return rows
-        return {key: values[shown.has_next | shown.terminated] for key, values in rows.items()}
+        kept = shown.has_next | shown.terminated | isinstance(self.config, GAILConfig)
+        rows["last"] = shown.last | ~np.roll(kept, -1)
+        return {key: values[kept] for key, values in rows.items()}
 
     def _score(self, rows: Rows) -> np.ndarray:
         config = self.config
         if isinstance(config, AIRLConfig) and config.reward_form == "logit":
             return self._logits(as_tensors(rows))
-        score = self.scorer.to_numpy()(rows["features"])[:, 0]
-        return gail_reward(score, config.reward_form) if isinstance(config, GAILConfig) else score
+        return self.scorer.to_numpy()(rows["features"])[:, 0]
 
     def _train(self, fresh: Rows) -> dict[str, float]:
         config, context, schedules = self.config, self.context, self._schedules
@@ -154,15 +160,22 @@ class AdversarialReward(RewardComponent):
         )
         self.solver.set_stepsize("disc_loss", stepsize)
 
-        expert, agent = self._contrast.draw(fresh, config.disc_steps)
+        rng, (expert, agent) = context.rng, self._contrast.draw(fresh, config.disc_steps)
         both = np.concatenate([expert["features"], agent["features"]])
         for network in self.networks.values():
             network.input_norm.update(both[:, : network.input_norm.mean.shape[0]], context.comm)
-        data = {f"expert_{key}": values for key, values in expert.items()}
-        data |= {f"agent_{key}": values for key, values in agent.items()}
-        rows = consecutive_rows(config.disc_steps, self._contrast.width)
+        rows, whole = consecutive_rows(config.disc_steps, self._contrast.width), {}
+        if config.score_episodes:
+            whole = _sided(self._expert, fresh)
+            expert, agent = (episodes.draw(side, rows.size, rng) for side in (self._expert, fresh))
+            rows = np.where(len(fresh["last"]), rows, -1)
         for part in np.split(rows, len(rows) if config.disc_stop_loss else 1):
-            report = self.solver.minimize(data, part)
+            report = self.solver.minimize(_sided(expert, agent), part, whole)
             if report["disc_cross_entropy"] < config.disc_stop_loss:
                 break
         return report | {"disc_stepsize": stepsize}
+
+
+def _sided(expert: Rows, agent: Rows) -> Rows:
+    sides = {"expert": expert, "agent": agent}
+    return {f"{side}_{key}": values for side, rows in sides.items() for key, values in rows.items()}

@@ -89,8 +89,7 @@ class PDVFAgent(Agent):
         self.dynamics.fit_scaling(rows)
         starts = np.pad(rows["start"], [(0, 0), (0, self.dynamics.size)])
         self.value.network.input_norm.update(starts, comm)
-        extremes = comm.max([(sign * rows["return"]).max(initial=-np.inf) for sign in (-1, 1)])
-        low, high = config.return_range or (-float(extremes[0]), float(extremes[1]))
+        low, high = config.return_range or comm.extremes(rows["return"])
         self.schedules |= {"return_low": low, "return_high": max(high, low + 1e-30)}
         at_home = rows["member"] == [self.pool.member_of(index) for index in rows["source"]]
         return self._means(original_return=rows["return"], home_return=rows["return"][at_home])

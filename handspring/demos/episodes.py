@@ -37,9 +37,9 @@ def join_episodes(episodes: list[Episode]) -> Demonstrations:
     def columns(episode: Episode) -> tuple[np.ndarray, ...]:
         observations, steps = episode["observations"], np.arange(len(episode["actions"]))
         following = observations[np.minimum(steps + 1, len(observations) - 1)]
-        terminated = (steps == steps[-1]) & episode["terminated"]
-        has_next = steps + 1 < len(observations)
-        return observations[steps], episode["actions"], following, has_next, terminated
+        has_next, last = steps + 1 < len(observations), steps == steps[-1]
+        ends = has_next, last & episode["terminated"], last
+        return observations[steps], episode["actions"], following, *ends
 
     return Demonstrations(*map(np.concatenate, zip(*map(columns, episodes), strict=True)))
 

@@ -60,7 +60,7 @@ def _describe(scene: CharacterScene) -> dict[str, Any]:
     return {
         "observation_layout": list(scene.observation_layout().items()),
         "observation_axes": "world" if scene.controller.world_root_rot else "heading",
-        "control_rate": scene.controller.rate,
+        "control_rate": scene.controller.rate / scene.config.frame_skip,
         "end_effectors": scene.character.end_effectors,
         "joints": [_describe_joint(scene, name) for name in scene.character.joints],
         "clips": [
