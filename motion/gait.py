@@ -42,6 +42,8 @@ class Gait:
     lean: float = 0.04
     arm_swing: float = 0.3
     elbow: float = 0.4
+    jabs: bool = False
+    """The right fist punches ahead once in each stride."""
 
 
 _WALK = Gait()
@@ -56,6 +58,7 @@ _RUN = replace(
     _JOG, speed=3.0, period=0.7, stance=0.33, foot_behind=0.13, foot_lift=0.2, bob=-0.028,
     lean=0.15, arm_swing=0.55,
 )  # fmt: skip
+_JAB = replace(_WALK, speed=1.0, jabs=True)
 GAITS = {
     "walk": _WALK,
     "walk_slow": _SLOW,
@@ -67,6 +70,9 @@ GAITS = {
     "jog_left": replace(_JOG, turn_rate=0.7),
     "jog_right": replace(_JOG, turn_rate=-0.7),
     "run": _RUN,
+    "jab": _JAB,
+    "jab_left": replace(_JAB, speed=0.8, turn_rate=0.9),
+    "jab_right": replace(_JAB, speed=0.8, turn_rate=-0.9),
 }
 
 
@@ -112,6 +118,10 @@ def generate_gait(gait: Gait, humanoid: Character, name: str) -> Clip:
             f"{side}_shoulder": _euler(0, gait.elbow / 4 - gait.arm_swing * swing, sign * 0.12),
             f"{side}_elbow": gait.elbow + 0.6 * gait.arm_swing * swing[:, None],
         }
+    if gait.jabs:
+        thrust = np.sin(stride / 2) ** 4  # greatest as the left heel strikes
+        pose["right_shoulder"] = _euler(0.1 * thrust, -0.3 - 1.25 * thrust, -0.12)
+        pose["right_elbow"] = 1.9 - 1.7 * thrust[:, None]
     qpos = np.hstack([pose[joint] for joint in ["root", *humanoid.joints]])
     return Clip(name, times, qpos, loop=True, carry_heading=gait.turn_rate != 0)
 
