@@ -43,7 +43,9 @@ def build_parser() -> argparse.ArgumentParser:
         command = under.add_parser(name, help=summary, description=run.__doc__, allow_abbrev=False)
         command.set_defaults(run=run)
         if checkpoint:
-            command.add_argument("checkpoint", help="a run folder or a checkpoint file")
+            command.add_argument(
+                "checkpoint", help="a run folder, a checkpoint or a shipped policy"
+            )
         return command
 
     add("train", commands.train, checkpoint=False)

@@ -17,8 +17,9 @@ from envs.config import SceneConfig
 from envs.gym_options import GymOptions
 from handspring import options
 from handspring.agent_file import named_nets
+from handspring.meanings import meanings
 from handspring.packages import DATA_ROOT
-from nets.spec import JsonConfig, NetSpec
+from nets.spec import NetSpec
 
 AGENT_SCHEMA, NET_SCHEMA = "agent.schema.json", "net.schema.json"
 Schema = dict[str, Any]
@@ -60,11 +61,15 @@ own, the schemas are [{agent}](schemas/{agent}) and
 """
 
 
-class _Untitled(GenerateJsonSchema):
-    """A title would only respell its key."""
-
+class _Described(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
-        return False
+        return False  # a title would only respell its key
+
+    def model_schema(self, schema: Any) -> Schema:
+        described = super().model_schema(schema)
+        for key, text in meanings(schema["cls"]).items():
+            described["properties"][key]["description"] = text
+        return described
 
 
 def agent_schema() -> Schema:
@@ -95,7 +100,7 @@ def agent_schema() -> Schema:
 
 
 def net_schema() -> Schema:
-    schema = NetSpec.model_json_schema(schema_generator=_Untitled)
+    schema = _schema_of(NetSpec)
     schema["properties"] |= _LINK
     return {"$schema": _DIALECT, **schema, "title": "Handspring net spec"}
 
@@ -109,7 +114,7 @@ def configuration_page() -> str:
     parts = [_INTRODUCTION.format(agent=AGENT_SCHEMA, net=NET_SCHEMA), "## Train keys\n"]
     listed: set[str] = set()
     for group in options.GROUPS:
-        schema = group.model_json_schema()
+        schema = _schema_of(group)
         keys = {f"--{k}": value for k, value in schema["properties"].items() if k not in listed}
         listed |= set(schema["properties"])
         title = _GROUP_TITLES.get(group, group.__name__)
@@ -133,7 +138,7 @@ def generated_files() -> dict[Path, str]:
 
 
 def _definitions(models: Iterable[type[BaseModel]]) -> dict[str, Schema]:
-    _, schema = models_json_schema([(m, "validation") for m in models], schema_generator=_Untitled)
+    _, schema = models_json_schema([(m, "validation") for m in models], schema_generator=_Described)
     return schema["$defs"]
 
 
@@ -157,7 +162,7 @@ def _agent_tables() -> dict[str, dict[str, Schema]]:
     """Each key once, under the agents that take it with that type, default and meaning."""
     takers: dict[tuple[str, str], list[str]] = {}
     for kind, entry in AGENTS.items():
-        for key, schema in _inherit_meanings(entry.config).items():
+        for key, schema in _schema_of(entry.config)["properties"].items():
             takers.setdefault((key, json.dumps(schema)), []).append(kind)
     tables: dict[str, dict[str, Schema]] = {}
     for (key, text), kinds in takers.items():
@@ -166,22 +171,15 @@ def _agent_tables() -> dict[str, dict[str, Schema]]:
     return tables
 
 
-def _inherit_meanings(config: type[BaseModel]) -> dict[str, Schema]:
-    """The keys of `config`. One that only changes a default keeps its base class's description."""
-    keys = config.model_json_schema()["properties"]
-    for base in config.__mro__[1:]:
-        if issubclass(base, JsonConfig):
-            for field in base.model_fields.values():
-                if field.description:
-                    keys[field.alias].setdefault("description", field.description)
-    return keys
+def _schema_of(model: type[BaseModel]) -> Schema:
+    return model.model_json_schema(schema_generator=_Described)
 
 
 def _section(title: str, description: str, keys: dict[str, Schema]) -> str:
     lines = [f"### {title}", "", *([description, ""] if description else [])]
     lines += ["| Key | Type | Default | Meaning |", "|---|---|---|---|"]
     for key, schema in keys.items():
-        meaning = " ".join(schema.get("description", "").split()).replace("|", r"\|")
+        meaning = schema["description"].replace("|", r"\|")
         lines.append(f"| `{key}` | {_type(schema)} | {_default(key, schema)} | {meaning} |")
     return "\n".join(lines) + "\n"
 

@@ -2,13 +2,13 @@
 
 Footprints are laid along an arc. A foot in stance rolls from heel to toe about its own edges, so
 it never slides; inverse kinematics finds the legs, and the upper body swings against them.
+SciPy is left out, as importing it would double the time to refuse a bad setting.
 """
 
 from dataclasses import dataclass, replace
 
+import mujoco
 import numpy as np
-from scipy.interpolate import CubicHermiteSpline
-from scipy.spatial.transform import Rotation
 
 from motion import rotations
 from motion.character import Character
@@ -158,7 +158,8 @@ def _foot_track(
         before, off, strike = _stance(gait, humanoid, around, np.array([1 - step, 1, 0]), sign)
         push = (off - before) / step * (1 - gait.stance) / gait.stance
         swing = (phase[frame] - gait.stance) / (1 - gait.stance)
-        track[frame] = CubicHermiteSpline([0, 1], [off, strike], [push, np.zeros(5)])(swing)
+        track[frame] = off + (strike - off) * swing**2 * (3 - 2 * swing)
+        track[frame] += push * swing * (1 - swing) ** 2
         track[frame, _Z] += gait.foot_lift * np.sin(np.pi * swing**0.9) ** 1.5
     return track[:, :3], _euler(track[:, 3], track[:, 4], 0)
 
@@ -190,5 +191,7 @@ def _solve_leg(
     left = np.c_[-np.sin(facing), np.cos(facing), np.zeros(len(facing))]
     forward = rotations.normalize(np.cross(left, up))
     axes = np.stack([forward, np.cross(up, forward), up], axis=-1)
-    straight = Rotation.from_matrix(axes).as_quat(scalar_first=True)
+    straight = np.zeros((len(axes), 4))
+    for quat, matrix in zip(straight, axes, strict=True):
+        mujoco.mju_mat2Quat(quat, matrix.ravel())
     return multiply(straight, about(_Y, -np.arcsin(shin * np.sin(bend) / distance))), bend

@@ -1,7 +1,6 @@
 """How closely a motion follows its reference."""
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 
 def pose_error(simulated: np.ndarray, reference: np.ndarray) -> float:
@@ -14,6 +13,8 @@ def pose_error(simulated: np.ndarray, reference: np.ndarray) -> float:
     Returns:
         The cost of the best time warp with pinned ends, divided by T.
     """
+    from scipy.spatial.distance import cdist  # would delay every refusal of bad input
+
     joints = simulated.shape[1]
     cost = sum(cdist(simulated[:, joint], reference[:, joint]) for joint in range(joints)) / joints
     return warp_cost(np.asarray(cost)) / len(simulated)

@@ -14,6 +14,7 @@ from motion.clip import Clip
 from motion.clip_file import MAX_SECONDS, clip_document, parse_clip
 from motion.errors import InputError, suggest
 from motion.files import find_file, read_json
+from motion.gait import GAITS, generate_gait
 from motion.npz_clip import read_npz_clip
 from motion.validation import DataFile, validate
 
@@ -106,8 +107,6 @@ def _named_clip(name: str, character: Character) -> Clip:
         if name not in files:
             raise InputError(f"{name}: no such clip. {suggest(name, files)}")
         return parse_clip(read_json(files[name]), character, name)
-
-    from motion.gait import GAITS, generate_gait  # brings in much of SciPy
 
     gaits = {BUILTIN + key: gait for key, gait in GAITS.items()}
     if name not in gaits:

@@ -25,7 +25,7 @@ class JsonConfig(BaseModel):
         extra="forbid",
         frozen=True,
         allow_inf_nan=False,
-        use_attribute_docstrings=True,
+        defer_build=True,  # a launch uses one agent's classes, out of dozens
     )
 
 

@@ -42,8 +42,8 @@ def test_shipped_files_fit_their_schema(validators, folder, schema):
     ("keys", "valid"),
     [
         ({"$schema": "agent.schema.json"}, True),
-        ({"ActorNet": "fc_2layers_64units"}, True),
-        ({"ActorNet": "args/nets/fc_2layers_64units.json"}, True),
+        ({"ActorNet": "fc_2layers_tanh_64units"}, True),
+        ({"ActorNet": "args/nets/fc_2layers_tanh_64units.json"}, True),
         ({"ActorNet": {"Layers": [8], "GoalGating": {"Units": 4}}}, True),
         ({"ActorNet": "no_such_net"}, False),
         ({"ActorNet": {"Layers": [0]}}, False),
