@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium
 
 from agents.policy import Policy, policy_from_state
-from envs.single import SingleScene
+from envs.single import SingleEnv
 from handspring.agent_file import load_agent
 from handspring.failures import reporting
 from handspring.gym_stage import GymStage
@@ -55,7 +55,7 @@ def make_env(arg_file: PathLike | None = None, **options: Any) -> gymnasium.Env:
     if isinstance(stage, GymStage):
         return stage.make()
     agent = load_agent(run.agent_files, run.set, parsed.folders) if run.agent_files else None
-    return SingleScene(stage.make_env(1, agent.action_mode if agent else "absolute"))
+    return SingleEnv(stage.make_env(1, agent.action_mode if agent else "absolute"))
 
 
 def _parse(arg_file: PathLike | None, options: dict[str, Any]) -> Options:

@@ -4,28 +4,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from agents.configs.base import AgentConfig
-from agents.configs.imitation import AdversarialConfig
 from agents.demonstrations import Demonstrations
 from envs.protocols import EnvSpec
 from handspring.agent_file import load_agent, parse_agent
+from handspring.borrowing import borrowed_policy, borrowed_reward
 from handspring.checkpoint import Tree
-from handspring.demos.sources import load_demonstrations
+from handspring.demos.sources import demonstrations_for
+from handspring.departures import report_departures
 from handspring.options import Limits, Options
-from handspring.run_folder import open_checkpoint
-from handspring.stage import SceneStage, Stage, load_stage
-from motion.errors import InputError, log
+from handspring.stage import Stage, load_stage
+from motion.errors import InputError
 
-_NO_EFFECT = ("num_update_substeps", "num_sim_substeps", "world_scale", "enable_char_soft_contact")
 _MAX_BATCH_VALUES = 2**30
-_REWARD_KEYS = ("AgentType", "DiscNet", "ShapingNet", "StateOnly", "RewardInputs", "NormalizerClip")
-_RECIPES = {
-    "imitate": "ppo",
-    "imitate_amp": "amp",
-    "heading_amp_getup": "getup",
-    "target_amp": "target",
-    "strike_amp": "strike",
-    "dribble_amp": "dribble",
-}
 
 
 @dataclass(frozen=True)
@@ -60,14 +50,9 @@ def new_experiment(options: Options) -> Experiment:
     agent = load_agent(run.agent_files, run.set, options.folders)
     stage = load_stage(options)
     spec = _check_fit(agent, stage, run.agent_files)
-    networks = None
-    if run.model_files and not run.resume:
-        tree = open_checkpoint(run.model_files, options.folders)
-        check_policy_fits(tree, spec, run.model_files)
-        networks = _transferable(tree, agent, stage, run.model_files)
-    _report_departures(options, agent, stage)
-    borrowed = networks, _learned_reward(options, agent, spec)
-    shown = _demonstrations(options, agent, stage, spec)
+    borrowed = borrowed_policy(options, agent, stage, spec), borrowed_reward(options, agent, spec)
+    report_departures(options, agent, stage)
+    shown = demonstrations_for(agent, options, stage, spec)
     return Experiment(stage, agent, run.seed, options.limits, run.int_output_path, *borrowed, shown)
 
 
@@ -104,19 +89,6 @@ def resumed_experiment(options: Options, tree: Tree) -> Experiment:
     return Experiment(stage, agent, config["seed"], limits, policies, demonstrations=shown)
 
 
-def check_policy_fits(tree: Tree, spec: EnvSpec, name: str) -> None:
-    has = tree["agent"]["policy"]["input_size"], len(tree["agent"]["actions"]["low"])
-    if (
-        has != (spec.input_size, spec.action_size)
-        or tree["agent"]["actions"]["discrete"] != spec.discrete
-    ):
-        raise InputError(
-            f"{name}: its policy has {has[0]} inputs and {has[1]} actions, but this environment "
-            f"has {spec.input_size} and {spec.action_size}, or actions of another kind. Use a "
-            "checkpoint trained on the same scene, character and controller."
-        )
-
-
 def _check_fit(agent: AgentConfig, stage: Stage, source: str) -> EnvSpec:
     env = stage.make_env(1, agent.action_mode)
     spec = EnvSpec.of(env)
@@ -127,81 +99,3 @@ def _check_fit(agent: AgentConfig, stage: Stage, source: str) -> EnvSpec:
         most = _MAX_BATCH_VALUES // spec.input_size
         raise InputError(f"{source}: BatchSize: the limit with {spec.input_size} inputs is {most}.")
     return spec
-
-
-def _demonstrations(
-    options: Options, agent: AgentConfig, stage: Stage, spec: EnvSpec
-) -> Demonstrations | None:
-    if not agent.needs_demonstrations:
-        if "demo_file" in options.typed:
-            raise InputError(f"--demo_file: this {agent.agent_type} agent uses none. Leave it out.")
-        return None
-    if not options.demos.demo_file:
-        raise InputError(
-            f"{agent.agent_type} learns from demonstrations. Name them with --demo_file."
-        )
-    shown = load_demonstrations(options, stage, spec, options.run.seed)
-    if agent.agent_type == "AIRL" and not (shown.has_next | shown.terminated).any():
-        raise InputError(
-            f"{options.demos.demo_file}: AIRL needs an episode with a second observation."
-        )
-    return shown
-
-
-def _learned_reward(options: Options, agent: AgentConfig, spec: EnvSpec) -> Tree | None:
-    name = options.run.reward_files
-    if not name:
-        if isinstance(agent, AdversarialConfig) and not agent.train_reward:
-            raise InputError("TrainReward is false, so name a learned reward with --reward_files.")
-        return None
-    if not isinstance(agent, AdversarialConfig):
-        raise InputError(
-            f"--reward_files: {agent.agent_type} has no learned reward. Use GAIL or AIRL."
-        )
-    tree = open_checkpoint(name, options.folders)
-    check_policy_fits(tree, spec, name)
-    networks = {k: v for k, v in tree["agent"]["networks"].items() if k.startswith("reward")}
-    if not networks:
-        raise InputError(f"{name}: holds no learned reward. Name a GAIL or AIRL run's folder.")
-    theirs, ours = tree["config"]["agent"], agent.model_dump()
-    _require_same({key: theirs.get(key) for key in _REWARD_KEYS if key in ours}, ours, name)
-    return networks
-
-
-def _require_same(was: dict[str, Any], now: dict[str, Any], name: str) -> None:
-    for key, value in was.items():
-        if now[key] != value:
-            raise InputError(f"{name}: was trained with {key} {value}. Set the same one.")
-
-
-def _transferable(tree: Tree, agent: AgentConfig, stage: Stage, name: str) -> Tree:
-    theirs = parse_agent(tree["config"]["agent"], name)
-    if theirs.policy_kind != agent.policy_kind:
-        raise InputError(
-            f"{name}: {theirs.agent_type}'s policy is of another kind than {agent.agent_type}'s. "
-            "Use handspring record and BC to carry it over, or leave out --model_files."
-        )
-    was, now = theirs.policy_settings(), agent.policy_settings()
-    if isinstance(stage, SceneStage):
-        was["ActionMode"], now["ActionMode"] = theirs.action_mode, agent.action_mode
-    _require_same(was, now, name)
-    return tree["agent"]["networks"]
-
-
-def _report_departures(options: Options, agent: AgentConfig, stage: Stage) -> None:
-    idle = [f"--{key}" for key in _NO_EFFECT if key in options.bullet.model_fields_set]
-    idle += [
-        str(type(agent).model_fields[key].alias)
-        for key in agent.ignored
-        if key in agent.model_fields_set
-    ]
-    if idle:
-        log.info(f"No effect in Handspring: {', '.join(idle)}. See docs/deepmimic.md.")
-    inherited = (
-        agent.agent_type in ("PG", "PPO", "AMP") and "optimizer" not in agent.model_fields_set
-    )
-    if isinstance(stage, SceneStage) and inherited:
-        recipe = _RECIPES.get(stage.config.scene, "heading")
-        log.info(f"DeepMimic's settings take hours; args/{recipe}.txt learns this in minutes.")
-    for warning in stage.warnings():
-        log.warning(warning)

@@ -10,9 +10,9 @@ from agents.pdvf.policy import AdaptivePolicy
 from agents.policy import Policy, policy_from_state
 from envs.protocols import EnvSpec
 from envs.scene import Trial
+from handspring.borrowing import check_policy_fits
 from handspring.checkpoint import Tree
 from handspring.evaluation import evaluate_policy, play_round
-from handspring.experiment import check_policy_fits
 from handspring.options import Options
 from handspring.run_folder import open_checkpoint
 from handspring.stage import Stage, load_stage

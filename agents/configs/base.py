@@ -39,6 +39,8 @@ class AgentConfig(JsonConfig):
     """Fields that DeepMimic's files set, and that have no effect on this agent."""
     policy_kind: ClassVar[str] = "gaussian"
     """Weights pass only between agents of one kind."""
+    needs_transitions: ClassVar[bool] = False
+    """It can use a demonstration's step only together with what followed."""
     learners: ClassVar[tuple[str, ...]] = ()
     """For an agent with a `Learner` key: the types that it may name, the default first."""
 

@@ -150,6 +150,8 @@ class GAILConfig(AdversarialConfig):
 
 
 class AIRLConfig(AdversarialConfig):
+    needs_transitions = True
+
     shaping_net: NetSpec = dense_net(48, 48)
     """Of h, in f = r + `Discount` h(s') - h(s)."""
     reward_form: Literal["reward", "logit"] = "reward"

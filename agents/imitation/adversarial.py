@@ -138,7 +138,7 @@ class AdversarialReward(RewardComponent):
         shown = self.context.demonstrations
         assert shown
         rows = self.describe(shown.inputs, shown.actions, shown.next_inputs, shown.terminated)
-        kept = shown.has_next | shown.terminated | isinstance(self.config, GAILConfig)
+        kept = shown.has_next | shown.terminated | (not self.config.needs_transitions)
         rows["last"] = shown.last | ~np.roll(kept, -1)
         return {key: values[kept] for key, values in rows.items()}
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from agents.configs.base import AgentConfig
 from agents.demonstrations import Demonstrations
 from envs.protocols import EnvSpec
 from envs.registry import load_by_path
@@ -22,6 +23,26 @@ from motion.files import find_file
 EXPERT = "builtin:expert"
 _EXPERT_EPISODES = 25
 _ZIP_MAGIC = b"PK"
+
+
+def demonstrations_for(
+    agent: AgentConfig, options: Options, stage: Stage, spec: EnvSpec
+) -> Demonstrations | None:
+    if not agent.needs_demonstrations:
+        if "demo_file" in options.typed:
+            raise InputError(f"--demo_file: this {agent.agent_type} agent uses none. Leave it out.")
+        return None
+    if not options.demos.demo_file:
+        raise InputError(
+            f"{agent.agent_type} learns from demonstrations. Name them with --demo_file."
+        )
+    shown = load_demonstrations(options, stage, spec, options.run.seed)
+    if agent.needs_transitions and not (shown.has_next | shown.terminated).any():
+        raise InputError(
+            f"{options.demos.demo_file}: {agent.agent_type} needs an episode with a second "
+            "observation."
+        )
+    return shown
 
 
 def load_demonstrations(options: Options, stage: Stage, spec: EnvSpec, seed: int) -> Demonstrations:
