@@ -7,7 +7,7 @@ from envs.protocols import Scaling
 
 
 class FrameOptions(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(extra="forbid", frozen=True)
 
     frame_skip: int = Field(1, ge=1, le=1000)
     """Repeat each action this many times. `--env` sums the rewards; a scene pays only the last."""

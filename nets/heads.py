@@ -19,7 +19,18 @@ from normalizers.running import Normalizer
 from solvers.communicator import Communicator
 
 
-class Head:
+class NamedVariables:
+    variables: dict[str, keras.Variable]
+
+    def get_state(self) -> dict[str, np.ndarray]:
+        return {name: variable.numpy() for name, variable in self.variables.items()}
+
+    def set_state(self, state: dict[str, np.ndarray]) -> None:
+        for name, variable in self.variables.items():
+            variable.assign(state[name])
+
+
+class Head(NamedVariables):
     """Takes raw inputs, and gives outputs in the normalised units of `output_norm`.
 
     Args:
@@ -55,13 +66,6 @@ class Head:
 
     def reinitialize(self, rng: np.random.Generator) -> None:
         self.network.set_weights(build_network(*self._shape, rng, self.output_names).get_weights())
-
-    def get_state(self) -> dict[str, np.ndarray]:
-        return {name: variable.numpy() for name, variable in self.variables.items()}
-
-    def set_state(self, state: dict[str, np.ndarray]) -> None:
-        for name, variable in self.variables.items():
-            variable.assign(state[name])
 
     def to_numpy(self) -> NumpyNet:
         clip = float(min(self.input_norm.clip, 1e30))  # JSON has no infinity

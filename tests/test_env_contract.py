@@ -11,7 +11,7 @@ import handspring
 from envs.protocols import EnvSpec, as_vector
 from envs.registry import TASKS
 from envs.scene import Trial
-from envs.single import SingleScene
+from envs.single import SingleEnv
 from envs.small.registry import SMALL_TASKS
 from handspring.checkpoint import read_checkpoint, write_checkpoint
 from tests.support import make_scene, toy
@@ -104,7 +104,7 @@ def test_evaluation_scores_each_episode_as_it_ends(words):
 @every_scene
 @pytest.mark.filterwarnings("ignore:.*(infinity|normalized space)")
 def test_gymnasiums_checker_accepts_the_single_form(words):
-    check_env(SingleScene(make_scene(words, count=1)), skip_render_check=True)
+    check_env(SingleEnv(make_scene(words, count=1)), skip_render_check=True)
 
 
 @pytest.mark.parametrize("name", SMALL_TASKS)

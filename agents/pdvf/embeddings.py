@@ -10,7 +10,7 @@ from agents.agent import Agent, Context
 from agents.buffers import Rows
 from agents.configs.adaptive import PDVFConfig
 from envs.protocols import ALONE, FIXED, Scaling
-from nets.heads import Head
+from nets.heads import Head, NamedVariables
 from nets.set_encoder import NumpySetEncoder, encode_sets, initial_weights
 from normalizers.running import Normalizer
 from solvers.batching import minibatch_rows
@@ -22,7 +22,7 @@ _MIN_STD, _EPISODES_AT_ONCE = 1e-3, 512
 _COLUMNS = ("steps", "present", "probe", "probe_present")
 
 
-class SetEncoder:
+class SetEncoder(NamedVariables):
     def __init__(self, inputs: int, units: int, outputs: int, rng: np.random.Generator) -> None:
         self.input_norm = Normalizer(*Scaling.unit(inputs), _MIN_STD)
         weights = initial_weights(inputs, units, outputs, rng)
@@ -34,13 +34,6 @@ class SetEncoder:
 
     def __call__(self, items: tf.Tensor, present: tf.Tensor, kept: Any = 1.0) -> tf.Tensor:
         return encode_sets(self.variables, self.input_norm(items), present, keras.ops, kept)
-
-    def get_state(self) -> dict[str, np.ndarray]:
-        return {name: variable.numpy() for name, variable in self.variables.items()}
-
-    def set_state(self, state: dict[str, np.ndarray]) -> None:
-        for name, variable in self.variables.items():
-            variable.assign(state[name])
 
     def to_numpy(self) -> NumpySetEncoder:
         return NumpySetEncoder(self.get_state())

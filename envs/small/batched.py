@@ -2,14 +2,13 @@
 
 from typing import Any, ClassVar
 
-import gymnasium
 import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from envs.protocols import Observation, Rules, Varied
-from envs.single import first_of
+from envs.single import SingleEnv, first_of
 
 
 class BatchedTask(VectorEnv):
@@ -83,23 +82,15 @@ class BatchedTask(VectorEnv):
         return self.observe()
 
 
-class SingleTask(gymnasium.Env):
+class SingleTask(SingleEnv):
     """One copy of a task, with no time limit of its own: `gymnasium.make` adds that."""
 
     def __init__(self, task: BatchedTask) -> None:
+        super().__init__(task)
         self._task = task
-        self.observation_space = task.single_observation_space
-        self.action_space = task.single_action_space
         vars(self).update({name: rule for name, rule in task.rules._asdict().items() if rule})
         if isinstance(task, Varied):
             self.family, self.set_member = task.family, task.set_members
-
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Observation, dict[str, Any]]:
-        super().reset(seed=seed)
-        self._task.np_random = self.np_random
-        return first_of(self._task.reset()[0]), {}
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         rewards, terminated, success = self._task.play(np.asarray(action)[None])
