@@ -10,10 +10,14 @@ from typing import Any
 ROOT = Path(__file__).resolve().parent.parent
 
 
-def train_command(ranks: int, *words: object) -> list[str]:
+def on_ranks(ranks: int, *words: object) -> list[str]:
     launcher = shutil.which("mpiexec", path=str(Path(sys.executable).parent)) or "mpiexec"
     prefix = [launcher, "-n", str(ranks)] if ranks > 1 else []
-    return [*prefix, sys.executable, str(ROOT / "train.py"), *map(str, words)]
+    return [*prefix, *map(str, words)]
+
+
+def train_command(ranks: int, *words: object) -> list[str]:
+    return on_ranks(ranks, sys.executable, ROOT / "train.py", *words)
 
 
 def ask(*words: object) -> dict[str, Any]:

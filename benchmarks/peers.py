@@ -16,9 +16,13 @@ from benchmarks.agents import ROWS
 from benchmarks.jobs import ROOT, train_command
 from handspring.logs import read_log
 
+DEFAULT_VENV = Path("output/peers")
+# The peer, and what a Handspring scene needs without TensorFlow.
+_PACKAGES = ["stable-baselines3", "gymnasium[mujoco]", "pydantic", "safetensors", "filelock"]
+_PACKAGES += ["threadpoolctl", "tensorboardX"]
 _PPO = (
     "pg --env HalfCheetah-v5 --agent_files args/agents/ppo_gym.json --set NumEnvs=1 "
-    "MiniBatchSize=64 CriticNet=fc_2layers_tanh_64units TestEpisodes=0 Compile=true"
+    "MiniBatchSize=64 TestEpisodes=0 Compile=true"
 )
 # The recipe and its changes, the steps, and how many of the first are not timed.
 _JOBS = {"ppo": (_PPO, 20_480, 2048), "td3": (ROWS["td3_cheetah"], 11_500, 10_100)}
@@ -34,24 +38,26 @@ def our_rate(job: str, steps: int, untimed: int) -> float:
     return samples / seconds
 
 
+def peer_rate(venv: Path, agent: str, steps: int) -> float:
+    python = venv.absolute() / "bin" / "python"
+    if not python.exists():
+        subprocess.run([sys.executable, "-m", "venv", venv], check=True)
+        subprocess.run([python, "-m", "pip", "install", *_PACKAGES], check=True)
+    command = [str(word) for word in (python, ROOT / "benchmarks/sb3_peer.py", agent, steps, 0)]
+    variables = os.environ | {"PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1"}
+    with tempfile.TemporaryDirectory() as folder:  # MuJoCo writes a log where it runs
+        printed = subprocess.check_output(command, cwd=folder, env=variables)
+    return json.loads(printed.splitlines()[-1])["steps_per_s"]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--venv", type=Path, default=Path("output/peers"))
-    python = parser.parse_args().venv.absolute() / "bin" / "python"
-    if not python.exists():
-        subprocess.run([sys.executable, "-m", "venv", python.parent.parent], check=True)
-        packages = ["stable-baselines3", "gymnasium[mujoco]"]
-        subprocess.run([python, "-m", "pip", "install", *packages], check=True)
+    parser.add_argument("--venv", type=Path, default=DEFAULT_VENV)
+    venv = parser.parse_args().venv
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     for agent, (job, steps, untimed) in _JOBS.items():
-        command = [str(word) for word in (python, ROOT / "benchmarks/sb3_peer.py", agent, steps, 0)]
-        with tempfile.TemporaryDirectory() as folder:  # MuJoCo writes a log where it runs
-            printed = subprocess.run(command, capture_output=True, check=True, cwd=folder).stdout
-        theirs, ours = (
-            json.loads(printed.splitlines()[-1])["steps_per_s"],
-            our_rate(job, steps, untimed),
-        )
+        theirs, ours = peer_rate(venv, agent, steps), our_rate(job, steps, untimed)
         print(f"{agent}: {ours:,.0f} steps/s, against {theirs:,.0f}: {ours / theirs:.2f} times")
 
 

@@ -1,25 +1,33 @@
 """Trains one Stable-Baselines3 agent, in that library's own environment, and prints JSON.
 
-Arguments: ppo, td3 or sac; steps; seed. The settings equal those in `peers.py` and `agents.py`.
+Arguments: ppo, td3, sac or scene; steps; seed. The settings equal those in `peers.py` and
+`agents.py`; for the scene, the batches and nets equal those of `args/ppo.txt`.
 """
 
 import json
 import sys
 import time
 
+import gymnasium
 import numpy as np
 import stable_baselines3 as sb3
 import torch
+from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.noise import NormalActionNoise
 
-ENV, WARM_UP = "HalfCheetah-v5", 10_000
+ENV, SCENE, WARM_UP = "HalfCheetah-v5", "handspring:Handspring/Imitate-v0", 10_000
 
 
 def main(agent: str, steps: int, seed: int) -> None:
     torch.set_num_threads(1)
     if agent == "ppo":
         model, untimed = sb3.PPO("MlpPolicy", ENV, seed=seed), 2048
+    elif agent == "scene":
+        scenes = make_vec_env(lambda: gymnasium.make(SCENE), 16)
+        nets = {"net_arch": [256, 128], "activation_fn": torch.nn.ReLU, "log_std_init": -1.9}
+        sizes = {"n_steps": 256, "batch_size": 512, "n_epochs": 3}
+        model, untimed = sb3.PPO("MlpPolicy", scenes, policy_kwargs=nets, seed=seed, **sizes), 4096
     else:
         noise = NormalActionNoise(np.zeros(6), np.full(6, 0.1)) if agent == "td3" else None
         model = getattr(sb3, agent.upper())(

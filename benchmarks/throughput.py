@@ -1,28 +1,28 @@
-"""Training rate and memory on 1 and 2 ranks, beside PyBullet's DeepMimic environment.
+"""Training rate and memory, beside bare physics, PyBullet's DeepMimic and Stable-Baselines3.
 
 Needs Linux and the mocap extra. Run it with nothing else running.
 """
 
 import argparse
-import contextlib
 import importlib.util
 import multiprocessing
 import os
-import re
-import subprocess
 import sys
-import tempfile
 import time
 import types
 from pathlib import Path
+from typing import Any
+from unittest import mock
 
 import numpy as np
 import threadpoolctl
 
-from benchmarks.jobs import rank_processes, train_command
-from handspring.logs import read_log
+from benchmarks.peers import DEFAULT_VENV, peer_rate
+from benchmarks.rates import training_rate
+from handspring.options import parse_options
+from handspring.stage import load_stage
 
-_SETTLING_ITERATIONS = 3
+_CLIP = ["--motion_file", "mocap:walk"]
 
 
 def pybullet_rate(seconds: float) -> float:
@@ -56,36 +56,23 @@ def pybullet_rate(seconds: float) -> float:
     return steps / (time.perf_counter() - started)
 
 
-def training_rate(ranks: int, iterations: int, extra: list[str]) -> tuple[float, list[float]]:
-    """Samples per second after start-up, and the largest rank's MB a third in and at the end."""
-    with tempfile.TemporaryDirectory() as folder:
-        words = [
-            "--arg_file",
-            "args/ppo.txt",
-            "--motion_file",
-            "mocap:walk",
-            "--output_path",
-            folder,
-        ]
-        job = subprocess.Popen(
-            train_command(ranks, *words, "--max_iters", iterations, *extra),
-            stderr=subprocess.DEVNULL,
-        )
-        memory: dict[int, float] = {}
-        while job.poll() is None:
-            with contextlib.suppress(OSError, IndexError):
-                statuses = [
-                    Path(f"/proc/{pid}/status").read_text() for pid in rank_processes(job.pid)
-                ]
-                peaks = [int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) for status in statuses]
-                done = len(read_log(Path(folder) / "log.csv"))
-                memory[done] = max(memory.get(done, 0), max(peaks) / 1024)
-            time.sleep(1)
-        rows = read_log(Path(folder) / "log.csv")
-    first, last = rows[_SETTLING_ITERATIONS], rows[-2]  # the last row includes a closing evaluation
-    samples, seconds = (float(last[key]) - float(first[key]) for key in ("samples", "wall_seconds"))
-    early = max(peak for done, peak in memory.items() if done <= iterations // 3)
-    return samples / seconds, [round(early), round(max(memory.values()))]
+def bare_physics_rate(seconds: float) -> float:
+    """Control steps per second inside MuJoCo alone, for characters that follow the clip or fall."""
+    options = parse_options(["--arg_file", "args/ppo.txt", *_CLIP])
+    scene: Any = load_stage(options).make_env(512, "residual")
+    scene.reset(seed=0)
+    batch, spent = scene.sim.batch, [0.0]
+    step = batch.step
+
+    def timed(**settings: Any) -> None:
+        started = time.perf_counter()
+        step(**settings)
+        spent.append(time.perf_counter() - started)
+
+    with mock.patch.object(type(batch), "step", lambda _, **settings: timed(**settings)):
+        while sum(spent) < seconds:
+            scene.step(np.zeros(scene.action_space.shape or ()))
+    return scene.num_envs * (len(spent) - 1) / sum(spent)
 
 
 def _products(seconds: float) -> int:
@@ -106,16 +93,21 @@ def hardware_scaling() -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other keys go to train.")
     parser.add_argument("--iterations", type=int, default=105, help="100 includes an evaluation")
+    parser.add_argument("--venv", type=Path, default=DEFAULT_VENV, help="Stable-Baselines3's")
     arguments, extra = parser.parse_known_args()
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         bullet = pool.apply(pybullet_rate, (10,))
     print(f"PyBullet, stepping only: {bullet:,.0f} steps/s")
+    physics, peer = bare_physics_rate(5), peer_rate(arguments.venv, "scene", 3 * 4096)
+    print(f"Bare physics: {physics:,.0f} steps/s")
+    print(f"Stable-Baselines3's PPO on the same scene: {peer:,.0f} samples/s")
     rates = {}
     for ranks in (1, 2):
-        rates[ranks], memory = training_rate(ranks, arguments.iterations, extra)
+        rates[ranks], memory = training_rate(ranks, arguments.iterations, [*_CLIP, *extra])
         print(
             f"{ranks} rank(s): {rates[ranks]:,.0f} samples/s, {rates[ranks] / ranks / bullet:.1f} "
-            f"times PyBullet per core; peak MB per rank, a third in and at the end: {memory}"
+            f"times PyBullet and {rates[ranks] / ranks / physics:.0%} of bare physics per core; "
+            f"peak MB per rank, a third in and at the end: {memory}"
         )
     print(f"2 ranks over 1: {rates[2] / rates[1]:.2f}")
     print(f"2 processes over 1, on bare matrix products: {hardware_scaling():.2f}")

@@ -1,0 +1,93 @@
+"""Trains PD-VF, and prints its held-out return beside those of its baselines, for each seed."""
+
+import argparse
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import handspring
+from agents.pdvf.policy import AdaptivePolicy
+from agents.policy import ActorPolicy, Policy
+from envs.protocols import EnvSpec, Rules
+from envs.scene import Trial
+from handspring.evaluation import play_round
+from handspring.options import parse_options
+from handspring.trained import Trained, open_trained
+from solvers.communicator import Communicator
+
+_EVALUATION_SEED = 1000
+
+
+class ShuffledPolicy(AdaptivePolicy):
+    """Gives each episode of a batch the dynamics' embedding of a random one."""
+
+    def embed_dynamics(self, probes: np.ndarray) -> np.ndarray:
+        return np.random.default_rng(_EVALUATION_SEED).permutation(super().embed_dynamics(probes))
+
+
+def held_out_return(trained: Trained, policy: Policy, episodes: int, among_all: bool) -> float:
+    """Plays one batch of the held-out environments, or of the whole family `among_all`."""
+    family = EnvSpec.of(trained.make_env(1, Trial())).family
+    assert family
+    members = np.repeat(np.arange(0 if among_all else family.training, family.total), episodes)
+    env = trained.make_env(len(members), Trial())
+    env.set_members(members)
+    played = play_round(policy, env, Communicator(), _EVALUATION_SEED, 1)
+    return float(np.array([e["return_mean"] for e in played])[members >= family.training].mean())
+
+
+def compare(run: Path, episodes: int) -> dict[str, float]:
+    trained = open_trained(str(run), parse_options([]))
+    agent, rules = trained.tree["agent"], Rules()
+    pool = [
+        ActorPolicy(agent | {"networks": {"actor": actor}}, rules)
+        for actor in agent["solvers"]["pool"].values()
+    ]
+    pooled = [held_out_return(trained, policy, max(episodes // 5, 1), False) for policy in pool]
+    shuffled = ShuffledPolicy(agent, rules)
+    return {
+        "pdvf": held_out_return(trained, AdaptivePolicy(agent, rules), episodes, False),
+        "average_training_policy": float(np.mean(pooled)),
+        "best_training_policy": max(pooled),
+        "shuffled_among_all": held_out_return(trained, shuffled, episodes, True),
+        "shuffled_among_held_out": held_out_return(trained, shuffled, episodes, False),
+    }
+
+
+def one_policy_for_all(run: Path, episodes: int) -> float:
+    """PD-VF's own PPO, on all training environments, with the samples of all its policies."""
+    trained, folder = open_trained(str(run), parse_options([])), run.with_name(f"{run.name}_ppo")
+    config = trained.tree["config"]
+    samples = len(trained.tree["agent"]["solvers"]["pool"]) * config["agent"]["PolicySamples"]
+    learner: dict[str, Any] = config["agent"]["Learner"] | {"ExpAnnealSamples": samples}
+    agent_file = folder.with_suffix(".json")
+    agent_file.write_text(json.dumps(learner | {"TestEpisodes": 0}))
+    options = {"env": trained.tree["stage"]["env"], "seed": config["seed"], "max_samples": samples}
+    handspring.train(agent_files=agent_file, output_path=folder, resume=folder.exists(), **options)
+    return held_out_return(trained, handspring.load_policy(folder), episodes, False)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("recipe", choices=["pdvf", "pdvf_swimmer", "pdvf_ant"])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--episodes", type=int, default=100, help="in each environment")
+    parser.add_argument("--ppo", action="store_true", help="also train one PPO policy for all")
+    parser.add_argument("--folder", type=Path, default=Path("output/benchmarks"))
+    arguments = parser.parse_args()
+    for seed in arguments.seeds:
+        run = arguments.folder / f"{arguments.recipe}_{seed}"
+        recipe = f"args/{arguments.recipe}.txt"
+        handspring.train(recipe, seed=seed, output_path=run, resume=run.exists())
+        progress = open_trained(str(run), parse_options([])).tree["progress"]
+        result = {"seed": seed, "samples": progress["samples"], "seconds": progress["wall_seconds"]}
+        result |= compare(run, arguments.episodes)
+        if arguments.ppo:
+            result["one_policy_for_all"] = one_policy_for_all(run, arguments.episodes)
+        print(json.dumps(result), flush=True)
+
+
+if __name__ == "__main__":
+    main()

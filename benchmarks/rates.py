@@ -1,0 +1,45 @@
+"""Times a short run of the tracking recipe. Linux only."""
+
+import contextlib
+import re
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.jobs import rank_processes, train_command
+from handspring.logs import read_log
+
+_SETTLING_ITERATIONS = 3
+
+
+class Rate(NamedTuple):
+    samples_per_s: float
+    """After start-up."""
+    megabytes: tuple[int, int]
+    """The largest rank's peak, a third in and at the end."""
+
+
+def training_rate(ranks: int, iterations: int, extra: list[str]) -> Rate:
+    with tempfile.TemporaryDirectory() as folder:
+        words = ["--arg_file", "args/ppo.txt", "--output_path", folder]
+        job = subprocess.Popen(
+            train_command(ranks, *words, "--max_iters", iterations, *extra),
+            stderr=subprocess.DEVNULL,
+        )
+        memory: dict[int, float] = {}
+        while job.poll() is None:
+            with contextlib.suppress(OSError, IndexError):
+                statuses = [
+                    Path(f"/proc/{pid}/status").read_text() for pid in rank_processes(job.pid)
+                ]
+                peaks = [int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) for status in statuses]
+                done = len(read_log(Path(folder) / "log.csv"))
+                memory[done] = max(memory.get(done, 0), max(peaks) / 1024)
+            time.sleep(1)
+        rows = read_log(Path(folder) / "log.csv")
+    first, last = rows[_SETTLING_ITERATIONS], rows[-2]  # the last row includes a closing evaluation
+    samples, seconds = (float(last[key]) - float(first[key]) for key in ("samples", "wall_seconds"))
+    early = max((peak for done, peak in memory.items() if done <= iterations // 3), default=0)
+    return Rate(samples / seconds, (round(early), round(max(memory.values(), default=0))))
