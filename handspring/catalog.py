@@ -5,8 +5,10 @@ import re
 from pathlib import Path
 
 from handspring.agent_file import named_nets
+from handspring.checkpoint import read_checkpoint
 from handspring.packages import DATA_ROOT
 from handspring.reference import AGENT_SCHEMA, NET_SCHEMA, schema_files
+from handspring.run_folder import shipped_policies
 from motion.errors import InputError
 from motion.files import read_json
 from motion.validation import validate
@@ -17,17 +19,19 @@ _SCHEMAS = {"agents": AGENT_SCHEMA, "nets": NET_SCHEMA}
 
 
 def catalog() -> str:
-    from motion.character_file import BUILTIN_CHARACTERS  # these bring in MuJoCo and SciPy
+    from motion.character_file import BUILTIN_CHARACTERS  # these bring in MuJoCo
     from motion.gait import GAITS
     from motion.sources import BUILTIN, mocap_files
 
     recipes = {f"args/{path.name}": _summary(path) for path in sorted(_ARGS.glob("*.txt"))}
+    policies = {name: _describe_policy(path) for name, path in shipped_policies().items()}
     nets = {name: _describe_net(path) for name, path in named_nets().items()}
     clips = {BUILTIN + name: f"{gait.speed:g} m/s" for name, gait in GAITS.items()}
     clips |= dict.fromkeys(mocap_files(), "") or {"mocap:NAME": "needs the mocap extra"}
     for path in sorted(_ARGS.glob("datasets/*.json")):
         clips[f"args/datasets/{path.name}"] = f"{len(read_json(path)['Motions'])} clips"
     sections = {
+        "Policies, for replay, eval and --model_files": policies,
         "Recipes, for --arg_file": recipes,
         "Nets, for ActorNet and the like": nets,
         "Clips, for --motion_file": clips,
@@ -80,6 +84,13 @@ def _editable(name: str, copied: list[str]) -> str:
 def _summary(recipe: Path) -> str:
     lines = recipe.read_text(encoding="utf-8").splitlines()
     return next((line.lstrip("# ") for line in lines if line.startswith("#")), "")
+
+
+def _describe_policy(path: Path) -> str:
+    tree = read_checkpoint(path)
+    agent, scene = tree["config"]["agent"]["AgentType"], tree["stage"]["scene"]["scene"]
+    needs_mocap = any("sha256" in clip for clip in tree["stage"]["clips"].values())
+    return f"{agent} in {scene}{'; needs the mocap extra' * needs_mocap}"
 
 
 def _describe_net(path: Path) -> str:

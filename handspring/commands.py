@@ -17,6 +17,7 @@ VIEW_KEYS = ("character_files", "html", "video", "export", "seconds")
 
 def train(words: list[str], comm: Communicator) -> None:
     """Train an agent, alone or under mpiexec."""
+    from handspring.agent_file import load_agent
     from handspring.options import parse_options
 
     if not words:
@@ -27,6 +28,8 @@ def train(words: list[str], comm: Communicator) -> None:
     if options.run.train_agents and options.scene.scene != "kin_char":
         if given := sorted(options.replay.model_fields_set):
             raise InputError(f"--{given[0]} is for replays. Use handspring replay after training.")
+        if name := options.run.agent_files:  # refused sooner here, before MuJoCo is imported
+            comm.on_root(lambda: load_agent(name, options.run.set, options.folders), (InputError,))
         from handspring.training import run_training
 
         run_training(options, comm)
@@ -37,9 +40,11 @@ def train(words: list[str], comm: Communicator) -> None:
 
 
 def train_help() -> str:
-    from handspring.options import KEYS
+    from handspring.meanings import meanings
+    from handspring.options import GROUPS
 
-    lines = [f"  --{key:<26}{field.description}" for key, field in KEYS.items()]
+    keys = {key: text for group in GROUPS for key, text in meanings(group).items()}
+    lines = [f"  --{key:<26}{text}" for key, text in keys.items()]
     return "\n".join(["usage: handspring train [--arg_file FILE] [--key value ...]", "", *lines])
 
 
@@ -158,7 +163,7 @@ def plot(arguments: Namespace) -> None:
 
 
 def list_shipped(arguments: Namespace) -> None:
-    """List the recipes, nets and clips that ship with Handspring."""
+    """List the policies, recipes, nets and clips that ship with Handspring."""
     from handspring.catalog import catalog
 
     print(catalog())

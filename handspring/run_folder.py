@@ -101,10 +101,14 @@ def newest_run(path: Path) -> Path:
     return runs[-1] if runs else path
 
 
+def shipped_policies() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(Path(__file__).parent.glob(f"data/*{SUFFIX}"))}
+
+
 def open_checkpoint(name: str, folders: Sequence[Path] = (Path(),)) -> Tree:
-    """From a checkpoint file, a run folder, or a folder of numbered runs."""
-    tried = list(dict.fromkeys(folder / name for folder in folders))
-    path = next((path for path in tried if path.exists()), None)
+    """From a checkpoint file, a run folder, a folder of numbered runs, or a shipped policy."""
+    tried, shipped = list(dict.fromkeys(folder / name for folder in folders)), shipped_policies()
+    path = next((path for path in tried if path.exists()), shipped.get(name.lower()))
     if _TENSORFLOW_1.search(name) and not (path and path.is_dir()):
         raise InputError(
             f"{name} is a TensorFlow 1 checkpoint. Its policy is fitted to Bullet's physics and to "
@@ -113,7 +117,10 @@ def open_checkpoint(name: str, folders: Sequence[Path] = (Path(),)) -> Tree:
             "faster), then pass the run folder as --model_files."
         )
     if path is None:
-        raise InputError(f"{name}: no such checkpoint or run. Tried {', '.join(map(str, tried))}.")
+        raise InputError(
+            f"{name}: no such checkpoint or run. Tried {', '.join(map(str, tried))}. The shipped "
+            f"policies are {', '.join(shipped)}."
+        )
     if path.is_file():
         return read_checkpoint(path)
     run = path.parent if path.name == "checkpoints" else newest_run(path)

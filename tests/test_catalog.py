@@ -4,10 +4,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import handspring
 from handspring.agent_file import load_agent
 from handspring.cli import main
 from handspring.options import parse_options
 from handspring.packages import DATA_ROOT
+from handspring.run_folder import open_checkpoint, shipped_policies
 from motion.files import find_file
 
 RECIPES = sorted(path.name for path in (DATA_ROOT / "args").glob("*.txt"))
@@ -85,3 +87,26 @@ def test_motion_view_plays_a_clip_on_its_character(tmp_path, monkeypatch):
     np.savez("in.npz", qpos=[[0, 0, 0.1, 1, 0, 0, 0, angle] for angle in (0, 0.6)], fps=1)
     main(["motion", "view", "--character_files", "leg.xml", "--export", "out.npz", "in.npz"])
     np.testing.assert_allclose(np.load("out.npz")["qpos"][:, 7], np.linspace(0, 0.6, 31))
+
+
+@pytest.mark.parametrize("name", shipped_policies())
+def test_a_shipped_policy_still_does_its_skill(name, capsys):
+    main(["list"])
+    line = next(line for line in capsys.readouterr().out.splitlines() if line.split()[:1] == [name])
+    if "needs the mocap extra" in line:
+        pytest.importorskip("pybullet_data")
+    report = handspring.evaluate(name, episodes=4)
+    assert report["survival"] >= 0.75
+    assert report["pose_error_m"] < 0.1
+
+
+def test_shipped_policies_stay_small():
+    assert 0 < sum(path.stat().st_size for path in shipped_policies().values()) < 5e6
+
+
+def test_a_folder_of_the_same_name_wins_over_a_shipped_policy(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert open_checkpoint("walk")["config"]["agent"]["AgentType"] == "AMP"
+    Path("walk").mkdir()
+    with pytest.raises(handspring.InputError, match="walk"):
+        open_checkpoint("walk")
