@@ -61,18 +61,19 @@ def bare_physics_rate(seconds: float) -> float:
     options = parse_options(["--arg_file", "args/ppo.txt", *_CLIP])
     scene: Any = load_stage(options).make_env(512, "residual")
     scene.reset(seed=0)
-    batch, spent = scene.sim.batch, [0.0]
+    batch, spent, steps = scene.sim.batch, [0.0], 0
     step = batch.step
 
-    def timed(**settings: Any) -> None:
+    def timed(_: object, ids: np.ndarray, **settings: Any) -> None:
         started = time.perf_counter()
-        step(**settings)
+        step(ids, **settings)
         spent.append(time.perf_counter() - started)
 
-    with mock.patch.object(type(batch), "step", lambda _, **settings: timed(**settings)):
+    with mock.patch.object(type(batch), "step", timed):
         while sum(spent) < seconds:
             scene.step(np.zeros(scene.action_space.shape or ()))
-    return scene.num_envs * (len(spent) - 1) / sum(spent)
+            steps += scene.num_envs
+    return steps / sum(spent)
 
 
 def _products(seconds: float) -> int:

@@ -29,6 +29,10 @@ class SceneConfig(FrameOptions, BaseModel):
     """`imitate`, `imitate_amp`, `kin_char`, one of the tasks, or `file.py:Class`."""
     physics_rate: float = Field(120, ge=30, le=4800)
     """Physics steps per second, rounded to a whole number per control step."""
+    half_step_share: Chance = 0
+    """The share of training environments that split each physics step in two."""
+    hard_start_share: Chance = 0
+    """The share of training episodes that start where others have soon failed."""
 
     time_lim_min: Positive | None = None
     """The shortest time limit of a training episode, in seconds. Default: `time_lim_max`."""

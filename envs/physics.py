@@ -31,6 +31,8 @@ def build_model(
     spec.option.timestep = 1 / (controller.rate * substeps)
     # The implicit integrators add to a servo's torque after clamping it: up to 85% on a landing.
     spec.option.integrator = mujoco.mjtIntegrator.mjINT_EULER
+    # One character is one island, and the search for others takes 4% of a step.
+    spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_ISLAND
     _add_floor(spec)
     _add_servos(spec, character, controller)
     for first, second in _overlapping_at_rest(character):

@@ -17,6 +17,7 @@ from envs.meter import EpisodeMeter
 from envs.physics import build_model
 from envs.protocols import Observation, RewardBounds, Scaling
 from envs.simulation import Simulation
+from envs.starts import SOON, Starts
 from envs.tasks.task import Task
 from motion import rotations
 from motion.controller import Controller
@@ -63,7 +64,9 @@ class CharacterScene(VectorEnv):
         model = build_model(self.character, self.controller, substeps, parts.task.ball(self.config))
         model.opt.timestep /= refine
         substeps *= refine * self.config.frame_skip
-        self.sim = Simulation(self.character, model, num_envs, substeps)
+        halved = 0 if trial else int(self.config.half_step_share * num_envs)
+        self.sim = Simulation(self.character, model, num_envs, substeps, halved)
+        self._starts = Starts(self.library, 0 if trial else self.config.hard_start_share)
         self._fall_bodies = fall_bodies(self.config, self.library)
         self._samples = 0
 
@@ -205,9 +208,11 @@ class CharacterScene(VectorEnv):
         return self._observe()
 
     def _stateful_parts(self) -> dict[str, object]:
-        return {"scene": self, "task": self.task, "history": self._history}
+        return {"scene": self, "task": self.task, "history": self._history, "starts": self._starts}
 
     def _restart(self, ended: np.ndarray, failed: np.ndarray) -> Observation:
+        failed_soon = failed & (self.steps * self.dt < SOON)
+        self._starts.record(self.start_clip[ended], self.start_time[ended], failed_soon[ended])
         fresh, staying = ended.copy(), self.task.restart_in_place(np.flatnonzero(failed))
         fresh[staying] = False
         self._start_clock(staying)
@@ -218,7 +223,7 @@ class CharacterScene(VectorEnv):
     def _start(self, ids: np.ndarray) -> None:
         """Put characters `ids` at the origin, at a random time of a random clip."""
         rng = self.np_random
-        clips, times = self.library.draw(rng, len(ids))
+        clips, times = self._starts.draw(self.library, rng, len(ids))
         state = self.library.states(clips, times)
         turn = rng.uniform(-np.pi, np.pi, len(ids)) * self.config.enable_rand_rot_reset
         origin = -rotations.turn(state.qpos[:, :3], turn) * [1, 1, 0]

@@ -12,16 +12,24 @@ _BLOW_UP_SPEED = 1000.0
 
 
 class Simulation:
-    """`state`, `com`, `body_pos`, `body_vel` and `on_floor` always describe the present."""
+    """`state`, `com`, `body_pos`, `body_vel` and `on_floor` always describe the present.
+
+    Args:
+        halved: How many of the copies, the first ones, split each of the model's steps in two.
+    """
 
     def __init__(
-        self, character: Character, model: mujoco.MjModel, count: int, substeps: int
+        self, character: Character, model: mujoco.MjModel, count: int, substeps: int, halved: int
     ) -> None:
         silence_mujoco()
-        self.model, self._substeps = model, substeps
+        self.model = model
         self._character, self._bodies = character, character.body_ids
         self._mass_shares = model.body_mass[self._bodies] / model.body_mass[self._bodies].sum()
         self.batch = Batch(model, count, nthread=1)
+        self._groups = [(np.arange(halved, count), substeps)] * (halved < count)
+        if halved:
+            self.batch.expand("opt.timestep")[:halved] /= 2
+            self._groups.append((np.arange(halved), 2 * substeps))
         for field in ("xpos", "xipos", "cvel", "subtree_com", "sensordata"):
             self.batch.bind(field)
         self.refresh()
@@ -30,7 +38,8 @@ class Simulation:
         """Hold servo `targets` for one control step. Returns which simulations blew up."""
         batch = self.batch
         batch.ctrl = targets
-        batch.step(nstep=self._substeps, stage=_WITH_VELOCITIES)
+        for ids, substeps in self._groups:
+            batch.step(ids, nstep=substeps, stage=_WITH_VELOCITIES)
         # MuJoCo resets a diverged simulation by itself, and says so only in these counters.
         blown = batch.warning[:, :, 1].any(axis=1)
         blown |= ~(np.abs(batch.qvel).max(axis=1) < _BLOW_UP_SPEED)

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 from envs.physics import build_model
+from envs.scene import Trial
 from motion.controller import default_controller
 from tests.support import make_scene
 
@@ -76,3 +77,15 @@ def test_a_blown_up_simulation_is_flagged_and_restarted_alone(tmp_path, monkeypa
     assert np.isfinite(observation).all() and np.isfinite(info["features"]).all()
     assert not scene.step(still)[-1]["invalid"].any()
     assert not list(tmp_path.iterdir())
+
+
+def test_a_share_of_training_environments_takes_half_steps():
+    def poses(trial):
+        scene = make_scene("--arg_file args/ppo.txt --half_step_share 0.5", count=4, trial=trial)
+        for _ in range(5):
+            scene.step(np.zeros(scene.action_space.shape))
+        return scene.sim.state.qpos
+
+    mixed, halved, whole = poses(None), poses(Trial(refine=2)), poses(Trial())
+    np.testing.assert_array_equal(mixed, [*halved[:2], *whole[2:]])
+    assert np.abs(halved - whole).max(axis=1).min() > 1e-4
