@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from agents.pdvf.embeddings import SetEncoder
+from agents.buffers import ReplayBuffer
 from agents.pdvf.policy import best_embedding
 from agents.policy import policy_from_state
 from handspring.cli import main
@@ -20,9 +21,8 @@ from tests.support import make_scene, make_world, train_tiny
 @pytest.fixture(scope="module")
 def agent():
     """Up to its first stage of search."""
-    world = make_world(
-        "args/pdvf.txt", settings={"TuneDecoder": True, "PoliciesPerEnv": 2, "ProbeSteps": 2}
-    )
+    settings = {"TuneDecoder": True, "PoliciesPerEnv": 2, "ProbeSteps": 2}
+    world = make_world("args/pdvf.txt", settings=settings | {"LearnFromOpposite": True})
     for _ in range(6):
         world.iterate()
     return world.agent
@@ -77,6 +77,15 @@ def test_both_signs_meet_the_same_dynamics(agent):
     plus, minus = rows["sign"] > 0, rows["sign"] < 0
     assert_array_equal(rows["probe"][plus], rows["probe"][minus])
     assert_array_equal(rows["policy"][plus], -rows["policy"][minus])
+
+
+def test_the_opposite_sign_can_be_played_without_being_learned(agent, monkeypatch):
+    monkeypatch.setattr(
+        agent, "config", agent.config.model_copy(update={"learn_from_opposite": False})
+    )
+    monkeypatch.setitem(agent.buffers, "searched", ReplayBuffer(1000, agent.context.rng))
+    assert np.isfinite(agent._search()["opposite_return"])
+    assert set(agent._rows("searched")["sign"]) == {1}
 
 
 def test_the_policy_probes_then_acts_on_its_choice_and_probes_again_after_a_reset(agent):

@@ -47,5 +47,7 @@ def test_a_scene_counts_only_early_failures():
 
 
 def test_evaluation_starts_evenly():
-    starts = [make_scene(f"{WALK} --hard_start_share {s}", trial=Trial()).start_time for s in (0, 1)]
+    starts = [
+        make_scene(f"{WALK} --hard_start_share {s}", trial=Trial()).start_time for s in (0, 1)
+    ]
     np.testing.assert_array_equal(*starts)

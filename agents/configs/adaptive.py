@@ -110,6 +110,8 @@ class PDVFConfig(AgentConfig):
     """The value function's steps in each stage."""
     stage_fresh_share: Share = 0.75
     """The share of their episodes that comes from phase 2."""
+    learn_from_opposite: bool = True
+    """Phase 2 also regresses on -z*. As W(z) = W(-z), W then predicts the mean of both returns."""
     tune_decoder: bool = False
     """Also train the policy's decoder on those episodes, in both phases."""
 

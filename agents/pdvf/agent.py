@@ -130,7 +130,8 @@ class PDVFAgent(Agent):
             "sign": none.astype(int),
         }
         new = joined(parts or [self._single.no_episodes() | extras])
-        self._store("searched", new)
+        learned = (new["sign"] > 0) | config.learn_from_opposite
+        self._store("searched", new, learned)
         shares = {"experience": 1 - config.stage_fresh_share, "searched": config.stage_fresh_share}
         sources = [(self._labelled(name), share) for name, share in shares.items()]
         low, high = self.schedules["return_low"], self.schedules["return_high"]
@@ -172,8 +173,8 @@ class PDVFAgent(Agent):
         }
         return rows if "policy" in rows else rows | {"policy": self.policies.embed(rows)}
 
-    def _store(self, buffer: str, rows: Rows) -> None:
-        self.buffers[buffer].add(rows)
+    def _store(self, buffer: str, rows: Rows, kept: np.ndarray | slice = slice(None)) -> None:
+        self.buffers[buffer].add({key: values[kept] for key, values in rows.items()})
         self.context.collector.samples += int(self.context.comm.sum(rows["length"].sum()))
 
     def _rows(self, buffer: str) -> Rows:
