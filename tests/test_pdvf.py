@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from agents.pdvf.embeddings import SetEncoder
 from agents.buffers import ReplayBuffer
+from agents.pdvf.embeddings import SetEncoder
 from agents.pdvf.policy import best_embedding
 from agents.policy import policy_from_state
 from handspring.cli import main
