@@ -11,6 +11,7 @@ from handspring.options import Limits
 _BAR_WIDTH = 20
 _SECONDS_BETWEEN_LINES = 5.0
 _SHOWN = {
+    "stage": "stage {:.0f}",
     "survival": "survival {:.2f}",
     "pose_error_m": "pose error {:.3f} m",
     "task_return": "task {:.2f}",
