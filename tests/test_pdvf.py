@@ -48,6 +48,17 @@ def test_the_trained_value_at_the_chosen_embedding_is_the_eigenvalue(agent):
     )
 
 
+def test_the_value_loss_is_the_squared_error_and_the_penalised_eigenvalues(agent):
+    rows, network = agent._labelled("fresh"), agent.value.network.to_numpy()
+    factors = network(np.hstack([rows["start"], rows["dynamics"]])).reshape(-1, 8, 8)
+    forms = factors @ factors.swapaxes(1, 2)
+    errors = np.einsum("ni,nij,nj->n", rows["policy"], forms, rows["policy"]) - rows["target"]
+    penalties = agent.config.trace_penalty * np.linalg.eigvalsh(forms).sum(axis=1)
+    loss = agent.value._objective(as_tensors(rows), np.ones(len(errors), np.float32))["value_loss"]
+    assert_allclose(loss.total / loss.weight - np.mean(errors**2), penalties.mean(), rtol=1e-2)
+    assert penalties.min() > 0
+
+
 def test_embeddings_ignore_order_and_padding_and_agree_in_numpy(float64):
     rng = np.random.default_rng(0)
     encoder, items = SetEncoder(3, 8, 4, rng), rng.normal(size=(2, 5, 3))

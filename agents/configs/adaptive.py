@@ -98,6 +98,8 @@ class PDVFConfig(AgentConfig):
     """The returns that become 0 and 1. Default: the least and the greatest in the experience."""
     value_stepsize: Positive = 0.005
     """The value function's step size."""
+    trace_penalty: NonNegative = 0
+    """The weight of trace(BB') in its loss, which makes untried embeddings look worthless."""
     value_batch_size: Batch = 128
     """Episodes in each of its steps, over all ranks."""
     value_steps: Steps = 200

@@ -16,6 +16,10 @@ from solvers.steps import Mean, Tensors
 _OUTPUT_SCALE = 0.02
 
 
+def _quadratic(factors: tf.Tensor, embeddings: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_sum(tf.square(tf.einsum("ni,nij->nj", embeddings, factors)), axis=1)
+
+
 class QuadraticValue:
     def __init__(self, config: PDVFConfig, context: Context, policies: Embedding) -> None:
         self._config, self._context, self._policies = config, context, policies
@@ -33,10 +37,7 @@ class QuadraticValue:
         agent.networks["value"], agent.solvers["value"] = self.network, self._solver
 
     def predict(self, rows: Tensors) -> tf.Tensor:
-        size = self._policies.size
-        factors = self.network(tf.concat([rows["start"], rows["dynamics"]], axis=1))
-        products = tf.einsum("ni,nij->nj", rows["policy"], tf.reshape(factors, [-1, size, size]))
-        return tf.reduce_sum(tf.square(products), axis=1)
+        return _quadratic(self._factors(rows), rows["policy"])
 
     def train(self, sources: list[tuple[Rows, float]], steps: int) -> dict[str, float]:
         """Each source is rows with a `target`, and their share of every minibatch."""
@@ -53,8 +54,15 @@ class QuadraticValue:
             rows = self._context.rng.choice(len(chances), rows.shape, p=chances / chances.sum())
         return self._solver.minimize(data, rows)
 
+    def _factors(self, rows: Tensors) -> tf.Tensor:
+        flat = self.network(tf.concat([rows["start"], rows["dynamics"]], axis=1))
+        return tf.reshape(flat, [-1, self._policies.size, self._policies.size])
+
     def _objective(self, batch: Tensors, mask: tf.Tensor) -> dict[str, Mean]:
-        means = {"value_loss": Mean.of(tf.square(self.predict(batch) - batch["target"]), mask)}
+        factors = self._factors(batch)
+        errors = tf.square(_quadratic(factors, batch["policy"]) - batch["target"])
+        traces = tf.reduce_sum(tf.square(factors), axis=[1, 2])
+        means = {"value_loss": Mean.of(errors + self._config.trace_penalty * traces, mask)}
         if self._config.tune_decoder:
             means["decoder_loss"] = self._policies.decoding_loss(
                 batch, batch["policy"], mask[:, None]
