@@ -208,7 +208,8 @@ class CharacterScene(VectorEnv):
         return self._observe()
 
     def _stateful_parts(self) -> dict[str, object]:
-        return {"scene": self, "task": self.task, "history": self._history, "starts": self._starts}
+        parts = {"scene": self, "task": self.task, "history": self._history}
+        return parts | ({"starts": self._starts} if self.config.hard_start_share else {})
 
     def _restart(self, ended: np.ndarray, failed: np.ndarray) -> Observation:
         failed_soon = failed & (self.steps * self.dt < SOON)

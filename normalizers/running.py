@@ -76,6 +76,9 @@ class Normalizer(keras.layers.Layer):
         count, mean, squares = self.moments.numpy()
         if count[0] >= self.max_samples or self.is_fixed:
             return
+        if not count[0]:  # squares about a far-off centre would cancel
+            totals = comm.sum(np.append(samples.sum(0, dtype=np.float64), len(samples)))
+            mean = totals[:-1] / max(totals[-1], 1)
         centred = samples - mean
         local = [
             np.full_like(mean, len(samples)),

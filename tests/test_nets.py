@@ -2,7 +2,7 @@ from typing import get_args
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
@@ -45,6 +45,7 @@ def test_the_output_layer_starts_within_its_scale():
 
 
 @given(st.integers(0, 10**6), st.lists(st.integers(0, 30), min_size=1, max_size=4))
+@example(seed=360, sizes=[0])  # a small spread, far from zero
 def test_a_normalizer_fed_in_pieces_has_the_statistics_of_the_whole(seed, sizes):
     rng = np.random.default_rng(seed)
     pieces = [rng.normal([0, 1e4], [1, 0.5], (size, 2)) for size in [*sizes, 3]]
