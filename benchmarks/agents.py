@@ -11,6 +11,7 @@ from pathlib import Path
 
 import handspring
 from agents.registry import AGENTS
+from benchmarks.jobs import EVALUATION_SEED
 from handspring.cli import main as command
 from handspring.logs import read_log
 
@@ -54,7 +55,6 @@ ROWS = {name.lower(): name.lower() for name in AGENTS if name not in ("PPO", "AM
     "ppo_delayed": f"pg {_DELAYED}/ppo_gym.json --set StepsizeAnnealSamples=250000",
     "metappo_delayed": f"pg {_DELAYED}/metappo_gym.json",
 }
-_EVALUATION_SEED = 1000
 
 
 def best_mean(runs: list[Path]) -> float:
@@ -82,7 +82,7 @@ def main() -> None:
             last = read_log(run / "log.csv")[-1]
             result = {"row": row, "seed": seed, "samples": int(last["samples"])}
             result["seconds"] = float(last["wall_seconds"])
-            report = handspring.evaluate(run, arguments.episodes, _EVALUATION_SEED)
+            report = handspring.evaluate(run, arguments.episodes, EVALUATION_SEED)
             report = {key: value for key, value in report.items() if not key.startswith("env")}
             print(json.dumps(result | report), flush=True)
         if _CHEETAH in ROWS[row]:

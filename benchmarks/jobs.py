@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
+EVALUATION_SEED = 1000
 
 
 def on_ranks(ranks: int, *words: object) -> list[str]:

@@ -5,7 +5,7 @@ import json
 import subprocess
 from pathlib import Path
 
-from benchmarks.jobs import ask, train_command
+from benchmarks.jobs import EVALUATION_SEED, ask, train_command
 from handspring.logs import read_log
 
 _MOTIONS = "--motion_file data/motions"
@@ -26,7 +26,6 @@ ROWS = {
     "strike": "strike",
     "dribble": "dribble",
 }
-_EVALUATION_SEED = 1000
 
 
 def main() -> None:
@@ -51,10 +50,10 @@ def main() -> None:
             "samples": int(last["samples"]),
             "minutes": float(last["wall_seconds"]) / 60,
         }
-        result |= ask("eval", run, "--seed", _EVALUATION_SEED)
+        result |= ask("eval", run, "--seed", EVALUATION_SEED)
         if "survival" in result:
             result["at_four_times_the_physics_rate"] = ask(
-                "eval", run, "--seed", _EVALUATION_SEED, "--physics_refine", 4
+                "eval", run, "--seed", EVALUATION_SEED, "--physics_refine", 4
             )
         print(json.dumps(result), flush=True)
 

@@ -10,6 +10,7 @@ import numpy as np
 import handspring
 from agents.pdvf.policy import AdaptivePolicy
 from agents.policy import ActorPolicy, Policy
+from benchmarks.jobs import EVALUATION_SEED
 from envs.protocols import EnvSpec, Rules
 from envs.scene import Trial
 from handspring.evaluation import play_round
@@ -17,14 +18,12 @@ from handspring.options import parse_options
 from handspring.trained import Trained, open_trained
 from solvers.communicator import Communicator
 
-_EVALUATION_SEED = 1000
-
 
 class ShuffledPolicy(AdaptivePolicy):
     """Gives each episode of a batch the dynamics' embedding of a random one."""
 
     def embed_dynamics(self, probes: np.ndarray) -> np.ndarray:
-        return np.random.default_rng(_EVALUATION_SEED).permutation(super().embed_dynamics(probes))
+        return np.random.default_rng(EVALUATION_SEED).permutation(super().embed_dynamics(probes))
 
 
 def held_out_return(trained: Trained, policy: Policy, episodes: int, among_all: bool) -> float:
@@ -34,7 +33,7 @@ def held_out_return(trained: Trained, policy: Policy, episodes: int, among_all: 
     members = np.repeat(np.arange(0 if among_all else family.training, family.total), episodes)
     env = trained.make_env(len(members), Trial())
     env.set_members(members)
-    played = play_round(policy, env, Communicator(), _EVALUATION_SEED, 1)
+    played = play_round(policy, env, Communicator(), EVALUATION_SEED, 1)
     return float(np.array([e["return_mean"] for e in played])[members >= family.training].mean())
 
 

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from benchmarks.agents import ROWS
 from benchmarks.jobs import ROOT, train_command
+from benchmarks.rates import rate_between
 from handspring.logs import read_log
 
 DEFAULT_VENV = Path("output/peers")
@@ -34,8 +35,7 @@ def our_rate(job: str, steps: int, untimed: int) -> float:
         words += ["--arg_file", f"args/{recipe}.txt", "--output_path", folder]
         subprocess.run(train_command(1, *words, "--max_samples", steps), check=True)
         rows = [row for row in read_log(Path(folder) / "log.csv") if int(row["samples"]) >= untimed]
-    samples, seconds = (float(rows[-1][k]) - float(rows[0][k]) for k in ("samples", "wall_seconds"))
-    return samples / seconds
+    return rate_between(rows[0], rows[-1])
 
 
 def peer_rate(venv: Path, agent: str, steps: int) -> float:

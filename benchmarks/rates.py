@@ -21,6 +21,12 @@ class Rate(NamedTuple):
     """The largest rank's peak, a third in and at the end."""
 
 
+def rate_between(first: dict[str, str], last: dict[str, str]) -> float:
+    """Samples per second, between two rows of a log."""
+    samples, seconds = (float(last[key]) - float(first[key]) for key in ("samples", "wall_seconds"))
+    return samples / seconds
+
+
 def training_rate(ranks: int, iterations: int, extra: list[str]) -> Rate:
     with tempfile.TemporaryDirectory() as folder:
         words = ["--arg_file", "args/ppo.txt", "--output_path", folder]
@@ -40,6 +46,5 @@ def training_rate(ranks: int, iterations: int, extra: list[str]) -> Rate:
             time.sleep(1)
         rows = read_log(Path(folder) / "log.csv")
     first, last = rows[_SETTLING_ITERATIONS], rows[-2]  # the last row includes a closing evaluation
-    samples, seconds = (float(last[key]) - float(first[key]) for key in ("samples", "wall_seconds"))
     early = max((peak for done, peak in memory.items() if done <= iterations // 3), default=0)
-    return Rate(samples / seconds, (round(early), round(max(memory.values(), default=0))))
+    return Rate(rate_between(first, last), (round(early), round(max(memory.values(), default=0))))

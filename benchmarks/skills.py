@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchmarks.jobs import ask, train_command
+from benchmarks.jobs import EVALUATION_SEED, ask, train_command
 from handspring.logs import read_log
 from motion.sources import MOCAP, mocap_files
 
@@ -36,7 +36,7 @@ MINUTES = {"ppo": 15, "amp": 30}
 _AMP_CLIPS = ("walk", "run", "zombie_walk", "spinkick", "dog_trot", "backflip", "cartwheel")
 _SURVIVAL = 0.95
 # The seed that decides when to stop must not be the one that is reported.
-_STOPPING_SEED, _REPORTING_SEED = 999, 1000
+_STOPPING_SEED = 999
 _HEADER = (
     "| Row | Samples | Minutes | First survives, minutes | Survival | Pose error, m | Paper's "
     "| Speed error, m/s | Survival at 4 times the physics rate | Met |"
@@ -93,8 +93,8 @@ def train_until_met(row: Row, run: Path, command: list[str], minutes: float) -> 
 def measure(run: Path) -> dict[str, Any]:
     lines = logged(run)
     surviving = [line for line in lines if float(line.get("survival") or 0) >= _SURVIVAL]
-    refined = ask("eval", run, "--seed", _REPORTING_SEED, "--physics_refine", 4)
-    return ask("eval", run, "--seed", _REPORTING_SEED) | {
+    refined = ask("eval", run, "--seed", EVALUATION_SEED, "--physics_refine", 4)
+    return ask("eval", run, "--seed", EVALUATION_SEED) | {
         "samples": int(lines[-1]["samples"]),
         "minutes": minutes_at(lines[-1]),
         "first_survives": minutes_at(surviving[0]) if surviving else None,

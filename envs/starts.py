@@ -22,7 +22,7 @@ class Starts:
         self._hard_share = hard_share
         bins = np.clip(np.round(library.durations / _BIN_SECONDS), 1, _MAX_BINS).astype(int)
         self._bins_per_second, self._first_bins = bins / library.durations, np.cumsum(bins) - bins
-        self.failure_rates = np.ones(bins.sum() if hard_share else 0)
+        self.failure_rates = np.ones(bins.sum())
 
     def draw(
         self, library: MotionLibrary, rng: np.random.Generator, count: int
