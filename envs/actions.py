@@ -24,7 +24,7 @@ class ActionMap:
         if mode == "absolute":
             # DeepMimic's units: pi for a ball joint, and twice its range for a hinge.
             scale *= np.pi
-            limited = character.hinges[model.jnt_limited[character.hinges].astype(bool)]
+            limited = character.limited_hinges
             low, high = model.jnt_range[limited].T
             rest = model.qpos0[model.jnt_qposadr[limited]]
             offset[model.jnt_dofadr[limited]] = (low + high) / 2 - rest

@@ -76,6 +76,10 @@ class Character:
         return np.flatnonzero(self.model.jnt_type == mujoco.mjtJoint.mjJNT_HINGE)
 
     @cached_property
+    def limited_hinges(self) -> np.ndarray:
+        return self.hinges[self.model.jnt_limited[self.hinges].astype(bool)]
+
+    @cached_property
     def hinge_columns(self) -> np.ndarray:
         return self.model.jnt_qposadr[self.hinges]
 

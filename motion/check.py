@@ -251,7 +251,7 @@ def _seams(clip: Clip, character: Character) -> Iterator[Finding]:
 
 def _limits(clip: Clip, character: Character) -> Iterator[Finding]:
     model = character.model
-    for joint in character.hinges[model.jnt_limited[character.hinges].astype(bool)]:
+    for joint in character.limited_hinges:
         angles, (low, high) = clip.qpos[:, model.jnt_qposadr[joint]], model.jnt_range[joint]
         past = np.maximum(low - angles, angles - high)
         frame = int(past.argmax())

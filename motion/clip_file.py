@@ -15,8 +15,9 @@ from motion.validation import DataFile, validate
 
 MAX_FRAMES = 500_000
 MAX_SECONDS = 3600.0
-_MAX_MAGNITUDE = 1e5
-_STILL_SECONDS = 1.0
+MAX_MAGNITUDE = 1e5
+STILL_SECONDS = 1.0
+"""How long a clip of one frame lasts."""
 
 
 class _ClipFile(DataFile):
@@ -33,7 +34,7 @@ def parse_clip(document: dict[str, Any], character: Character, name: str) -> Cli
     frames = _frame_array(header.frames, 1 + character.model.nq, name)
     if len(frames) == 1:
         frames = np.repeat(frames, 2, axis=0)
-        frames[0, 0] = _STILL_SECONDS
+        frames[0, 0] = STILL_SECONDS
     # The last frame ends the clip, so its own duration means nothing.
     durations = frames[:-1, 0]
     _refuse(durations < 1e-6, name, "its duration, the first number, must be above 0")
@@ -100,10 +101,10 @@ def _frame_array(frames: Any, width: int, name: str) -> np.ndarray:
                 f"but this character needs {width}. Mend the frame, or name the clip's own "
                 "character with --character_files."
             )
-        if not all(type(value) in (int, float) and abs(value) < _MAX_MAGNITUDE for value in row):
+        if not all(type(value) in (int, float) and abs(value) < MAX_MAGNITUDE for value in row):
             raise InputError(
                 f"{name}, frame {index}: expected {width} finite numbers under "
-                f"{_MAX_MAGNITUDE:,.0f}. Replace any NaN, null or text."
+                f"{MAX_MAGNITUDE:,.0f}. Replace any NaN, null or text."
             )
     return np.array(frames, dtype=float)
 

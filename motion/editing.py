@@ -148,7 +148,7 @@ def close_loop(clip: Clip, character: Character) -> Clip:
     ending[:, 3:7] = multiply(rotations.about(2, turn * turning), ending[:, 3:7])
     gap = character.difference(qpos[-1:], ending)
     qpos = character.displace(qpos, (share[:, None] + 0.5) * gap)
-    limited = character.hinges[character.model.jnt_limited[character.hinges].astype(bool)]
+    limited = character.limited_hinges
     columns = character.model.jnt_qposadr[limited]
     qpos[:, columns] = np.clip(qpos[:, columns], *character.model.jnt_range[limited].T)
     return replace(

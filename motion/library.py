@@ -89,9 +89,7 @@ class MotionLibrary:
         character = self.character
         times = np.linspace(0, clip.duration, steps + 1)
         qpos = clip.poses_within(character, times)
-        quats = qpos[:, character.quat_columns]
-        flips = np.where(np.sum(quats[1:] * quats[:-1], axis=-1, keepdims=True) < 0, -1, 1)
-        qpos[1:, character.quat_columns] = quats[1:] * np.cumprod(flips, axis=0)
+        qpos[:, character.quat_columns] = rotations.keep_sign(qpos[:, character.quat_columns])
         placement = forward_kinematics(character, qpos)
         offsets = placement.joint_pos - placement.joint_pos[:, :1]
 

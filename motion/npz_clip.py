@@ -7,13 +7,11 @@ import numpy as np
 from motion import rotations
 from motion.character import Character
 from motion.clip import Clip
-from motion.clip_file import MAX_FRAMES, MAX_SECONDS
+from motion.clip_file import MAX_FRAMES, MAX_MAGNITUDE, MAX_SECONDS, STILL_SECONDS
 from motion.errors import InputError
 from motion.npz import read_npz
 
 MAX_FPS = 10_000
-_MAX_MAGNITUDE = 1e5
-_STILL_SECONDS = 1.0
 _HOW = "Write it with numpy.savez(name, qpos=poses, fps=30)."
 
 
@@ -32,7 +30,7 @@ def read_npz_clip(path: Path, character: Character) -> Clip:
         )
     times = np.arange(len(qpos)) / fps
     if len(qpos) == 1:
-        qpos, times = np.repeat(qpos, 2, axis=0), np.array([0, _STILL_SECONDS])
+        qpos, times = np.repeat(qpos, 2, axis=0), np.array([0, STILL_SECONDS])
     return Clip(str(path), times, qpos, loop=bool(loop))
 
 
@@ -58,12 +56,12 @@ def _poses(array: np.ndarray, character: Character, path: Path) -> np.ndarray:
         raise InputError(
             f"{path}, frame 0: has {qpos.shape[1]} values, but this character needs {width}. {fix}."
         )
-    if len(bad := np.argwhere(~(np.abs(qpos) < _MAX_MAGNITUDE))):
+    if len(bad := np.argwhere(~(np.abs(qpos) < MAX_MAGNITUDE))):
         frame, column = bad[0]
         joint = character.model.joint(np.sum(character.model.jnt_qposadr <= column) - 1).name
         raise InputError(
             f"{path}, frame {frame}: column {column} (joint {joint}) is {qpos[frame, column]:g}. "
-            f"Replace it with a finite number under {_MAX_MAGNITUDE:,.0f}."
+            f"Replace it with a finite number under {MAX_MAGNITUDE:,.0f}."
         )
     quats = qpos[:, character.quat_columns]
     if (empty := (rotations.length(quats) < 1e-3).any(axis=1)).any():

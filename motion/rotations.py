@@ -47,6 +47,12 @@ def normalize(q: np.ndarray) -> np.ndarray:
     return q / length(q)[..., None]
 
 
+def keep_sign(q: np.ndarray) -> np.ndarray:
+    """The same rotations, each on the side of the one before it, so that they can be blended."""
+    flips = np.where(np.sum(q[1:] * q[:-1], axis=-1, keepdims=True) < 0, -1, 1)
+    return np.concatenate([q[:1], q[1:] * np.cumprod(flips, axis=0)])
+
+
 def to_matrix(q: np.ndarray) -> np.ndarray:
     return _bilinear(q, q, _MATRIX)
 

@@ -12,6 +12,7 @@ MAX_BATCH = 2**22
 MAX_BUFFER = 10**7
 
 Batch = Annotated[int, Field(ge=1, le=MAX_BATCH)]
+Envs = Annotated[int, Field(ge=1, le=MAX_ENVS)]
 Buffer = Annotated[int, Field(ge=1, le=MAX_BUFFER)]
 Count = Annotated[int, Field(ge=0, le=10**15)]
 Positive = Annotated[float, Field(gt=0)]
@@ -48,7 +49,7 @@ class AgentConfig(JsonConfig):
     """Which agent to train."""
     action_mode: Literal["absolute", "residual"] = "absolute"
     """Character scenes: whether an action is the servo target or an offset from a reference."""
-    num_envs: int = Field(64, ge=1, le=MAX_ENVS)
+    num_envs: Envs = 64
     """Environments, over all ranks."""
     batch_size: Batch = 4096
     """Samples collected in each iteration, over all ranks."""

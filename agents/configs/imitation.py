@@ -11,6 +11,7 @@ from agents.configs.base import (
     Batch,
     Buffer,
     Count,
+    Envs,
     NonNegative,
     Positive,
     Share,
@@ -36,7 +37,7 @@ class CloningKeys(JsonConfig):
 
 
 class BCConfig(CloningKeys, StochasticActorKeys, AgentConfig):
-    num_envs: int = Field(1, ge=1, le=16_384)
+    num_envs: Envs = 1
     clone_epochs: int = Field(5, ge=1, le=10_000)
     """Passes over the demonstrations in each iteration."""
 

@@ -12,6 +12,7 @@ from agents.configs.base import (
     Buffer,
     Count,
     Discount,
+    Envs,
     NonNegative,
     Positive,
     Share,
@@ -23,7 +24,7 @@ from nets.spec import NetSpec
 
 
 class OffPolicyConfig(AgentConfig):
-    num_envs: int = Field(1, ge=1, le=16_384)
+    num_envs: Envs = 1
     batch_size: Batch = 50
     discount: Discount = 0.99
     init_samples: Count = 25_000

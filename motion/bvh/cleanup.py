@@ -35,9 +35,7 @@ def mend_glitches(clip: Clip, character: Character) -> tuple[Clip, int]:
 def smooth(clip: Clip, character: Character) -> Clip:
     """Takes out marker noise, and the corners between a slow file's frames. Frames are even."""
     qpos, columns = clip.qpos.copy(), character.quat_columns
-    quats = qpos[:, columns]
-    flips = np.where(np.sum(quats[1:] * quats[:-1], axis=-1, keepdims=True) < 0, -1, 1)
-    qpos[1:, columns] = quats[1:] * np.cumprod(flips, axis=0)
+    qpos[:, columns] = rotations.keep_sign(qpos[:, columns])
     qpos = blur(qpos, _SMOOTHING_SECONDS / clip.times[1])
     qpos[:, columns] = rotations.normalize(qpos[:, columns])
     return replace(clip, qpos=qpos)

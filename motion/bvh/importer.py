@@ -16,11 +16,11 @@ from motion.bvh.retarget import retarget
 from motion.bvh.rig import analyse_rig
 from motion.character import Character
 from motion.clip import Clip, place
+from motion.clip_file import STILL_SECONDS
 from motion.errors import InputError, log
 
 _DEFAULTS = ImportOptions()
 _WORKING_FPS = 60.0
-_STILL_SECONDS = 1.0
 _LOOP_MARGIN_SECONDS = 1.5
 
 
@@ -45,7 +45,7 @@ def import_with_report(
     qpos = retarget(rig, humanoid)
     times = np.arange(len(qpos)) * rig.frame_time
     if len(qpos) == 1:
-        qpos, times = np.repeat(qpos, 2, axis=0), np.array([0, _STILL_SECONDS])
+        qpos, times = np.repeat(qpos, 2, axis=0), np.array([0, STILL_SECONDS])
     clip, mended = mend_glitches(Clip(str(path), times, qpos, loop=False), character)
     if mended:
         report["glitches"] = f"bridged in {mended} of the file's frames"
