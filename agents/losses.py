@@ -60,3 +60,9 @@ def least_squares_gan(expert_score: tf.Tensor, agent_score: tf.Tensor) -> tf.Ten
 
 def gradient_penalty(slope: tf.Tensor) -> tf.Tensor:
     return 0.5 * tf.reduce_sum(tf.square(slope), axis=1)
+
+
+def huber(errors: tf.Tensor, reach: float) -> tf.Tensor:
+    """[B] the sum of the squares of `errors` [B, n], each going on straight beyond `reach`."""
+    near = tf.clip_by_value(errors, -reach, reach)
+    return tf.reduce_sum(near * (2 * errors - near), axis=1)

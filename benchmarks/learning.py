@@ -8,16 +8,10 @@ from pathlib import Path
 from benchmarks.jobs import EVALUATION_SEED, ask, train_command
 from handspring.logs import read_log
 
-_MOTIONS = "--motion_file data/motions"
 _ZOMBIE = "--motion_file data/datasets/humanoid3d_clips_zombie.txt"
-_DOG = "--character_files data/characters/dog3d.txt"
 ROWS = {
     "amp": "amp",
     "pg": "pg",
-    "amp_walk": f"amp {_MOTIONS}/humanoid3d_walk.txt",
-    "ppo_walk": f"ppo {_MOTIONS}/humanoid3d_walk.txt --max_samples 4280320",
-    "ppo_backflip": f"ppo {_MOTIONS}/humanoid3d_backflip.txt",
-    "ppo_dog_trot": f"ppo {_MOTIONS}/dog3d_trot.txt {_DOG} --max_samples 2.4e6",
     "heading": "heading",
     "heading_zombie": f"heading {_ZOMBIE} --tar_speed_min 1 --tar_speed_max 1",
     "target": "target",

@@ -25,8 +25,8 @@ def main(agent: str, steps: int, seed: int) -> None:
         model, untimed = sb3.PPO("MlpPolicy", ENV, seed=seed), 2048
     elif agent == "scene":
         scenes = make_vec_env(lambda: gymnasium.make(SCENE), 16)
-        nets = {"net_arch": [256, 128], "activation_fn": torch.nn.ReLU, "log_std_init": -1.9}
-        sizes = {"n_steps": 256, "batch_size": 512, "n_epochs": 3}
+        nets = {"net_arch": [256, 128], "activation_fn": torch.nn.ReLU, "log_std_init": -2.0}
+        sizes = {"n_steps": 256, "batch_size": 512, "n_epochs": 2}
         model, untimed = sb3.PPO("MlpPolicy", scenes, policy_kwargs=nets, seed=seed, **sizes), 4096
     else:
         noise = NormalActionNoise(np.zeros(6), np.full(6, 0.1)) if agent == "td3" else None

@@ -10,18 +10,21 @@ import subprocess
 import sys
 import time
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 
 from benchmarks.jobs import ROOT, on_ranks
 from benchmarks.rates import training_rate
+from envs.protocols import EnvSpec
 from handspring.agent_file import load_agent
+from handspring.options import parse_options
+from handspring.stage import load_stage
 from solvers.communicator import join
 
 _RECIPE = load_agent("args/agents/ppo.json", [], [ROOT]).model_dump()
 _SHARED_KEYS = ("NumEnvs", "BatchSize", "MiniBatchSize")
 _STEPS = _RECIPE["Epochs"] * _RECIPE["BatchSize"] // _RECIPE["MiniBatchSize"]
-_GRADIENT_VALUES = 143_000  # the recipe's actor and critic, for the humanoid
 _ITERATIONS, _REDUCTIONS = 20, 500
 
 
@@ -30,10 +33,20 @@ def rate(ranks: int, *settings: str) -> float:
     return training_rate(ranks, _ITERATIONS, ["--set", "TestEpisodes=0", *settings]).samples_per_s
 
 
+def gradient_values() -> int:
+    """The weights and biases of the recipe's actor and critic."""
+    spec = EnvSpec.of(load_stage(parse_options(["--scene", "imitate"])).make_env(1, "residual"))
+    return sum(
+        (inputs + 1) * units
+        for net, outputs in (("ActorNet", spec.action_size), ("CriticNet", 1))
+        for inputs, units in pairwise([spec.input_size, *_RECIPE[net]["Layers"], outputs])
+    )
+
+
 def time_all_reduces() -> None:
     """Prints the seconds for one number, and for a gradient."""
     comm, seconds = join(), []
-    for size in (1, _GRADIENT_VALUES):
+    for size in (1, gradient_values()):
         values, times = np.ones(size, np.float32), []
         for _ in range(_REDUCTIONS):
             started = time.perf_counter()

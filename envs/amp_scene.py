@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from envs.features import state_features
+from envs.features import feature_layout, state_features
 from envs.scene import CharacterScene, SceneParts, Trial
 from motion import rotations
 from motion.library import State
@@ -30,7 +30,14 @@ class AmpScene(CharacterScene):
     def _features(self, state: State) -> np.ndarray:
         local = self.config.enable_amp_obs_local_root
         heading = rotations.heading(state.qpos[:, 3:7]) if local else None
-        return state_features(self.character, state, heading)
+        features = state_features(self.character, state, heading)
+        if self.config.amp_obs_joints == "velocities":
+            return features
+        offsets = state.offsets[:, 1:]
+        if heading is not None:
+            offsets = rotations.turn(offsets, -heading)
+        kept = features[:, : features.shape[1] - feature_layout(self.character)["joint_velocities"]]
+        return np.hstack([kept, offsets.reshape(len(kept), -1)], dtype=np.float32)
 
     def _place(self, ids: np.ndarray, state: State) -> None:
         super()._place(ids, state)

@@ -55,10 +55,14 @@ class SceneConfig(FrameOptions, BaseModel):
     """Bodies, by number or name, that must stay off the floor. Default: all that the clips do."""
     enable_char_contact_fall: bool = True
     """Whether touching the floor can be a fall."""
+    pose_fail_dist: Positive | None = None
+    """`imitate`, `imitate_amp`: in training, fail when the pose is this many metres off."""
     enable_rand_rot_reset: bool = False
     """Start each episode facing a random way."""
     enable_amp_obs_local_root: bool = False
     """Remove the heading from the discriminator's features."""
+    amp_obs_joints: Literal["velocities", "positions"] = "velocities"
+    """What the discriminator sees of the joints, besides their rotations."""
 
     sync_char_root_pos: bool = True
     """Tracking: move the reference onto the character at each loop."""
@@ -70,6 +74,8 @@ class SceneConfig(FrameOptions, BaseModel):
     """Tracking: weights of the pose, velocity, end-effector, root and centre-of-mass terms."""
     reward_scales: FiveTerms = [2, 0.1, 10, 5, 10]
     """Tracking: the scale of each term's error."""
+    joint_reward_share: Chance = 0
+    """Tracking: the share of the reward that goes to exp(-20 times the pose error in metres)."""
 
     rand_target_time_min: Positive | None = None
     """Tasks: the least time between changes of goal. Default 1; heading 0.2; dribble 50."""

@@ -11,8 +11,9 @@ from envs.tasks.dribble import Dribble
 from envs.tasks.getup import HeadingGetup
 from envs.tasks.heading import Heading
 from envs.tasks.strike import Strike
+from envs.tasks.style import Style
 from envs.tasks.target import Target
-from envs.tasks.task import Style, Task
+from envs.tasks.task import Task
 from envs.tasks.tracking import Tracking
 from motion.errors import InputError, suggest
 

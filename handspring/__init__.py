@@ -39,7 +39,8 @@ def _register_environments() -> None:
 
     register_small_tasks()
     for name, recipe in {"Imitate": "ppo", "Heading": "heading", "Target": "target"}.items():
-        options = {"arg_file": f"args/{recipe}.txt"}
+        # Hard starts remember earlier episodes, and Gymnasium expects a seed to settle one.
+        options = {"arg_file": f"args/{recipe}.txt", "hard_start_share": 0}
         gymnasium.register(f"Handspring/{name}-v0", "handspring.api:make_env", kwargs=options)
 
 

@@ -36,3 +36,23 @@ def mean_speed(path: np.ndarray, step_seconds: float) -> float:
     frames = np.r_[np.arange(0, len(path) - 1, max(round(1 / step_seconds), 1)), len(path) - 1]
     chords = np.linalg.norm(np.diff(path[frames, :2], axis=0), axis=1)
     return float(chords.sum() / ((len(path) - 1) * step_seconds))
+
+
+class PoseSet:
+    """Poses [M, joints, 3], as positions relative to the root."""
+
+    def __init__(self, poses: np.ndarray) -> None:
+        self._across, self._up, self._squares = self._split(poses)
+
+    def distance(self, poses: np.ndarray) -> np.ndarray:
+        """[N] the root-mean-square distance of the joints from the nearest pose, turned to fit."""
+        across, up, squares = self._split(poses)
+        # A turn about Z multiplies x + iy by a unit number, so the best one leaves the modulus.
+        overlap = np.abs(across @ self._across.conj().T) + up @ self._up.T
+        nearest = squares + (self._squares - 2 * overlap).min(axis=1)
+        return np.sqrt(np.maximum(nearest, 0) / poses.shape[1])
+
+    @staticmethod
+    def _split(poses: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        x, y, z = np.moveaxis(poses, 2, 0).astype(np.float32, order="C")
+        return x + 1j * y, z, np.sum(x**2 + y**2 + z**2, axis=1)

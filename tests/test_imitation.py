@@ -14,6 +14,7 @@ from handspring.stage import load_stage
 from motion import rotations
 from motion.clip_file import write_clip
 from motion.kinematics import forward_kinematics
+from motion.metrics import PoseSet
 from tests.support import make_scene
 
 ALL = np.arange(4)
@@ -118,6 +119,40 @@ def test_a_turned_root_fails_only_if_asked(humanoid):
         assert step()[2].tolist() == [flag] * 4
 
 
+def test_the_joint_term_takes_its_share_of_the_reward(humanoid, walk, tmp_path):
+    still = replace(walk, times=np.array([0, 1.0]), qpos=np.tile(standing(humanoid), (2, 1)))
+    keys = f"--scene imitate {clip_file(still, humanoid, tmp_path)} --joint_reward_share"
+    bent = standing(humanoid)
+    bent[humanoid.model.joint("right_elbow").qposadr] = np.pi / 3
+    plain, mixed = (puppet(make_scene(f"{keys} {share}"), bent)()[1] for share in (0, 0.25))
+    # Of the 15 joints only the wrist moves, by the forearm's length.
+    assert_allclose(mixed, 0.75 * plain + 0.25 * np.exp(-20 * 0.259 / 15))
+
+
+@pytest.mark.parametrize("scene", ["imitate", "imitate_amp"])
+def test_a_pose_far_from_the_clip_fails_in_training_only(humanoid, scene):
+    upside_down = np.r_[0, 0, 2, rotations.about(1, np.pi), humanoid.model.qpos0[7:]]
+    keys = f"--scene {scene} --pose_fail_dist 0.25"
+    assert puppet(make_scene(keys), upside_down)()[2].all()
+    assert not puppet(make_scene(keys))()[2].any()
+    assert not puppet(make_scene(keys, trial=Trial()), upside_down)()[2].any()
+    assert not puppet(make_scene(f"--scene {scene}"), upside_down)()[2].any()
+
+
+def test_every_clip_of_a_dataset_is_near_itself():
+    keys = "--motion_file args/datasets/locomotion.json --pose_fail_dist 0.03"
+    scene = make_scene(f"--scene imitate_amp {keys}", count=64)
+    assert len(set(scene.start_clip)) > 1 and not scene.task.failed().any()
+
+
+def test_the_distance_to_a_set_of_poses_is_the_least_over_poses_and_turns():
+    poses, others = np.random.default_rng(0).normal(size=(2, 5, 7, 3))
+    angles = np.linspace(-np.pi, np.pi, 1000)
+    turned = np.concatenate([rotations.turn(poses, np.full(5, angle)) for angle in angles])
+    squares = np.sum((others[:, None] - turned) ** 2, axis=3).mean(axis=2)
+    assert_allclose(PoseSet(poses).distance(others), np.sqrt(squares.min(axis=1)), rtol=1e-4)
+
+
 def test_the_end_of_a_clip_is_a_success_and_a_fall_a_failure(humanoid, walk, tmp_path):
     scene = make_scene(
         f"--scene imitate {clip_file(replace(walk, loop=False), humanoid, tmp_path)}"
@@ -130,26 +165,30 @@ def test_the_end_of_a_clip_is_a_success_and_a_fall_a_failure(humanoid, walk, tmp
     assert terminated.all() and not info["success"].any() and not reward.any()
 
 
+@pytest.mark.parametrize(("joints", "size"), [("velocities", 105), ("positions", 105 - 28 + 42)])
 @pytest.mark.parametrize("local", [False, True])
-def test_on_the_clip_the_agents_features_are_the_experts(local):
-    scene = make_scene(f"--scene imitate_amp --enable_amp_obs_local_root {local}")
+def test_on_the_clip_the_agents_features_are_the_experts(local, joints, size):
+    keys = f"--enable_amp_obs_local_root {local} --amp_obs_joints {joints}"
+    scene = make_scene(f"--scene imitate_amp {keys}")
     for _ in range(5):  # leave something behind for the reset to clear
         scene.step(scene.action_space.sample())
     scene.reset(seed=7)
     expert = scene.expert_features(np.random.default_rng(7), 4)
     features = puppet(scene)()[-1]["features"]
-    assert features.shape == (4, 210)
-    assert_allclose(features[:, :105], expert[:, :105], atol=1e-6)
+    assert features.shape == (4, 2 * size)
+    assert_allclose(features[:, :size], expert[:, :size], atol=1e-6)
     assert_allclose(features, expert, atol=2e-3)
 
 
-def test_the_heading_frame_hides_which_way_the_character_faces():
-    keys = "--scene heading_amp --enable_amp_obs_local_root --enable_rand_rot_reset"
+@pytest.mark.parametrize(("joints", "size"), [("velocities", 105), ("positions", 119)])
+def test_the_heading_frame_hides_which_way_the_character_faces(joints, size):
+    keys = f"--scene heading_amp --amp_obs_joints {joints} --enable_amp_obs_local_root"
+    keys += " --enable_rand_rot_reset"
     results = []
     for flag in (False, True):
         scene = make_scene(f"{keys} {flag}")
         observation, *_, info = scene.step(np.zeros(scene.action_space.shape))
-        results.append((scene.heading, observation["observation"], info["features"][:, :105]))
+        results.append((scene.heading, observation["observation"], info["features"][:, :size]))
     assert np.ptp(results[1][0]) > 1 > np.ptp(results[0][0])
     assert_allclose(results[0][2], results[1][2], atol=1e-5)
     assert_allclose(results[0][1][:, :7], results[1][1][:, :7], atol=0.02)

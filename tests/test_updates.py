@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from agents.building import build_actor
 from agents.rollout import Rollout
 from envs.protocols import RewardBounds
 from tests.support import make_world, toy
@@ -17,7 +18,7 @@ PLAIN_SGD = {
 ONE_PPO_STEP = {
     "Epochs": 1,
     "StepsizeSchedule": "constant",
-    "ActionPenalty": 0,
+    "AnchorPenalty": 0,
     "CriticUnits": "raw",
 }
 X, NEXT = np.float32([0.5, -1, 2, 1]), np.float32([1, 3, -2, 0])
@@ -89,10 +90,34 @@ def test_ppo():
     assert (report["kl"], report["clip_fraction"]) == (0, 0)
 
 
+@pytest.mark.parametrize("anchor", [None, 0.72])
+def test_the_anchor_pulls_in_proportion_nearby_and_evenly_further_off(anchor):
+    lines = []
+    for weight in (1e-9, 4):
+        agent = agent_of("args/ppo.txt", ONE_PPO_STEP | {"AnchorPenalty": weight})
+        if anchor:
+            agent.anchor = build_actor(agent.config, agent.context, 1)
+            set_line(agent.anchor, anchor)
+        agent.learn(rollout())
+        lines.append(line(agent.parts.actor))
+    pull = 4 * 2 * np.clip((0.75 - (anchor or 0)) * X[:3], -0.05, 0.05)
+    assert_allclose(lines[1] - np.array(lines[0]), stepped(0, 0.01, pull, X[:3]), atol=2e-7)
+
+
+def test_the_anchor_is_the_actor_as_the_warm_start_left_it():
+    world = make_world("args/amp.txt")
+    world.begin()
+    first = world.agent.parts.actor.get_state()
+    for _ in range(2):
+        world.iterate()
+    np.testing.assert_equal(world.agent.anchor.get_state(), first)
+    assert (world.agent.parts.actor.get_state()["output.bias"] != first["output.bias"]).all()
+
+
 def test_amps_discriminator_step():
     keys = {"Optimizer": "momentum", "DiscNet": LINEAR, "DiscStepsize": 0.1, "DiscGradPenalty": 3}
     keys |= {"DiscLogitRegWeight": 0.5, "DiscWeightDecay": 0.25}
-    reward = make_world("args/amp.txt", settings=keys).agent.reward
+    reward = make_world("args/amp.txt", settings=keys, amp_obs_joints="velocities").agent.reward
     reward.discriminator.input_norm.std.assign(np.full(210, 2.0))
     kernel = reward.discriminator.variables["output.kernel"]
     w = kernel.numpy()[:, 0]

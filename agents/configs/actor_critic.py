@@ -103,6 +103,8 @@ class PPOConfig(ActorCriticConfig):
     """The weight of the entropy bonus."""
     action_penalty: NonNegative = 0
     """The weight of the squared mean action, in normalised units."""
+    anchor_penalty: NonNegative = 0
+    """The weight of the pull towards the warm-started actor's actions or, with none, towards 0."""
     stepsize_schedule: Literal["constant", "linear", "adaptive"] = "constant"
     """`linear` takes both step sizes to 0; `adaptive` moves the actor's to hold `TargetKL`."""
     stepsize_anneal_samples: Count = 0

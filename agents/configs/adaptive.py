@@ -9,6 +9,7 @@ from agents.configs.base import (
     MAX_BUFFER,
     AgentConfig,
     Batch,
+    Envs,
     NonNegative,
     Positive,
     Share,
@@ -24,7 +25,7 @@ MAX_STORED_VALUES = 2**29
 
 class MetaPPOConfig(PPOConfig):
     batch_size: Batch = 2048
-    num_envs: int = Field(16, ge=1, le=16_384)
+    num_envs: Envs = 16
     discount: float = Field(0.99, ge=0, lt=1)
     optimizer: Literal["momentum", "adam"] = "adam"
     adam_epsilon: Positive = 1e-5
@@ -47,12 +48,18 @@ class MetaPPOConfig(PPOConfig):
     meta_stepsize: NonNegative = 1e-4
     """Its step size. 0 freezes it."""
 
+    @model_validator(mode="after")
+    def _no_anchor_net(self) -> Self:
+        if self.anchor_penalty and self.warm_start_steps:
+            raise ValueError("MetaPPO takes AnchorPenalty or WarmStartSteps; set one to 0")
+        return self
+
 
 class PDVFConfig(AgentConfig):
     policy_kind = "adaptive"
     learners = ("PPO",)
 
-    num_envs: int = Field(1, ge=1, le=16_384)
+    num_envs: Envs = 1
     """No effect: each stage makes its own."""
     learner: dict[str, Any] = Field({"AgentType": "PPO"})
     """The keys of the PPO agent that trains each policy, on one rank."""

@@ -86,12 +86,3 @@ class Task:
     def restart_in_place(self, failed: np.ndarray) -> np.ndarray:
         """Begin episodes for any of `failed` that should stay where they lie. Returns those."""
         return failed[:0]
-
-
-class Style(Task):
-    """`imitate_amp`: no reward but the discriminator's."""
-
-    follows_clip = True
-
-    def reward(self) -> np.ndarray:
-        return np.zeros(self.scene.num_envs)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from envs.scene import CharacterScene
 
 _HARMONICS = np.array([1, 2, 3])
+_JOINT_SCALE = 20.0  # per metre
 # A target is held for a whole step, and the servo lags it by about one more.
 TARGET_LEAD_STEPS = 1.5
 
@@ -100,12 +101,23 @@ class Tracking(Task):
         return ends
 
     def reward(self) -> np.ndarray:
-        return np.exp(-self._term_scales * self.errors()) @ self._term_weights
+        reward = np.exp(-self._term_scales * self.errors()) @ self._term_weights
+        if share := self.config.joint_reward_share:
+            return (1 - share) * reward + share * np.exp(-_JOINT_SCALE * self._pose_error())
+        return reward
+
+    def _pose_error(self) -> np.ndarray:
+        """[N] as evaluation measures it, but without warping time."""
+        apart = self.reference()[0].offsets - self.scene.sim.state.offsets
+        return rotations.length(apart).mean(axis=1)
 
     def failed(self) -> np.ndarray:
-        if not self.config.enable_root_rot_fail:
-            return self.scene.fallen
-        return self.scene.fallen | (rotations.length(self.reference()[1][:, 3:6]) > np.pi / 2)
+        failed = self.scene.fallen
+        if self.config.enable_root_rot_fail:
+            failed |= rotations.length(self.reference()[1][:, 3:6]) > np.pi / 2
+        if self.config.pose_fail_dist and not self.scene.testing:
+            failed |= self._pose_error() > self.config.pose_fail_dist
+        return failed
 
     def succeeded(self) -> np.ndarray:
         library, clips = self.scene.library, self.scene.start_clip
