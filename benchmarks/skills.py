@@ -36,7 +36,9 @@ MINUTES = {"ppo": 15, "amp": 30}
 _AMP_CLIPS = ("walk", "run", "zombie_walk", "spinkick", "dog_trot", "backflip", "cartwheel")
 _SURVIVAL = 0.95
 # The seed that decides when to stop must not be the one that is reported.
-_STOPPING_SEED = 999
+_STOPPING_SEED, _STOPPING_EPISODES = 999, 128
+# With no room to spare, a row stops on its first lucky evaluation and then misses its figure.
+_STOPPING_ROOM = 0.025
 _HEADER = (
     "| Row | Samples | Minutes | First survives, minutes | Survival | Pose error, m | Paper's "
     "| Speed error, m/s | Survival at 4 times the physics rate | Met |"
@@ -51,9 +53,10 @@ class Row(NamedTuple):
     def paper(self) -> float:
         return PAPER[self.clip][self.recipe == "amp"]
 
-    def is_met_by(self, report: dict[str, Any]) -> bool:
-        survival, error = report.get("survival"), report.get("pose_error_m")
-        return float(survival or 0) >= _SURVIVAL and float(error or "inf") <= self.paper
+    def is_met_by(self, report: dict[str, Any], room: float = 0) -> bool:
+        survival = float(report.get("survival") or 0)
+        error = float(report.get("pose_error_m") or "inf")
+        return survival >= _SURVIVAL * (1 + room) and error <= self.paper * (1 - room)
 
     def words(self) -> list[str]:
         recipe = ["--arg_file", f"args/{self.recipe}.txt", "--motion_file"]
@@ -77,17 +80,24 @@ def minutes_at(line: dict[str, str]) -> float:
     return float(line["wall_seconds"]) / 60
 
 
+def may_stop(row: Row, run: Path) -> bool:
+    report = ask("eval", run, "--seed", _STOPPING_SEED, "--episodes", _STOPPING_EPISODES)
+    return row.is_met_by(report, _STOPPING_ROOM)
+
+
 def train_until_met(row: Row, run: Path, command: list[str], minutes: float) -> None:
     while (left := minutes - max(map(minutes_at, logged(run)[-1:]), default=0)) > 0:
         seen, limits = len(logged(run)), ["--max_samples", "1e12", "--max_minutes", str(left)]
+        if seen and may_stop(row, run):
+            return
         with subprocess.Popen([*command, *limits, "--resume", str(run.exists())]) as job:
-            while job.poll() is None and not any(map(row.is_met_by, logged(run)[seen:])):
+            while job.poll() is None:
+                if any(row.is_met_by(line, _STOPPING_ROOM) for line in logged(run)[seen:]):
+                    job.terminate()
+                    break
                 time.sleep(2)
-            job.terminate()
         if job.returncode:
             raise SystemExit(job.returncode)
-        if row.is_met_by(ask("eval", run, "--seed", _STOPPING_SEED, "--episodes", 64)):
-            return
 
 
 def measure(run: Path) -> dict[str, Any]:
