@@ -1,0 +1,39 @@
+"""Draws the README's picture from the shipped policies. Needs the mocap extra."""
+
+import argparse
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from benchmarks.jobs import EVALUATION_SEED, ROOT
+from handspring.options import parse_options
+from handspring.replay.players import PolicyPlayer, record
+from handspring.replay.video import render
+from handspring.trained import open_trained
+
+_GRID = (("walk", "run", "backflip"), ("cartwheel", "spinkick", "jump"))
+_TILE, _SECONDS, _STRIDE, _COLOURS = (256, 192), 4, 2, 32
+
+
+def tiles(name: str) -> list[np.ndarray]:
+    player = PolicyPlayer(open_trained(name, parse_options([])), EVALUATION_SEED)
+    pictures = []
+    for image in render(player, record(player, _SECONDS)[::_STRIDE]):
+        tile = Image.fromarray(image).resize(_TILE, Image.Resampling.BOX)
+        ImageDraw.Draw(tile).text((8, 6), name, fill="black", font_size=14)
+        pictures.append(np.array(tile))
+    return pictures
+
+
+def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
+    rows = [np.concatenate([tiles(name) for name in row], axis=2) for row in _GRID]
+    frames = [Image.fromarray(frame) for frame in np.concatenate(rows, axis=1)]
+    palette = frames[0].quantize(_COLOURS, Image.Quantize.MAXCOVERAGE)
+    first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
+    # GIF counts in hundredths of a second, and this is the nearest to two control steps.
+    first.save(ROOT / "docs/skills.gif", save_all=True, append_images=rest, duration=70, loop=0)
+
+
+if __name__ == "__main__":
+    main()
