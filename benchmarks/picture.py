@@ -12,7 +12,7 @@ from handspring.replay.video import render
 from handspring.trained import open_trained
 
 _GRID = (("walk", "run", "backflip"), ("cartwheel", "spinkick", "jump"))
-_TILE, _SECONDS, _STRIDE, _COLOURS = (256, 192), 4, 2, 32
+_TILE, _SECONDS, _STRIDE, _COLOURS = (256, 192), 4, 2, 128
 
 
 def tiles(name: str) -> list[np.ndarray]:
@@ -29,7 +29,8 @@ def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
     rows = [np.concatenate([tiles(name) for name in row], axis=2) for row in _GRID]
     frames = [Image.fromarray(frame) for frame in np.concatenate(rows, axis=1)]
-    palette = frames[0].quantize(_COLOURS, Image.Quantize.MAXCOVERAGE)
+    sample = Image.fromarray(np.concatenate([np.array(frame) for frame in frames[::10]]))
+    palette = sample.quantize(_COLOURS, Image.Quantize.MAXCOVERAGE, kmeans=3)
     first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
     # GIF counts in hundredths of a second, and this is the nearest to two control steps.
     first.save(ROOT / "docs/skills.gif", save_all=True, append_images=rest, duration=70, loop=0)
