@@ -81,7 +81,7 @@ def test_a_blown_up_simulation_is_flagged_and_restarted_alone(tmp_path, monkeypa
 
 def test_a_share_of_training_environments_takes_half_steps():
     def poses(trial):
-        scene = make_scene("--arg_file args/ppo.txt --half_step_share 0.5", count=4, trial=trial)
+        scene = make_scene("--scene imitate --half_step_share 0.5", count=4, trial=trial)
         for _ in range(5):
             scene.step(np.zeros(scene.action_space.shape))
         return scene.sim.state.qpos

@@ -5,7 +5,7 @@ from dataclasses import fields
 import numpy as np
 
 from agents.building import sampling
-from agents.rollout import Rollout
+from agents.rollout import Rollout, as_rows
 from handspring.checkpoint import arrays_in, weights_sha256
 from handspring.failures import TrainingError, reporting
 from solvers.communicator import join
@@ -61,7 +61,7 @@ def update(agent, rollout):
         agent.learn(rollout)
     else:
         features = rollout.extras["features"]
-        data = {"expert": features[:7].reshape(-1, 210), "agent": features[7:].reshape(-1, 210)}
+        data = as_rows({"expert": features[:7], "agent": features[7:]})
         agent.reward.discriminator.input_norm.update(data["agent"], comm)
         all_rows(agent.reward.solver, data)
     agent.networks["actor"].input_norm.update(rollout.inputs[rollout.valid], comm)
