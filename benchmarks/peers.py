@@ -43,7 +43,7 @@ def peer_rate(venv: Path, agent: str, steps: int) -> float:
     if not python.exists():
         subprocess.run([sys.executable, "-m", "venv", venv], check=True)
         subprocess.run([python, "-m", "pip", "install", *_PACKAGES], check=True)
-    command = [str(word) for word in (python, ROOT / "benchmarks/sb3_peer.py", agent, steps, 0)]
+    command = [str(word) for word in (python, "-m", "benchmarks.sb3_peer", agent, steps, 0)]
     variables = os.environ | {"PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1"}
     with tempfile.TemporaryDirectory() as folder:  # MuJoCo writes a log where it runs
         printed = subprocess.check_output(command, cwd=folder, env=variables)
