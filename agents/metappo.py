@@ -9,6 +9,7 @@ import tensorflow as tf
 from agents import losses, returns
 from agents.actor_critic import ActorCritic
 from agents.agent import Agent, Context
+from agents.anchor import Anchor
 from agents.building import behaviour_columns, fixed_normalizer, value_normalizer
 from agents.configs.adaptive import MetaPPOConfig
 from agents.ppo import Stepsizes, fit_targets, surrogate_terms, value_loss
@@ -42,6 +43,7 @@ class MetaPPOAgent(Agent):
         )  # fmt: skip
         self.networks = {"actor": parts.actor, "critic": self.task_critic}
         self.networks |= {"mixed_critic": parts.critic, "intrinsic": self.intrinsic}
+        self.anchor = Anchor(config, self, parts.actor)
         meta = Optimizer(
             config.optimizer, config.meta_stepsize, config.actor_momentum, config.adam_epsilon
         )
@@ -61,6 +63,7 @@ class MetaPPOAgent(Agent):
         warm_start(self.parts.actor, self.context, self.config.warm_start_steps)
 
     def iterate(self) -> dict[str, float]:
+        self.anchor.fix_at_start()
         return self.parts.collect_and(self.learn)
 
     def learn(self, rollout: Rollout) -> dict[str, float]:
@@ -95,7 +98,8 @@ class MetaPPOAgent(Agent):
         columns |= {"row": np.arange(valid.size).reshape(valid.shape), "reach": _reach(rollout)}
         mean, std = returns.mean_and_std(intrinsic[valid], comm)
         report = {"intrinsic_reward": mean, "intrinsic_reward_std": std}
-        return as_rows(columns), whole | {"old_rewards": intrinsic}, report
+        data = as_rows(columns) | self.anchor.columns(whole["all_inputs"])
+        return data, whole | {"old_rewards": intrinsic}, report
 
     def objective(self, batch: Tensors, mask: tf.Tensor) -> dict[str, Mean]:
         config, parts, explored = self.config, self.parts, mask * batch["explored"]

@@ -6,21 +6,20 @@ import tensorflow as tf
 from agents import losses, returns
 from agents.actor_critic import ActorCritic
 from agents.agent import Agent, Context
-from agents.building import behaviour_columns, build_actor, fixed_normalizer, value_normalizer
+from agents.anchor import Anchor, anchor_loss
+from agents.building import behaviour_columns, fixed_normalizer, value_normalizer
 from agents.configs.actor_critic import PPOConfig
 from agents.rewards import RewardComponent
 from agents.rollout import Rollout, as_rows
 from agents.warm_start import warm_start
 from envs.protocols import RewardBounds
-from nets.heads import Actor, Critic
+from nets.heads import Critic
 from solvers.batching import minibatch_rows
 from solvers.communicator import Communicator
 from solvers.gradient import GradientSolver
 from solvers.steps import Mean, Tensors
 
 BOUND_LOSS_WEIGHT = 10.0
-# Past this offset the anchor pulls no harder, so that a jump can still get the push that it needs.
-_ANCHOR_REACH = 0.05
 _KL_TOLERANCE, _STEPSIZE_FACTOR, _STEPSIZE_SPAN = 1.25, 1.2, 30.0
 
 
@@ -39,9 +38,7 @@ class PPOAgent(Agent):
             context.comm, self.parts.parameters(), self.objective, config.compile
         )
         self.networks = {"actor": self.parts.actor, "critic": self.parts.critic}
-        self.anchor: Actor | None = None
-        if config.anchor_penalty and config.warm_start_steps:
-            self.anchor = self.networks["anchor"] = build_actor(config, context, noise=1)
+        self.anchor = Anchor(config, self, self.parts.actor)
         self.solvers = {"actor_critic": self.solver}
         self._stepsizes = Stepsizes(config, self, self.solver)
         self.reward.attach(self)
@@ -50,8 +47,7 @@ class PPOAgent(Agent):
         warm_start(self.parts.actor, self.context, self.config.warm_start_steps)
 
     def iterate(self) -> dict[str, float]:
-        if self.anchor and not self.context.collector.samples:
-            self.anchor.set_state(self.parts.actor.get_state())
+        self.anchor.fix_at_start()
         return self.parts.collect_and(self.learn)
 
     def learn(self, rollout: Rollout) -> dict[str, float]:
@@ -66,8 +62,7 @@ class PPOAgent(Agent):
         data = as_rows(
             behaviour_columns(rollout, self.parts.actor) | fit | {"advantages": advantages}
         )
-        if self.anchor:
-            data["anchors"] = self.anchor.to_numpy()(data["inputs"])
+        data |= self.anchor.columns(data["inputs"])
         rows = minibatch_rows(self.context.rng, valid, config.mini_batch_size, config.epochs, comm)
         report["actor_stepsize"] = self._stepsizes.set()
         report |= self.solver.minimize(data, rows)
@@ -147,9 +142,8 @@ def surrogate_terms(
     if not actor.discrete:
         loss += BOUND_LOSS_WEIGHT * parts.bound_loss(outputs)
         loss += config.action_penalty * tf.reduce_sum(tf.square(outputs), axis=1)
-    if config.anchor_penalty and not actor.discrete:
-        strayed = outputs - batch.get("anchors", 0.0)
-        loss += config.anchor_penalty * losses.huber(strayed, _ANCHOR_REACH)
+        if config.anchor_penalty:
+            loss += config.anchor_penalty * anchor_loss(outputs, batch)
     clipped = tf.cast(tf.abs(tf.exp(log_ratio) - 1) > config.ratio_clip, loss.dtype)
     kl = old.kl_divergence(new)
     return {"actor_loss": loss, "kl": kl, "entropy": entropy, "clip_fraction": clipped}

@@ -170,4 +170,4 @@ class World:
             if {k: v.shape for k, v in ours.items()} == {k: v.shape for k, v in theirs.items()}:
                 network.set_state(theirs)
             else:
-                log.info(f"--model_files has no {name} of this shape, so it starts untrained.")
+                log.info(f"--model_files has no {name} of this shape, so this run makes its own.")

@@ -96,21 +96,22 @@ def test_the_anchor_pulls_in_proportion_nearby_and_evenly_further_off(anchor):
     for weight in (1e-9, 4):
         agent = agent_of("args/ppo.txt", ONE_PPO_STEP | {"AnchorPenalty": weight})
         if anchor:
-            agent.anchor = build_actor(agent.config, agent.context, 1)
-            set_line(agent.anchor, anchor)
+            agent.anchor.copy = build_actor(agent.config, agent.context, 1)
+            set_line(agent.anchor.copy, anchor)
         agent.learn(rollout())
         lines.append(line(agent.parts.actor))
     pull = 4 * 2 * np.clip((0.75 - (anchor or 0)) * X[:3], -0.05, 0.05)
     assert_allclose(lines[1] - np.array(lines[0]), stepped(0, 0.01, pull, X[:3]), atol=2e-7)
 
 
-def test_the_anchor_is_the_actor_as_the_warm_start_left_it():
-    world = make_world("args/amp.txt")
+@pytest.mark.parametrize("agent", ["PPO", "MetaPPO"])
+def test_the_anchor_is_the_actor_as_the_warm_start_left_it(agent):
+    world = make_world("args/ppo.txt", settings={"AgentType": agent, "WarmStartSteps": 5})
     world.begin()
     first = world.agent.parts.actor.get_state()
     for _ in range(2):
         world.iterate()
-    np.testing.assert_equal(world.agent.anchor.get_state(), first)
+    np.testing.assert_equal(world.agent.anchor.copy.get_state(), first)
     assert (world.agent.parts.actor.get_state()["output.bias"] != first["output.bias"]).all()
 
 

@@ -48,12 +48,6 @@ class MetaPPOConfig(PPOConfig):
     meta_stepsize: NonNegative = 1e-4
     """Its step size. 0 freezes it."""
 
-    @model_validator(mode="after")
-    def _no_anchor_net(self) -> Self:
-        if self.anchor_penalty and self.warm_start_steps:
-            raise ValueError("MetaPPO takes AnchorPenalty or WarmStartSteps; set one to 0")
-        return self
-
 
 class PDVFConfig(AgentConfig):
     policy_kind = "adaptive"

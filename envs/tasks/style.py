@@ -1,14 +1,11 @@
 """`imitate_amp`: no clock, and no reward but the discriminator's."""
 
-from typing import TYPE_CHECKING
+from functools import cached_property
 
 import numpy as np
 
 from envs.tasks.task import Task
 from motion.metrics import PoseSet
-
-if TYPE_CHECKING:
-    from envs.scene import CharacterScene
 
 _MAX_POSES, _POSES_PER_SECOND = 512, 30
 
@@ -16,15 +13,15 @@ _MAX_POSES, _POSES_PER_SECOND = 512, 30
 class Style(Task):
     follows_clip = True
 
-    def __init__(self, scene: "CharacterScene") -> None:
-        super().__init__(scene)
-        library = scene.library
+    @cached_property
+    def _poses(self) -> PoseSet:
+        library = self.scene.library
         ends = np.cumsum(library.durations)
         count = min(int(ends[-1] * _POSES_PER_SECOND) + 1, _MAX_POSES)
         times = np.linspace(0, ends[-1], count, endpoint=False)
         clips = np.searchsorted(ends, times, side="right")
         times -= (ends - library.durations)[clips]
-        self._poses = PoseSet(library.states(clips, times).offsets)
+        return PoseSet(library.states(clips, times).offsets)
 
     def reward(self) -> np.ndarray:
         return np.zeros(self.scene.num_envs)
