@@ -7,8 +7,8 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 import mujoco
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.spatial import ConvexHull, QhullError
 
 from motion.model_joints import actuators_of
 
@@ -81,8 +81,8 @@ def _add_geom(
         if assets.find(f"*[@name='{shape['mesh']}']") is None:
             try:
                 _add(assets, "mesh", shape["mesh"], vertex=_hull(model, geom.dataid[0]))
-            except QhullError:  # flat, so a decal: MuJoCo has refused any that collides
-                return
+            except scipy.spatial.QhullError:
+                return  # flat, so a decal: MuJoCo has refused any that collides
     from_material = geom.matid[0] >= 0 and np.array_equal(geom.rgba, _GREY)
     colour = model.mat_rgba[geom.matid[0]] if from_material else geom.rgba
     values = {"pos": geom.pos, "quat": geom.quat, "rgba": [*colour[:3], 1]}
@@ -97,7 +97,7 @@ def _hull(model: mujoco.MjModel, mesh: int) -> np.ndarray:
     """MuJoCo collides a mesh as its convex hull, so the hull's corners are all that is needed."""
     points = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
     # Qhull starts from four corners, and adds the farthest point each time.
-    hull = ConvexHull(points, qhull_options=f"Qt TA{MAX_HULL_VERTICES - 4}")
+    hull = scipy.spatial.ConvexHull(points, qhull_options=f"Qt TA{MAX_HULL_VERTICES - 4}")
     return points[hull.vertices]
 
 

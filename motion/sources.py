@@ -39,7 +39,7 @@ def load_character(name: str, folders: Sequence[Path]) -> Character:
         path = find_file(name, folders)
         if path.suffix.lower() not in _MODEL_SUFFIXES:
             return read_character(path)
-        from motion.model_file import read_model  # brings in SciPy's geometry
+        from motion.model_file import read_model  # only some runs need so much code
 
         return read_model(path)
     if name.lower() not in BUILTIN_CHARACTERS:
@@ -77,7 +77,7 @@ def _read_clip(path: Path, character: Character) -> Clip:
     if path.suffix.lower() == ".npz":
         return read_npz_clip(path, character)
     if path.suffix.lower() == ".bvh":
-        from motion.bvh.importer import import_bvh  # brings in much of SciPy
+        from motion.bvh.importer import import_bvh  # only some runs need so much code
 
         return import_bvh(path, character)
     return parse_clip(read_json(path), character, str(path))

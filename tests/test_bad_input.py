@@ -107,13 +107,22 @@ def test_a_bad_joint(change, cause, tmp_path, capsys):
     assert cause in refusal(capsys, *AMP.split(), "--character_files", path)
 
 
-def test_bad_input_and_help_never_import_tensorflow(tmp_path):
-    program = (
-        "import sys; sys.modules['tensorflow'] = None; from handspring.cli import main; main()"
-    )
-    for words, status in (("train --help", 0), (f"{AMP} --scene imitate", 2)):
-        command = [sys.executable, "-c", program, *words.split()]
-        assert subprocess.run(command, capture_output=True, cwd=tmp_path).returncode == status
+@pytest.mark.parametrize(
+    ("words", "status"),
+    [
+        ("train --help", 0),
+        (f"{AMP} --scene imitate", 2),
+        (f"{AMP} --motion_file broken.bvh", 2),
+        (f"{AMP} --character_files broken.xml", 2),
+    ],
+)
+def test_bad_input_and_help_wait_for_no_slow_import(words, status, tmp_path):
+    for name in ("broken.bvh", "broken.xml"):
+        (tmp_path / name).write_text("broken")
+    slow = dict.fromkeys(["tensorflow", "scipy.spatial", "scipy.ndimage"])
+    program = f"import sys; sys.modules |= {slow}; from handspring.cli import main; main()"
+    command = [sys.executable, "-c", program, *words.split()]
+    assert subprocess.run(command, capture_output=True, cwd=tmp_path).returncode == status
 
 
 def test_a_users_package_that_hides_one_of_ours_is_named(tmp_path):

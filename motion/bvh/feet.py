@@ -5,7 +5,7 @@ so that the legs, which take up the rest by inverse kinematics, stay close to th
 """
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+import scipy
 
 from motion import rotations
 from motion.bvh.contacts import Foot, find_contacts, treadmill_velocity
@@ -70,7 +70,7 @@ def _root_correction(feet: list[Foot], contacts: np.ndarray, frame_time: float) 
             return np.zeros(known.shape[1])
         mean = (values * known).sum(axis=0)[frames] / known.sum(axis=0)[frames]
         filled = np.interp(np.arange(known.shape[1]), frames, mean)
-        return gaussian_filter1d(filled, _ROOT_SECONDS / frame_time)
+        return scipy.ndimage.gaussian_filter1d(filled, _ROOT_SECONDS / frame_time)
 
     slips, held = np.array([foot.slips() for foot in feet]), contacts[:, 1:] & contacts[:, :-1]
     drift = [np.r_[0, np.cumsum(average(slips[..., axis], held))] for axis in range(2)]

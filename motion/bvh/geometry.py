@@ -1,8 +1,7 @@
 """Vector and filtering helpers for retargeting."""
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d, maximum_filter1d, uniform_filter1d
-from scipy.spatial.transform import Rotation
+import scipy
 
 from motion import rotations
 
@@ -38,7 +37,7 @@ def axes_to_quat(left: np.ndarray, up: np.ndarray) -> np.ndarray:
     up = unit(np.where(dot(up, up) > 1e-18, up, Z))
     left = square_to(left, up)
     axes = np.stack([np.cross(left, up), left, up], axis=-1)
-    return Rotation.from_matrix(axes).as_quat(scalar_first=True)
+    return scipy.spatial.transform.Rotation.from_matrix(axes).as_quat(scalar_first=True)
 
 
 def to_local(quats: np.ndarray, vectors: np.ndarray) -> np.ndarray:
@@ -55,11 +54,13 @@ def blur(values: np.ndarray, frames: float) -> np.ndarray:
     pad = int(4 * frames) + 1
     widths = [(pad, pad)] + [(0, 0)] * (values.ndim - 1)
     padded = np.pad(values, widths, mode="reflect", reflect_type="odd")
-    return gaussian_filter1d(padded, frames, axis=0)[pad:-pad]
+    return scipy.ndimage.gaussian_filter1d(padded, frames, axis=0)[pad:-pad]
 
 
 def envelope(values: np.ndarray, frames: float) -> np.ndarray:
     """A smooth curve that is nowhere under `values`, and spreads a peak over `frames` each way."""
     half = max(round(frames / 2), 1)
-    spread = maximum_filter1d(values, 4 * half + 1)
-    return uniform_filter1d(uniform_filter1d(spread, 2 * half + 1), 2 * half + 1)
+    spread = scipy.ndimage.maximum_filter1d(values, 4 * half + 1)
+    return scipy.ndimage.uniform_filter1d(
+        scipy.ndimage.uniform_filter1d(spread, 2 * half + 1), 2 * half + 1
+    )

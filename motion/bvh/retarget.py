@@ -5,7 +5,7 @@ positions leave open: the twist of a straight limb, the feet, the head and the t
 """
 
 import numpy as np
-from scipy.spatial.transform import Rotation
+import scipy
 
 from motion import rotations
 from motion.bvh.capture import Poses
@@ -137,4 +137,5 @@ def _flat_frames(rig: Rig, ankle: int, toe: int) -> np.ndarray:
 
 
 def _mean(quats: np.ndarray) -> np.ndarray:
-    return Rotation.from_quat(quats, scalar_first=True).mean().as_quat(scalar_first=True)
+    turns = scipy.spatial.transform.Rotation.from_quat(quats, scalar_first=True)
+    return turns.mean().as_quat(scalar_first=True)
