@@ -63,6 +63,8 @@ class SceneConfig(FrameOptions, BaseModel):
     """Remove the heading from the discriminator's features."""
     amp_obs_joints: Literal["velocities", "positions"] = "velocities"
     """What the discriminator sees of the joints, besides their rotations."""
+    amp_obs_gap: int = Field(1, ge=1, le=30)
+    """Control steps between the two states that it sees. A longer gap shows it the tempo."""
 
     sync_char_root_pos: bool = True
     """Tracking: move the reference onto the character at each loop."""

@@ -12,6 +12,7 @@ from envs.scene import Trial
 from handspring.options import parse_options
 from handspring.stage import load_stage
 from motion import rotations
+from motion.clip import Clip, place
 from motion.clip_file import write_clip
 from motion.kinematics import forward_kinematics
 from motion.metrics import PoseSet
@@ -178,6 +179,19 @@ def test_on_the_clip_the_agents_features_are_the_experts(local, joints, size):
     assert features.shape == (4, 2 * size)
     assert_allclose(features[:, :size], expert[:, :size], atol=1e-6)
     assert_allclose(features, expert, atol=2e-3)
+
+
+def test_a_pair_spans_the_gap_across_starts_and_the_seam_of_a_turn(humanoid, tmp_path):
+    times = np.linspace(0, 0.5, 16)
+    qpos = place(np.tile(standing(humanoid), (16, 1)), np.zeros(3), 1.5 * times)
+    pirouette = clip_file(Clip("turn", times, qpos, True, carry_heading=True), humanoid, tmp_path)
+    scene = make_scene(f"--scene imitate_amp --amp_obs_gap 8 {pirouette}")
+    assert (scene.start_time < 7 * scene.dt).any()
+    step = puppet(scene)
+    pairs = [scene.expert_features(np.random.default_rng(7), 64)]
+    pairs += [step()[-1]["features"] for _ in range(20)]
+    before, after = (f[:, 1] + 1j * f[:, 2] for f in np.hsplit(np.concatenate(pairs), 2))
+    assert_allclose(np.angle(after / before), 1.5 * 8 / 30, atol=1e-4)
 
 
 @pytest.mark.parametrize(("joints", "size"), [("velocities", 105), ("positions", 119)])
