@@ -10,6 +10,7 @@ from typing import Any
 
 from motion.errors import InputError, log
 from solvers.communicator import Communicator
+from solvers.runtime import lasting_imports
 
 _DEFAULT_RECIPE = "args/amp.txt"
 VIEW_KEYS = ("character_files", "html", "video", "export", "seconds")
@@ -17,8 +18,9 @@ VIEW_KEYS = ("character_files", "html", "video", "export", "seconds")
 
 def train(words: list[str], comm: Communicator) -> None:
     """Train an agent, alone or under mpiexec."""
-    from handspring.agent_file import load_agent
-    from handspring.options import parse_options
+    with lasting_imports():
+        from handspring.agent_file import load_agent
+        from handspring.options import parse_options
 
     if not words:
         log.info(f"No arguments, so running --arg_file {_DEFAULT_RECIPE}. See --help.")
@@ -30,7 +32,8 @@ def train(words: list[str], comm: Communicator) -> None:
             raise InputError(f"--{given[0]} is for replays. Use handspring replay after training.")
         if name := options.run.agent_files:  # refused sooner here, before MuJoCo is imported
             comm.on_root(lambda: load_agent(name, options.run.set, options.folders), (InputError,))
-        from handspring.training import run_training
+        with lasting_imports():
+            from handspring.training import run_training
 
         run_training(options, comm)
     else:

@@ -38,6 +38,7 @@ def lasting_imports() -> Iterator[None]:
     """Keep the garbage collector off what the block imports.
 
     Scanning TensorFlow's objects again and again takes a third of the time of tracing a graph.
+    A refusal of bad input also comes sooner, as exit has less to scan.
     """
     modules, was_enabled = len(sys.modules), gc.isenabled()
     gc.disable()
