@@ -1,16 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
-RANKS ?= $(shell $(BIN)/python -c "from solvers.communicator import usable_cores as c; print(min(len(c()), 8))")
+RANKS ?= $(shell $(BIN)/python -c "from handspring.solvers.communicator import usable_cores as c; print(min(len(c()), 8))")
 
 .PHONY: setup demo test lint
 
 setup: .venv/installed
 
-# The compat mode puts this folder on the import path, which tools and ranks all understand.
 .venv/installed: pyproject.toml setup.py constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt \
-		--config-settings editable_mode=compat --editable ".[mpi,onnx,dev]"
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[mpi,meshes,onnx,dev]"
 	touch $@
 
 demo: setup

@@ -1,15 +1,20 @@
-"""The package list, which needs code because `args/` installs as `handspring/args`."""
+"""The package list, which needs code because the top-level folders install inside `handspring`."""
 
 from pathlib import Path
 
 from setuptools import find_packages, setup
 
-SOURCE = ["handspring", "agents", "nets", "normalizers", "solvers", "envs", "motion"]
-RECIPES = [".".join(["handspring", *folder.parts]) for folder in Path("args").glob("**/")]
+INSIDE = ["agents", "nets", "normalizers", "solvers", "envs", "motion", "args"]
+FOLDERS = find_packages(include=[f"{name}*" for name in INSIDE])
+RECIPES = [".".join(folder.parts) for folder in Path("args").glob("**/")]
 
+# The links in handspring/ serve tools that read the checkout. A build does not depend on them,
+# because Git on Windows may check them out as plain files.
 setup(
-    packages=find_packages(include=[f"{name}*" for name in SOURCE]) + RECIPES,
-    package_dir={"handspring.args": "args"},
+    packages=sorted(
+        {*find_packages(include=["handspring*"]), *(f"handspring.{n}" for n in FOLDERS + RECIPES)}
+    ),
+    package_dir={f"handspring.{name}": name for name in INSIDE} | {"handspring": "handspring"},
     package_data={"": ["*.txt", "*.json", "data/*", "py.typed"]},
     include_package_data=False,
 )

@@ -5,15 +5,15 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow as tf
 
-from agents import losses
-from agents.agent import Context
-from agents.building import build_actor, sampling
-from agents.configs.actor_critic import ActorCriticConfig
-from agents.rollout import Rollout
-from nets.heads import Critic
-from normalizers.running import Normalizer
-from solvers.gradient import Parameters
-from solvers.optimizers import Optimizer
+from handspring.agents import losses
+from handspring.agents.agent import Context
+from handspring.agents.building import build_actor, sampling
+from handspring.agents.configs.actor_critic import ActorCriticConfig
+from handspring.agents.rollout import Rollout
+from handspring.nets.heads import Critic
+from handspring.normalizers.running import Normalizer
+from handspring.solvers.gradient import Parameters
+from handspring.solvers.optimizers import Optimizer
 
 
 class ActorCritic:

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from agents.agent import Context
-from agents.buffers import ReplayBuffer, Rows
-from agents.building import fixed_normalizer, input_normalizer
-from agents.configs.actor_critic import DiscriminatorKeys
-from envs.protocols import Scaling
-from nets.heads import Discriminator
-from nets.spec import NetSpec
+from handspring.agents.agent import Context
+from handspring.agents.buffers import ReplayBuffer, Rows
+from handspring.agents.building import fixed_normalizer, input_normalizer
+from handspring.agents.configs.actor_critic import DiscriminatorKeys
+from handspring.envs.protocols import Scaling
+from handspring.nets.heads import Discriminator
+from handspring.nets.spec import NetSpec
 
 
 def build_discriminator(spec: NetSpec, size: int, config: Any, context: Context) -> Discriminator:
@@ -21,7 +21,7 @@ def build_discriminator(spec: NetSpec, size: int, config: Any, context: Context)
     )
 
 
-class Contrast:
+class DiscriminatorBatches:
     """Equal numbers of the expert's samples and the agent's, new or from a buffer."""
 
     def __init__(self, expert: Rows, config: DiscriminatorKeys, context: Context) -> None:

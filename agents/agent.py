@@ -7,11 +7,11 @@ from typing import Any, Protocol
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from agents.buffers import ReplayBuffer
-from agents.collector import Collector
-from agents.demonstrations import Demonstrations
-from envs.protocols import EnvSpec
-from solvers.communicator import Communicator
+from handspring.agents.buffers import ReplayBuffer
+from handspring.agents.collector import Collector
+from handspring.agents.demonstrations import Demonstrations
+from handspring.envs.protocols import EnvSpec
+from handspring.solvers.communicator import Communicator
 
 
 @dataclass(frozen=True)

@@ -5,19 +5,19 @@ import math
 import numpy as np
 import tensorflow as tf
 
-from agents import losses
-from agents.adversary import Contrast, build_discriminator
-from agents.agent import Agent, Context
-from agents.configs.actor_critic import AMPConfig
-from agents.ppo import PPOAgent
-from agents.returns import mean_and_std
-from agents.rewards import RewardComponent
-from agents.rollout import Rollout
-from envs.protocols import Imitable, RewardBounds
-from solvers.batching import consecutive_rows
-from solvers.gradient import GradientSolver, Parameters
-from solvers.optimizers import Optimizer
-from solvers.steps import Mean, Tensors
+from handspring.agents import losses
+from handspring.agents.adversary import DiscriminatorBatches, build_discriminator
+from handspring.agents.agent import Agent, Context
+from handspring.agents.configs.actor_critic import AMPConfig
+from handspring.agents.ppo import PPOAgent
+from handspring.agents.returns import mean_and_std
+from handspring.agents.rewards import RewardComponent
+from handspring.agents.rollout import Rollout
+from handspring.envs.protocols import Imitable, RewardBounds
+from handspring.solvers.batching import consecutive_rows
+from handspring.solvers.gradient import GradientSolver, Parameters
+from handspring.solvers.optimizers import Optimizer
+from handspring.solvers.steps import Mean, Tensors
 
 _EXPERT_CHUNK = 4096
 
@@ -37,7 +37,7 @@ class StyleReward(RewardComponent):
         self.config, comm = config, context.comm
         self.task_share = config.task_reward_lerp if context.spec.has_task_reward else 0.0
         expert = self._draw_expert(max(comm.share(config.disc_expert_buffer_size), 1))
-        self.contrast = Contrast({"features": expert}, config, context)
+        self.batches = DiscriminatorBatches({"features": expert}, config, context)
         self.discriminator = build_discriminator(config.disc_net, expert.shape[1], config, context)
         optimizer = Optimizer(config.optimizer, config.disc_stepsize, config.disc_momentum)
         parameters = Parameters(self.discriminator.trainable, optimizer, config.disc_weight_decay)
@@ -56,7 +56,7 @@ class StyleReward(RewardComponent):
     def attach(self, agent: Agent) -> None:
         agent.networks["discriminator"] = self.discriminator
         agent.solvers["discriminator"] = self.solver
-        agent.buffers["discriminator"] = self.contrast.past
+        agent.buffers["discriminator"] = self.batches.past
         possible = self.possible_bounds()
         agent.schedules |= {"reward_low": possible.high, "reward_high": possible.low}
         self._seen = agent.schedules
@@ -91,11 +91,9 @@ class StyleReward(RewardComponent):
         steps = max(
             math.ceil(self.config.disc_steps_per_batch * samples / self.config.disc_batch_size), 1
         )
-        expert, agent = (
-            rows["features"] for rows in self.contrast.draw({"features": fresh}, steps)
-        )
+        expert, agent = (rows["features"] for rows in self.batches.draw({"features": fresh}, steps))
         self.discriminator.input_norm.update(np.concatenate([expert, agent]), self.context.comm)
-        rows = consecutive_rows(steps, self.contrast.width)
+        rows = consecutive_rows(steps, self.batches.width)
         return self.solver.minimize({"expert": expert, "agent": agent}, rows)
 
     def objective(self, batch: Tensors, mask: tf.Tensor) -> dict[str, Mean]:

@@ -3,12 +3,12 @@
 import numpy as np
 import tensorflow as tf
 
-from agents import losses
-from agents.agent import Agent
-from agents.building import build_actor
-from agents.configs.actor_critic import PPOConfig
-from nets.heads import Actor
-from solvers.steps import Arrays, Tensors
+from handspring.agents import losses
+from handspring.agents.agent import Agent
+from handspring.agents.building import build_actor
+from handspring.agents.configs.actor_critic import PPOConfig
+from handspring.nets.heads import Actor
+from handspring.solvers.steps import Arrays, Tensors
 
 # Past this offset the anchor pulls no harder, so that a jump can still get the push that it needs.
 _REACH = 0.05

@@ -5,18 +5,18 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from agents import losses
-from agents.agent import Agent, Context
-from agents.building import value_normalizer
-from agents.configs.on_policy import PolicyGradientConfig
-from envs.protocols import FIXED, Scaling
-from nets.heads import Critic
-from normalizers.running import Normalizer
-from solvers.batching import minibatch_rows
-from solvers.communicator import Communicator
-from solvers.gradient import GradientSolver, Parameters
-from solvers.optimizers import Optimizer
-from solvers.steps import Mean, Tensors
+from handspring.agents import losses
+from handspring.agents.agent import Agent, Context
+from handspring.agents.building import value_normalizer
+from handspring.agents.configs.on_policy import PolicyGradientConfig
+from handspring.envs.protocols import FIXED, Scaling
+from handspring.nets.heads import Critic
+from handspring.normalizers.running import Normalizer
+from handspring.solvers.batching import minibatch_rows
+from handspring.solvers.communicator import Communicator
+from handspring.solvers.gradient import GradientSolver, Parameters
+from handspring.solvers.optimizers import Optimizer
+from handspring.solvers.steps import Mean, Tensors
 
 _INPUT_RANGE, _TIME_UNIT, _TIME_POWERS = 10.0, 1000, np.arange(1, 5)
 _RIDGES, _RIDGE_TRIES = {"linear": 1e-5, "quadratic": 1e-3}, 10

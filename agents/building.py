@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from agents.agent import Context
-from agents.collector import Behaviour
-from agents.configs.base import AgentConfig
-from agents.returns import value_range
-from agents.rollout import Rollout
-from envs.protocols import ALONE, FIXED, RewardBounds, Scaling
-from nets.heads import Actor
-from normalizers.running import Normalizer
+from handspring.agents.agent import Context
+from handspring.agents.collector import Behaviour
+from handspring.agents.configs.base import AgentConfig
+from handspring.agents.returns import value_range
+from handspring.agents.rollout import Rollout
+from handspring.envs.protocols import ALONE, FIXED, RewardBounds, Scaling
+from handspring.nets.heads import Actor
+from handspring.normalizers.running import Normalizer
 
 
 def input_normalizer(scaling: Scaling, config: AgentConfig) -> Normalizer:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from agents.configs.base import AgentConfig
-from agents.rollout import Rollout
-from envs.protocols import Observation, Resumable, Scheduled, as_vector
-from solvers.communicator import Communicator
+from handspring.agents.configs.base import AgentConfig
+from handspring.agents.rollout import Rollout
+from handspring.envs.protocols import Observation, Resumable, Scheduled, as_vector
+from handspring.solvers.communicator import Communicator
 
 Behaviour = Callable[[np.ndarray], tuple[np.ndarray, dict[str, np.ndarray]]]
 """From inputs [N, size] to actions, and anything else to record for each."""

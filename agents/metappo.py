@@ -6,18 +6,18 @@ The reward is trained so that the policy's step on it raises the task's return.
 import numpy as np
 import tensorflow as tf
 
-from agents import losses, returns
-from agents.actor_critic import ActorCritic
-from agents.agent import Agent, Context
-from agents.anchor import Anchor
-from agents.building import behaviour_columns, fixed_normalizer, value_normalizer
-from agents.configs.adaptive import MetaPPOConfig
-from agents.ppo import Stepsizes, fit_targets, surrogate_terms, value_loss
-from agents.rollout import Rollout, as_rows
-from agents.warm_start import warm_start
-from nets.heads import Head
-from solvers.batching import minibatch_rows
-from solvers.gradient import (
+from handspring.agents import losses, returns
+from handspring.agents.actor_critic import ActorCritic
+from handspring.agents.agent import Agent, Context
+from handspring.agents.anchor import Anchor
+from handspring.agents.building import behaviour_columns, fixed_normalizer, value_normalizer
+from handspring.agents.configs.adaptive import MetaPPOConfig
+from handspring.agents.ppo import Stepsizes, fit_targets, surrogate_terms, value_loss
+from handspring.agents.rollout import Rollout, as_rows
+from handspring.agents.warm_start import warm_start
+from handspring.nets.heads import Head
+from handspring.solvers.batching import minibatch_rows
+from handspring.solvers.gradient import (
     GradientSolver,
     Parameters,
     flatten,
@@ -25,8 +25,8 @@ from solvers.gradient import (
     sum_over_ranks,
     unflatten,
 )
-from solvers.optimizers import Optimizer
-from solvers.steps import Arrays, BatchFunction, Mean, Tensors, as_tensors
+from handspring.solvers.optimizers import Optimizer
+from handspring.solvers.steps import Arrays, BatchFunction, Mean, Tensors, as_tensors
 
 
 class MetaPPOAgent(Agent):

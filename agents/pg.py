@@ -3,17 +3,17 @@
 import numpy as np
 import tensorflow as tf
 
-from agents import losses
-from agents.actor_critic import ActorCritic
-from agents.agent import Agent, Context
-from agents.buffers import ReplayBuffer
-from agents.building import value_normalizer
-from agents.configs.actor_critic import PGConfig
-from agents.returns import terminal_values, value_range
-from agents.rollout import Rollout
-from solvers.batching import consecutive_rows
-from solvers.gradient import GradientSolver
-from solvers.steps import Mean, Tensors
+from handspring.agents import losses
+from handspring.agents.actor_critic import ActorCritic
+from handspring.agents.agent import Agent, Context
+from handspring.agents.buffers import ReplayBuffer
+from handspring.agents.building import value_normalizer
+from handspring.agents.configs.actor_critic import PGConfig
+from handspring.agents.returns import terminal_values, value_range
+from handspring.agents.rollout import Rollout
+from handspring.solvers.batching import consecutive_rows
+from handspring.solvers.gradient import GradientSolver
+from handspring.solvers.steps import Mean, Tensors
 
 
 class PGAgent(Agent):

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from envs.protocols import Observation, Rules, as_vector
-from nets.numpy_net import NumpyNet
+from handspring.envs.protocols import Observation, Rules, as_vector
+from handspring.nets.numpy_net import NumpyNet
 
 _KINDS = {
-    "actor": "agents.policy:ActorPolicy",
-    "planner": "agents.model_based.planner:PlannerPolicy",
-    "adaptive": "agents.pdvf.policy:AdaptivePolicy",
+    "actor": "handspring.agents.policy:ActorPolicy",
+    "planner": "handspring.agents.model_based.planner:PlannerPolicy",
+    "adaptive": "handspring.agents.pdvf.policy:AdaptivePolicy",
 }
 
 

@@ -8,16 +8,16 @@ import math
 import numpy as np
 import tensorflow as tf
 
-from agents import returns
-from agents.agent import Agent, Context
-from agents.baselines import build_baseline
-from agents.building import behaviour_columns, build_actor, sampling
-from agents.configs.on_policy import NPGConfig, ReinforceConfig, TRPOConfig
-from agents.policy_steps import natural_gradient, natural_step, reinforce_step
-from agents.rewards import RewardComponent
-from agents.rollout import Rollout
-from solvers.natural import NaturalSolver, WholeBatch, weighted
-from solvers.steps import Tensors
+from handspring.agents import returns
+from handspring.agents.agent import Agent, Context
+from handspring.agents.baselines import build_baseline
+from handspring.agents.building import behaviour_columns, build_actor, sampling
+from handspring.agents.configs.on_policy import NPGConfig, ReinforceConfig, TRPOConfig
+from handspring.agents.policy_steps import natural_gradient, natural_step, reinforce_step
+from handspring.agents.rewards import RewardComponent
+from handspring.agents.rollout import Rollout
+from handspring.solvers.natural import NaturalSolver, WholeBatch, weighted
+from handspring.solvers.steps import Tensors
 
 
 class Guide:

@@ -2,9 +2,14 @@
 
 import numpy as np
 
-from agents.configs.on_policy import CurvatureKeys, NPGConfig, ReinforceConfig, TRPOConfig
-from solvers.natural import Curvature, NaturalSolver, Outcome
-from solvers.steps import Tensors
+from handspring.agents.configs.on_policy import (
+    CurvatureKeys,
+    NPGConfig,
+    ReinforceConfig,
+    TRPOConfig,
+)
+from handspring.solvers.natural import Curvature, NaturalSolver, Outcome
+from handspring.solvers.steps import Tensors
 
 _TRIES, _TRPO_SHRINK = 100, 0.9
 

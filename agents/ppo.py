@@ -3,21 +3,21 @@
 import numpy as np
 import tensorflow as tf
 
-from agents import losses, returns
-from agents.actor_critic import ActorCritic
-from agents.agent import Agent, Context
-from agents.anchor import Anchor, anchor_loss
-from agents.building import behaviour_columns, fixed_normalizer, value_normalizer
-from agents.configs.actor_critic import PPOConfig
-from agents.rewards import RewardComponent
-from agents.rollout import Rollout, as_rows
-from agents.warm_start import warm_start
-from envs.protocols import RewardBounds
-from nets.heads import Critic
-from solvers.batching import minibatch_rows
-from solvers.communicator import Communicator
-from solvers.gradient import GradientSolver
-from solvers.steps import Mean, Tensors
+from handspring.agents import losses, returns
+from handspring.agents.actor_critic import ActorCritic
+from handspring.agents.agent import Agent, Context
+from handspring.agents.anchor import Anchor, anchor_loss
+from handspring.agents.building import behaviour_columns, fixed_normalizer, value_normalizer
+from handspring.agents.configs.actor_critic import PPOConfig
+from handspring.agents.rewards import RewardComponent
+from handspring.agents.rollout import Rollout, as_rows
+from handspring.agents.warm_start import warm_start
+from handspring.envs.protocols import RewardBounds
+from handspring.nets.heads import Critic
+from handspring.solvers.batching import minibatch_rows
+from handspring.solvers.communicator import Communicator
+from handspring.solvers.gradient import GradientSolver
+from handspring.solvers.steps import Mean, Tensors
 
 BOUND_LOSS_WEIGHT = 10.0
 _KL_TOLERANCE, _STEPSIZE_FACTOR, _STEPSIZE_SPAN = 1.25, 1.2, 30.0

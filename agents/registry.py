@@ -3,11 +3,18 @@
 import pkgutil
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from agents.configs import actor_critic, adaptive, imitation, model_based, off_policy, on_policy
-from agents.configs.base import AgentConfig
+from handspring.agents.configs import (
+    actor_critic,
+    adaptive,
+    imitation,
+    model_based,
+    off_policy,
+    on_policy,
+)
+from handspring.agents.configs.base import AgentConfig
 
 if TYPE_CHECKING:
-    from agents.agent import Agent, Context
+    from handspring.agents.agent import Agent, Context
 
 
 class Entry(NamedTuple):
@@ -41,5 +48,5 @@ AGENTS = {
 
 def build_agent(settings: AgentConfig, context: "Context", *parts: Any) -> "Agent":
     """`parts` go to the builder, such as a reward component for an on-policy learner."""
-    builder = pkgutil.resolve_name(f"agents.{AGENTS[settings.agent_type].builder}")
+    builder = pkgutil.resolve_name(f"handspring.agents.{AGENTS[settings.agent_type].builder}")
     return builder(settings, context, *parts)

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from agents.rollout import Rollout
-from envs.protocols import RewardBounds
-from solvers.communicator import Communicator
+from handspring.agents.rollout import Rollout
+from handspring.envs.protocols import RewardBounds
+from handspring.solvers.communicator import Communicator
 
 
 def value_range(bounds: RewardBounds | None, discount: float) -> tuple[float, float]:

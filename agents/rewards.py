@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from agents.agent import Agent, Context
-from agents.rollout import Rollout
-from envs.protocols import RewardBounds
+from handspring.agents.agent import Agent, Context
+from handspring.agents.rollout import Rollout
+from handspring.envs.protocols import RewardBounds
 
 
 class RewardComponent:

@@ -3,14 +3,14 @@
 import numpy as np
 import tensorflow as tf
 
-from agents import losses
-from agents.agent import Context
-from envs.protocols import Demonstrating, as_vector
-from nets.heads import Actor
-from solvers.batching import epoch_rows
-from solvers.gradient import GradientSolver, Parameters
-from solvers.optimizers import Optimizer
-from solvers.steps import Mean, Tensors
+from handspring.agents import losses
+from handspring.agents.agent import Context
+from handspring.envs.protocols import Demonstrating, as_vector
+from handspring.nets.heads import Actor
+from handspring.solvers.batching import epoch_rows
+from handspring.solvers.gradient import GradientSolver, Parameters
+from handspring.solvers.optimizers import Optimizer
+from handspring.solvers.steps import Mean, Tensors
 
 _SAMPLES, _ENVS, _BATCH, _STEPSIZE = 65_536, 256, 256, 1e-3
 

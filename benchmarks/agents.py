@@ -10,10 +10,10 @@ import statistics
 from pathlib import Path
 
 import handspring
-from agents.registry import AGENTS
 from benchmarks.jobs import EVALUATION_SEED
+from handspring.agents.registry import AGENTS
 from handspring.cli import main as command
-from handspring.logs import read_log
+from handspring.run.logs import read_log
 
 _CHEETAH = "--env HalfCheetah-v5 --max_samples 1e6 --agent_files args/agents"
 _DELAYED = "--env HalfCheetah-v5 --reward_delay 20 --max_samples 2e5 --agent_files args/agents"

@@ -8,18 +8,18 @@ from pathlib import Path
 
 import numpy as np
 
-from handspring.options import parse_options
-from handspring.stage import load_stage
-from motion.clip import Clip
-from motion.clip_file import write_clip
-from motion.sources import load_character, load_clips
+from handspring.config.options import parse_options
+from handspring.motion.clip import Clip
+from handspring.motion.clip_file import write_clip
+from handspring.motion.sources import load_character, load_clips
+from handspring.run.env_factory import load_factory
 
 
 def load(path: Path) -> None:
     """All that training does with a motion file before its first step."""
-    stage = load_stage(parse_options(["--scene", "imitate_amp", "--motion_file", str(path)]))
-    stage.warnings()
-    stage.make_env(1, "residual")
+    factory = load_factory(parse_options(["--scene", "imitate_amp", "--motion_file", str(path)]))
+    factory.warnings()
+    factory.make_env(1, "residual")
 
 
 def cost(path: Path) -> np.ndarray:

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 import handspring
-from agents.pdvf.policy import AdaptivePolicy
-from agents.policy import ActorPolicy, Policy
 from benchmarks.jobs import EVALUATION_SEED
-from envs.protocols import EnvSpec, Rules
-from envs.scene import Trial
-from handspring.evaluation import play_round
-from handspring.options import parse_options
-from handspring.trained import Trained, open_trained
-from solvers.communicator import Communicator
+from handspring.agents.pdvf.policy import AdaptivePolicy
+from handspring.agents.policy import ActorPolicy, Policy
+from handspring.config.options import parse_options
+from handspring.envs.protocols import EnvSpec, Rules
+from handspring.envs.scene import EvalSettings
+from handspring.evaluation.episodes import play_round
+from handspring.evaluation.trained import Trained, open_trained
+from handspring.solvers.communicator import Communicator
 
 
 class ShuffledPolicy(AdaptivePolicy):
@@ -28,10 +28,10 @@ class ShuffledPolicy(AdaptivePolicy):
 
 def held_out_return(trained: Trained, policy: Policy, episodes: int, among_all: bool) -> float:
     """Plays one batch of the held-out environments, or of the whole family `among_all`."""
-    family = EnvSpec.of(trained.make_env(1, Trial())).family
+    family = EnvSpec.of(trained.make_env(1, EvalSettings())).family
     assert family
     members = np.repeat(np.arange(0 if among_all else family.training, family.total), episodes)
-    env = trained.make_env(len(members), Trial())
+    env = trained.make_env(len(members), EvalSettings())
     env.set_members(members)
     played = play_round(policy, env, Communicator(), EVALUATION_SEED, 1)
     return float(np.array([e["return_mean"] for e in played])[members >= family.training].mean())
@@ -63,7 +63,11 @@ def one_policy_for_all(run: Path, episodes: int) -> float:
     learner: dict[str, Any] = config["agent"]["Learner"] | {"ExpAnnealSamples": samples}
     agent_file = folder.with_suffix(".json")
     agent_file.write_text(json.dumps(learner | {"TestEpisodes": 0}))
-    options = {"env": trained.tree["stage"]["env"], "seed": config["seed"], "max_samples": samples}
+    options = {
+        "env": trained.tree["environment"]["env"],
+        "seed": config["seed"],
+        "max_samples": samples,
+    }
     handspring.train(agent_files=agent_file, output_path=folder, resume=folder.exists(), **options)
     return held_out_return(trained, handspring.load_policy(folder), episodes, False)
 

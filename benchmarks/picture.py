@@ -6,10 +6,10 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from benchmarks.jobs import EVALUATION_SEED, ROOT
-from handspring.options import parse_options
+from handspring.config.options import parse_options
+from handspring.evaluation.trained import open_trained
 from handspring.replay.players import PolicyPlayer, record
 from handspring.replay.video import render
-from handspring.trained import open_trained
 
 _GRID = (("walk", "run", "backflip"), ("cartwheel", "spinkick", "jump"))
 _TILE, _SECONDS, _STRIDE, _COLOURS = (256, 192), 4, 2, 128

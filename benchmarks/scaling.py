@@ -16,11 +16,11 @@ import numpy as np
 
 from benchmarks.jobs import ROOT, on_ranks
 from benchmarks.rates import training_rate
-from envs.protocols import EnvSpec
-from handspring.agent_file import load_agent
-from handspring.options import parse_options
-from handspring.stage import load_stage
-from solvers.communicator import join
+from handspring.config.agent_file import load_agent
+from handspring.config.options import parse_options
+from handspring.envs.protocols import EnvSpec
+from handspring.run.env_factory import load_factory
+from handspring.solvers.communicator import join
 
 _RECIPE = load_agent("args/agents/ppo.json", [], [ROOT]).model_dump()
 _SHARED_KEYS = ("NumEnvs", "BatchSize", "MiniBatchSize")
@@ -35,7 +35,7 @@ def rate(ranks: int, *settings: str) -> float:
 
 def gradient_values() -> int:
     """The weights and biases of the recipe's actor and critic."""
-    spec = EnvSpec.of(load_stage(parse_options(["--scene", "imitate"])).make_env(1, "residual"))
+    spec = EnvSpec.of(load_factory(parse_options(["--scene", "imitate"])).make_env(1, "residual"))
     return sum(
         (inputs + 1) * units
         for net, outputs in (("ActorNet", spec.action_size), ("CriticNet", 1))

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks.jobs import EVALUATION_SEED, ask, train_command
-from handspring.logs import read_log
-from motion.sources import MOCAP, mocap_files
+from handspring.motion.mocap import MOCAP, mocap_files
+from handspring.run.logs import read_log
 
 # Pose errors in metres, by tracking and with AMP (Peng et al. 2021).
 PAPER = {

@@ -19,8 +19,8 @@ import threadpoolctl
 
 from benchmarks.peers import DEFAULT_VENV, peer_rate
 from benchmarks.rates import training_rate
-from handspring.options import parse_options
-from handspring.stage import load_stage
+from handspring.config.options import parse_options
+from handspring.run.env_factory import load_factory
 
 _CLIP = ["--motion_file", "mocap:walk"]
 
@@ -59,7 +59,7 @@ def pybullet_rate(seconds: float) -> float:
 def bare_physics_rate(seconds: float) -> float:
     """Control steps per second inside MuJoCo alone, for characters that follow the clip or fall."""
     options = parse_options(["--arg_file", "args/ppo.txt", *_CLIP])
-    scene: Any = load_stage(options).make_env(512, "residual")
+    scene: Any = load_factory(options).make_env(512, "residual")
     scene.reset(seed=0)
     batch, spent, steps = scene.sim.batch, [0.0], 0
     step = batch.step

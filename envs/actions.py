@@ -5,8 +5,8 @@ from typing import Literal
 import numpy as np
 from gymnasium import spaces
 
-from envs.protocols import FIXED, Scaling
-from motion.character import Character
+from handspring.envs.protocols import FIXED, Scaling
+from handspring.motion.character import Character
 
 ActionMode = Literal["absolute", "residual"]
 

@@ -4,17 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from envs.features import feature_layout, state_features
-from envs.scene import CharacterScene, SceneParts, Trial
-from motion import rotations
-from motion.library import State
+from handspring.envs.features import feature_layout, state_features
+from handspring.envs.scene import CharacterScene, EvalSettings, SceneParts
+from handspring.motion import rotations
+from handspring.motion.library import State
 
 
 class AmpScene(CharacterScene):
     """Also describes each step, and the clips' steps, to a discriminator."""
 
-    def __init__(self, parts: SceneParts, num_envs: int, trial: Trial | None = None) -> None:
-        super().__init__(parts, num_envs, trial)
+    def __init__(
+        self, parts: SceneParts, num_envs: int, evaluation: EvalSettings | None = None
+    ) -> None:
+        super().__init__(parts, num_envs, evaluation)
         self.has_task_reward = not self.task.follows_clip
         self._last_features = np.tile(self._features(self.sim.state), self.config.amp_obs_gap)
         """Of the last `amp_obs_gap` states side by side, the oldest first."""

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from envs.config import SceneConfig
-from motion.library import MotionLibrary
+from handspring.envs.config import SceneConfig
+from handspring.motion.library import MotionLibrary
 
 _TOUCHING = 0.03
 

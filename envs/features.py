@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from motion import rotations
-from motion.character import Character
-from motion.library import State
+from handspring.motion import rotations
+from handspring.motion.character import Character
+from handspring.motion.library import State
 
 
 def state_features(character: Character, state: State, heading: np.ndarray | None) -> np.ndarray:

@@ -3,7 +3,7 @@
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from envs.protocols import Scaling
+from handspring.envs.protocols import Scaling
 
 
 class FrameOptions(BaseModel):

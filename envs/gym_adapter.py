@@ -9,8 +9,8 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from envs.protocols import Family, Observation, Rules, as_vector
-from motion.errors import InputError, log
+from handspring.envs.protocols import Family, Observation, Rules, as_vector
+from handspring.motion.errors import InputError, log
 
 MAX_VECTOR_SIZE = 100_000
 # Past this, an episode's actions are no longer kept, and a resumed run starts it anew.

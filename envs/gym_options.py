@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, Field
 
-from envs.frames import FrameOptions
+from handspring.envs.frames import FrameOptions
 
 
 class GymOptions(FrameOptions, BaseModel):

@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from motion.clip import place
-from motion.kinematics import forward_kinematics
-from motion.metrics import mean_speed, pose_error
+from handspring.motion.clip import place
+from handspring.motion.kinematics import forward_kinematics
+from handspring.motion.metrics import mean_speed, pose_error
 
 if TYPE_CHECKING:
-    from envs.scene import CharacterScene
+    from handspring.envs.scene import CharacterScene
 
 SURVIVAL_POSE_ERROR = 0.3
 

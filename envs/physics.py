@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import mujoco
 
-from motion.character import Character
-from motion.controller import Controller
-from motion.errors import InputError
+from handspring.motion.character import Character
+from handspring.motion.controller import Controller
+from handspring.motion.errors import InputError
 
 FLOOR_FRICTION = 0.9
 _MAX_SERVO_LAG = 0.04  # seconds: the greatest ratio of damping to stiffness

@@ -1,8 +1,10 @@
 """All that an agent may know about an environment.
 
 An environment is a Gymnasium `VectorEnv` with same-step autoreset. Its observation is a vector, or
-a Dict of `observation`, `desired_goal` and perhaps `achieved_goal`. The `info` of each step holds
-dense arrays, taken before any reset:
+a Dict of `observation`, `desired_goal` and perhaps `achieved_goal`. A scene whose critic sees other
+things than its actor adds `critic_observation`, the critic's whole input; its Dict has
+`desired_goal` only if there is a goal. The `info` of each step holds dense arrays, taken before any
+reset:
 
     final_obs   the observation that the step led to
     success     [N] a termination here is a success; any other is a failure
@@ -96,6 +98,9 @@ class Scaled(Protocol):
 
     def action_scaling(self) -> Scaling: ...
 
+    def critic_scaling(self) -> Scaling | None:
+        """For `critic_observation`, if there is one."""
+
 
 @runtime_checkable
 class Bounded(Protocol):
@@ -123,6 +128,15 @@ class Scheduled(Protocol):
 
 
 @runtime_checkable
+class Pooled(Protocol):
+    def pool(self, total: Callable[[np.ndarray], np.ndarray]) -> dict[str, float]:
+        """Share what was seen since the last call with the other ranks. Returns what to log.
+
+        Every rank calls this after each iteration. `total` sums an array over the ranks.
+        """
+
+
+@runtime_checkable
 class Resumable(Protocol):
     def get_state(self) -> dict[str, Any]:
         """Arrays and JSON values, nested in dicts."""
@@ -131,9 +145,10 @@ class Resumable(Protocol):
 
 
 def as_vector(observation: Observation) -> np.ndarray:
-    """What a network is given: the observation, then the goal."""
+    """What an actor is given: the observation, then the goal."""
     if isinstance(observation, dict):
-        observation = np.concatenate([observation["observation"], observation["desired_goal"]], -1)
+        parts = [observation[key] for key in ("observation", "desired_goal") if key in observation]
+        observation = np.concatenate(parts, -1)
     return np.asarray(observation, dtype=np.float32)
 
 
@@ -156,6 +171,8 @@ class EnvSpec:
     relabels: bool
     """It observes achieved goals, and computes the reward for any goal."""
     family: Family | None
+    critic_inputs: Scaling | None = None
+    """For `critic_observation`, which also ends with the goal. None: the critic sees `inputs`."""
 
     @property
     def input_size(self) -> int:
@@ -176,7 +193,8 @@ class EnvSpec:
     def of(cls, env: VectorEnv) -> "EnvSpec":
         observed, acted = env.single_observation_space, env.single_action_space
         if isinstance(observed, spaces.Dict):
-            goal_size = spaces.flatdim(observed["desired_goal"])
+            goal = observed.spaces.get("desired_goal")
+            goal_size = 0 if goal is None else spaces.flatdim(goal)
             input_size = spaces.flatdim(observed["observation"]) + goal_size
         else:
             goal_size, input_size = 0, spaces.flatdim(observed)
@@ -206,4 +224,5 @@ class EnvSpec:
             rules=rules,
             relabels=achieves and rules.compute_reward is not None,
             family=env.family if isinstance(env, Varied) else None,
+            critic_inputs=env.critic_scaling() if isinstance(env, Scaled) else None,
         )

@@ -8,20 +8,20 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from envs.actions import ActionMap, ActionMode
-from envs.config import SceneConfig
-from envs.episodes import draw_time_limits, fall_bodies
-from envs.features import feature_layout, state_features
-from envs.frames import FrameHistory
-from envs.meter import EpisodeMeter
-from envs.physics import build_model
-from envs.protocols import Observation, RewardBounds, Scaling
-from envs.simulation import Simulation
-from envs.starts import SOON, Starts
-from envs.tasks.task import Task
-from motion import rotations
-from motion.controller import Controller
-from motion.library import MotionLibrary, State
+from handspring.envs.actions import ActionMap, ActionMode
+from handspring.envs.config import SceneConfig
+from handspring.envs.episodes import draw_time_limits, fall_bodies
+from handspring.envs.features import feature_layout, state_features
+from handspring.envs.frames import FrameHistory
+from handspring.envs.meter import EpisodeMeter
+from handspring.envs.physics import build_model
+from handspring.envs.protocols import Observation, RewardBounds, Scaling
+from handspring.envs.simulation import Simulation
+from handspring.envs.starts import SOON, Starts
+from handspring.envs.tasks.task import Task
+from handspring.motion import rotations
+from handspring.motion.controller import Controller
+from handspring.motion.library import MotionLibrary, State
 
 # Deviations around the clips, from which a demonstration shows the way back.
 _DEMO_POSITION_NOISE, _DEMO_ANGLE_NOISE = 0.02, 0.08
@@ -39,7 +39,7 @@ class SceneParts:
 
 
 @dataclass(frozen=True)
-class Trial:
+class EvalSettings:
     """How episodes run in an evaluation or a replay, as opposed to training."""
 
     seconds: float = 20.0
@@ -53,20 +53,22 @@ class CharacterScene(VectorEnv):
 
     metadata = {"autoreset_mode": AutoresetMode.SAME_STEP}  # noqa: RUF012
 
-    def __init__(self, parts: SceneParts, num_envs: int, trial: Trial | None = None) -> None:
+    def __init__(
+        self, parts: SceneParts, num_envs: int, evaluation: EvalSettings | None = None
+    ) -> None:
         self.config, self.library, self.controller = parts.config, parts.library, parts.controller
         self.character = parts.library.character
         self.num_envs, self.dt = num_envs, self.config.frame_skip / self.controller.rate
         self.reward_bounds = RewardBounds(high=float(self.config.reward_delay))
-        self.testing, self._trial = trial is not None, trial
-        refine = trial.refine if trial else 1
+        self.testing, self._evaluation = evaluation is not None, evaluation
+        refine = evaluation.refine if evaluation else 1
         substeps = max(round(self.config.physics_rate / self.controller.rate), 1)
         model = build_model(self.character, self.controller, substeps, parts.task.ball(self.config))
         model.opt.timestep /= refine
         substeps *= refine * self.config.frame_skip
-        halved = 0 if trial else int(self.config.half_step_share * num_envs)
+        halved = 0 if evaluation else int(self.config.half_step_share * num_envs)
         self.sim = Simulation(self.character, model, num_envs, substeps, halved)
-        self._starts = Starts(self.library, 0 if trial else self.config.hard_start_share)
+        self._starts = Starts(self.library, 0 if evaluation else self.config.hard_start_share)
         self._fall_bodies = fall_bodies(self.config, self.library)
         self._samples = 0
 
@@ -79,7 +81,9 @@ class CharacterScene(VectorEnv):
         """[N, 3] the centre of mass before the last step."""
         self.task = parts.task(self)
         self._history = FrameHistory(self.config, num_envs, sum(self._frame_layout().values()))
-        self._meter = EpisodeMeter(self, trial.seconds) if trial and trial.measured else None
+        self._meter = (
+            EpisodeMeter(self, evaluation.seconds) if evaluation and evaluation.measured else None
+        )
 
         self._residual = parts.action_mode == "residual"
         self.action_map = ActionMap(self.character, parts.action_mode)
@@ -110,6 +114,9 @@ class CharacterScene(VectorEnv):
     def observation_scaling(self) -> Scaling:
         own = sum(self._frame_layout().values()) - sum(self.task.layout().values())
         return self._history.scaling(Scaling.join(Scaling.unit(own), self.task.scaling()))
+
+    def critic_scaling(self) -> Scaling | None:
+        return None
 
     def action_scaling(self) -> Scaling:
         return self.action_map.scaling
@@ -241,10 +248,10 @@ class CharacterScene(VectorEnv):
 
     def _start_clock(self, ids: np.ndarray) -> None:
         self.steps[ids] = 0
-        if self._trial is None:
+        if self._evaluation is None:
             limits = draw_time_limits(self.config, self._samples, self.np_random, len(ids))
         else:
-            limits = np.full(len(ids), self._trial.seconds)
+            limits = np.full(len(ids), self._evaluation.seconds)
             if self.task.follows_clip:
                 clips = self.start_clip[ids]
                 remaining = self.library.durations[clips] - self.start_time[ids]

@@ -4,8 +4,8 @@ import mujoco
 import numpy as np
 from mujoco.batch import Batch
 
-from motion.character import Character
-from motion.library import State
+from handspring.motion.character import Character
+from handspring.motion.library import State
 
 _WITH_VELOCITIES = mujoco.mjtStage.mjSTAGE_VEL.value
 _BLOW_UP_SPEED = 1000.0

@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from envs.protocols import Observation
+from handspring.envs.protocols import Observation
 
 
 class SingleEnv(gymnasium.Env):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from motion.library import MotionLibrary
+from handspring.motion.library import MotionLibrary
 
 SOON = 1.5
 """Seconds. A later failure says little about where its episode started."""

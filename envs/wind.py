@@ -5,7 +5,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from envs.protocols import Family
+from handspring.envs.protocols import Family
 
 FAMILY = Family(training=15, total=20)
 

@@ -7,8 +7,8 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from envs.gym_options import GymOptions
-from envs.protocols import Rules
+from handspring.envs.gym_options import GymOptions
+from handspring.envs.protocols import Rules
 
 StepResult = tuple[Any, float, bool, bool, dict[str, Any]]
 

@@ -1,30 +1,27 @@
 """Handspring teaches simulated characters to move like motion capture.
 
-The names in `__all__` are the public API. Every other module, and every other top-level package
-that Handspring installs, is internal.
+The names in `__all__` are the public API. Every module below this one is internal.
 """
 
 import pkgutil
 from typing import TYPE_CHECKING, Any
 
-import gymnasium
-
-from handspring.packages import refuse_shadowing
+from handspring.gym_ids import register_environments
 
 if TYPE_CHECKING:
-    from agents.policy import Policy
-    from envs.tasks.task import Marker, Task
+    from handspring.agents.policy import Policy
     from handspring.api import evaluate, load_policy, make_env, train
-    from motion.errors import InputError
+    from handspring.envs.tasks.task import Marker, Task
+    from handspring.motion.errors import InputError
 
 __all__ = ["InputError", "Marker", "Policy", "Task", "evaluate", "load_policy", "make_env", "train"]
 
 # Imported on first use, so that the command line answers quickly.
 _HOMES = {
-    "InputError": "motion.errors",
-    "Marker": "envs.tasks.task",
-    "Policy": "agents.policy",
-    "Task": "envs.tasks.task",
+    "InputError": "handspring.motion.errors",
+    "Marker": "handspring.envs.tasks.task",
+    "Policy": "handspring.agents.policy",
+    "Task": "handspring.envs.tasks.task",
 }
 
 
@@ -34,15 +31,4 @@ def __getattr__(name: str) -> Any:
     return pkgutil.resolve_name(f"{_HOMES.get(name, 'handspring.api')}:{name}")
 
 
-def _register_environments() -> None:
-    from envs.small.registry import register_small_tasks  # only once `envs` is known to be ours
-
-    register_small_tasks()
-    for name, recipe in {"Imitate": "ppo", "Heading": "heading", "Target": "target"}.items():
-        # Hard starts remember earlier episodes, and Gymnasium expects a seed to settle one.
-        options = {"arg_file": f"args/{recipe}.txt", "hard_start_share": 0}
-        gymnasium.register(f"Handspring/{name}-v0", "handspring.api:make_env", kwargs=options)
-
-
-refuse_shadowing()
-_register_environments()
+register_environments()

@@ -7,18 +7,18 @@ from typing import Any
 
 import gymnasium
 
-from agents.policy import Policy, policy_from_state
-from envs.single import SingleEnv
-from handspring.agent_file import load_agent
-from handspring.failures import reporting
-from handspring.gym_stage import GymStage
-from handspring.options import Options, parse_options
-from handspring.run_folder import open_checkpoint
-from handspring.stage import load_stage
-from handspring.trained import open_trained
-from handspring.training import run_training
-from motion.errors import InputError
-from solvers.communicator import join
+from handspring.agents.policy import Policy, policy_from_state
+from handspring.config.agent_file import load_agent
+from handspring.config.options import Options, parse_options
+from handspring.envs.single import SingleEnv
+from handspring.evaluation.trained import open_trained
+from handspring.motion.errors import InputError
+from handspring.run.env_factory import load_factory
+from handspring.run.failures import reporting
+from handspring.run.folder import open_checkpoint
+from handspring.run.gym_factory import GymFactory
+from handspring.run.training import run_training
+from handspring.solvers.communicator import join
 
 PathLike = str | os.PathLike[str]
 
@@ -51,11 +51,11 @@ def evaluate(
 def make_env(arg_file: PathLike | None = None, **options: Any) -> gymnasium.Env:
     """One environment as training would see it. The agent file, if any, gives `ActionMode`."""
     parsed = _parse(arg_file, options)
-    run, stage = parsed.run, load_stage(parsed)
-    if isinstance(stage, GymStage):
-        return stage.make()
+    run, factory = parsed.run, load_factory(parsed)
+    if isinstance(factory, GymFactory):
+        return factory.make()
     agent = load_agent(run.agent_files, run.set, parsed.folders) if run.agent_files else None
-    return SingleEnv(stage.make_env(1, agent.action_mode if agent else "absolute"))
+    return SingleEnv(factory.make_env(1, agent.action_mode if agent else "absolute"))
 
 
 def _parse(arg_file: PathLike | None, options: dict[str, Any]) -> Options:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from motion.errors import InputError, log
+from handspring.motion.errors import InputError, log
 
 
 @contextmanager

@@ -12,14 +12,14 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
-from agents.registry import AGENTS
-from envs.config import SceneConfig
-from envs.gym_options import GymOptions
-from handspring import options
-from handspring.agent_file import named_nets
-from handspring.meanings import meanings
-from handspring.packages import DATA_ROOT
-from nets.spec import NetSpec
+from handspring.agents.registry import AGENTS
+from handspring.config import options
+from handspring.config.agent_file import named_nets
+from handspring.config.descriptions import descriptions
+from handspring.envs.config import SceneConfig
+from handspring.envs.gym_options import GymOptions
+from handspring.nets.spec import NetSpec
+from handspring.paths import DATA_ROOT
 
 AGENT_SCHEMA, NET_SCHEMA = "agent.schema.json", "net.schema.json"
 Schema = dict[str, Any]
@@ -67,7 +67,7 @@ class _Described(GenerateJsonSchema):
 
     def model_schema(self, schema: Any) -> Schema:
         described = super().model_schema(schema)
-        for key, text in meanings(schema["cls"]).items():
+        for key, text in descriptions(schema["cls"]).items():
             described["properties"][key]["description"] = text
         return described
 

@@ -7,8 +7,8 @@ from functools import cached_property
 import mujoco
 import numpy as np
 
-from motion import rotations
-from motion.errors import InputError, suggest
+from handspring.motion import rotations
+from handspring.motion.errors import InputError, suggest
 
 _PLAIN_TAGS = {
     *("mujoco", "compiler", "asset", "mesh", "worldbody", "body", "inertial"),

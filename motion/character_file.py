@@ -7,11 +7,11 @@ from xml.etree import ElementTree
 import numpy as np
 from pydantic import Field
 
-from motion import rotations
-from motion.character import Character
-from motion.errors import InputError
-from motion.files import MAX_CONFIG_BYTES, read_json
-from motion.validation import DataFile, validate
+from handspring.motion import rotations
+from handspring.motion.character import Character
+from handspring.motion.errors import InputError
+from handspring.motion.files import MAX_CONFIG_BYTES, read_json
+from handspring.motion.validation import DataFile, validate
 
 BUILTIN_CHARACTERS = {"builtin:humanoid": Path(__file__).parent / "data" / "humanoid.json"}
 MAX_BODIES = 128

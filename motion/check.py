@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import mujoco
 import numpy as np
 
-from motion import rotations
-from motion.character import Character
-from motion.clip import Clip
-from motion.kinematics import Placement, forward_kinematics
+from handspring.motion import rotations
+from handspring.motion.character import Character
+from handspring.motion.clip import Clip
+from handspring.motion.kinematics import Placement, forward_kinematics
 
 # Each pair is (worth a note, serious).
 _DEPTH = 0.01, 0.08  # m

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from motion import rotations
-from motion.character import Character
+from handspring.motion import rotations
+from handspring.motion.character import Character
 
 
 @dataclass(frozen=True, eq=False)

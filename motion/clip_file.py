@@ -7,11 +7,11 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
-from motion import rotations
-from motion.character import Character
-from motion.clip import Clip
-from motion.errors import InputError
-from motion.validation import DataFile, validate
+from handspring.motion import rotations
+from handspring.motion.character import Character
+from handspring.motion.clip import Clip
+from handspring.motion.errors import InputError
+from handspring.motion.validation import DataFile, validate
 
 MAX_FRAMES = 500_000
 MAX_SECONDS = 3600.0

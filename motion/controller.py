@@ -5,10 +5,10 @@ from pathlib import Path
 
 from pydantic import Field
 
-from motion.character import Character
-from motion.errors import InputError
-from motion.files import MAX_CONFIG_BYTES, read_json
-from motion.validation import DataFile, validate
+from handspring.motion.character import Character
+from handspring.motion.errors import InputError
+from handspring.motion.files import MAX_CONFIG_BYTES, read_json
+from handspring.motion.validation import DataFile, validate
 
 # A default servo reaches its torque limit at this error, in radians.
 SATURATION_ANGLE = 0.4

@@ -5,12 +5,12 @@ from dataclasses import replace
 import mujoco
 import numpy as np
 
-from motion import rotations
-from motion.character import Character
-from motion.clip import Clip
-from motion.errors import InputError
-from motion.kinematics import forward_kinematics
-from motion.rotations import inverse, multiply
+from handspring.motion import rotations
+from handspring.motion.character import Character
+from handspring.motion.clip import Clip
+from handspring.motion.errors import InputError
+from handspring.motion.kinematics import forward_kinematics
+from handspring.motion.rotations import inverse, multiply
 
 _SHORTEST_SECONDS = 1e-4
 _LOOP_SECONDS = 0.3, 10.0

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from motion.errors import InputError
+from handspring.motion.errors import InputError
 
 MAX_DATA_BYTES = 256 * 2**20
 MAX_CONFIG_BYTES = 2**20

@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 import mujoco
 import numpy as np
 
-from motion import rotations
-from motion.character import Character
-from motion.clip import Clip
-from motion.rotations import about, inverse, multiply
+from handspring.motion import rotations
+from handspring.motion.character import Character
+from handspring.motion.clip import Clip
+from handspring.motion.rotations import about, inverse, multiply
 
 _FRAMES_PER_SECOND = 60
 _X, _Y, _Z = range(3)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from motion import rotations
-from motion.character import Character
+from handspring.motion import rotations
+from handspring.motion.character import Character
 
 _CHUNK = 1024
 _GEOM = mujoco.mjtGeom

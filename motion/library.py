@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from motion import rotations
-from motion.character import Character
-from motion.clip import Clip, place
-from motion.kinematics import forward_kinematics
+from handspring.motion import rotations
+from handspring.motion.character import Character
+from handspring.motion.clip import Clip, place
+from handspring.motion.kinematics import forward_kinematics
 
 _ROWS_PER_SECOND = 120
 # Velocities are central differences over 1/30 s, which is all that a controller can follow.

@@ -11,12 +11,12 @@ from xml.etree.ElementTree import Element
 import mujoco
 import numpy as np
 
-from motion.character import Character
-from motion.character_file import MAX_BODIES
-from motion.errors import InputError, log
-from motion.model_joints import actuators_of, reach, servo_stiffness, torque_limit
-from motion.model_mjcf import plain_mjcf, solid_geoms
-from motion.model_xml import ModelXml
+from handspring.motion.character import Character
+from handspring.motion.character_file import MAX_BODIES
+from handspring.motion.errors import InputError, log
+from handspring.motion.model_joints import actuators_of, reach, servo_stiffness, torque_limit
+from handspring.motion.model_mjcf import plain_mjcf, solid_geoms
+from handspring.motion.model_xml import ModelXml
 
 MAX_JOINTS = 256
 _MAX_BODIES_IN_FILE = 1024

@@ -3,7 +3,7 @@
 import mujoco
 import numpy as np
 
-from motion.controller import SATURATION_ANGLE
+from handspring.motion.controller import SATURATION_ANGLE
 
 _TRN = mujoco.mjtTrn
 _ON_JOINTS = [kind.value for kind in (_TRN.mjTRN_JOINT, _TRN.mjTRN_JOINTINPARENT, _TRN.mjTRN_SO3)]

@@ -10,7 +10,7 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from motion.model_joints import actuators_of
+from handspring.motion.model_joints import actuators_of
 
 MAX_HULL_VERTICES = 128
 _GEOM = mujoco.mjtGeom

@@ -5,8 +5,8 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, TreeBuilder, tostring
 from xml.parsers import expat
 
-from motion.errors import InputError
-from motion.files import find_file, read_text
+from handspring.motion.errors import InputError
+from handspring.motion.files import find_file, read_text
 
 MAX_XML_BYTES = 16 * 2**20
 MAX_MESH_BYTES = 256 * 2**20

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from motion.errors import InputError
-from motion.files import MAX_DATA_BYTES
+from handspring.motion.errors import InputError
+from handspring.motion.files import MAX_DATA_BYTES
 
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, lzma.LZMAError, tokenize.TokenError),

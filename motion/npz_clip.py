@@ -4,12 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
-from motion import rotations
-from motion.character import Character
-from motion.clip import Clip
-from motion.clip_file import MAX_FRAMES, MAX_MAGNITUDE, MAX_SECONDS, STILL_SECONDS
-from motion.errors import InputError
-from motion.npz import read_npz
+from handspring.motion import rotations
+from handspring.motion.character import Character
+from handspring.motion.clip import Clip
+from handspring.motion.clip_file import MAX_FRAMES, MAX_MAGNITUDE, MAX_SECONDS, STILL_SECONDS
+from handspring.motion.errors import InputError
+from handspring.motion.npz import read_npz
 
 MAX_FPS = 10_000
 _HOW = "Write it with numpy.savez(name, qpos=poses, fps=30)."

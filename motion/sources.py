@@ -1,6 +1,5 @@
 """From what a user names (a file, a dataset, `builtin:` or `mocap:`) to characters and clips."""
 
-import importlib.util
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,18 +7,19 @@ from typing import Any
 
 from pydantic import ConfigDict, Field
 
-from motion.character import Character
-from motion.character_file import BUILTIN_CHARACTERS, read_character
-from motion.clip import Clip
-from motion.clip_file import MAX_SECONDS, clip_document, parse_clip
-from motion.errors import InputError, suggest
-from motion.files import find_file, read_json
-from motion.gait import GAITS, generate_gait
-from motion.npz_clip import read_npz_clip
-from motion.validation import DataFile, validate
+from handspring.motion.character import Character
+from handspring.motion.character_file import BUILTIN_CHARACTERS, read_character
+from handspring.motion.clip import Clip
+from handspring.motion.clip_file import MAX_SECONDS, clip_document, parse_clip
+from handspring.motion.errors import InputError, suggest
+from handspring.motion.files import find_file, read_json
+from handspring.motion.gait import GAITS, generate_gait
+from handspring.motion.mocap import MOCAP, mocap_file
+from handspring.motion.npz_clip import read_npz_clip
+from handspring.motion.validation import DataFile, validate
 
 MAX_CLIPS = 10_000
-BUILTIN, MOCAP = "builtin:", "mocap:"
+BUILTIN = "builtin:"
 # The last two are read only to say what to do with them.
 _MODEL_SUFFIXES = (".xml", ".mjcf", ".urdf", ".xacro", ".sdf")
 
@@ -39,7 +39,7 @@ def load_character(name: str, folders: Sequence[Path]) -> Character:
         path = find_file(name, folders)
         if path.suffix.lower() not in _MODEL_SUFFIXES:
             return read_character(path)
-        from motion.model_file import read_model  # only some runs need so much code
+        from handspring.motion.model_file import read_model  # only some runs need so much code
 
         return read_model(path)
     if name.lower() not in BUILTIN_CHARACTERS:
@@ -60,15 +60,6 @@ def load_clips(name: str, character: Character, folders: Sequence[Path]) -> list
     return [parse_clip(document, character, str(path))]
 
 
-def mocap_files() -> dict[str, Path]:
-    """DeepMimic's humanoid clips as PyBullet ships them; none without the `mocap` extra."""
-    spec = importlib.util.find_spec("pybullet_data")
-    if spec is None or spec.origin is None:
-        return {}
-    paths = sorted((Path(spec.origin).parent / "data" / "motions").glob("humanoid3d_*.txt"))
-    return {MOCAP + path.stem.removeprefix("humanoid3d_"): path for path in paths}
-
-
 def _is_named(name: str) -> bool:
     return name.lower().startswith((BUILTIN, MOCAP))
 
@@ -77,7 +68,7 @@ def _read_clip(path: Path, character: Character) -> Clip:
     if path.suffix.lower() == ".npz":
         return read_npz_clip(path, character)
     if path.suffix.lower() == ".bvh":
-        from motion.bvh.importer import import_bvh  # only some runs need so much code
+        from handspring.motion.bvh.importer import import_bvh  # only some runs need so much code
 
         return import_bvh(path, character)
     return parse_clip(read_json(path), character, str(path))
@@ -99,14 +90,7 @@ def _named_clip(name: str, character: Character) -> Clip:
             "a clip made for it with --motion_file."
         )
     if name.startswith(MOCAP):
-        files = mocap_files()
-        if not files:
-            raise InputError(
-                f'{name} needs the mocap extra: run pip install ".[mocap]" in the checkout.'
-            )
-        if name not in files:
-            raise InputError(f"{name}: no such clip. {suggest(name, files)}")
-        return parse_clip(read_json(files[name]), character, name)
+        return parse_clip(read_json(mocap_file(name)), character, name)
 
     gaits = {BUILTIN + key: gait for key, gait in GAITS.items()}
     if name not in gaits:

@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic.alias_generators import to_pascal
 
-from motion.errors import InputError, suggest
+from handspring.motion.errors import InputError, suggest
 
 Model = TypeVar("Model", bound=BaseModel)
 

@@ -4,7 +4,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from nets.spec import LAYER_NORM_EPSILON, NetSpec
+from handspring.nets.spec import LAYER_NORM_EPSILON, NetSpec
 
 
 def build_network(

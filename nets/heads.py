@@ -12,11 +12,11 @@ from tensorflow_probability.python.distributions import (
 )
 from tensorflow_probability.python.distributions.distribution import Distribution
 
-from nets.builder import build_network, named_variables
-from nets.numpy_net import NumpyNet
-from nets.spec import NetSpec
-from normalizers.running import Normalizer
-from solvers.communicator import Communicator
+from handspring.nets.builder import build_network, named_variables
+from handspring.nets.numpy_net import NumpyNet
+from handspring.nets.spec import NetSpec
+from handspring.normalizers.running import Normalizer
+from handspring.solvers.communicator import Communicator
 
 
 class NamedVariables:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from nets.spec import LAYER_NORM_EPSILON, NetSpec
+from handspring.nets.spec import LAYER_NORM_EPSILON, NetSpec
 
 
 def _sigmoid(x: np.ndarray) -> np.ndarray:

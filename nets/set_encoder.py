@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nets.spec import LAYER_NORM_EPSILON
+from handspring.nets.spec import LAYER_NORM_EPSILON
 
 _IGNORED = -1e9
 

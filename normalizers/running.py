@@ -4,7 +4,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from solvers.communicator import Communicator
+from handspring.solvers.communicator import Communicator
 
 _FROZEN = 1e18  # a count of samples past any limit
 

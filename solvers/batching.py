@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from solvers.communicator import Communicator
+from handspring.solvers.communicator import Communicator
 
 _WIDTH_BITS = 4
 

@@ -8,9 +8,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from solvers.communicator import Communicator
-from solvers.optimizers import Optimizer
-from solvers.steps import Arrays, Mean, Step, StepLoop, Tensors, graph
+from handspring.solvers.communicator import Communicator
+from handspring.solvers.optimizers import Optimizer
+from handspring.solvers.steps import Arrays, Mean, Step, StepLoop, Tensors, graph
 
 
 @dataclass(frozen=True)

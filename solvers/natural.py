@@ -9,9 +9,9 @@ import numpy as np
 import tensorflow as tf
 from scipy.sparse import linalg
 
-from solvers.communicator import Communicator
-from solvers.gradient import flatten, gradients_of, unflatten
-from solvers.steps import Arrays, BatchFunction, Tensors, as_tensors, graph
+from handspring.solvers.communicator import Communicator
+from handspring.solvers.gradient import flatten, gradients_of, unflatten
+from handspring.solvers.steps import Arrays, BatchFunction, Tensors, as_tensors, graph
 
 _RESIDUAL = 1e-5
 

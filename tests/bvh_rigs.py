@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from motion.character import Character
-from motion.clip import Clip
-from motion.kinematics import forward_kinematics
+from handspring.motion.character import Character
+from handspring.motion.clip import Clip
+from handspring.motion.kinematics import forward_kinematics
 
 ORDERS = ["".join(order) for order in itertools.permutations("XYZ")]
 SEGMENTS = [

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from motion.sources import load_character, load_clips
-from solvers.runtime import start_tensorflow
+from handspring.motion.sources import load_character, load_clips
+from handspring.solvers.runtime import start_tensorflow
 from tests.support import train_tiny
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)

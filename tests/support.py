@@ -10,17 +10,17 @@ from pathlib import Path
 import pytest
 
 import handspring
-from agents.registry import AGENTS
-from handspring.agent_file import load_agent
-from handspring.checkpoint import weights_sha256
+from handspring.agents.registry import AGENTS
 from handspring.cli import main
-from handspring.experiment import new_experiment
-from handspring.logs import read_log
-from handspring.options import parse_options
-from handspring.run_folder import open_checkpoint
-from handspring.stage import load_stage
-from solvers.communicator import Communicator
-from solvers.runtime import start_tensorflow
+from handspring.config.agent_file import load_agent
+from handspring.config.options import parse_options
+from handspring.run.checkpoint import weights_sha256
+from handspring.run.env_factory import load_factory
+from handspring.run.experiment import new_experiment
+from handspring.run.folder import open_checkpoint
+from handspring.run.logs import read_log
+from handspring.solvers.communicator import Communicator
+from handspring.solvers.runtime import start_tensorflow
 
 TESTS = Path(__file__).parent
 TRAIN = [sys.executable, str(TESTS.parent / "train.py")]
@@ -99,16 +99,16 @@ def toy(name):
 def make_world(recipe, comm=None, settings=(), **options):
     """A world of tiny size that has not begun."""
     start_tensorflow()
-    from handspring.world import World
+    from handspring.run.world import World
 
     words = ["--arg_file", recipe, *set_words(tiny_settings(recipe) | dict(settings))]
     words += [word for key, value in options.items() for word in (f"--{key}", str(value))]
     return World(new_experiment(parse_options(words)), comm or Communicator())
 
 
-def make_scene(text, count=4, mode="residual", trial=None):
+def make_scene(text, count=4, mode="residual", evaluation=None):
     """A scene from command-line words, reset with seed 0."""
-    scene = load_stage(parse_options(shlex.split(text))).make_env(count, mode, trial)
+    scene = load_factory(parse_options(shlex.split(text))).make_env(count, mode, evaluation)
     scene.reset(seed=0)
     return scene
 

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import handspring
-from agents.policy import policy_from_state
-from envs.protocols import as_vector
+from handspring.agents.policy import policy_from_state
 from handspring.cli import main
-from handspring.failures import TrainingError
-from handspring.run_folder import open_checkpoint
+from handspring.envs.protocols import as_vector
+from handspring.run.failures import TrainingError
+from handspring.run.folder import open_checkpoint
 from tests.support import (
     every_agent,
     make_world,

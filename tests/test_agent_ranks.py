@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from agents.registry import AGENTS
-from handspring.run_folder import open_checkpoint
+from handspring.agents.registry import AGENTS
+from handspring.run.folder import open_checkpoint
 from tests.support import (
     every_agent,
     needs_mpi,

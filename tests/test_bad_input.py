@@ -125,14 +125,6 @@ def test_bad_input_and_help_wait_for_no_slow_import(words, status, tmp_path):
     assert subprocess.run(command, capture_output=True, cwd=tmp_path).returncode == status
 
 
-def test_a_users_package_that_hides_one_of_ours_is_named(tmp_path):
-    (tmp_path / "envs").mkdir()
-    (tmp_path / "envs/__init__.py").touch()
-    command = [sys.executable, "-c", "import handspring"]
-    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
-    assert done.returncode == 2 and "envs hides Handspring's own package" in done.stderr
-
-
 def test_doctor_passes_here_and_fails_when_a_required_part_does(capsys, monkeypatch):
     main(["doctor"])
     assert "ok       learning" in capsys.readouterr().out

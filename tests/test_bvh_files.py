@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from motion import rotations
-from motion.bvh.reader import MAX_BONES, MAX_DEPTH, parse_bvh, read_bvh
-from motion.bvh.writer import write_bvh
-from motion.errors import InputError
-from motion.kinematics import forward_kinematics
+from handspring.motion import rotations
+from handspring.motion.bvh.reader import MAX_BONES, MAX_DEPTH, parse_bvh, read_bvh
+from handspring.motion.bvh.writer import write_bvh
+from handspring.motion.errors import InputError
+from handspring.motion.kinematics import forward_kinematics
 from tests.bvh_rigs import (
     ORDERS,
     Style,

@@ -10,18 +10,18 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from handspring.motion_commands import add_commands
-from motion import editing, rotations
-from motion.bvh.geometry import arc, envelope, unit
-from motion.bvh.importer import import_bvh, import_with_report
-from motion.bvh.options import ImportOptions
-from motion.bvh.reader import read_bvh
-from motion.bvh.rig import analyse_rig
-from motion.bvh.writer import write_bvh
-from motion.check import check_clip
-from motion.errors import InputError
-from motion.kinematics import forward_kinematics
-from motion.sources import load_character, load_clips
+from handspring.cli.motion_commands import add_commands
+from handspring.motion import editing, rotations
+from handspring.motion.bvh.geometry import arc, envelope, unit
+from handspring.motion.bvh.importer import import_bvh, import_with_report
+from handspring.motion.bvh.options import ImportOptions
+from handspring.motion.bvh.reader import read_bvh
+from handspring.motion.bvh.rig import analyse_rig
+from handspring.motion.bvh.writer import write_bvh
+from handspring.motion.check import check_clip
+from handspring.motion.errors import InputError
+from handspring.motion.kinematics import forward_kinematics
+from handspring.motion.sources import load_character, load_clips
 from tests.bvh_rigs import (
     NAMINGS,
     ORDERS,

@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 
 import handspring
-from handspring.agent_file import load_agent
 from handspring.cli import main
-from handspring.options import parse_options
-from handspring.packages import DATA_ROOT
-from handspring.run_folder import open_checkpoint, shipped_policies
-from motion.files import find_file
+from handspring.config.agent_file import load_agent
+from handspring.config.options import parse_options
+from handspring.motion.files import find_file
+from handspring.paths import DATA_ROOT
+from handspring.run.folder import open_checkpoint, shipped_policies
 
 RECIPES = sorted(path.name for path in (DATA_ROOT / "args").glob("*.txt"))
 

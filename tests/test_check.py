@@ -3,11 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from motion import rotations
-from motion.check import check_clip
-from motion.clip_file import clip_document, parse_clip
-from motion.gait import GAITS
-from motion.sources import load_character, load_clips
+from handspring.motion import rotations
+from handspring.motion.check import check_clip
+from handspring.motion.clip_file import clip_document, parse_clip
+from handspring.motion.gait import GAITS
+from handspring.motion.sources import load_character, load_clips
 
 
 @pytest.fixture(scope="module")

@@ -7,14 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from motion import rotations
-from motion.check import check_clip
-from motion.clip_file import clip_document, parse_clip, write_clip
-from motion.errors import InputError
-from motion.gait import GAITS
-from motion.kinematics import forward_kinematics
-from motion.library import MotionLibrary
-from motion.sources import load_clips, mocap_files
+from handspring.motion import rotations
+from handspring.motion.check import check_clip
+from handspring.motion.clip_file import clip_document, parse_clip, write_clip
+from handspring.motion.errors import InputError
+from handspring.motion.gait import GAITS
+from handspring.motion.kinematics import forward_kinematics
+from handspring.motion.library import MotionLibrary
+from handspring.motion.mocap import mocap_files
+from handspring.motion.sources import load_clips
 
 UNIT = [1, 0, 0, 0]
 
@@ -171,6 +172,6 @@ def test_mocap_clips_come_from_the_extra(humanoid, tmp_path, monkeypatch):
     assert load_clips("mocap:hop", humanoid, [])[0].duration == 0.25
     with pytest.raises(InputError, match="Did you mean mocap:hop"):
         load_clips("mocap:hip", humanoid, [])
-    monkeypatch.setattr("motion.sources.mocap_files", dict)
+    monkeypatch.setattr("handspring.motion.mocap.mocap_files", dict)
     with pytest.raises(InputError, match="mocap extra"):
         load_clips("mocap:hop", humanoid, [])

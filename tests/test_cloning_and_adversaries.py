@@ -5,10 +5,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import handspring
-from agents.building import sampling
-from agents.imitation.adversarial import gail_reward
-from handspring.run_folder import open_checkpoint
-from solvers.steps import as_tensors
+from handspring.agents.building import sampling
+from handspring.agents.imitation.adversarial import gail_reward
+from handspring.run.folder import open_checkpoint
+from handspring.solvers.steps import as_tensors
 from tests.support import make_world, refusal, set_words, tiny_settings, toy, train_tiny
 
 LINEAR = {"Layers": []}

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 from handspring.cli import main
-from handspring.experiment import new_experiment
-from handspring.options import parse_options
-from motion.clip_file import clip_document
-from motion.errors import InputError
-from motion.files import read_json
-from motion.kinematics import forward_kinematics
-from motion.sources import load_character, load_clips
+from handspring.config.options import parse_options
+from handspring.motion.clip_file import clip_document
+from handspring.motion.errors import InputError
+from handspring.motion.files import read_json
+from handspring.motion.kinematics import forward_kinematics
+from handspring.motion.sources import load_character, load_clips
+from handspring.run.experiment import new_experiment
 from tests.support import refusal, train_tiny
 
 

@@ -13,14 +13,14 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import handspring
-from envs.protocols import EnvSpec
 from handspring.cli import main
+from handspring.config.options import parse_options
 from handspring.demos.episodes import check_episodes
 from handspring.demos.npz import read_demo_npz
 from handspring.demos.pickles import read_pickle
-from handspring.experiment import new_experiment
-from handspring.options import parse_options
-from motion.errors import InputError
+from handspring.envs.protocols import EnvSpec
+from handspring.motion.errors import InputError
+from handspring.run.experiment import new_experiment
 from tests.support import make_scene, refusal, train_tiny, weights
 
 RNG = np.random.default_rng(0)

@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from motion import editing
-from motion.check import check_clip
-from motion.clip import Clip
-from motion.errors import InputError
-from motion.kinematics import forward_kinematics
-from motion.sources import load_clips
+from handspring.motion import editing
+from handspring.motion.check import check_clip
+from handspring.motion.clip import Clip
+from handspring.motion.errors import InputError
+from handspring.motion.kinematics import forward_kinematics
+from handspring.motion.sources import load_clips
 from tests.bvh_rigs import crab, random_clip, sample
 
 

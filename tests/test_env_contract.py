@@ -8,12 +8,12 @@ from gymnasium.vector import AutoresetMode
 from numpy.testing import assert_array_equal
 
 import handspring
-from envs.protocols import EnvSpec, as_vector
-from envs.registry import TASKS
-from envs.scene import Trial
-from envs.single import SingleEnv
-from envs.small.registry import SMALL_TASKS
-from handspring.checkpoint import read_checkpoint, write_checkpoint
+from handspring.envs.protocols import EnvSpec, as_vector
+from handspring.envs.registry import TASKS
+from handspring.envs.scene import EvalSettings
+from handspring.envs.single import SingleEnv
+from handspring.envs.small.registry import SMALL_TASKS
+from handspring.run.checkpoint import read_checkpoint, write_checkpoint
 from tests.support import make_scene, toy
 
 SCENE_KEYS = (
@@ -94,7 +94,7 @@ def test_a_saved_state_continues_exactly(words, tmp_path):
 
 @every_scene
 def test_evaluation_scores_each_episode_as_it_ends(words):
-    steps = play(make_scene(words, trial=Trial(seconds=0.2)), 6)
+    steps = play(make_scene(words, evaluation=EvalSettings(seconds=0.2)), 6)
     *_, terminated, truncated, info = steps[-1]
     assert (terminated | truncated).any()
     assert np.isin(info["metrics"]["survival"], [0, 1]).all()

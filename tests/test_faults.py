@@ -9,8 +9,8 @@ import time
 
 import pytest
 
-from handspring.logs import read_log
-from handspring.run_folder import open_checkpoint
+from handspring.run.folder import open_checkpoint
+from handspring.run.logs import read_log
 from tests.support import (
     TRAIN,
     needs_mpi,

@@ -6,8 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import handspring
-from envs.protocols import EnvSpec
 from handspring.cli import main
+from handspring.envs.protocols import EnvSpec
 from tests.support import make_scene, refusal, toy, train_tiny
 
 

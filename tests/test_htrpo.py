@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 
-from agents.building import sampling
-from agents.htrpo import hindsight
-from solvers.communicator import Communicator
-from solvers.steps import as_tensors
+from handspring.agents.building import sampling
+from handspring.agents.htrpo import hindsight
+from handspring.solvers.communicator import Communicator
+from handspring.solvers.steps import as_tensors
 from tests.support import make_world
 
 ALONE = Communicator()

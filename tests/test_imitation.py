@@ -6,16 +6,16 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from envs.config import SceneConfig
-from envs.episodes import draw_time_limits, fall_bodies
-from envs.scene import Trial
-from handspring.options import parse_options
-from handspring.stage import load_stage
-from motion import rotations
-from motion.clip import Clip, place
-from motion.clip_file import write_clip
-from motion.kinematics import forward_kinematics
-from motion.metrics import PoseSet
+from handspring.config.options import parse_options
+from handspring.envs.config import SceneConfig
+from handspring.envs.episodes import draw_time_limits, fall_bodies
+from handspring.envs.scene import EvalSettings
+from handspring.motion import rotations
+from handspring.motion.clip import Clip, place
+from handspring.motion.clip_file import write_clip
+from handspring.motion.kinematics import forward_kinematics
+from handspring.motion.metrics import PoseSet
+from handspring.run.env_factory import load_factory
 from tests.support import make_scene
 
 ALL = np.arange(4)
@@ -61,7 +61,7 @@ def test_the_reference_scores_about_1_and_standing_still_much_less(humanoid):
 def test_evaluation_tells_the_reference_from_standing_still(humanoid):
     reports = []
     for pose in (None, standing(humanoid)):
-        step = puppet(make_scene("--scene imitate_amp", trial=Trial(seconds=3)), pose)
+        step = puppet(make_scene("--scene imitate_amp", evaluation=EvalSettings(seconds=3)), pose)
         reports.append([step() for _ in range(90)][-1][-1]["metrics"])
     assert reports[0]["pose_error_m"].max() < 1e-3 and reports[0]["speed_error_mps"].max() < 1e-3
     assert reports[1]["pose_error_m"].min() > 0.05
@@ -136,7 +136,7 @@ def test_a_pose_far_from_the_clip_fails_in_training_only(humanoid, scene):
     keys = f"--scene {scene} --pose_fail_dist 0.25"
     assert puppet(make_scene(keys), upside_down)()[2].all()
     assert not puppet(make_scene(keys))()[2].any()
-    assert not puppet(make_scene(keys, trial=Trial()), upside_down)()[2].any()
+    assert not puppet(make_scene(keys, evaluation=EvalSettings()), upside_down)()[2].any()
     assert not puppet(make_scene(f"--scene {scene}"), upside_down)()[2].any()
 
 
@@ -219,22 +219,22 @@ def test_a_clip_under_the_floor_is_lifted_and_does_not_launch(humanoid, walk, tm
 
 
 def test_fall_bodies_follow_the_clip_and_a_clash_is_reported(humanoid, walk, tmp_path):
-    def stage(*words):
-        return load_stage(parse_options(["--scene", "imitate", *words]))
+    def factory(*words):
+        return load_factory(parse_options(["--scene", "imitate", *words]))
 
-    def allowed(stage):
-        return set(np.array(humanoid.bodies)[~fall_bodies(stage.config, stage.library)])
+    def allowed(factory):
+        return set(np.array(humanoid.bodies)[~fall_bodies(factory.config, factory.library)])
 
-    assert allowed(stage()) == {"left_ankle", "right_ankle"}
-    assert stage().warnings() == []
+    assert allowed(factory()) == {"left_ankle", "right_ankle"}
+    assert factory().warnings() == []
     tumbling = walk.qpos.copy()
     tumbling[:, 2], tumbling[:, 3:7] = (
         0.1,
         rotations.about(1, np.linspace(0, 2 * np.pi, len(tumbling))),
     )
     write_clip(replace(walk, qpos=tumbling), humanoid, path := tmp_path / "roll.txt")
-    assert "neck" in allowed(stage("--motion_file", str(path)))
-    warnings = stage(
+    assert "neck" in allowed(factory("--motion_file", str(path)))
+    warnings = factory(
         "--motion_file", str(path), "--fall_contact_bodies", "2", "right_hip"
     ).warnings()
     assert "would count as a fall: it puts neck on the floor" in warnings[-1]

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 import handspring
-from agents.policy import policy_from_state
-from envs.protocols import as_vector
-from motion.clip import Clip
-from motion.clip_file import write_clip
-from motion.sources import load_character
+from handspring.agents.policy import policy_from_state
+from handspring.envs.protocols import as_vector
+from handspring.motion.clip import Clip
+from handspring.motion.clip_file import write_clip
+from handspring.motion.sources import load_character
 from tests.support import make_world, toy, train_tiny
 
 QUICK = {

@@ -8,15 +8,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from agents import losses, returns
-from agents.amp import style_reward
-from agents.buffers import ReplayBuffer
-from envs.protocols import RewardBounds
-from solvers.batching import epoch_rows
-from solvers.communicator import Communicator
-from solvers.gradient import GradientSolver, Parameters
-from solvers.optimizers import Optimizer
-from solvers.steps import Mean
+from handspring.agents import losses, returns
+from handspring.agents.amp import style_reward
+from handspring.agents.buffers import ReplayBuffer
+from handspring.envs.protocols import RewardBounds
+from handspring.solvers.batching import epoch_rows
+from handspring.solvers.communicator import Communicator
+from handspring.solvers.gradient import GradientSolver, Parameters
+from handspring.solvers.optimizers import Optimizer
+from handspring.solvers.steps import Mean
 
 c = tf.constant
 

@@ -6,10 +6,10 @@ import runpy
 import pytest
 
 import handspring
-from envs.config import SceneConfig
-from envs.frames import FrameOptions
 from handspring.cli import main
-from handspring.options import BulletOptions
+from handspring.config.options import BulletOptions
+from handspring.envs.config import SceneConfig
+from handspring.envs.frames import FrameOptions
 from tests.support import TESTS, train_tiny, weights
 
 DOCS = TESTS.parent / "docs"

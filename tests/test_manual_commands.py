@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from handspring.cli import main
-from handspring.experiment import new_experiment
-from handspring.options import parse_options
-from motion.sources import load_character
+from handspring.config.options import parse_options
+from handspring.motion.sources import load_character
+from handspring.run.experiment import new_experiment
 from tests.support import TESTS, set_words, tiny_settings
 from tests.test_model_file import quadruped
 

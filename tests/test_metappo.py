@@ -5,9 +5,9 @@ import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose
 
-from agents.ppo import PPOAgent
-from agents.returns import lambda_advantages
-from solvers.steps import as_tensors
+from handspring.agents.ppo import PPOAgent
+from handspring.agents.returns import lambda_advantages
+from handspring.solvers.steps import as_tensors
 from tests.support import make_world, toy
 
 pytestmark = pytest.mark.usefixtures("float64")

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from motion.metrics import mean_speed, pose_error, warp_cost
+from handspring.motion.metrics import mean_speed, pose_error, warp_cost
 
 
 @given(st.integers(0, 10**6), st.integers(1, 7), st.integers(1, 7))

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from agents.building import sampling
-from agents.configs.model_based import PlannerKeys
-from agents.model_based.ensemble import Ensemble
-from agents.model_based.mbnpg import imagine
-from agents.model_based.planner import Planner, smoothed
+from handspring.agents.building import sampling
+from handspring.agents.configs.model_based import PlannerKeys
+from handspring.agents.model_based.ensemble import Ensemble
+from handspring.agents.model_based.mbnpg import imagine
+from handspring.agents.model_based.planner import Planner, smoothed
 from tests.support import make_world
 
 UNBOUNDED = np.array([[0.0], [1], [-np.inf], [np.inf]])

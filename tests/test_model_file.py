@@ -12,14 +12,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial import ConvexHull
 
-from envs.physics import Ball, build_model
-from handspring.options import parse_options
-from handspring.trained import open_trained
-from motion.character import Character
-from motion.controller import default_controller
-from motion.errors import InputError
-from motion.kinematics import forward_kinematics
-from motion.sources import load_character, load_clips
+from handspring.config.options import parse_options
+from handspring.envs.physics import Ball, build_model
+from handspring.evaluation.trained import open_trained
+from handspring.motion.character import Character
+from handspring.motion.controller import default_controller
+from handspring.motion.errors import InputError
+from handspring.motion.kinematics import forward_kinematics
+from handspring.motion.sources import load_character, load_clips
 
 GYMNASIUM = Path(gymnasium.__file__).parent / "envs" / "mujoco" / "assets"
 MOTOR = '<actuator><motor joint="knee" gear="30" ctrlrange="-1 1"/></actuator>'
@@ -411,5 +411,5 @@ def test_a_run_needs_none_of_its_files(tiny_run, load, tmp_path):
     for path in [*files.values(), tmp_path / "egg.stl"]:
         path.unlink()
     trained = open_trained(str(run), parse_options([]))
-    assert trained.stage.character == character
+    assert trained.factory.character == character
     assert trained.evaluate(1, 0, 1)["survival"] == 1

@@ -6,12 +6,12 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from envs.protocols import Scaling
-from nets.builder import build_network, named_variables
-from nets.heads import Head
-from nets.spec import Activation, Initializer, NetSpec
-from normalizers.running import Normalizer
-from solvers.communicator import Communicator
+from handspring.envs.protocols import Scaling
+from handspring.nets.builder import build_network, named_variables
+from handspring.nets.heads import Head
+from handspring.nets.spec import Activation, Initializer, NetSpec
+from handspring.normalizers.running import Normalizer
+from handspring.solvers.communicator import Communicator
 
 ALONE = Communicator()
 SPECS = [{"Layers": [7, 5], "Activation": name} for name in get_args(Activation)]

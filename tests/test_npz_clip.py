@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from motion.bvh.writer import write_bvh
-from motion.errors import InputError
-from motion.sources import load_clips
+from handspring.motion.bvh.writer import write_bvh
+from handspring.motion.errors import InputError
+from handspring.motion.sources import load_clips
 
 
 @pytest.fixture(scope="module")

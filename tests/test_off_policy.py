@@ -7,9 +7,9 @@ import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
 
-from agents.buffers import ReplayBuffer
-from agents.losses import squashed_log_prob
-from handspring.checkpoint import write_checkpoint
+from handspring.agents.buffers import ReplayBuffer
+from handspring.agents.losses import squashed_log_prob
+from handspring.run.checkpoint import write_checkpoint
 from tests.support import make_world, refusal, toy
 
 pytestmark = pytest.mark.usefixtures("float64")

@@ -9,17 +9,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from agents.policy import policy_from_state
-from envs.protocols import as_vector
-from envs.scene import Trial
-from handspring.checkpoint import write_checkpoint
+from handspring.agents.policy import policy_from_state
 from handspring.cli import main
-from handspring.options import parse_options
-from handspring.run_folder import open_checkpoint
-from handspring.stage import load_stage
-from handspring.trained import open_trained
-from nets.numpy_net import NumpyNet
-from nets.spec import NetSpec
+from handspring.config.options import parse_options
+from handspring.envs.protocols import as_vector
+from handspring.envs.scene import EvalSettings
+from handspring.evaluation.trained import open_trained
+from handspring.nets.numpy_net import NumpyNet
+from handspring.nets.spec import NetSpec
+from handspring.run.checkpoint import write_checkpoint
+from handspring.run.env_factory import load_factory
+from handspring.run.folder import open_checkpoint
 from tests.support import TESTS, refusal
 
 onnx = pytest.importorskip("onnx")
@@ -69,7 +69,7 @@ def scene_tree(run):
 
 def check_rollout(session, trained, inputs):
     """Against the targets that the simulation's own servos were given."""
-    scene = trained.make_env(24, Trial(measured=False))
+    scene = trained.make_env(24, EvalSettings(measured=False))
     observation, _ = scene.reset(seed=0)
     assert [value.name for value in session.get_inputs()] == inputs
     for _ in range(8):
@@ -99,17 +99,21 @@ def test_targets_are_those_that_the_servos_get(tiny_run, tmp_path, recipe, mode,
     tree = scene_tree(tiny_run(f"args/{recipe}.txt"))
     tree["config"]["agent"]["ActionMode"] = mode
     if mode == "absolute":
-        space = load_stage(parse_options([]), tree["stage"]).make_env(1, mode).single_action_space
+        space = (
+            load_factory(parse_options([]), tree["environment"])
+            .make_env(1, mode)
+            .single_action_space
+        )
         tree["agent"]["actions"] |= {"low": space.low, "high": space.high}
     check_rollout(*export(tree, tmp_path), inputs)
 
 
 def test_the_reference_wraps_in_a_loop_and_stops_at_the_end_of_other_clips(tiny_run, tmp_path):
     tree = scene_tree(tiny_run("args/ppo.txt"))
-    stage = load_stage(parse_options([]), tree["stage"])
-    (walk,) = stage.clips
+    factory = load_factory(parse_options([]), tree["environment"])
+    (walk,) = factory.clips
     part = replace(walk, times=walk.times[:20], qpos=walk.qpos[10:30], loop=False)
-    tree["stage"] = replace(stage, clips=[part, walk]).get_state()
+    tree["environment"] = replace(factory, clips=[part, walk]).get_state()
     check_rollout(*export(tree, tmp_path), ["observation", "time", "clip"])
 
 
@@ -170,7 +174,7 @@ def test_metadata_accounts_for_every_input_and_output(tiny_run, tmp_path, humano
 def test_a_users_task_exports_without_its_code(tiny_run, tmp_path):
     tree = scene_tree(tiny_run("args/heading.txt"))
     _, trained = export(tree, tmp_path)
-    tree["stage"]["scene"]["scene"] = "/gone/task.py:Mine"
+    tree["environment"]["scene"]["scene"] = "/gone/task.py:Mine"
     write_checkpoint(tree, tmp_path / "own.safetensors")
     main(["export", str(tmp_path / "own.safetensors"), "-o", str(tmp_path / "own.onnx")])
     session = onnxruntime.InferenceSession(tmp_path / "own.onnx")

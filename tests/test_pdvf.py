@@ -8,13 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from agents.buffers import ReplayBuffer
-from agents.pdvf.embeddings import SetEncoder
-from agents.pdvf.policy import best_embedding
-from agents.policy import policy_from_state
+from handspring.agents.buffers import ReplayBuffer
+from handspring.agents.pdvf.embeddings import SetEncoder
+from handspring.agents.pdvf.policy import best_embedding
+from handspring.agents.policy import policy_from_state
 from handspring.cli import main
-from handspring.logs import read_log
-from solvers.steps import as_tensors
+from handspring.run.logs import read_log
+from handspring.solvers.steps import as_tensors
 from tests.support import make_scene, make_world, train_tiny
 
 

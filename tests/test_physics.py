@@ -2,9 +2,9 @@ import mujoco
 import numpy as np
 import pytest
 
-from envs.physics import build_model
-from envs.scene import Trial
-from motion.controller import default_controller
+from handspring.envs.physics import build_model
+from handspring.envs.scene import EvalSettings
+from handspring.motion.controller import default_controller
 from tests.support import make_scene
 
 
@@ -80,12 +80,12 @@ def test_a_blown_up_simulation_is_flagged_and_restarted_alone(tmp_path, monkeypa
 
 
 def test_a_share_of_training_environments_takes_half_steps():
-    def poses(trial):
-        scene = make_scene("--scene imitate --half_step_share 0.5", count=4, trial=trial)
+    def poses(evaluation):
+        scene = make_scene("--scene imitate --half_step_share 0.5", count=4, evaluation=evaluation)
         for _ in range(5):
             scene.step(np.zeros(scene.action_space.shape))
         return scene.sim.state.qpos
 
-    mixed, halved, whole = poses(None), poses(Trial(refine=2)), poses(Trial())
+    mixed, halved, whole = poses(None), poses(EvalSettings(refine=2)), poses(EvalSettings())
     np.testing.assert_array_equal(mixed, [*halved[:2], *whole[2:]])
     assert np.abs(halved - whole).max(axis=1).min() > 1e-4

@@ -3,7 +3,7 @@ import pytest
 from matplotlib.image import imread
 
 from handspring.cli import main
-from handspring.plot import draw, read_logs
+from handspring.evaluation.plot import draw, read_logs
 
 HEADER = "iteration,samples,wall_seconds,actor_loss,train_return,survival,pose_error_m\n"
 ROWS = "1,100,0.5,0.3,1,,\n2,200,1.5,0.2,2,0.5,\n3,300,2.5,0.1,4,,\n"

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from agents.baselines import RidgeBaseline
-from agents.building import sampling
-from agents.policy_steps import natural_gradient, natural_step
-from solvers.communicator import Communicator
-from solvers.natural import weighted
+from handspring.agents.baselines import RidgeBaseline
+from handspring.agents.building import sampling
+from handspring.agents.policy_steps import natural_gradient, natural_step
+from handspring.solvers.communicator import Communicator
+from handspring.solvers.natural import weighted
 from tests.support import make_world, toy
 
 pytestmark = pytest.mark.usefixtures("float64")

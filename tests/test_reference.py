@@ -3,10 +3,11 @@ import json
 import pytest
 from jsonschema import Draft202012Validator
 
-from agents.registry import AGENTS
-from handspring.agent_file import parse_agent
-from handspring.options import KEYS
-from handspring.packages import DATA_ROOT
+from handspring.agents.registry import AGENTS
+from handspring.config.agent_file import parse_agent
+from handspring.config.options import KEYS
+from handspring.motion.errors import InputError
+from handspring.paths import DATA_ROOT
 from handspring.reference import (
     AGENT_SCHEMA,
     NET_SCHEMA,
@@ -14,7 +15,6 @@ from handspring.reference import (
     generated_files,
     schema_files,
 )
-from motion.errors import InputError
 
 
 @pytest.fixture(scope="module")

@@ -10,17 +10,17 @@ import pytest
 from PIL import Image
 
 from handspring.cli import main
-from handspring.options import parse_options
+from handspring.config.options import parse_options
+from handspring.evaluation.trained import open_trained
+from handspring.motion import rotations
+from handspring.motion.clip import place
+from handspring.motion.clip_file import write_clip
+from handspring.motion.errors import InputError
+from handspring.motion.kinematics import forward_kinematics
+from handspring.motion.sources import load_clips
 from handspring.replay import command, video
 from handspring.replay.exports import write_motion
 from handspring.replay.players import PolicyPlayer, carried, first_episode, record
-from handspring.trained import open_trained
-from motion import rotations
-from motion.clip import place
-from motion.clip_file import write_clip
-from motion.errors import InputError
-from motion.kinematics import forward_kinematics
-from motion.sources import load_clips
 from tests.support import refusal
 
 NO_FALLS = ("--enable_char_contact_fall", "false")

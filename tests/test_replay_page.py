@@ -10,13 +10,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from envs.tasks.task import Marker
 from handspring.cli import main
-from handspring.options import parse_options
+from handspring.config.options import parse_options
+from handspring.envs.tasks.task import Marker
 from handspring.replay.drawing import extent
 from handspring.replay.page import write_page
 from handspring.replay.players import ClipPlayer, record
-from handspring.stage import load_stage
+from handspring.run.env_factory import load_factory
 from tests.test_replay import NO_FALLS, green, orange, player_of, replay
 
 WIDTH, HEIGHT = 480, 360
@@ -153,7 +153,7 @@ def test_every_shape_and_its_shadow_are_where_mujocos_rays_find_them(visit, tmp_
         "--motion_file",
         f"{tmp_path}/still.npz",
     ]
-    player = ClipPlayer(load_stage(parse_options(["--scene", "kin_char", *files])))
+    player = ClipPlayer(load_factory(parse_options(["--scene", "kin_char", *files])))
     write_page(player, record(player, 0.1), tmp_path / "page.html")
     image = visit(tmp_path / "page.html").look()[::3, ::3]
 
@@ -212,7 +212,7 @@ def test_markers_and_the_ball(visit, tiny_run, tmp_path):
 
 
 def test_names_stay_text(visit, tmp_path):
-    player = ClipPlayer(load_stage(parse_options(["--scene", "kin_char"])))
+    player = ClipPlayer(load_factory(parse_options(["--scene", "kin_char"])))
     player.title = player.subtitle = '</script><!--<script><b id="x">$scripts & "走"\u2028\\'
     write_page(player, record(player, 0.1), tmp_path / "page.html")
     page = visit(tmp_path / "page.html")

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.spatial.transform import Rotation
 
-from motion import rotations
+from handspring.motion import rotations
 
 seeds = st.integers(0, 2**32 - 1)
 

@@ -15,15 +15,20 @@ from hypothesis import strategies as st
 from tensorboardX.proto.event_pb2 import Event
 
 import handspring
-from handspring.checkpoint import DamagedCheckpoint, arrays_in, read_checkpoint, write_checkpoint
 from handspring.cli import main
-from handspring.failures import TrainingError
-from handspring.logs import read_log
-from handspring.options import Limits
-from handspring.progress import ProgressBar
-from handspring.run_folder import open_checkpoint
-from motion.errors import InputError
-from solvers.communicator import Communicator
+from handspring.config.options import Limits
+from handspring.motion.errors import InputError
+from handspring.run.checkpoint import (
+    DamagedCheckpoint,
+    arrays_in,
+    read_checkpoint,
+    write_checkpoint,
+)
+from handspring.run.failures import TrainingError
+from handspring.run.folder import open_checkpoint
+from handspring.run.logs import read_log
+from handspring.run.progress import ProgressBar
+from handspring.solvers.communicator import Communicator
 from tests.support import TESTS, refusal, tiny_settings, toy, train_tiny, weights
 
 FIXTURE = TESTS / "fixtures" / "format1"
@@ -149,7 +154,7 @@ def test_the_log_reaches_csv_and_tensorboard(tiny_run):
 def test_the_progress_bar_shows_rate_time_left_and_results(monkeypatch, capsys):
     clock = iter([0.0, 10.0])
     monkeypatch.setattr(
-        "handspring.progress.time", type("Clock", (), {"monotonic": lambda: next(clock)})
+        "handspring.run.progress.time", type("Clock", (), {"monotonic": lambda: next(clock)})
     )
     bar = ProgressBar(Limits(max_samples=1_000_000, max_minutes=60), 0.0, 0, 0)
     bar.update({"iteration": 5, "samples": 100_000, "survival": 0.5, "pose_error_m": 0.04}, False)

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from envs.scene import Trial
-from envs.starts import Starts
+from handspring.envs.scene import EvalSettings
+from handspring.envs.starts import Starts
 from tests.support import make_scene
 
 WALK = "--scene imitate --motion_file builtin:walk"
@@ -48,6 +48,7 @@ def test_a_scene_counts_only_early_failures():
 
 def test_evaluation_starts_evenly():
     starts = [
-        make_scene(f"{WALK} --hard_start_share {s}", trial=Trial()).start_time for s in (0, 1)
+        make_scene(f"{WALK} --hard_start_share {s}", evaluation=EvalSettings()).start_time
+        for s in (0, 1)
     ]
     np.testing.assert_array_equal(*starts)

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from envs.scene import Trial
-from motion import rotations
+from handspring.envs.scene import EvalSettings
+from handspring.motion import rotations
 from tests.support import make_scene
 
 ALL = np.arange(4)
@@ -85,7 +85,7 @@ def test_a_recovery_episode_starts_where_the_last_fell():
 
 
 def test_evaluation_counts_a_rise_only_if_upright_when_the_window_closes():
-    scene = make_scene(f"{GETUP.replace('2.0', '1.3')}", trial=Trial())
+    scene = make_scene(f"{GETUP.replace('2.0', '1.3')}", evaluation=EvalSettings())
     task = stand(scene, height=0)
     task.time_left[:] = 0
     task.update()
@@ -144,7 +144,7 @@ def test_the_ball_rolls_and_loses_40_percent_of_its_speed_each_second():
 
 
 def test_task_return_counts_zero_after_a_fall_and_one_after_a_success():
-    scene = make_scene("--scene strike_amp --strike_bodies 8", trial=Trial())
+    scene = make_scene("--scene strike_amp --strike_bodies 8", evaluation=EvalSettings())
     stand(scene).target[:] = [9, 9, 1]
     scene.task.hit[:2], scene.task.since_hit[:2] = True, 1.99
     scene.sim.batch.qpos[0, 2] = 0

@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from handspring.agent_file import load_agent
-from handspring.options import parse_options
-from handspring.packages import DATA_ROOT
-from motion.errors import InputError
-from motion.files import parse_json, read_text
+from handspring.config.agent_file import load_agent
+from handspring.config.options import parse_options
+from handspring.motion.errors import InputError
+from handspring.motion.files import parse_json, read_text
+from handspring.paths import DATA_ROOT
 
 SAVED_AS = {
     "bom": lambda text: text.encode("utf-8-sig"),

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from agents.building import build_actor
-from agents.rollout import Rollout
-from envs.protocols import RewardBounds
+from handspring.agents.building import build_actor
+from handspring.agents.rollout import Rollout
+from handspring.envs.protocols import RewardBounds
 from tests.support import make_world, toy
 
 LINEAR = {"Layers": []}

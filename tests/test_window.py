@@ -12,10 +12,10 @@ import numpy as np
 import pytest
 from PIL import ImageGrab
 
-from handspring.options import parse_options
+from handspring.config.options import parse_options
 from handspring.replay.controls import PUSH_SPEED, Controls, Key
 from handspring.replay.players import ClipPlayer
-from handspring.stage import load_stage
+from handspring.run.env_factory import load_factory
 from tests.test_replay import NO_FALLS, orange, player_of
 
 VIEW_CLIP = [sys.executable, "-m", "handspring", "train", "--scene", "kin_char", "--seconds", "0.1"]
@@ -36,7 +36,7 @@ def play(controls, *keys, ticks=0):
 
 
 def test_pause_holds_the_frame_and_reset_starts_again():
-    controls = Controls(ClipPlayer(load_stage(parse_options(["--scene", "kin_char"]))))
+    controls = Controls(ClipPlayer(load_factory(parse_options(["--scene", "kin_char"]))))
     first, third = play(controls).qpos, play(controls, ticks=3).qpos
     assert (play(controls, Key.SPACE, Key.PERIOD, Key.UP, ord("Q"), ticks=3).qpos == third).all()
     assert play(controls, Key.SPACE, ticks=1).qpos[0] > third[0]

@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from agents.configs.base import (
+from handspring.agents.configs.base import (
     AgentConfig,
     Batch,
     Buffer,
@@ -15,8 +15,8 @@ from agents.configs.base import (
     Share,
     dense_net,
 )
-from envs.protocols import EnvSpec
-from nets.spec import JsonConfig, NetSpec
+from handspring.envs.protocols import EnvSpec
+from handspring.nets.spec import JsonConfig, NetSpec
 
 _DEFAULT_NET = dense_net(256, 128)
 

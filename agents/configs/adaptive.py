@@ -4,8 +4,8 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from agents.configs.actor_critic import PPOConfig
-from agents.configs.base import (
+from handspring.agents.configs.actor_critic import PPOConfig
+from handspring.agents.configs.base import (
     MAX_BUFFER,
     AgentConfig,
     Batch,
@@ -16,8 +16,8 @@ from agents.configs.base import (
     Steps,
     dense_net,
 )
-from envs.protocols import EnvSpec
-from nets.spec import NetSpec
+from handspring.envs.protocols import EnvSpec
+from handspring.nets.spec import NetSpec
 
 _TANH_NET = dense_net(64, 64, activation="tanh")
 MAX_STORED_VALUES = 2**29

@@ -4,8 +4,8 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
-from envs.protocols import EnvSpec
-from nets.spec import JsonConfig, NetSpec
+from handspring.envs.protocols import EnvSpec
+from handspring.nets.spec import JsonConfig, NetSpec
 
 MAX_ENVS = 16_384
 MAX_BATCH = 2**22

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
-from agents.configs.actor_critic import DiscriminatorKeys, PPOConfig
-from agents.configs.base import (
+from handspring.agents.configs.actor_critic import DiscriminatorKeys, PPOConfig
+from handspring.agents.configs.base import (
     AgentConfig,
     Batch,
     Buffer,
@@ -18,9 +18,14 @@ from agents.configs.base import (
     Steps,
     dense_net,
 )
-from agents.configs.on_policy import NPGConfig, ReinforceConfig, StochasticActorKeys, TRPOConfig
-from envs.protocols import EnvSpec
-from nets.spec import JsonConfig, NetSpec
+from handspring.agents.configs.on_policy import (
+    NPGConfig,
+    ReinforceConfig,
+    StochasticActorKeys,
+    TRPOConfig,
+)
+from handspring.envs.protocols import EnvSpec
+from handspring.nets.spec import JsonConfig, NetSpec
 
 
 class CloningKeys(JsonConfig):

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from agents.configs.base import (
+from handspring.agents.configs.base import (
     AgentConfig,
     Batch,
     Buffer,
@@ -14,9 +14,9 @@ from agents.configs.base import (
     Steps,
     dense_net,
 )
-from agents.configs.on_policy import NPGConfig
-from envs.protocols import EnvSpec
-from nets.spec import JsonConfig, NetSpec
+from handspring.agents.configs.on_policy import NPGConfig
+from handspring.envs.protocols import EnvSpec
+from handspring.nets.spec import JsonConfig, NetSpec
 
 MAX_IMAGINED_VALUES = 2**28
 

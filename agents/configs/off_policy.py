@@ -5,7 +5,7 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from agents.configs.base import (
+from handspring.agents.configs.base import (
     NO_GOALS,
     AgentConfig,
     Batch,
@@ -19,8 +19,8 @@ from agents.configs.base import (
     Steps,
     dense_net,
 )
-from envs.protocols import EnvSpec
-from nets.spec import NetSpec
+from handspring.envs.protocols import EnvSpec
+from handspring.nets.spec import NetSpec
 
 
 class OffPolicyConfig(AgentConfig):

@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from agents.configs.base import (
+from handspring.agents.configs.base import (
     NO_GOALS,
     AgentConfig,
     Batch,
@@ -16,8 +16,8 @@ from agents.configs.base import (
     Steps,
     dense_net,
 )
-from envs.protocols import EnvSpec
-from nets.spec import JsonConfig, NetSpec
+from handspring.envs.protocols import EnvSpec
+from handspring.nets.spec import JsonConfig, NetSpec
 
 MAX_QUADRATIC_INPUTS = 100
 

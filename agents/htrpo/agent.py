@@ -5,20 +5,20 @@ import math
 import numpy as np
 import tensorflow as tf
 
-from agents import losses, returns
-from agents.agent import Agent, Context
-from agents.buffers import Rows
-from agents.building import build_actor, sampling, value_normalizer
-from agents.configs.on_policy import HTRPOConfig
-from agents.htrpo.pairs import Episodes
-from agents.policy_gradient import subsample
-from agents.policy_steps import natural_gradient
-from agents.rollout import Rollout
-from nets.heads import Critic
-from solvers.gradient import GradientSolver, Parameters
-from solvers.natural import NaturalSolver, Outcome
-from solvers.optimizers import Optimizer
-from solvers.steps import BatchFunction, Mean, Tensors, as_tensors
+from handspring.agents import losses, returns
+from handspring.agents.agent import Agent, Context
+from handspring.agents.buffers import Rows
+from handspring.agents.building import build_actor, sampling, value_normalizer
+from handspring.agents.configs.on_policy import HTRPOConfig
+from handspring.agents.htrpo.pairs import Episodes
+from handspring.agents.policy_gradient import subsample
+from handspring.agents.policy_steps import natural_gradient
+from handspring.agents.rollout import Rollout
+from handspring.nets.heads import Critic
+from handspring.solvers.gradient import GradientSolver, Parameters
+from handspring.solvers.natural import NaturalSolver, Outcome
+from handspring.solvers.optimizers import Optimizer
+from handspring.solvers.steps import BatchFunction, Mean, Tensors, as_tensors
 
 _TRIES, _LEAST_GAIN_SHARE, _DIVERGENCE_SLACK = 10, 0.1, 1.5
 

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from agents.agent import Context
-from agents.buffers import Rows
-from agents.configs.on_policy import HTRPOConfig
-from agents.htrpo import hindsight
-from agents.rollout import Rollout
+from handspring.agents.agent import Context
+from handspring.agents.buffers import Rows
+from handspring.agents.configs.on_policy import HTRPOConfig
+from handspring.agents.htrpo import hindsight
+from handspring.agents.rollout import Rollout
 
 _STILL = 0.5 * 10.0**-hindsight.GOAL_DECIMALS
 _MAX_LOG_WEIGHT = 50.0

@@ -3,22 +3,22 @@
 import numpy as np
 import tensorflow as tf
 
-from agents import losses
-from agents.adversary import Contrast, build_discriminator
-from agents.agent import Agent, Context
-from agents.buffers import Rows
-from agents.configs.imitation import AIRLConfig, GAILConfig
-from agents.imitation import episodes
-from agents.registry import build_agent
-from agents.returns import mean_and_std
-from agents.rewards import RewardComponent
-from agents.rollout import Rollout, as_rows
-from envs.protocols import RewardBounds
-from nets.heads import Actor
-from solvers.batching import consecutive_rows
-from solvers.gradient import GradientSolver, Parameters
-from solvers.optimizers import Optimizer
-from solvers.steps import BatchFunction, Mean, Tensors, as_tensors
+from handspring.agents import losses
+from handspring.agents.adversary import DiscriminatorBatches, build_discriminator
+from handspring.agents.agent import Agent, Context
+from handspring.agents.buffers import Rows
+from handspring.agents.configs.imitation import AIRLConfig, GAILConfig
+from handspring.agents.imitation import episodes
+from handspring.agents.registry import build_agent
+from handspring.agents.returns import mean_and_std
+from handspring.agents.rewards import RewardComponent
+from handspring.agents.rollout import Rollout, as_rows
+from handspring.envs.protocols import RewardBounds
+from handspring.nets.heads import Actor
+from handspring.solvers.batching import consecutive_rows
+from handspring.solvers.gradient import GradientSolver, Parameters
+from handspring.solvers.optimizers import Optimizer
+from handspring.solvers.steps import BatchFunction, Mean, Tensors, as_tensors
 
 
 def build_adversarial(config: GAILConfig | AIRLConfig, context: Context) -> Agent:
@@ -57,8 +57,8 @@ class AdversarialReward(RewardComponent):
         agent.networks |= self.networks
         if self.config.train_reward:
             self._expert = self._expert_rows()
-            self._contrast = Contrast(self._expert, self.config, self.context)
-            agent.solvers["reward"], agent.buffers["reward"] = self.solver, self._contrast.past
+            self._batches = DiscriminatorBatches(self._expert, self.config, self.context)
+            agent.solvers["reward"], agent.buffers["reward"] = self.solver, self._batches.past
             agent.schedules["round_iters_left"] = 0
 
     def possible_bounds(self) -> RewardBounds | None:
@@ -160,11 +160,11 @@ class AdversarialReward(RewardComponent):
         )
         self.solver.set_stepsize("disc_loss", stepsize)
 
-        rng, (expert, agent) = context.rng, self._contrast.draw(fresh, config.disc_steps)
+        rng, (expert, agent) = context.rng, self._batches.draw(fresh, config.disc_steps)
         both = np.concatenate([expert["features"], agent["features"]])
         for network in self.networks.values():
             network.input_norm.update(both[:, : network.input_norm.mean.shape[0]], context.comm)
-        rows, whole = consecutive_rows(config.disc_steps, self._contrast.width), {}
+        rows, whole = consecutive_rows(config.disc_steps, self._batches.width), {}
         if config.score_episodes:
             whole = _sided(self._expert, fresh)
             expert, agent = (episodes.draw(side, rows.size, rng) for side in (self._expert, fresh))

@@ -5,15 +5,15 @@ import math
 import numpy as np
 import tensorflow as tf
 
-from agents.agent import Agent, Context
-from agents.building import build_actor
-from agents.configs.imitation import BCConfig, DAPGConfig
-from nets.heads import Actor
-from solvers.batching import minibatch_rows
-from solvers.gradient import GradientSolver, Parameters
-from solvers.natural import WholeBatch, weighted
-from solvers.optimizers import Optimizer
-from solvers.steps import Mean, Tensors
+from handspring.agents.agent import Agent, Context
+from handspring.agents.building import build_actor
+from handspring.agents.configs.imitation import BCConfig, DAPGConfig
+from handspring.nets.heads import Actor
+from handspring.solvers.batching import minibatch_rows
+from handspring.solvers.gradient import GradientSolver, Parameters
+from handspring.solvers.natural import WholeBatch, weighted
+from handspring.solvers.optimizers import Optimizer
+from handspring.solvers.steps import Mean, Tensors
 
 
 class Cloner:

@@ -3,13 +3,13 @@
 import numpy as np
 import tensorflow as tf
 
-from agents.agent import Context
-from agents.configs.imitation import DAPGConfig
-from agents.imitation.cloning import Cloner
-from agents.policy_gradient import Guide, PolicyGradientAgent
-from agents.rewards import RewardComponent
-from solvers.natural import WholeBatch
-from solvers.steps import as_tensors
+from handspring.agents.agent import Context
+from handspring.agents.configs.imitation import DAPGConfig
+from handspring.agents.imitation.cloning import Cloner
+from handspring.agents.policy_gradient import Guide, PolicyGradientAgent
+from handspring.agents.rewards import RewardComponent
+from handspring.solvers.natural import WholeBatch
+from handspring.solvers.steps import as_tensors
 
 
 def build_dapg(

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow as tf
 
-from agents.buffers import Rows
-from solvers.steps import Tensors
+from handspring.agents.buffers import Rows
+from handspring.solvers.steps import Tensors
 
 Term = Callable[[Tensors], tf.Tensor]
 

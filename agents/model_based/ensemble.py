@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from envs.protocols import Rules
-from nets.numpy_net import NumpyNet
+from handspring.envs.protocols import Rules
+from handspring.nets.numpy_net import NumpyNet
 
 STATE_LIMIT = 100.0
 

@@ -5,20 +5,20 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from agents.agent import Agent, Context
-from agents.buffers import ReplayBuffer, Rows
-from agents.configs.model_based import MBNPGConfig, MPPIConfig
-from agents.model_based.ensemble import Ensemble
-from agents.rollout import Rollout
-from envs.protocols import EnvSpec, Scaling
-from nets.heads import Head
-from nets.spec import NetSpec
-from normalizers.running import Normalizer
-from solvers.batching import minibatch_rows
-from solvers.communicator import Communicator
-from solvers.gradient import GradientSolver, Parameters
-from solvers.optimizers import Optimizer
-from solvers.steps import Mean, Tensors
+from handspring.agents.agent import Agent, Context
+from handspring.agents.buffers import ReplayBuffer, Rows
+from handspring.agents.configs.model_based import MBNPGConfig, MPPIConfig
+from handspring.agents.model_based.ensemble import Ensemble
+from handspring.agents.rollout import Rollout
+from handspring.envs.protocols import EnvSpec, Scaling
+from handspring.nets.heads import Head
+from handspring.nets.spec import NetSpec
+from handspring.normalizers.running import Normalizer
+from handspring.solvers.batching import minibatch_rows
+from handspring.solvers.communicator import Communicator
+from handspring.solvers.gradient import GradientSolver, Parameters
+from handspring.solvers.optimizers import Optimizer
+from handspring.solvers.steps import Mean, Tensors
 
 _CONSTANT = 1e-7
 

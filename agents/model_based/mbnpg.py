@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from agents.agent import Agent, Context
-from agents.building import sampling
-from agents.collector import Behaviour
-from agents.configs.model_based import MBNPGConfig
-from agents.model_based.ensemble import Ensemble
-from agents.model_based.fitting import ModelFitter, model_actions
-from agents.policy_gradient import PolicyGradientAgent
-from agents.rollout import Rollout
-from envs.protocols import EnvSpec, as_vector
+from handspring.agents.agent import Agent, Context
+from handspring.agents.building import sampling
+from handspring.agents.collector import Behaviour
+from handspring.agents.configs.model_based import MBNPGConfig
+from handspring.agents.model_based.ensemble import Ensemble
+from handspring.agents.model_based.fitting import ModelFitter, model_actions
+from handspring.agents.policy_gradient import PolicyGradientAgent
+from handspring.agents.rollout import Rollout
+from handspring.envs.protocols import EnvSpec, as_vector
 
 _RESET_ENVS = 32
 

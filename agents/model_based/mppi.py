@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from agents.agent import Agent, Context
-from agents.configs.model_based import MPPIConfig, PlannerKeys
-from agents.model_based.fitting import ModelFitter
-from agents.model_based.planner import Planner
+from handspring.agents.agent import Agent, Context
+from handspring.agents.configs.model_based import MPPIConfig, PlannerKeys
+from handspring.agents.model_based.fitting import ModelFitter
+from handspring.agents.model_based.planner import Planner
 
 
 class MPPIAgent(Agent):

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from agents.configs.model_based import PlannerKeys
-from agents.model_based.ensemble import Ensemble
-from agents.policy import Policy
-from envs.protocols import Rules
+from handspring.agents.configs.model_based import PlannerKeys
+from handspring.agents.model_based.ensemble import Ensemble
+from handspring.agents.policy import Policy
+from handspring.envs.protocols import Rules
 
 
 class Planner:

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from agents import returns
-from agents.agent import Agent, Context
-from agents.configs.off_policy import HERConfig, OffPolicyConfig, SACConfig, TD3Config
-from agents.off_policy.learner import QLearner
-from agents.off_policy.policies import DeterministicPolicy, OffPolicy, SoftPolicy
-from agents.off_policy.replay import HindsightReplay, Replay
-from envs.protocols import Scaling
-from normalizers.running import Normalizer
+from handspring.agents import returns
+from handspring.agents.agent import Agent, Context
+from handspring.agents.configs.off_policy import HERConfig, OffPolicyConfig, SACConfig, TD3Config
+from handspring.agents.off_policy.learner import QLearner
+from handspring.agents.off_policy.policies import DeterministicPolicy, OffPolicy, SoftPolicy
+from handspring.agents.off_policy.replay import HindsightReplay, Replay
+from handspring.envs.protocols import Scaling
+from handspring.normalizers.running import Normalizer
 
 _REWARD_CLIP = 10.0
 

@@ -5,16 +5,16 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow as tf
 
-from agents import returns
-from agents.agent import Agent, Context
-from agents.building import fixed_normalizer
-from agents.configs.off_policy import OffPolicyConfig
-from agents.off_policy.policies import OffPolicy, Values, build_optimizer
-from envs.protocols import RewardBounds
-from nets.heads import Head
-from solvers.batching import consecutive_rows
-from solvers.gradient import GradientSolver, Parameters
-from solvers.steps import Arrays, Mean, StepLoop, Tensors, graph
+from handspring.agents import returns
+from handspring.agents.agent import Agent, Context
+from handspring.agents.building import fixed_normalizer
+from handspring.agents.configs.off_policy import OffPolicyConfig
+from handspring.agents.off_policy.policies import OffPolicy, Values, build_optimizer
+from handspring.envs.protocols import RewardBounds
+from handspring.nets.heads import Head
+from handspring.solvers.batching import consecutive_rows
+from handspring.solvers.gradient import GradientSolver, Parameters
+from handspring.solvers.steps import Arrays, Mean, StepLoop, Tensors, graph
 
 _ROWS_AT_ONCE = 2**16
 

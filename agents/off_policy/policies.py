@@ -11,18 +11,18 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from agents import losses
-from agents.agent import Agent, Context
-from agents.building import input_normalizer
-from agents.collector import Behaviour
-from agents.configs.off_policy import OffPolicyConfig, SACConfig, TD3Config
-from envs.protocols import FIXED
-from nets.heads import Head, SoftActor, SquashedActor
-from nets.numpy_net import NumpyNet
-from normalizers.running import Normalizer
-from solvers.gradient import Parameters
-from solvers.optimizers import Optimizer
-from solvers.steps import Tensors
+from handspring.agents import losses
+from handspring.agents.agent import Agent, Context
+from handspring.agents.building import input_normalizer
+from handspring.agents.collector import Behaviour
+from handspring.agents.configs.off_policy import OffPolicyConfig, SACConfig, TD3Config
+from handspring.envs.protocols import FIXED
+from handspring.nets.heads import Head, SoftActor, SquashedActor
+from handspring.nets.numpy_net import NumpyNet
+from handspring.normalizers.running import Normalizer
+from handspring.solvers.gradient import Parameters
+from handspring.solvers.optimizers import Optimizer
+from handspring.solvers.steps import Tensors
 
 Values = Callable[[tf.Tensor, tf.Tensor], list[tf.Tensor]]
 """From inputs and actions to each critic's [B] values."""

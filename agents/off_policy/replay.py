@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from agents.agent import Context
-from agents.buffers import ReplayBuffer, Rows
-from agents.configs.off_policy import HERConfig, OffPolicyConfig
-from agents.rollout import Rollout
+from handspring.agents.agent import Context
+from handspring.agents.buffers import ReplayBuffer, Rows
+from handspring.agents.configs.off_policy import HERConfig, OffPolicyConfig
+from handspring.agents.rollout import Rollout
 
 
 class Replay:

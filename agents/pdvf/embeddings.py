@@ -6,17 +6,17 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from agents.agent import Agent, Context
-from agents.buffers import Rows
-from agents.configs.adaptive import PDVFConfig
-from envs.protocols import ALONE, FIXED, Scaling
-from nets.heads import Head, NamedVariables
-from nets.set_encoder import NumpySetEncoder, encode_sets, initial_weights
-from normalizers.running import Normalizer
-from solvers.batching import minibatch_rows
-from solvers.gradient import GradientSolver, Parameters
-from solvers.optimizers import Optimizer
-from solvers.steps import BatchFunction, Mean, Tensors, as_tensors
+from handspring.agents.agent import Agent, Context
+from handspring.agents.buffers import Rows
+from handspring.agents.configs.adaptive import PDVFConfig
+from handspring.envs.protocols import ALONE, FIXED, Scaling
+from handspring.nets.heads import Head, NamedVariables
+from handspring.nets.set_encoder import NumpySetEncoder, encode_sets, initial_weights
+from handspring.normalizers.running import Normalizer
+from handspring.solvers.batching import minibatch_rows
+from handspring.solvers.gradient import GradientSolver, Parameters
+from handspring.solvers.optimizers import Optimizer
+from handspring.solvers.steps import BatchFunction, Mean, Tensors, as_tensors
 
 _MIN_STD, _EPISODES_AT_ONCE = 1e-3, 512
 _COLUMNS = ("steps", "present", "probe", "probe_present")

@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from agents.agent import Context
-from agents.buffers import Rows
-from agents.collector import Collector
-from agents.configs.adaptive import PDVFConfig
-from agents.pdvf.policy import step_rows
-from envs.protocols import Varied
-from solvers.communicator import Communicator
+from handspring.agents.agent import Context
+from handspring.agents.buffers import Rows
+from handspring.agents.collector import Collector
+from handspring.agents.configs.adaptive import PDVFConfig
+from handspring.agents.pdvf.policy import step_rows
+from handspring.envs.protocols import Varied
+from handspring.solvers.communicator import Communicator
 
 _MOST_COPIES = 8
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from agents.policy import Policy
-from envs.protocols import Rules
-from nets.numpy_net import NumpyNet
-from nets.set_encoder import NumpySetEncoder
+from handspring.agents.policy import Policy
+from handspring.envs.protocols import Rules
+from handspring.nets.numpy_net import NumpyNet
+from handspring.nets.set_encoder import NumpySetEncoder
 
 
 def step_rows(states: np.ndarray, actions: np.ndarray, following: np.ndarray) -> np.ndarray:

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from agents.agent import Context
-from agents.collector import Collector
-from agents.configs.adaptive import PDVFConfig
-from agents.ppo import PPOAgent
-from envs.protocols import Varied
-from nets.numpy_net import NumpyNet
-from solvers.communicator import Communicator
+from handspring.agents.agent import Context
+from handspring.agents.collector import Collector
+from handspring.agents.configs.adaptive import PDVFConfig
+from handspring.agents.ppo import PPOAgent
+from handspring.envs.protocols import Varied
+from handspring.nets.numpy_net import NumpyNet
+from handspring.solvers.communicator import Communicator
 
 
 class PolicyPool:

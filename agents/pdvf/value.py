@@ -3,15 +3,15 @@
 import numpy as np
 import tensorflow as tf
 
-from agents.agent import Agent, Context
-from agents.buffers import Rows
-from agents.building import fixed_normalizer
-from agents.configs.adaptive import PDVFConfig
-from agents.pdvf.embeddings import Embedding, conditioned_normalizer
-from nets.heads import Head
-from solvers.gradient import GradientSolver, Parameters
-from solvers.optimizers import Optimizer
-from solvers.steps import Mean, Tensors
+from handspring.agents.agent import Agent, Context
+from handspring.agents.buffers import Rows
+from handspring.agents.building import fixed_normalizer
+from handspring.agents.configs.adaptive import PDVFConfig
+from handspring.agents.pdvf.embeddings import Embedding, conditioned_normalizer
+from handspring.nets.heads import Head
+from handspring.solvers.gradient import GradientSolver, Parameters
+from handspring.solvers.optimizers import Optimizer
+from handspring.solvers.steps import Mean, Tensors
 
 _OUTPUT_SCALE = 0.02
 

@@ -7,8 +7,8 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from envs.protocols import Observation, Rules, Varied
-from envs.single import SingleEnv, first_of
+from handspring.envs.protocols import Observation, Rules, Varied
+from handspring.envs.single import SingleEnv, first_of
 
 
 class BatchedTask(VectorEnv):

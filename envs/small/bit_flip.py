@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from envs.protocols import Observation
-from envs.small.batched import BatchedTask, goal_observation
+from handspring.envs.protocols import Observation
+from handspring.envs.small.batched import BatchedTask, goal_observation
 
 MAX_BITS = 1024
 

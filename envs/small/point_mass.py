@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from envs.protocols import Observation
-from envs.small.batched import BatchedTask, goal_observation
+from handspring.envs.protocols import Observation
+from handspring.envs.small.batched import BatchedTask, goal_observation
 
 TOLERANCE = 0.1
 _KEPT_VELOCITY, _THRUST, _STEP_SECONDS = 0.7, 0.6, 0.1

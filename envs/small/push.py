@@ -7,8 +7,8 @@ import numpy as np
 from gymnasium import spaces
 from mujoco.batch import Batch
 
-from envs.protocols import Observation
-from envs.small.batched import BatchedTask, goal_observation
+from handspring.envs.protocols import Observation
+from handspring.envs.small.batched import BatchedTask, goal_observation
 
 TOLERANCE = 0.05
 _SPREAD, _CLEARANCE, _SUBSTEPS = 0.15, 0.08, 5

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import gymnasium
 
 if TYPE_CHECKING:
-    from envs.small.batched import BatchedTask
+    from handspring.envs.small.batched import BatchedTask
 
 SMALL_TASKS = {
     "Handspring/PointMass-v0": "point_mass:PointMass",
@@ -23,11 +23,11 @@ _WIND_TASKS = {
 
 
 def make_batch(name: str, num_envs: int, **settings: Any) -> "BatchedTask":
-    return pkgutil.resolve_name(f"envs.small.{SMALL_TASKS[name]}")(num_envs, **settings)
+    return pkgutil.resolve_name(f"handspring.envs.small.{SMALL_TASKS[name]}")(num_envs, **settings)
 
 
 def make_single(name: str, horizon: int | None = None, **settings: Any) -> gymnasium.Env:
-    from envs.small.batched import SingleTask
+    from handspring.envs.small.batched import SingleTask
 
     task = make_batch(name, 1, **settings)
     return gymnasium.wrappers.TimeLimit(SingleTask(task), horizon or task.horizon)
@@ -37,4 +37,4 @@ def register_small_tasks() -> None:
     for name in SMALL_TASKS:
         gymnasium.register(name, f"{__name__}:make_single", kwargs={"name": name})
     for name, (maker, steps) in _WIND_TASKS.items():
-        gymnasium.register(name, f"envs.wind:{maker}", max_episode_steps=steps)
+        gymnasium.register(name, f"handspring.envs.wind:{maker}", max_episode_steps=steps)

@@ -3,8 +3,8 @@
 import numpy as np
 from gymnasium import spaces
 
-from envs.protocols import Family, Observation
-from envs.small.batched import BatchedTask
+from handspring.envs.protocols import Family, Observation
+from handspring.envs.small.batched import BatchedTask
 
 FAMILY = Family(training=15, total=20)
 _ROOM, _START, _DOOR = 5.0, np.array([2.5, 0.2]), np.array([2.5, 5.0])

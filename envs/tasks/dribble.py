@@ -4,14 +4,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from envs.config import SceneConfig
-from envs.physics import Ball
-from envs.tasks.geometry import bearing, draw_around, draw_between, speed_along
-from envs.tasks.target import Target
-from motion import rotations
+from handspring.envs.config import SceneConfig
+from handspring.envs.physics import Ball
+from handspring.envs.tasks.geometry import bearing, draw_around, draw_between, speed_along
+from handspring.envs.tasks.target import Target
+from handspring.motion import rotations
 
 if TYPE_CHECKING:
-    from envs.scene import CharacterScene
+    from handspring.envs.scene import CharacterScene
 
 _POSSESSION_DISTANCE = 2.0
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from motion import rotations
+from handspring.motion import rotations
 
 
 def unit_vectors(angles: np.ndarray) -> np.ndarray:

@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from envs.protocols import FIXED, Scaling
-from envs.tasks.geometry import unit_vectors
-from envs.tasks.heading import Heading
-from motion.errors import InputError
+from handspring.envs.protocols import FIXED, Scaling
+from handspring.envs.tasks.geometry import unit_vectors
+from handspring.envs.tasks.heading import Heading
+from handspring.motion.errors import InputError
 
 if TYPE_CHECKING:
-    from envs.scene import CharacterScene
+    from handspring.envs.scene import CharacterScene
 
 # Evaluation shoves each character hard, once, so that there are falls to rise from.
 _SHOVE_SECONDS, _SHOVE_SPEED = 5.0, 2.5

@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from envs.tasks.geometry import draw_between, speed_along, speed_reward, unit_vectors
-from envs.tasks.task import Marker, Task
+from handspring.envs.tasks.geometry import draw_between, speed_along, speed_reward, unit_vectors
+from handspring.envs.tasks.task import Marker, Task
 
 if TYPE_CHECKING:
-    from envs.scene import CharacterScene
+    from handspring.envs.scene import CharacterScene
 
 
 class Heading(Task):

@@ -4,15 +4,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from envs.protocols import FIXED, Scaling
-from envs.tasks.geometry import bearing, draw_around, speed_along, unit_vectors
-from envs.tasks.target import Target
-from envs.tasks.task import Marker
-from motion import rotations
-from motion.errors import InputError
+from handspring.envs.protocols import FIXED, Scaling
+from handspring.envs.tasks.geometry import bearing, draw_around, speed_along, unit_vectors
+from handspring.envs.tasks.target import Target
+from handspring.envs.tasks.task import Marker
+from handspring.motion import rotations
+from handspring.motion.errors import InputError
 
 if TYPE_CHECKING:
-    from envs.scene import CharacterScene
+    from handspring.envs.scene import CharacterScene
 
 
 class Strike(Target):

@@ -4,8 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from envs.tasks.task import Task
-from motion.metrics import PoseSet
+from handspring.envs.tasks.task import Task
+from handspring.motion.metrics import PoseSet
 
 _MAX_POSES, _POSES_PER_SECOND = 512, 30
 

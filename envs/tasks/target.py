@@ -4,11 +4,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from envs.tasks.geometry import bearing, draw_around, draw_between, speed_along, speed_reward
-from envs.tasks.task import Marker, Task
+from handspring.envs.tasks.geometry import (
+    bearing,
+    draw_around,
+    draw_between,
+    speed_along,
+    speed_reward,
+)
+from handspring.envs.tasks.task import Marker, Task
 
 if TYPE_CHECKING:
-    from envs.scene import CharacterScene
+    from handspring.envs.scene import CharacterScene
 
 
 class Target(Task):

@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from envs.config import SceneConfig
-from envs.physics import Ball
-from envs.protocols import Scaling
+from handspring.envs.config import SceneConfig
+from handspring.envs.physics import Ball
+from handspring.envs.protocols import Scaling
 
 if TYPE_CHECKING:
-    from envs.scene import CharacterScene
+    from handspring.envs.scene import CharacterScene
 
 
 class Marker(NamedTuple):

@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from envs.protocols import FIXED, Scaling
-from envs.tasks.task import Task
-from motion import rotations
-from motion.library import State
+from handspring.envs.protocols import FIXED, Scaling
+from handspring.envs.tasks.task import Task
+from handspring.motion import rotations
+from handspring.motion.library import State
 
 if TYPE_CHECKING:
-    from envs.scene import CharacterScene
+    from handspring.envs.scene import CharacterScene
 
 _HARMONICS = np.array([1, 2, 3])
 _JOINT_SCALE = 20.0  # per metre

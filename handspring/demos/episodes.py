@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from agents.demonstrations import Demonstrations
-from envs.protocols import EnvSpec
-from motion.errors import InputError
+from handspring.agents.demonstrations import Demonstrations
+from handspring.envs.protocols import EnvSpec
+from handspring.motion.errors import InputError
 
 MAX_VALUES = 2**26
 MAX_EPISODES = 100_000

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from handspring.demos.episodes import Episode
-from motion.errors import InputError
-from motion.files import read_json
+from handspring.motion.errors import InputError
+from handspring.motion.files import read_json
 
 _METADATA = "metadata.json"
 

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from agents.rollout import Rollout
+from handspring.agents.rollout import Rollout
 from handspring.demos.episodes import Episode
-from motion.errors import InputError
-from motion.npz import read_npz
+from handspring.motion.errors import InputError
+from handspring.motion.npz import read_npz
 
 _HOW = "Write it with numpy.savez(name, observations=..., actions=..., truncations=...)."
 # D4RL's names come second.

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from handspring.demos.episodes import Episode
-from motion.errors import InputError
-from motion.files import MAX_DATA_BYTES
+from handspring.motion.errors import InputError
+from handspring.motion.files import MAX_DATA_BYTES
 
 _NUMBER_TYPES = {f"{kind}{size}" for kind in "biuf" for size in (1, 2, 4, 8)}
 

@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from agents.collector import Collector
-from agents.rollout import Rollout
-from envs.protocols import EnvSpec
-from solvers.communicator import Communicator
+from handspring.agents.collector import Collector
+from handspring.agents.rollout import Rollout
+from handspring.envs.protocols import EnvSpec
+from handspring.solvers.communicator import Communicator
 
 MOST_ENVS = 64
 _DEMO_STREAM = 3

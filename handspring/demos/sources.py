@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from agents.configs.base import AgentConfig
-from agents.demonstrations import Demonstrations
-from envs.protocols import EnvSpec
-from envs.registry import load_by_path
+from handspring.agents.configs.base import AgentConfig
+from handspring.agents.demonstrations import Demonstrations
+from handspring.config.options import Options
 from handspring.demos.episodes import Episode, check_episodes, join_episodes
 from handspring.demos.minari_dataset import find_minari, read_minari
 from handspring.demos.npz import demo_arrays, read_demo_npz, split_episodes
 from handspring.demos.pickles import read_pickle
 from handspring.demos.recording import MOST_ENVS, play_episodes
-from handspring.options import Options
-from handspring.stage import Stage, locate_code
-from motion.errors import InputError
-from motion.files import find_file
+from handspring.envs.protocols import EnvSpec
+from handspring.envs.user_code import load_by_path, locate_code
+from handspring.motion.errors import InputError
+from handspring.motion.files import find_file
+from handspring.run.env_factory import EnvFactory
 
 EXPERT = "builtin:expert"
 _EXPERT_EPISODES = 25
@@ -26,7 +26,7 @@ _ZIP_MAGIC = b"PK"
 
 
 def demonstrations_for(
-    agent: AgentConfig, options: Options, stage: Stage, spec: EnvSpec
+    agent: AgentConfig, options: Options, factory: EnvFactory, spec: EnvSpec
 ) -> Demonstrations | None:
     if not agent.needs_demonstrations:
         if "demo_file" in options.typed:
@@ -36,7 +36,7 @@ def demonstrations_for(
         raise InputError(
             f"{agent.agent_type} learns from demonstrations. Name them with --demo_file."
         )
-    shown = load_demonstrations(options, stage, spec, options.run.seed)
+    shown = load_demonstrations(options, factory, spec, options.run.seed)
     if agent.needs_transitions and not (shown.has_next | shown.terminated).any():
         raise InputError(
             f"{options.demos.demo_file}: {agent.agent_type} needs an episode with a second "
@@ -45,11 +45,13 @@ def demonstrations_for(
     return shown
 
 
-def load_demonstrations(options: Options, stage: Stage, spec: EnvSpec, seed: int) -> Demonstrations:
+def load_demonstrations(
+    options: Options, factory: EnvFactory, spec: EnvSpec, seed: int
+) -> Demonstrations:
     keys, name = options.demos, str(options.demos.demo_file)
     if name.lower() == EXPERT:
         episodes = _scripted(
-            stage, spec, keys.demo_episodes or _EXPERT_EPISODES, keys.demo_noise, seed
+            factory, spec, keys.demo_episodes or _EXPERT_EPISODES, keys.demo_noise, seed
         )
     else:
         episodes = islice(_read(name, options), keys.demo_episodes)
@@ -74,14 +76,14 @@ def _read(name: str, options: Options) -> Iterator[Episode]:
 
 
 def _scripted(
-    stage: Stage, spec: EnvSpec, episodes: int, noise: float, seed: int
+    factory: EnvFactory, spec: EnvSpec, episodes: int, noise: float, seed: int
 ) -> Iterable[Episode]:
     if not spec.rules.expert_action:
         raise InputError(
             f"--demo_file {EXPERT}: this environment has no scripted expert. Name a file, such as "
             "one from handspring record."
         )
-    env = stage.make_env(min(episodes, MOST_ENVS), "absolute")
+    env = factory.make_env(min(episodes, MOST_ENVS), "absolute")
     return split_episodes(
         demo_arrays(play_episodes(env, spec.rules.expert_action, episodes, seed, noise))
     )
@@ -90,7 +92,7 @@ def _scripted(
 def _transformed(episodes: list[Episode], name: str, options: Options, seed: int) -> Iterator[Any]:
     if ".py:" not in name:
         raise InputError(f"--demo_transform {name}: write it as file.py:function.")
-    transform, rng = load_by_path(locate_code(name, options)), np.random.default_rng(seed)
+    transform, rng = load_by_path(locate_code(name, options.folders)), np.random.default_rng(seed)
     for episode in episodes:
         results = transform(episode, rng)
         yield from results if isinstance(results, (list, tuple)) else [results]

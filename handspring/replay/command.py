@@ -4,16 +4,16 @@ import os
 from collections.abc import Collection
 from pathlib import Path
 
-from handspring.gym_stage import GymStage
-from handspring.options import Options, ReplayOptions
+from handspring.config.options import Options, ReplayOptions
+from handspring.evaluation.trained import open_trained
+from handspring.motion.errors import InputError
 from handspring.outputs import writing
 from handspring.replay import exports, page, video
 from handspring.replay.gym_replay import replay_gym
 from handspring.replay.players import ClipPlayer, Player, PolicyPlayer, record
 from handspring.replay.window import show
-from handspring.stage import SceneStage, load_stage
-from handspring.trained import open_trained
-from motion.errors import InputError
+from handspring.run.env_factory import SceneFactory, load_factory
+from handspring.run.gym_factory import GymFactory
 
 DEFAULT_SECONDS = 10.0
 _OUTPUTS = {"html": page.SUFFIXES, "video": video.SUFFIXES, "export": exports.SUFFIXES}
@@ -23,21 +23,21 @@ def run_replay(checkpoint: str | None, options: Options) -> None:
     _check_outputs(options)
     replay = options.replay
     if options.scene.scene == "kin_char":
-        stage = load_stage(options)
-        assert isinstance(stage, SceneStage)
-        play(ClipPlayer(stage), replay)
+        factory = load_factory(options)
+        assert isinstance(factory, SceneFactory)
+        play(ClipPlayer(factory), replay)
         return
     if not checkpoint:
         raise InputError("--train_agents false replays a policy. Name one with --model_files.")
     trained = open_trained(checkpoint, options)
-    if not isinstance(trained.stage, GymStage):
+    if not isinstance(trained.factory, GymFactory):
         play(PolicyPlayer(trained, options.run.seed), replay)
     elif others := sorted(replay.model_fields_set - {"video", "seconds"}):
         raise InputError(f"--{others[0]} needs a character scene. Use --video for this checkpoint.")
     else:
         path = Path(replay.video) if replay.video else None
         seconds = replay.seconds or (DEFAULT_SECONDS if path else None)
-        replay_gym(trained, trained.stage, options.run.seed, seconds, path)
+        replay_gym(trained, trained.factory, options.run.seed, seconds, path)
 
 
 def play(player: Player, replay: ReplayOptions) -> None:

@@ -7,10 +7,10 @@ from functools import partial
 
 import numpy as np
 
-from envs.tasks.geometry import bearing, unit_vectors
-from envs.tasks.heading import Heading
-from envs.tasks.target import Target
-from envs.tasks.task import Marker
+from handspring.envs.tasks.geometry import bearing, unit_vectors
+from handspring.envs.tasks.heading import Heading
+from handspring.envs.tasks.target import Target
+from handspring.envs.tasks.task import Marker
 from handspring.replay.players import Frame, Player, PolicyPlayer
 
 PUSH_SPEED = 0.4

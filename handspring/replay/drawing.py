@@ -3,8 +3,8 @@
 import mujoco
 import numpy as np
 
+from handspring.motion.character import Character
 from handspring.replay.players import Frame, Player
-from motion.character import Character
 
 _GHOST_COLOR = (0.35, 0.8, 0.45, 0.3)
 # Slightly smaller, so that it hides inside a character that matches it, and does not tint it.

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from handspring.motion.clip import Clip
+from handspring.motion.clip_file import write_clip
+from handspring.motion.errors import InputError, log
 from handspring.replay.players import Frame, Player, first_episode
-from motion.clip import Clip
-from motion.clip_file import write_clip
-from motion.errors import InputError, log
 
 SUFFIXES = (".txt", ".bvh", ".npz")
 
@@ -26,7 +26,7 @@ def write_motion(player: Player, frames: list[Frame], path: Path) -> None:
     if path.suffix == ".npz":
         _write_arrays(player, kept, qpos, path)
     elif path.suffix == ".bvh":
-        from motion.bvh.writer import write_bvh  # brings SciPy, which is slow to import
+        from handspring.motion.bvh.writer import write_bvh  # brings SciPy, which is slow to import
 
         write_bvh(clip, character, path)
     else:

@@ -8,24 +8,24 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 
-from envs.gym_adapter import GymAdapter
-from handspring.gym_stage import GymStage
+from handspring.envs.gym_adapter import GymAdapter
+from handspring.evaluation.trained import Trained
+from handspring.motion.errors import InputError
 from handspring.outputs import writing
 from handspring.replay import video
 from handspring.replay.window import NO_DISPLAY
-from handspring.trained import Trained
-from motion.errors import InputError
+from handspring.run.gym_factory import GymFactory
 
 
 def replay_gym(
-    trained: Trained, stage: GymStage, seed: int, seconds: float | None, path: Path | None
+    trained: Trained, factory: GymFactory, seed: int, seconds: float | None, path: Path | None
 ) -> None:
     if not video.has_display():
         if not path:
             raise InputError(f"{NO_DISPLAY} Write a file with --video F.mp4.")
         os.environ.setdefault("MUJOCO_GL", "egl")
         os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
-    env = GymAdapter(lambda: _make(stage, "rgb_array" if path else "human"), 1, stage.name)
+    env = GymAdapter(lambda: _make(factory, "rgb_array" if path else "human"), 1, factory.name)
     policy = trained.policy_for(env)
     fps = env.envs[0].metadata.get("render_fps", 30)
     if path and type(env.envs[0].unwrapped).__module__.startswith("gymnasium.envs.mujoco"):
@@ -37,7 +37,7 @@ def replay_gym(
             observation, _, terminated, truncated, _ = env.step(policy.act(observation))
             policy.reset(terminated | truncated)
             if path:
-                yield _picture(env.envs[0], stage.name)
+                yield _picture(env.envs[0], factory.name)
 
     try:
         if path:
@@ -46,18 +46,18 @@ def replay_gym(
         else:
             list(images())
     except gymnasium.error.DependencyNotInstalled as error:
-        raise InputError(f"{stage.name} cannot draw itself: {error}") from None
+        raise InputError(f"{factory.name} cannot draw itself: {error}") from None
     finally:
         env.close()
 
 
-def _make(stage: GymStage, mode: str) -> gymnasium.Env:
+def _make(factory: GymFactory, mode: str) -> gymnasium.Env:
     try:
-        return stage.make(render_mode=mode)
+        return factory.make(render_mode=mode)
     except TypeError as error:
         if "render_mode" not in str(error):
             raise
-        raise InputError(f"{stage.name} cannot draw itself: it must take render_mode.") from None
+        raise InputError(f"{factory.name} cannot draw itself: it must take render_mode.") from None
 
 
 def _picture(env: gymnasium.Env, name: str) -> np.ndarray:

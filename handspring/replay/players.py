@@ -8,19 +8,19 @@ from typing import Protocol
 import mujoco
 import numpy as np
 
-from envs.physics import build_model
-from envs.protocols import as_vector
-from envs.scene import CharacterScene, Trial
-from envs.tasks.task import Marker
-from envs.tasks.tracking import Tracking
+from handspring.envs.physics import build_model
+from handspring.envs.protocols import as_vector
+from handspring.envs.scene import CharacterScene, EvalSettings
+from handspring.envs.tasks.task import Marker
+from handspring.envs.tasks.tracking import Tracking
+from handspring.evaluation.trained import Trained
+from handspring.motion import rotations
+from handspring.motion.character import Character
+from handspring.motion.clip import Clip, place
+from handspring.motion.library import MotionLibrary
+from handspring.nets.numpy_net import NumpyNet
 from handspring.replay.torques import mean_torques
-from handspring.stage import SceneStage
-from handspring.trained import Trained
-from motion import rotations
-from motion.character import Character
-from motion.clip import Clip, place
-from motion.library import MotionLibrary
-from nets.numpy_net import NumpyNet
+from handspring.run.env_factory import SceneFactory
 
 _ENDLESS = 1e9
 
@@ -63,7 +63,7 @@ class _WholeClips(MotionLibrary):
 
 class PolicyPlayer:
     def __init__(self, trained: Trained, seed: int) -> None:
-        scene: CharacterScene = trained.make_env(1, Trial(_ENDLESS, measured=False))
+        scene: CharacterScene = trained.make_env(1, EvalSettings(_ENDLESS, measured=False))
         self.scene, self.character = scene, scene.character
         self.model, self.dt = scene.sim.model, scene.dt
         self.title = Path(trained.name).resolve().name
@@ -127,13 +127,13 @@ def _names(clips: Sequence[Clip]) -> str:
 
 
 class ClipPlayer:
-    """Plays a stage's clips in turn; a single loop goes on for ever."""
+    """Plays a scene's clips in turn; a single loop goes on for ever."""
 
-    def __init__(self, stage: SceneStage) -> None:
-        self.character, self._clips = stage.character, stage.clips
-        self.model = build_model(stage.character, stage.controller, substeps=1)
-        self.dt = 1 / stage.controller.rate
-        self.title, self.subtitle = _names(stage.clips), "Played with no physics"
+    def __init__(self, factory: SceneFactory) -> None:
+        self.character, self._clips = factory.character, factory.clips
+        self.model = build_model(factory.character, factory.controller, substeps=1)
+        self.dt = 1 / factory.controller.rate
+        self.title, self.subtitle = _names(factory.clips), "Played with no physics"
 
     def restart(self) -> Frame:
         self._index = self._step = 0

@@ -13,9 +13,9 @@ import imageio_ffmpeg
 import mujoco
 import numpy as np
 
+from handspring.motion.errors import InputError
 from handspring.replay.drawing import Overlay, caption, follow, pose, set_up_view
 from handspring.replay.players import Frame, Player
-from motion.errors import InputError
 
 SUFFIXES = (".mp4", ".gif")
 WIDTH, HEIGHT = 640, 480

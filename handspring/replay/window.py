@@ -10,11 +10,11 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from handspring.motion.errors import InputError
 from handspring.replay.controls import Controls
 from handspring.replay.drawing import Overlay, caption, follow, pose, set_up_view
 from handspring.replay.players import Player
 from handspring.replay.video import has_display
-from motion.errors import InputError
 
 _INSTEAD = "Write a file with --video F.mp4 or --html F.html."
 NO_DISPLAY = "There is no display for a window: DISPLAY is unset, or does not answer."

@@ -3,10 +3,10 @@
 import mujoco
 import numpy as np
 
-from motion import rotations
-from motion.bvh.geometry import blur, to_local, unit
-from motion.bvh.humanoid import Humanoid
-from motion.bvh.names import SIDES
+from handspring.motion import rotations
+from handspring.motion.bvh.geometry import blur, to_local, unit
+from handspring.motion.bvh.humanoid import Humanoid
+from handspring.motion.bvh.names import SIDES
 
 _PASSES = 3
 _LARGEST_TURN = np.radians(4)  # in each pass

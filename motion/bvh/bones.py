@@ -4,11 +4,11 @@ import itertools
 import json
 from pathlib import Path
 
-from motion.bvh.capture import Capture, Poses
-from motion.bvh.names import ARM, LEG, SIDES, bones_by_name
-from motion.bvh.shape import bones_by_shape, find_head, orient
-from motion.errors import InputError, suggest
-from motion.files import MAX_CONFIG_BYTES, read_json
+from handspring.motion.bvh.capture import Capture, Poses
+from handspring.motion.bvh.names import ARM, LEG, SIDES, bones_by_name
+from handspring.motion.bvh.shape import bones_by_shape, find_head, orient
+from handspring.motion.errors import InputError, suggest
+from handspring.motion.files import MAX_CONFIG_BYTES, read_json
 
 LIMBS = [[f"{side}_{joint}" for joint in limb] for limb in (LEG, ARM) for side in SIDES]
 REQUIRED = list(itertools.chain(*LIMBS))

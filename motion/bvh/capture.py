@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from motion import rotations
+from handspring.motion import rotations
 
 CHANNELS = ("Xposition", "Yposition", "Zposition", "Xrotation", "Yrotation", "Zrotation")
 

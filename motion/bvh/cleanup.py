@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from motion import rotations
-from motion.bvh.geometry import blur
-from motion.character import Character
-from motion.clip import Clip
+from handspring.motion import rotations
+from handspring.motion.bvh.geometry import blur
+from handspring.motion.character import Character
+from handspring.motion.clip import Clip
 
 _SMOOTHING_SECONDS = 0.015
 _GLITCH_ANGLE, _GLITCH_SPEED = 0.7, 40.0  # rad in one frame, and rad/s

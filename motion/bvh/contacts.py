@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from motion import rotations
-from motion.check import runs
+from handspring.motion import rotations
+from handspring.motion.check import runs
 
 _NEAR_FLOOR = 0.07  # m; captured floors are neither flat nor level
 _NEAR_OTHER_FOOT = 0.04

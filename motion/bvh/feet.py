@@ -7,14 +7,14 @@ so that the legs, which take up the rest by inverse kinematics, stay close to th
 import numpy as np
 import scipy
 
-from motion import rotations
-from motion.bvh.contacts import Foot, find_contacts, treadmill_velocity
-from motion.bvh.geometry import Z, arc, blur, envelope, smoothstep, to_local
-from motion.bvh.humanoid import Humanoid
-from motion.bvh.names import SIDES
-from motion.check import runs
-from motion.kinematics import forward_kinematics
-from motion.rotations import about, inverse, multiply, rotate
+from handspring.motion import rotations
+from handspring.motion.bvh.contacts import Foot, find_contacts, treadmill_velocity
+from handspring.motion.bvh.geometry import Z, arc, blur, envelope, smoothstep, to_local
+from handspring.motion.bvh.humanoid import Humanoid
+from handspring.motion.bvh.names import SIDES
+from handspring.motion.check import runs
+from handspring.motion.kinematics import forward_kinematics
+from handspring.motion.rotations import about, inverse, multiply, rotate
 
 _NEARLY_FLAT = np.radians(10)
 # A straight knee bends infinitely fast as the leg shortens, which shows as a pop.

@@ -3,7 +3,7 @@
 import numpy as np
 import scipy
 
-from motion import rotations
+from handspring.motion import rotations
 
 X, Y, Z = np.eye(3)
 

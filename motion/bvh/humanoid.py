@@ -5,11 +5,11 @@ import itertools
 import mujoco
 import numpy as np
 
-from motion import rotations
-from motion.bvh.geometry import Y, Z, unit
-from motion.bvh.names import ARM, LEG, SIDES
-from motion.character import Character
-from motion.errors import InputError
+from handspring.motion import rotations
+from handspring.motion.bvh.geometry import Y, Z, unit
+from handspring.motion.bvh.names import ARM, LEG, SIDES
+from handspring.motion.character import Character
+from handspring.motion.errors import InputError
 
 _BALL, _HINGE = mujoco.mjtJoint.mjJNT_BALL, mujoco.mjtJoint.mjJNT_HINGE
 

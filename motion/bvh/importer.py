@@ -5,19 +5,19 @@ from pathlib import Path
 
 import numpy as np
 
-from motion import editing, rotations
-from motion.bvh.arms import clear_arms
-from motion.bvh.cleanup import mend_glitches, smooth
-from motion.bvh.feet import plant_feet
-from motion.bvh.humanoid import Humanoid
-from motion.bvh.options import ImportOptions
-from motion.bvh.reader import read_bvh
-from motion.bvh.retarget import retarget
-from motion.bvh.rig import analyse_rig
-from motion.character import Character
-from motion.clip import Clip, place
-from motion.clip_file import STILL_SECONDS
-from motion.errors import InputError, log
+from handspring.motion import editing, rotations
+from handspring.motion.bvh.arms import clear_arms
+from handspring.motion.bvh.cleanup import mend_glitches, smooth
+from handspring.motion.bvh.feet import plant_feet
+from handspring.motion.bvh.humanoid import Humanoid
+from handspring.motion.bvh.options import ImportOptions
+from handspring.motion.bvh.reader import read_bvh
+from handspring.motion.bvh.retarget import retarget
+from handspring.motion.bvh.rig import analyse_rig
+from handspring.motion.character import Character
+from handspring.motion.clip import Clip, place
+from handspring.motion.clip_file import STILL_SECONDS
+from handspring.motion.errors import InputError, log
 
 _DEFAULTS = ImportOptions()
 _WORKING_FPS = 60.0

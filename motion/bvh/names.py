@@ -3,7 +3,7 @@
 import itertools
 import re
 
-from motion.bvh.capture import Capture
+from handspring.motion.bvh.capture import Capture
 
 SIDES = ("left", "right")
 LEG, ARM = ("hip", "knee", "ankle"), ("shoulder", "elbow", "wrist")

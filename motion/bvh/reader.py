@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from motion.bvh.capture import CHANNELS, Capture
-from motion.clip_file import MAX_FRAMES
-from motion.errors import InputError, suggest
-from motion.files import read_text
+from handspring.motion.bvh.capture import CHANNELS, Capture
+from handspring.motion.clip_file import MAX_FRAMES
+from handspring.motion.errors import InputError, suggest
+from handspring.motion.files import read_text
 
 MAX_BYTES = 128 * 2**20
 MAX_BONES = 1024

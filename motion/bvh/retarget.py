@@ -7,14 +7,24 @@ positions leave open: the twist of a straight limb, the feet, the head and the t
 import numpy as np
 import scipy
 
-from motion import rotations
-from motion.bvh.capture import Poses
-from motion.bvh.geometry import X, Y, Z, arc, axes_to_quat, dot, square_to, to_local, unit
-from motion.bvh.humanoid import Humanoid
-from motion.bvh.names import ARM, LEG, SIDES
-from motion.bvh.rig import Rig, both
-from motion.bvh.shape import find_toe
-from motion.rotations import about, inverse, multiply, rotate
+from handspring.motion import rotations
+from handspring.motion.bvh.capture import Poses
+from handspring.motion.bvh.geometry import (
+    X,
+    Y,
+    Z,
+    arc,
+    axes_to_quat,
+    dot,
+    square_to,
+    to_local,
+    unit,
+)
+from handspring.motion.bvh.humanoid import Humanoid
+from handspring.motion.bvh.names import ARM, LEG, SIDES
+from handspring.motion.bvh.rig import Rig, both
+from handspring.motion.bvh.shape import find_toe
+from handspring.motion.rotations import about, inverse, multiply, rotate
 
 # The sine of the bend above which a limb's plane says more about its twist than its bone does.
 _CLEAR_BEND = 0.35

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from motion import rotations
-from motion.bvh.bones import LIMBS, find_bones
-from motion.bvh.capture import Capture, Poses
-from motion.bvh.geometry import Z, arc, axes_to_quat, unit
-from motion.bvh.names import SIDES
-from motion.bvh.options import METRES_PER_UNIT, UP_AXES, ImportOptions
-from motion.clip_file import MAX_SECONDS
-from motion.errors import InputError
+from handspring.motion import rotations
+from handspring.motion.bvh.bones import LIMBS, find_bones
+from handspring.motion.bvh.capture import Capture, Poses
+from handspring.motion.bvh.geometry import Z, arc, axes_to_quat, unit
+from handspring.motion.bvh.names import SIDES
+from handspring.motion.bvh.options import METRES_PER_UNIT, UP_AXES, ImportOptions
+from handspring.motion.clip_file import MAX_SECONDS
+from handspring.motion.errors import InputError
 
 _AXES = dict(zip(UP_AXES, np.r_[np.eye(3), -np.eye(3)], strict=True))
 _HUMAN_LEG = 0.6, 1.1  # m, from hip to ankle

@@ -4,9 +4,9 @@ import itertools
 
 import numpy as np
 
-from motion import rotations
-from motion.bvh.capture import Capture, Poses
-from motion.bvh.names import ARM, LEG, SIDES
+from handspring.motion import rotations
+from handspring.motion.bvh.capture import Capture, Poses
+from handspring.motion.bvh.names import ARM, LEG, SIDES
 
 _LOWER_TO_UPPER: dict[tuple[str, ...], float] = {LEG: 1.0, ARM: 0.88}
 # Between the left and the right limb, in limb lengths. Collarbones start closer than shoulders.

@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from motion import rotations
-from motion.character import Character
-from motion.clip import Clip
-from motion.editing import resample
-from motion.kinematics import forward_kinematics
-from motion.rotations import inverse, multiply, rotate, to_y_up
+from handspring.motion import rotations
+from handspring.motion.character import Character
+from handspring.motion.clip import Clip
+from handspring.motion.editing import resample
+from handspring.motion.kinematics import forward_kinematics
+from handspring.motion.rotations import inverse, multiply, rotate, to_y_up
 
 _POSITIONS, _ROTATIONS = "Xposition Yposition Zposition", "Zrotation Xrotation Yrotation"
 

@@ -6,7 +6,7 @@ Arguments: a folder, then jobs as name:iterations, or name:iterations:agent for 
 import sys
 from pathlib import Path
 
-from agents.registry import AGENTS
+from handspring.agents.registry import AGENTS
 from tests.support import train_tiny
 
 folder, *jobs = sys.argv[1:]

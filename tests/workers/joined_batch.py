@@ -4,11 +4,11 @@ from dataclasses import fields
 
 import numpy as np
 
-from agents.building import sampling
-from agents.rollout import Rollout, as_rows
-from handspring.checkpoint import arrays_in, weights_sha256
-from handspring.failures import TrainingError, reporting
-from solvers.communicator import join
+from handspring.agents.building import sampling
+from handspring.agents.rollout import Rollout, as_rows
+from handspring.run.checkpoint import arrays_in, weights_sha256
+from handspring.run.failures import TrainingError, reporting
+from handspring.solvers.communicator import join
 from tests.support import make_world
 
 # Plain steps are in proportion to the gradient, so a wrong weighting cannot hide as under Adam.

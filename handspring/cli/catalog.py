@@ -1,0 +1,106 @@
+"""What ships with Handspring: a list of it, and editable copies of the recipes."""
+
+import json
+import re
+from pathlib import Path
+
+from handspring.config.agent_file import named_nets
+from handspring.motion.errors import InputError
+from handspring.motion.files import read_json
+from handspring.motion.validation import validate
+from handspring.nets.spec import NetSpec
+from handspring.paths import DATA_ROOT
+from handspring.reference import AGENT_SCHEMA, NET_SCHEMA, schema_files
+from handspring.run.checkpoint import read_checkpoint
+from handspring.run.folder import shipped_policies
+
+_ARGS = DATA_ROOT / "args"
+_SCHEMAS = {"agents": AGENT_SCHEMA, "nets": NET_SCHEMA}
+
+
+def catalog() -> str:
+    from handspring.motion.character_file import BUILTIN_CHARACTERS  # these bring in MuJoCo
+    from handspring.motion.gait import GAITS
+    from handspring.motion.mocap import mocap_files
+    from handspring.motion.sources import BUILTIN
+
+    recipes = {f"args/{path.name}": _summary(path) for path in sorted(_ARGS.glob("*.txt"))}
+    policies = {name: _describe_policy(path) for name, path in shipped_policies().items()}
+    nets = {name: _describe_net(path) for name, path in named_nets().items()}
+    clips = {BUILTIN + name: f"{gait.speed:g} m/s" for name, gait in GAITS.items()}
+    clips |= dict.fromkeys(mocap_files(), "") or {"mocap:NAME": "needs the mocap extra"}
+    for path in sorted(_ARGS.glob("datasets/*.json")):
+        clips[f"args/datasets/{path.name}"] = f"{len(read_json(path)['Motions'])} clips"
+    sections = {
+        "Policies, for replay, eval and --model_files": policies,
+        "Recipes, for --arg_file": recipes,
+        "Nets, for ActorNet and the like": nets,
+        "Clips, for --motion_file": clips,
+        "Characters, for --character_files": dict.fromkeys(BUILTIN_CHARACTERS, ""),
+    }
+    return "\n\n".join(_section(title, entries) for title, entries in sections.items())
+
+
+def copy_recipes(folder: Path) -> tuple[list[Path], list[Path]]:
+    """Fills `folder/args`. Returns the files that it wrote, and those that were there already."""
+    shipped = [path for path in sorted(_ARGS.rglob("*")) if path.suffix in (".txt", ".json")]
+    names = [path.relative_to(_ARGS).as_posix() for path in shipped]
+    texts = {name: _editable(name, names) for name in names}
+    texts |= {f"schemas/{name}": text for name, text in schema_files().items()}
+    written, kept = [], []
+    for name, text in texts.items():
+        path = folder / "args" / name
+        try:
+            if path.exists() or path.is_symlink():
+                kept.append(path)
+                continue
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("x", encoding="utf-8") as file:
+                file.write(text)
+        except OSError as error:
+            raise InputError(
+                f"{path}: cannot be written ({error.strerror}). Choose another folder."
+            ) from None
+        written.append(path)
+    return written, kept
+
+
+def _editable(name: str, copied: list[str]) -> str:
+    """A shipped file's text, changed to refer to the other copies.
+
+    A path under `args/` would be found first in a checkout that is the working directory, and a
+    net's name always means the shipped net. A path from the copies' own folder does neither.
+    """
+    text = (_ARGS / name).read_text(encoding="utf-8")
+    text = re.sub(r"\bargs/([\w./-]+/[\w.-]+)", lambda m: m[1] if m[1] in copied else m[0], text)
+    nets = "|".join(map(re.escape, named_nets()))
+    text = re.sub(rf'(Net"\s*:\s*"|Net=)({nets})\b', r"\1nets/\2.json", text)
+    if schema := _SCHEMAS.get(name.partition("/")[0]):
+        link = json.dumps("../" * name.count("/") + f"schemas/{schema}")
+        text = re.sub(r'"\$schema"\s*:\s*"[^"]*",\s*', "", text)
+        text = re.sub(r"\{(\s*)", lambda m: f'{m[0]}"$schema": {link},{m[1] or " "}', text, count=1)
+    return text
+
+
+def _summary(recipe: Path) -> str:
+    lines = recipe.read_text(encoding="utf-8").splitlines()
+    return next((line.lstrip("# ") for line in lines if line.startswith("#")), "")
+
+
+def _describe_policy(path: Path) -> str:
+    tree = read_checkpoint(path)
+    agent, scene = tree["config"]["agent"]["AgentType"], tree["environment"]["scene"]["scene"]
+    needs_mocap = any("sha256" in clip for clip in tree["environment"]["clips"].values())
+    return f"{agent} in {scene}{'; needs the mocap extra' * needs_mocap}"
+
+
+def _describe_net(path: Path) -> str:
+    net = validate(NetSpec, read_json(path), str(path))
+    extras = ", layer norm" * net.layer_norm + ", gated by the goal" * bool(net.goal_gating)
+    return f"{', '.join(map(str, net.layers))} {net.activation}{extras}"
+
+
+def _section(title: str, entries: dict[str, str]) -> str:
+    width = max(map(len, entries))
+    lines = [f"  {name:<{width}}  {note}".rstrip() for name, note in entries.items()]
+    return "\n".join([f"{title}:", *lines])

@@ -1,0 +1,91 @@
+"""`handspring doctor`: tries each part of the installation."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from importlib.metadata import version
+from pathlib import Path
+
+from handspring.solvers.communicator import mpi_library, usable_cores
+
+_JOIN = "from handspring.solvers.communicator import join; c = join(); assert c.sum(1) == 2"
+
+
+def _physics() -> str:
+    from handspring.api import make_env
+
+    env = make_env(scene="imitate")
+    env.reset(seed=0)
+    env.step(env.action_space.sample())
+    return f"MuJoCo {version('mujoco')} steps the humanoid"
+
+
+def _learning() -> str:
+    from handspring.solvers.runtime import start_tensorflow
+
+    gpus = start_tensorflow("gpu")
+    import handspring.nets.heads  # noqa: F401 - brings in Keras and TensorFlow Probability
+
+    return f"TensorFlow {version('tensorflow')}, Keras {version('keras')}, {len(gpus)} GPU(s)"
+
+
+def _mpi() -> str:
+    library = mpi_library()
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
+    launcher = shutil.which("mpiexec", path=path)
+    if not (library and launcher):
+        raise RuntimeError('none found, so one rank only. Run pip install ".[mpi]" or load an MPI')
+    command = [launcher, "-n", "2", sys.executable, "-c", _JOIN]
+    if subprocess.run(command, capture_output=True, timeout=60, check=False).returncode:
+        raise RuntimeError(f"{launcher} could not start a 2-rank job with {library}")
+    first = shutil.which("mpiexec")
+    other = f"; beware that plain mpiexec is {first}" if first and first != launcher else ""
+    return f"{launcher} runs 2 ranks with {library}{other}"
+
+
+def _video() -> str:
+    from handspring.replay.video import open_gl
+
+    open_gl().free()
+    return "OpenGL renders with no window"
+
+
+def _window() -> str:
+    from handspring.replay.video import has_display
+
+    if not has_display():
+        raise RuntimeError("no display; replay with --video or --html")
+    return "there is a display"
+
+
+def _mocap() -> str:
+    from handspring.motion.mocap import mocap_files
+
+    if not mocap_files():
+        raise RuntimeError('for mocap: clips, run pip install ".[mocap]" in the checkout')
+    return f"{len(mocap_files())} clips"
+
+
+_REQUIRED: dict[str, Callable[[], str]] = {"physics": _physics, "learning": _learning}
+_OPTIONAL: dict[str, Callable[[], str]] = {
+    "mpi": _mpi,
+    "video": _video,
+    "window": _window,
+    "mocap": _mocap,
+}
+
+
+def run_checks() -> bool:
+    """Print one line for each check. Returns whether training can run."""
+    python, cores = sys.version.split()[0], len(usable_cores())
+    print(f"Handspring {version('handspring')}, Python {python}, {cores} core(s)")
+    healthy = True
+    for name, check in (_REQUIRED | _OPTIONAL).items():
+        try:
+            print(f"ok       {name:<9} {check()}")
+        except Exception as error:  # any failure is this command's answer
+            healthy &= name not in _REQUIRED
+            print(f"{'FAILED' if name in _REQUIRED else 'missing':<8} {name:<9} {error}")
+    return healthy

@@ -1,0 +1,1 @@
+"""What Handspring does for files and settings that were written for DeepMimic."""

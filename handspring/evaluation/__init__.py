@@ -1,0 +1,1 @@
+"""Measuring trained policies, and plotting their learning curves."""

@@ -1,0 +1,64 @@
+"""A checkpoint, opened for use: its policy in its environment. Needs no TensorFlow."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import threadpoolctl
+
+from handspring.agents.pdvf.policy import AdaptivePolicy
+from handspring.agents.policy import Policy, policy_from_state
+from handspring.config.options import Options
+from handspring.envs.protocols import EnvSpec
+from handspring.envs.scene import EvalSettings
+from handspring.evaluation.episodes import evaluate_policy, play_round
+from handspring.motion.errors import InputError
+from handspring.run.checkpoint import Tree
+from handspring.run.env_factory import EnvFactory, load_factory
+from handspring.run.folder import open_checkpoint
+from handspring.run.pretrained import check_policy_fits
+from handspring.solvers.communicator import Communicator
+
+
+@dataclass(frozen=True)
+class Trained:
+    name: str
+    tree: Tree
+    factory: EnvFactory
+
+    def policy_for(self, env: Any) -> Policy:
+        spec = EnvSpec.of(env)
+        check_policy_fits(self.tree, spec, self.name)
+        return policy_from_state(self.tree["agent"], spec.rules)
+
+    def make_env(self, count: int, evaluation: EvalSettings) -> Any:
+        return self.factory.make_env(count, self.tree["config"]["agent"]["ActionMode"], evaluation)
+
+    def evaluate(self, episodes: int, seed: int, refine: int = 1) -> dict[str, float]:
+        env = self.make_env(episodes, EvalSettings(refine=refine))
+        with threadpoolctl.threadpool_limits(1):
+            discount = self.tree["config"]["agent"]["Discount"]
+            policy, family = self.policy_for(env), EnvSpec.of(env).family
+            report = evaluate_policy(policy, env, Communicator(), seed, discount, family)
+        env.close()
+        return report
+
+    def best_of_two(self, episodes: int, seed: int) -> dict[str, float]:
+        """The original PD-VF's measure, which uses the test environment to choose a sign."""
+        env = self.make_env(episodes, EvalSettings())
+        policy, family = self.policy_for(env), EnvSpec.of(env).family
+        if not (isinstance(policy, AdaptivePolicy) and family):
+            raise InputError("--best_of_two is for a PD-VF policy in a family. Leave it out.")
+        returns = []
+        for policy.sign in (1, -1):
+            members = range(family.training, family.total)
+            rounds = [play_round(policy, env, Communicator(), seed, 1, m) for m in members]
+            returns.append([episode["return_mean"] for part in rounds for episode in part])
+        env.close()
+        return {"held_out_best_of_two_return_mean": float(np.max(returns, axis=0).mean())}
+
+
+def open_trained(name: str, options: Options) -> Trained:
+    """Scene keys among `options` replace the checkpoint's own."""
+    tree = open_checkpoint(name, options.folders)
+    return Trained(name, tree, load_factory(options, tree["environment"]))

@@ -1,0 +1,82 @@
+"""From a checkpoint to an ONNX file. docs/replay.md describes its inputs, outputs and metadata."""
+
+import json
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import mujoco
+import onnx
+
+from handspring.config.options import parse_options
+from handspring.envs.scene import CharacterScene
+from handspring.envs.tasks.tracking import Tracking
+from handspring.export.actor import add_actor
+from handspring.export.graph import Graph
+from handspring.export.targets import add_targets
+from handspring.motion.errors import InputError
+from handspring.nets.numpy_net import NumpyNet
+from handspring.run.checkpoint import Tree
+from handspring.run.env_factory import SceneFactory, load_factory
+
+
+def write_onnx(tree: Tree, path: Path) -> None:
+    if tree["agent"]["policy"]["kind"] != "actor":
+        raise InputError(
+            f"{tree['config']['agent']['AgentType']}'s policy is not one network, so ONNX cannot "
+            "hold it. Export it as .safetensors, for handspring.load_policy."
+        )
+    graph, actor = Graph(), NumpyNet.from_state(tree["agent"]["networks"]["actor"])
+    action = add_actor(graph, actor, tree["agent"]["actions"])
+    factory, observed = tree["environment"], actor.input_size - actor.goal_size
+    name = factory["env"] if "env" in factory else factory["scene"]["scene"]
+    metadata = {"environment": Path(name).name if ".py:" in name else name}
+    metadata["goal_size"] = actor.goal_size
+    if "env" in factory:
+        metadata["observation_layout"] = [["observation", observed]]
+    else:
+        mode = tree["config"]["agent"]["ActionMode"]
+        scene = _scene(factory, mode)
+        if sum(scene.observation_layout().values()) != observed:
+            raise InputError(f"{name} changes the observation, so ONNX cannot describe it.")
+        add_targets(graph, scene, action, mode == "residual" and isinstance(scene.task, Tracking))
+        metadata |= _describe(scene)
+
+    model = graph.model()
+    model.producer_name, model.producer_version = "handspring", version("handspring")
+    onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in metadata.items()})
+    path.write_bytes(model.SerializeToString())
+
+
+def _scene(stored: Tree, mode: Any) -> CharacterScene:
+    # A user's task adds only a goal and a reward, so a plain scene stands in and no code is run.
+    keys = ["--scene", "imitate_amp"] if ":" in stored["scene"]["scene"] else []
+    factory = load_factory(parse_options(keys), stored)
+    assert isinstance(factory, SceneFactory)
+    return factory.make_env(1, mode)
+
+
+def _describe(scene: CharacterScene) -> dict[str, Any]:
+    return {
+        "observation_layout": list(scene.observation_layout().items()),
+        "observation_axes": "world" if scene.controller.world_root_rot else "heading",
+        "control_rate": scene.controller.rate / scene.config.frame_skip,
+        "end_effectors": scene.character.end_effectors,
+        "joints": [_describe_joint(scene, name) for name in scene.character.joints],
+        "clips": [
+            {"name": Path(clip.name).name, "duration": clip.duration, "loop": bool(clip.loop)}
+            for clip in scene.library.clips
+        ],
+    }
+
+
+def _describe_joint(scene: CharacterScene, name: str) -> dict[str, Any]:
+    """The servo as simulated, where its damping may be less than the controller file's."""
+    joint, servo = scene.sim.model.joint(name), scene.sim.model.actuator(name)
+    return {
+        "name": name,
+        "type": "ball" if joint.type[0] == mujoco.mjtJoint.mjJNT_BALL else "hinge",
+        "kp": scene.controller.kp[name],
+        "kd": -float(servo.biasprm[2]),
+        "torque_limit": scene.character.torque_limits[name],
+    }

@@ -1,0 +1,13 @@
+"""Registers Handspring's environments with Gymnasium, so that other libraries can use them."""
+
+import gymnasium
+
+from handspring.envs.small.registry import register_small_tasks
+
+
+def register_environments() -> None:
+    register_small_tasks()
+    for name, recipe in {"Imitate": "ppo", "Heading": "heading", "Target": "target"}.items():
+        # Hard starts remember earlier episodes, and Gymnasium expects a seed to settle one.
+        options = {"arg_file": f"args/{recipe}.txt", "hard_start_share": 0}
+        gymnasium.register(f"Handspring/{name}-v0", "handspring.api:make_env", kwargs=options)

@@ -1,0 +1,1 @@
+"""A training run: its experiment, the world loop, checkpoints and logs."""

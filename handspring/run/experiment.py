@@ -1,0 +1,106 @@
+"""Resolves what the user asked for into all that a job needs, before TensorFlow is imported."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from handspring.agents.configs.base import AgentConfig
+from handspring.agents.demonstrations import Demonstrations
+from handspring.config.agent_file import load_agent, parse_agent
+from handspring.config.options import Limits, Options
+from handspring.deepmimic.notices import report_notices
+from handspring.demos.sources import demonstrations_for
+from handspring.envs.protocols import EnvSpec
+from handspring.motion.errors import InputError
+from handspring.run.checkpoint import Tree
+from handspring.run.env_factory import EnvFactory, load_factory
+from handspring.run.pretrained import pretrained_policy, pretrained_reward
+
+_MAX_BATCH_VALUES = 2**30
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """Complete in itself, so that only rank 0 reads any file."""
+
+    factory: EnvFactory
+    agent: AgentConfig
+    seed: int
+    limits: Limits
+    int_output_path: str | None
+    initial_networks: Tree | None = None
+    """From `--model_files`."""
+    reward_networks: Tree | None = None
+    """From `--reward_files`."""
+    demonstrations: Demonstrations | None = None
+
+    def config(self) -> dict[str, Any]:
+        """As `config.json` and checkpoints hold it."""
+        return {
+            "seed": self.seed,
+            "limits": self.limits.model_dump(),
+            "int_output_path": self.int_output_path,
+            "agent": self.agent.model_dump(),
+        }
+
+
+def new_experiment(options: Options) -> Experiment:
+    run = options.run
+    if not run.agent_files:
+        raise InputError("No agent: give --agent_files args/agents/ppo.json, or an --arg_file.")
+    agent = load_agent(run.agent_files, run.set, options.folders)
+    factory = load_factory(options)
+    spec = _check_fit(agent, factory, run.agent_files)
+    pretrained = (
+        pretrained_policy(options, agent, factory, spec),
+        pretrained_reward(options, agent, spec),
+    )
+    report_notices(options, agent, factory)
+    shown = demonstrations_for(agent, options, factory, spec)
+    return Experiment(
+        factory, agent, run.seed, options.limits, run.int_output_path, *pretrained, shown
+    )
+
+
+def resumed_experiment(options: Options, tree: Tree) -> Experiment:
+    """The checkpoint's experiment. Options may change its limits, and must agree on the rest."""
+    run, config = options.run, tree["config"]
+    agent = parse_agent(config["agent"], "the checkpoint")
+    if run.agent_files:
+        asked = load_agent(run.agent_files, run.set, options.folders)
+    else:
+        asked = parse_agent(config["agent"], "the checkpoint", run.set, options.folders)
+    factory = load_factory(options, tree["environment"])
+    was = config["agent"] | {"seed": config["seed"]} | tree["environment"]["settings"]
+    now = asked.model_dump() | factory.settings()
+    now["seed"] = run.seed if "seed" in run.model_fields_set else config["seed"]
+    for key, value in now.items():
+        # A user's code may have moved, and a key that the checkpoint lacks is newer than it.
+        moved = key in ("env", "scene") and ".py:" in value and ".py:" in was.get(key, "")
+        if was.get(key, value) != value and not moved:
+            change = (
+                f"{key} differs"
+                if isinstance(value, (dict, list)) or key.endswith("files")
+                else f"{key} was {was[key]} and is now {value}"
+            )
+            raise InputError(
+                f"--resume: {change} from the run's. Repeat the run's own settings, or start a new "
+                "run from its weights with --model_files."
+            )
+    if ("env" in now) != ("env" in was):
+        raise InputError("--resume: the run had another environment. Repeat its own settings.")
+    limits = options.limits if options.limits.model_fields_set else Limits(**config["limits"])
+    policies = run.int_output_path or config["int_output_path"]
+    shown = tree["demonstrations"] and Demonstrations(**tree["demonstrations"])
+    return Experiment(factory, agent, config["seed"], limits, policies, demonstrations=shown)
+
+
+def _check_fit(agent: AgentConfig, factory: EnvFactory, source: str) -> EnvSpec:
+    env = factory.make_env(1, agent.action_mode)
+    spec = EnvSpec.of(env)
+    env.close()
+    if problem := agent.misfit(spec):
+        raise InputError(f"{source}: {problem}.")
+    if agent.batch_size * spec.input_size > _MAX_BATCH_VALUES:
+        most = _MAX_BATCH_VALUES // spec.input_size
+        raise InputError(f"{source}: BatchSize: the limit with {spec.input_size} inputs is {most}.")
+    return spec

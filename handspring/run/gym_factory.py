@@ -1,0 +1,86 @@
+"""Makes copies of the Gymnasium environment that `--env` names."""
+
+import contextlib
+import importlib
+import io
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium
+from gymnasium.vector import VectorEnv
+
+from handspring.config.agent_file import parse_assignment
+from handspring.envs.actions import ActionMode
+from handspring.envs.gym_adapter import GymAdapter
+from handspring.envs.gym_options import GymOptions
+from handspring.envs.scene import EvalSettings
+from handspring.envs.simulation import silence_mujoco
+from handspring.envs.small.registry import SMALL_TASKS, make_batch, make_single
+from handspring.envs.user_code import load_by_path
+from handspring.envs.wrappers import wrap
+from handspring.motion.errors import InputError
+
+
+@dataclass(frozen=True)
+class GymFactory:
+    name: str
+    options: GymOptions
+
+    def make(self, **settings: Any) -> gymnasium.Env:
+        silence_mujoco()
+        with self._blaming_kwargs():
+            return wrap(self._make_bare(self._kwargs() | settings), self.options)
+
+    def make_env(
+        self, count: int, mode: ActionMode, evaluation: EvalSettings | None = None
+    ) -> VectorEnv:
+        if self.name not in SMALL_TASKS or self.options.wraps:
+            return GymAdapter(self.make, count, self.name)
+        with self._blaming_kwargs():
+            task = make_batch(self.name, count, **self._kwargs())
+        task.horizon = self.options.horizon or task.horizon
+        return task
+
+    def settings(self) -> dict[str, Any]:
+        return {"env": self.name} | self.options.model_dump()
+
+    def warnings(self) -> list[str]:
+        return []
+
+    def get_state(self) -> dict[str, Any]:
+        return {"env": self.name, "options": self.options.model_dump()}
+
+    def _kwargs(self) -> dict[str, Any]:
+        return dict(parse_assignment(word, "--env_kwargs") for word in self.options.env_kwargs)
+
+    def _make_bare(self, settings: dict[str, Any]) -> gymnasium.Env:
+        horizon = self.options.horizon
+        if self.name in SMALL_TASKS:
+            return make_single(self.name, horizon, **settings)
+        if ".py:" in self.name:
+            env = load_by_path(self.name)(**settings)
+            if not isinstance(env, gymnasium.Env):
+                raise InputError(f"--env {self.name}: must return a gymnasium.Env.")
+            return gymnasium.wrappers.TimeLimit(env, horizon) if horizon else env
+        if self.name not in gymnasium.registry:
+            _register_robotics()
+        try:
+            return gymnasium.make(self.name, horizon, disable_env_checker=True, **settings)
+        except (gymnasium.error.Error, ImportError) as error:
+            raise InputError(f"--env {self.name}: {error}") from None
+
+    @contextlib.contextmanager
+    def _blaming_kwargs(self) -> Any:
+        try:
+            yield
+        except (TypeError, ValueError, OSError) as error:
+            if isinstance(error, InputError) or not self.options.env_kwargs:
+                raise
+            reason = str(error).partition(" was raised from")[0]
+            raise InputError(f"--env_kwargs: {self.name} refuses them: {reason}.") from None
+
+
+def _register_robotics() -> None:
+    """So that Gymnasium-Robotics' ids work wherever it is installed. It prints notices."""
+    with contextlib.suppress(ImportError), contextlib.redirect_stderr(io.StringIO()):
+        importlib.import_module("gymnasium_robotics")

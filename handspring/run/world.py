@@ -1,0 +1,175 @@
+"""The world: one agent in its environments, on one rank of a job. It knows no algorithm."""
+
+import math
+import time
+from typing import Any
+
+import numpy as np
+
+from handspring.agents.agent import Context
+from handspring.agents.collector import Collector
+from handspring.agents.policy import policy_from_state
+from handspring.agents.registry import build_agent
+from handspring.envs.protocols import EnvSpec, Pooled
+from handspring.envs.scene import EvalSettings
+from handspring.evaluation.episodes import evaluate_policy, score
+from handspring.motion.errors import log
+from handspring.run.checkpoint import Tree, arrays_in, weights_sha256
+from handspring.run.experiment import Experiment
+from handspring.run.failures import TrainingError
+from handspring.solvers.communicator import Communicator
+
+_WEIGHT_STREAM, _RANK_STREAM = 0, 1
+_FEWEST_BLOW_UPS = 8
+
+
+class World:
+    """Every method is collective: all ranks must call it together."""
+
+    def __init__(self, experiment: Experiment, comm: Communicator) -> None:
+        self.experiment, self.comm = experiment, comm
+        config, factory = experiment.agent, experiment.factory
+        self.iteration, self.best_score = 0, -math.inf
+
+        def make_env(count: int, evaluation: EvalSettings | None = None) -> Any:
+            return factory.make_env(count, config.action_mode, evaluation)
+
+        rng = self._rank_stream()
+        env = make_env(max(comm.share(config.num_envs), 1))
+        self.collector = Collector(env, comm, int(rng.integers(2**31)))
+        shared_rng = np.random.default_rng([experiment.seed, _WEIGHT_STREAM])
+        context = Context(
+            EnvSpec.of(env),
+            comm,
+            self.collector,
+            make_env,
+            rng,
+            shared_rng,
+            experiment.demonstrations,
+        )
+        self.agent = build_agent(config, context)
+        episodes = comm.share(config.test_episodes)
+        self._test_env = make_env(episodes, EvalSettings()) if episodes else None
+
+    def begin(self) -> None:
+        """Start a new run."""
+        # The seed gives equal weights only as long as every host's libraries agree.
+        self.agent.set_shared_state(self.comm.broadcast(self.agent.shared_state()))
+        if self.experiment.initial_networks:
+            self._adopt(self.experiment.initial_networks)
+        else:
+            self.agent.prepare()
+        for name, network in (self.experiment.reward_networks or {}).items():
+            self.agent.networks[name].set_state(network["weights"])
+
+    def restore(self, tree: Tree | None) -> None:
+        """Continue from `tree`, which only rank 0 has."""
+        comm = self.comm
+        ranks = list(tree["ranks"].values()) if tree else []
+        shared = (tree["agent"], tree["progress"], len(ranks)) if tree else ({}, {}, 0)
+        agent, progress, rank_count = comm.broadcast(shared)
+        self.agent.set_shared_state(agent)
+        self.iteration, self.collector.samples = progress["iteration"], progress["samples"]
+        self.collector.running_score = progress["running_score"]
+        self.best_score = -math.inf if progress["best_score"] is None else progress["best_score"]
+        if rank_count == comm.size:
+            own = comm.scatter(ranks)
+            self.agent.set_rank_state(own["agent"])
+            self.collector.set_state(own["collector"])
+            return
+        log.info(f"The run had {rank_count} rank(s) and has {comm.size}, so episodes start anew.")
+        rng = self.agent.context.rng
+        rng.bit_generator.state = self._rank_stream().bit_generator.state
+        self.collector.restart(int(rng.integers(2**31)))
+        self.agent.inherit_rank_states(comm.broadcast([rank["agent"] for rank in ranks]))
+
+    def iterate(self) -> dict[str, float]:
+        started = time.monotonic()
+        report = self.agent.iterate()
+        self.iteration += 1
+        self._require_finite({key: np.asarray(value) for key, value in report.items()})
+        episodes = self.collector.episode_report()
+        blown, sound = episodes["blown_up_episodes"], episodes["episodes"]
+        if blown >= _FEWEST_BLOW_UPS and blown > sound:
+            raise TrainingError(
+                f"The simulation blew up in {blown} of {blown + sound} episodes at iteration "
+                f"{self.iteration}. Check the gains, masses and torque limits, or raise "
+                "--physics_rate."
+            )
+        if not self.agent.context.spec.has_task_reward:
+            episodes = {k: v for k, v in episodes.items() if "return" not in k and "score" not in k}
+        if isinstance(self.collector.env, Pooled):
+            episodes |= self.collector.env.pool(self.comm.sum)
+        episodes["learn_seconds"] = time.monotonic() - started - episodes["collect_seconds"]
+        return {"iteration": self.iteration, "samples": self.collector.samples} | report | episodes
+
+    def evaluate(self) -> tuple[dict[str, float], bool]:
+        """The evaluation's results, and whether they are the best so far."""
+        if not self.experiment.agent.test_episodes:
+            return {}, False
+        spec = self.agent.context.spec
+        policy = policy_from_state(self._checked_state(), spec.rules)
+        seed, discount = self.experiment.seed, self.experiment.agent.discount
+        report = evaluate_policy(policy, self._test_env, self.comm, seed, discount, spec.family)
+        is_best = score(report) >= self.best_score
+        self.best_score = max(score(report), self.best_score)
+        hidden = ["episodes"]
+        if not spec.has_task_reward:
+            hidden += ["return_mean", "return_std", "discounted_return"]
+        return {key: value for key, value in report.items() if key not in hidden}, is_best
+
+    def snapshot(self, wall_seconds: float) -> Tree:
+        """The checkpoint. It is whole only on rank 0."""
+        agent, factory = self._checked_state(), self.experiment.factory
+        if len(set(self.comm.all_gather(weights_sha256(agent)))) > 1:
+            raise TrainingError(
+                f"The ranks' weights differ at iteration {self.iteration}. Use the same CPU type "
+                "and package versions on every host."
+            )
+        demonstrations = self.experiment.demonstrations
+        own = {"agent": self.agent.rank_state(), "collector": self.collector.get_state()}
+        return {
+            "config": self.experiment.config(),
+            "environment": factory.get_state() | {"settings": factory.settings()},
+            "progress": {
+                "iteration": self.iteration,
+                "samples": self.collector.samples,
+                "wall_seconds": wall_seconds,
+                "running_score": self.collector.running_score,
+                "best_score": self.best_score if math.isfinite(self.best_score) else None,
+            },
+            "demonstrations": demonstrations and vars(demonstrations),
+            "agent": agent,
+            "ranks": {str(rank): state for rank, state in enumerate(self.comm.gather(own))},
+        }
+
+    def close(self) -> None:
+        for env in filter(None, (self.collector.env, self._test_env)):
+            env.close()
+
+    def _rank_stream(self) -> np.random.Generator:
+        return np.random.default_rng(
+            [self.experiment.seed, _RANK_STREAM, self.comm.rank, self.iteration]
+        )
+
+    def _checked_state(self) -> Tree:
+        state = self.agent.shared_state()
+        self._require_finite(dict(arrays_in({key: state[key] for key in ("networks", "solvers")})))
+        return state
+
+    def _require_finite(self, arrays: dict[str, np.ndarray]) -> None:
+        for name, values in arrays.items():
+            if not np.isfinite(values).all():
+                raise TrainingError(
+                    f"Training diverged: {name} is not finite at iteration {self.iteration}. Lower "
+                    "the step sizes. The last good checkpoint is untouched."
+                )
+
+    def _adopt(self, networks: Tree) -> None:
+        """Take each given network that fits; those of the policy are known to."""
+        for name, network in self.agent.networks.items():
+            ours, theirs = network.get_state(), networks.get(name, {}).get("weights", {})
+            if {k: v.shape for k, v in ours.items()} == {k: v.shape for k, v in theirs.items()}:
+                network.set_state(theirs)
+            else:
+                log.info(f"--model_files has no {name} of this shape, so this run makes its own.")

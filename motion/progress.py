@@ -1,0 +1,27 @@
+"""A progress bar for work that keeps the user waiting."""
+
+import logging
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+from handspring.motion.errors import log
+
+_SECONDS_BEFORE_SHOWING, _SECONDS_BETWEEN_LINES = 1.5, 5.0
+
+
+def progress(
+    items: Iterable[Any] | None, title: str, total: int | None = None, unit: str = "frame"
+) -> Any:
+    """A `tqdm` bar over `items`. Quick work shows none, and neither does a quiet logger."""
+    from tqdm import tqdm  # slow to import, and most commands never wait
+
+    return tqdm(
+        items,
+        title,
+        total,
+        unit=unit,
+        delay=_SECONDS_BEFORE_SHOWING,
+        mininterval=0.1 if sys.stderr.isatty() else _SECONDS_BETWEEN_LINES,
+        disable=not log.isEnabledFor(logging.INFO),
+    )
