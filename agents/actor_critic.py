@@ -7,13 +7,19 @@ import tensorflow as tf
 
 from handspring.agents import losses
 from handspring.agents.agent import Context
-from handspring.agents.building import build_actor, sampling
+from handspring.agents.building import build_actor, input_normalizer, sampling
 from handspring.agents.configs.actor_critic import ActorCriticConfig
 from handspring.agents.rollout import Rollout
 from handspring.nets.heads import Critic
 from handspring.normalizers.running import Normalizer
 from handspring.solvers.gradient import Parameters
 from handspring.solvers.optimizers import Optimizer
+from handspring.solvers.steps import Tensors
+
+
+def critic_inputs(batch: Tensors) -> tf.Tensor:
+    """The critic's own inputs if the environment gives it any, and otherwise the actor's."""
+    return batch.get("critic_inputs", batch["inputs"])
 
 
 class ActorCritic:
@@ -26,13 +32,15 @@ class ActorCritic:
     ) -> None:
         self._config, self._context, self._learn_noise = config, context, learn_noise
         self.actor = build_actor(config, context, config.exp_params_beg.noise, learn_noise)
-        self.input_norm = self.actor.input_norm
+        self.input_norm = self.critic_norm = self.actor.input_norm
+        if context.spec.critic_inputs is not None:
+            self.critic_norm = input_normalizer(context.spec.critic_inputs, config)
         self.critic = self.build_critic(value_norm)
 
     def build_critic(self, value_norm: Normalizer) -> Critic:
         rng, goal_size = self._context.shared_rng, self._context.spec.goal_size
         spec, scale = self._config.critic_net, self._config.critic_init_output_scale
-        return Critic(spec, self.input_norm, value_norm, rng, goal_size, scale)
+        return Critic(spec, self.critic_norm, value_norm, rng, goal_size, scale)
 
     def parameters(self) -> dict[str, Parameters]:
         c = self._config
@@ -74,5 +82,11 @@ class ActorCritic:
         if self._context.collector.samples >= self._config.init_samples:
             report |= learn(rollout)
         # Only now, so that the update saw the inputs as the behaviour did.
-        self.input_norm.update(rollout.inputs[rollout.valid], self._context.comm)
+        self.update_normalizers(rollout)
         return report
+
+    def update_normalizers(self, rollout: Rollout) -> None:
+        comm, valid = self._context.comm, rollout.valid
+        self.input_norm.update(rollout.inputs[valid], comm)
+        if self.critic_norm is not self.input_norm:
+            self.critic_norm.update(rollout.for_critic().inputs[valid], comm)

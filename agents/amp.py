@@ -57,21 +57,23 @@ class StyleReward(RewardComponent):
         agent.networks["discriminator"] = self.discriminator
         agent.solvers["discriminator"] = self.solver
         agent.buffers["discriminator"] = self.batches.past
-        possible = self.possible_bounds()
-        agent.schedules |= {"reward_low": possible.high, "reward_high": possible.low}
+        if possible := self.possible_bounds():
+            agent.schedules |= {"reward_low": possible.high, "reward_high": possible.low}
         self._seen = agent.schedules
 
-    def possible_bounds(self) -> RewardBounds:
-        task = self.context.spec.reward_bounds or RewardBounds()
+    def possible_bounds(self) -> RewardBounds | None:
         style, share = (1 - self.task_share) * self.config.reward_scale, self.task_share
-        success = style + share * task.success if share else 0.0
-        return RewardBounds(
-            share * task.low, style + share * task.high, share * task.failure, success
-        )
+        if not share:
+            return RewardBounds(0.0, style, 0.0, 0.0)
+        if (task := self.context.spec.reward_bounds) is None:
+            return None
+        low, high, failure, success = (share * reward for reward in task)
+        return RewardBounds(low, style + high, failure, style + success)
 
-    def bounds(self) -> RewardBounds:
+    def bounds(self) -> RewardBounds | None:
+        if (possible := self.possible_bounds()) is None:
+            return None
         low, high = self._seen["reward_low"], self._seen["reward_high"]
-        possible = self.possible_bounds()
         return RewardBounds(low, high, possible.failure, min(possible.success, high))
 
     def relabel(self, rollout: Rollout) -> tuple[np.ndarray, dict[str, float]]:
@@ -81,9 +83,10 @@ class StyleReward(RewardComponent):
         style = self.config.reward_scale * style_reward(scores.reshape(valid.shape))
         rewards = (1 - self.task_share) * style + self.task_share * rollout.rewards
 
-        seen, (lowest, highest) = self._seen, comm.extremes(rewards[valid])
-        seen["reward_low"] = min(seen["reward_low"], lowest)
-        seen["reward_high"] = max(seen["reward_high"], highest)
+        if self.possible_bounds():
+            seen, (lowest, highest) = self._seen, comm.extremes(rewards[valid])
+            seen["reward_low"] = min(seen["reward_low"], lowest)
+            seen["reward_high"] = max(seen["reward_high"], highest)
         report["style_reward"], report["style_reward_std"] = mean_and_std(style[valid], comm)
         return rewards, report
 

@@ -76,10 +76,10 @@ class RidgeBaseline(Baseline):
 
 
 class NetBaseline(Baseline):
-    def __init__(self, config: PolicyGradientConfig, context: Context) -> None:
+    def __init__(self, size: int, config: PolicyGradientConfig, context: Context) -> None:
         self._config, self._context = config, context
         # Time keeps its scale: environments in step show only a sliver of it in each batch.
-        parts = Scaling.unit(context.spec.input_size), Scaling.unit(len(_TIME_POWERS), FIXED)
+        parts = Scaling.unit(size), Scaling.unit(len(_TIME_POWERS), FIXED)
         limits = _MIN_STD, config.normalizer_clip, config.normalizer_samples
         norms = Normalizer(*Scaling.join(*parts), *limits), value_normalizer(None, config)
         self.critic = Critic(config.critic_net, *norms, context.shared_rng)
@@ -109,10 +109,11 @@ class NetBaseline(Baseline):
 
 
 def build_baseline(config: PolicyGradientConfig, context: Context) -> Baseline:
+    size = config.baseline_input_size(context.spec)
     if config.baseline == "mlp":
-        return NetBaseline(config, context)
+        return NetBaseline(size, config, context)
     if config.baseline == "zero":
         return Baseline()
     ridge = config.baseline_ridge or _RIDGES[config.baseline]
     quadratic = config.baseline == "quadratic"
-    return RidgeBaseline(context.spec.input_size, quadratic, ridge, context.comm)
+    return RidgeBaseline(size, quadratic, ridge, context.comm)

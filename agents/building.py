@@ -28,7 +28,8 @@ def value_normalizer(bounds: RewardBounds | None, config: AgentConfig) -> Normal
     if bounds is None:
         return Normalizer(*Scaling.unit(1, ALONE), min_std=config.value_min_std)
     low, high = value_range(bounds, config.discount)
-    return Normalizer(np.array([high + low]) / 2, np.array([high - low]) / 2, np.array([FIXED]))
+    half_range = (high - low) / 2 or 1.0  # a reward can be constant
+    return Normalizer(np.array([high + low]) / 2, np.array([half_range]), np.array([FIXED]))
 
 
 def build_actor(config: Any, context: Context, noise: float, learn_noise: bool = True) -> Actor:
@@ -72,10 +73,13 @@ def sampling(actor: Actor, rng: np.random.Generator, rate: float = 1.0) -> Behav
 def behaviour_columns(rollout: Rollout, actor: Actor) -> dict[str, np.ndarray]:
     """What an on-policy loss needs of a `rollout` that `sampling` gathered from `actor`."""
     extras = rollout.extras
-    return {
+    columns = {
         "inputs": rollout.inputs,
         "actions": extras["actions"],
         "old_outputs": extras["outputs"],
         "old_log_std": np.broadcast_to(actor.log_std.numpy(), extras["outputs"].shape),
         "explored": extras["explored"].astype(np.float32),
     }
+    if "critic_inputs" in extras:
+        columns["critic_inputs"] = extras["critic_inputs"]
+    return columns

@@ -9,7 +9,7 @@ from gymnasium.vector import VectorEnv
 
 from handspring.agents.configs.base import AgentConfig
 from handspring.agents.rollout import Rollout
-from handspring.envs.protocols import Observation, Resumable, Scheduled, as_vector
+from handspring.envs.protocols import Bounded, Observation, Resumable, Scheduled, as_vector
 from handspring.solvers.communicator import Communicator
 
 Behaviour = Callable[[np.ndarray], tuple[np.ndarray, dict[str, np.ndarray]]]
@@ -39,9 +39,15 @@ class Collector:
         """So far in each environment's episode."""
 
     def batch(self, behaviour: Behaviour, config: AgentConfig) -> Rollout:
+        """One iteration's experience, for learning."""
         if config.batch_episodes:
-            return self.collect_episodes(behaviour, config.batch_episodes)
-        return self.collect(behaviour, max(round(config.batch_size / self.total_envs), 1))
+            rollout = self.collect_episodes(behaviour, config.batch_episodes)
+        else:
+            rollout = self.collect(behaviour, max(round(config.batch_size / self.total_envs), 1))
+        # A scene pays for a success with its greatest reward for ever. Where it has no greatest,
+        # the critic's estimate stands in, or else finishing a clip would cost as much as a fall.
+        unbounded_scene = isinstance(self.env, Bounded) and self.env.reward_bounds is None
+        return rollout.with_successes_truncated() if unbounded_scene else rollout
 
     def collect(self, behaviour: Behaviour, steps: int) -> Rollout:
         """`steps` of every environment. Episodes run on from one call to the next."""
@@ -122,6 +128,9 @@ class Collector:
             extras["features"] = info["features"]
         if isinstance(before, dict) and "achieved_goal" in before:
             extras |= {"achieved": before["achieved_goal"], "next_achieved": final["achieved_goal"]}
+        if isinstance(before, dict) and "critic_observation" in before:
+            extras["critic_inputs"] = before["critic_observation"].astype(np.float32)
+            extras["next_critic_inputs"] = final["critic_observation"].astype(np.float32)
         self._returns += rewards
         self.steps = self.steps + 1
         if (ended := terminated | truncated).any():

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from handspring.agents import losses, returns
-from handspring.agents.actor_critic import ActorCritic
+from handspring.agents.actor_critic import ActorCritic, critic_inputs
 from handspring.agents.agent import Agent, Context
 from handspring.agents.anchor import Anchor
 from handspring.agents.building import behaviour_columns, fixed_normalizer, value_normalizer
@@ -114,7 +114,7 @@ class MetaPPOAgent(Agent):
         task_advantages = self._whitened(batch["task_advantages"], explored)
         meta = losses.clipped_surrogate(log_ratio, task_advantages, config.ratio_clip)
         for prefix, critic in (("", parts.critic), ("task_", self.task_critic)):
-            fitting = batch["inputs"], batch[f"{prefix}old_values"], batch[f"{prefix}targets"]
+            fitting = critic_inputs(batch), batch[f"{prefix}old_values"], batch[f"{prefix}targets"]
             means[f"{prefix}critic_loss"] = Mean.of(value_loss(config, critic, *fitting), mask)
         return means | {"meta_loss": Mean.of(meta, explored)}
 

@@ -4,7 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 from handspring.agents import losses
-from handspring.agents.actor_critic import ActorCritic
+from handspring.agents.actor_critic import ActorCritic, critic_inputs
 from handspring.agents.agent import Agent, Context
 from handspring.agents.buffers import ReplayBuffer
 from handspring.agents.building import value_normalizer
@@ -34,7 +34,7 @@ class PGAgent(Agent):
         rollout, report = self.parts.collect()
         fresh = self.transitions(rollout)
         self.replay.add(fresh)
-        self.parts.input_norm.update(fresh["inputs"], comm)
+        self.parts.update_normalizers(rollout)
         if self.bounds is None:
             following = self.parts.critic.numpy_value()(fresh["next_inputs"])
             targets = fresh["rewards"] + config.discount * following * ~fresh["terminated"]
@@ -52,10 +52,12 @@ class PGAgent(Agent):
             "actions": rollout.extras["actions"],
             "explored": rollout.extras["explored"].astype(np.float32),
             "rewards": rollout.rewards.astype(np.float32),
-            "next_inputs": rollout.next_inputs,
+            "next_inputs": rollout.for_critic().next_inputs,  # only the critic looks ahead
             "terminated": rollout.terminated,
             "terminal_values": terminal.astype(np.float32),
         }
+        if "critic_inputs" in rollout.extras:
+            columns["critic_inputs"] = rollout.extras["critic_inputs"]
         return {key: values[rollout.valid] for key, values in columns.items()}
 
     def objective(self, batch: Tensors, mask: tf.Tensor) -> dict[str, Mean]:
@@ -64,7 +66,7 @@ class PGAgent(Agent):
         following = tf.where(batch["terminated"], batch["terminal_values"], following)
         target = batch["rewards"] + discount * following
         target = tf.clip_by_value(target, *value_range(self.bounds, discount))
-        target, value = critic.output_norm(target[:, None]), critic(batch["inputs"])
+        target, value = critic.output_norm(target[:, None]), critic(critic_inputs(batch))
 
         mean = actor(batch["inputs"])
         noise = tf.exp(tf.reduce_mean(actor.log_std))

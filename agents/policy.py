@@ -56,6 +56,22 @@ class ActorPolicy(Policy):
         return outputs if self._discrete else self._actor.restore_units(outputs)
 
 
+def critic_value(state: dict[str, Any], observation: Observation) -> np.ndarray | None:
+    """[N] the return that the critic in an agent's shared `state` expects from each observation.
+
+    None if there is no critic, or if it was trained on observations of another size.
+    """
+    if "critic" not in state["networks"]:
+        return None
+    critic = NumpyNet.from_state(state["networks"]["critic"])
+    if isinstance(observation, dict):
+        observation = observation.get("critic_observation", observation)
+    inputs = as_vector(observation)
+    if inputs.shape[-1] != critic.input_size:
+        return None
+    return critic.restore_units(critic(inputs))[..., 0]
+
+
 def policy_from_state(state: dict[str, Any], rules: Rules | None = None) -> Policy:
     """From an agent's shared state, or the part of it that a shared policy keeps."""
     return pkgutil.resolve_name(_KINDS[state["policy"]["kind"]])(state, rules or Rules())

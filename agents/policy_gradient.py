@@ -70,7 +70,7 @@ class PolicyGradientAgent(Agent):
         config, comm, valid = self.config, self.context.comm, rollout.valid
         rewards, report = self.reward.relabel(rollout)
         values = returns.state_values(
-            rollout, self.baseline.predict, self.reward.bounds(), config.discount
+            rollout.for_critic(), self.baseline.predict, self.reward.bounds(), config.discount
         )
         advantages, errors = (
             returns.lambda_advantages(rewards, *values, rollout.ended, valid, config.discount, mix)
@@ -103,7 +103,7 @@ class PolicyGradientAgent(Agent):
         self, rollout: Rollout, targets: np.ndarray, errors: np.ndarray
     ) -> dict[str, float]:
         comm = self.context.comm
-        states = rollout.inputs[rollout.valid], rollout.extras["steps"][rollout.valid]
+        states = rollout.for_critic().inputs[rollout.valid], rollout.extras["steps"][rollout.valid]
         self.baseline.fit(*states, targets)
         left = targets - self.baseline.predict(*states)
         before, after, total = comm.sum([errors @ errors, left @ left, targets @ targets])

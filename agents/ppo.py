@@ -4,7 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 from handspring.agents import losses, returns
-from handspring.agents.actor_critic import ActorCritic
+from handspring.agents.actor_critic import ActorCritic, critic_inputs
 from handspring.agents.agent import Agent, Context
 from handspring.agents.anchor import Anchor, anchor_loss
 from handspring.agents.building import behaviour_columns, fixed_normalizer, value_normalizer
@@ -73,7 +73,7 @@ class PPOAgent(Agent):
         config, parts = self.config, self.parts
         terms = surrogate_terms(config, parts, batch, batch["advantages"])
         means = {name: Mean.of(term, mask * batch["explored"]) for name, term in terms.items()}
-        fitting = batch["inputs"], batch["old_values"], batch["targets"]
+        fitting = critic_inputs(batch), batch["old_values"], batch["targets"]
         return means | {"critic_loss": Mean.of(value_loss(config, parts.critic, *fitting), mask)}
 
 
@@ -115,7 +115,8 @@ def fit_targets(
     comm: Communicator,
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """Advantages, and the critic's `old_values` and `targets`, to which it is also rescaled."""
-    values, following = returns.state_values(rollout, critic.numpy_value(), bounds, config.discount)
+    seen = rollout.for_critic()
+    values, following = returns.state_values(seen, critic.numpy_value(), bounds, config.discount)
     advantages = returns.lambda_advantages(
         rewards, values, following, rollout.ended, rollout.valid, config.discount, config.td_lambda
     )

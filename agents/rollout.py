@@ -1,6 +1,6 @@
 """A batch of experience."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,8 @@ class Rollout:
     """False for a step that is not to be learned from: it blew up, or followed the last episode."""
     extras: dict[str, np.ndarray]
     """What the behaviour recorded; the `applied` actions; the `steps` before each in its episode;
-    and, where the environment has them, `features`, `achieved` and `next_achieved` goals."""
+    and, where the environment has them, `features`, `achieved` and `next_achieved` goals, and
+    `critic_inputs` and `next_critic_inputs`."""
 
     @classmethod
     def stack(cls, steps: list[tuple[Any, ...]]) -> "Rollout":
@@ -34,6 +35,21 @@ class Rollout:
     @property
     def ended(self) -> np.ndarray:
         return self.terminated | self.truncated
+
+    def for_critic(self) -> "Rollout":
+        """The same steps, with the critic's own inputs if the environment gives it any."""
+        return replace(
+            self,
+            inputs=self.extras.get("critic_inputs", self.inputs),
+            next_inputs=self.extras.get("next_critic_inputs", self.next_inputs),
+        )
+
+    def with_successes_truncated(self) -> "Rollout":
+        """The same steps, where an episode that ended in success counts as cut short."""
+        succeeded = self.terminated & self.success
+        return replace(
+            self, terminated=self.terminated & ~succeeded, truncated=self.truncated | succeeded
+        )
 
     def by_episode(self, columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         """The valid steps of `columns`, episode by episode, with `last` at each one's end."""

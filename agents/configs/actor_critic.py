@@ -69,6 +69,10 @@ class ActorCriticConfig(AgentConfig):
     exp_anneal_samples: Count = 0
     """Samples over which exploration changes linearly."""
 
+    @property
+    def uses_critic_inputs(self) -> bool:
+        return True
+
 
 class PGConfig(ActorCriticConfig):
     iters_per_update: int = Field(1, ge=1, le=10_000)

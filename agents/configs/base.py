@@ -80,6 +80,11 @@ class AgentConfig(JsonConfig):
     def needs_demonstrations(self) -> bool:
         return False
 
+    @property
+    def uses_critic_inputs(self) -> bool:
+        """Whether its critic reads the observations that a scene gives to the critic alone."""
+        return False
+
     def shared_with_learner(self) -> dict[str, Any]:
         """The keys that a `Learner` takes from outside itself."""
         return {}

@@ -141,6 +141,10 @@ class AdversarialConfig(DiscriminatorKeys, AgentConfig):
     def needs_demonstrations(self) -> bool:
         return self.train_reward or self.learner_config().needs_demonstrations
 
+    @property
+    def uses_critic_inputs(self) -> bool:
+        return self.learner_config().uses_critic_inputs
+
     def policy_settings(self) -> dict[str, Any]:
         return self.learner_config().policy_settings()
 

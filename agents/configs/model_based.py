@@ -65,6 +65,10 @@ class MBNPGConfig(ModelKeys, NPGConfig):
     disagreement_reward: float = 0
     """Added to the reward of such a step."""
 
+    @property
+    def uses_critic_inputs(self) -> bool:
+        return False  # the model imagines only what the actor observes
+
     def misfit(self, env: EnvSpec) -> str | None:
         if (
             self.models * self.imagined_episodes * self.horizon * env.input_size

@@ -70,8 +70,16 @@ class PolicyGradientConfig(StochasticActorKeys, AgentConfig):
     critic_weight_decay: NonNegative = 0
     """The weight of half the squared weights, biases aside."""
 
+    @property
+    def uses_critic_inputs(self) -> bool:
+        return self.baseline != "zero"
+
+    def baseline_input_size(self, env: EnvSpec) -> int:
+        own = env.critic_inputs if self.uses_critic_inputs else None
+        return len((own or env.inputs).offset)
+
     def misfit(self, env: EnvSpec) -> str | None:
-        if self.baseline == "quadratic" and env.input_size > MAX_QUADRATIC_INPUTS:
+        if self.baseline == "quadratic" and self.baseline_input_size(env) > MAX_QUADRATIC_INPUTS:
             return f"the quadratic Baseline takes at most {MAX_QUADRATIC_INPUTS} inputs; use mlp"
         return super().misfit(env)
 

@@ -10,7 +10,7 @@ from handspring.config.options import Limits, Options
 from handspring.deepmimic.notices import report_notices
 from handspring.demos.sources import demonstrations_for
 from handspring.envs.protocols import EnvSpec
-from handspring.motion.errors import InputError
+from handspring.motion.errors import InputError, log
 from handspring.run.checkpoint import Tree
 from handspring.run.env_factory import EnvFactory, load_factory
 from handspring.run.pretrained import pretrained_policy, pretrained_reward
@@ -103,4 +103,9 @@ def _check_fit(agent: AgentConfig, factory: EnvFactory, source: str) -> EnvSpec:
     if agent.batch_size * spec.input_size > _MAX_BATCH_VALUES:
         most = _MAX_BATCH_VALUES // spec.input_size
         raise InputError(f"{source}: BatchSize: the limit with {spec.input_size} inputs is {most}.")
+    if spec.critic_inputs is not None and not agent.uses_critic_inputs:
+        log.warning(
+            f"{source}: this {agent.agent_type} agent cannot use the scene's critic observations, "
+            "so they have no effect. PPO and AMP use them."
+        )
     return spec

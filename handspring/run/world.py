@@ -167,7 +167,10 @@ class World:
 
     def _adopt(self, networks: Tree) -> None:
         """Take each given network that fits; those of the policy are known to."""
-        for name, network in self.agent.networks.items():
+        policy = self.agent.describe_policy()["networks"]
+        # The policy's come last, so that its statistics win in a normalizer that a critic shares.
+        for name in sorted(self.agent.networks, key=lambda name: name in policy):
+            network = self.agent.networks[name]
             ours, theirs = network.get_state(), networks.get(name, {}).get("weights", {})
             if {k: v.shape for k, v in ours.items()} == {k: v.shape for k, v in theirs.items()}:
                 network.set_state(theirs)
