@@ -2,38 +2,60 @@
 
 import json
 import os
+import signal
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import gymnasium
+import numpy as np
 
 from handspring.agents.policy import Policy, policy_from_state
 from handspring.config.agent_file import load_agent
 from handspring.config.options import Options, parse_options
 from handspring.envs.single import SingleEnv
+from handspring.evaluation.seeds import over_seeds
 from handspring.evaluation.trained import open_trained
 from handspring.motion.errors import InputError
+from handspring.motion.inputs import guarding_inputs
 from handspring.run.env_factory import load_factory
 from handspring.run.failures import reporting
 from handspring.run.folder import open_checkpoint
 from handspring.run.gym_factory import GymFactory
-from handspring.run.training import run_training
+from handspring.run.stopping import Stop
+from handspring.run.training import Callback, run_training
 from handspring.solvers.communicator import join
 
 PathLike = str | os.PathLike[str]
 
 
-def train(arg_file: PathLike | None = None, **options: Any) -> Path:
-    """Train, as `handspring train` does, and return the run folder.
+def train(
+    arg_file: PathLike | None = None, *, callback: Callback | None = None, **options: Any
+) -> Path:
+    """Train an agent, as `handspring train` does, and return the run folder.
 
-    `set` takes a dict of agent keys. Under `mpiexec`, call this on every rank; an error there ends
-    the whole job, as it does on the command line.
+    Under `mpiexec`, call this on every rank. An error on any rank then ends the whole job. Ctrl-C
+    saves the run and raises `KeyboardInterrupt`; SIGTERM saves it and raises `SystemExit`.
+
+    Args:
+        arg_file: A recipe, which is a file of `--key value` pairs, such as `"args/amp.txt"`.
+        callback: Called on rank 0 after each iteration, with that iteration's row of `log.csv` as
+            a dict. If it returns `True`, the run is saved and stops. With `seeds`, the dict also
+            holds `seed`, and a stop moves on to the next seed.
+        options: The flags of `handspring train`. `set` takes a dict of the agent's keys. `seeds`
+            takes a list, and the folder that is returned then holds one run for each seed.
     """
+    if callback is not None and not callable(callback):
+        raise InputError("callback must be a function that takes one row of the log, as a dict.")
     comm = join()
-    if comm.size == 1:
-        return run_training(_parse(arg_file, options), comm)
-    with reporting(comm):
-        return run_training(comm.on_root(lambda: _parse(arg_file, options), (InputError,)), comm)
+    with reporting(comm) if comm.size > 1 else nullcontext(), guarding_inputs():
+        parsed = comm.on_root(lambda: _parse(arg_file, options), (InputError,))
+        folder, stop = run_training(parsed, comm, callback)
+    if stop is Stop.SIGINT:
+        raise KeyboardInterrupt
+    if stop is Stop.SIGTERM:
+        raise SystemExit(128 + signal.SIGTERM)
+    return folder
 
 
 def load_policy(checkpoint: PathLike) -> Policy:
@@ -44,8 +66,16 @@ def load_policy(checkpoint: PathLike) -> Policy:
 def evaluate(
     checkpoint: PathLike, episodes: int = 32, seed: int = 0, **options: Any
 ) -> dict[str, float]:
-    """What `handspring eval --json` prints; NaN stands for its null."""
-    return open_trained(os.fspath(checkpoint), _parse(None, options)).evaluate(episodes, seed)
+    """The figures that `handspring eval --json` prints, with NaN in place of its null.
+
+    For a folder of seeds, each figure is a mean, and `KEY_seed_std` is its standard deviation.
+    """
+    parsed = _parse(None, options)
+
+    def evaluate_one(name: str) -> dict[str, float]:
+        return open_trained(name, parsed).evaluate(episodes, seed)
+
+    return over_seeds(os.fspath(checkpoint), parsed.folders, evaluate_one)
 
 
 def make_env(arg_file: PathLike | None = None, **options: Any) -> gymnasium.Env:
@@ -64,5 +94,6 @@ def _parse(arg_file: PathLike | None, options: dict[str, Any]) -> Options:
         if isinstance(value, dict):
             value = [f"{name}={json.dumps(setting)}" for name, setting in value.items()]
         if value is not None:
-            words += [f"--{key}", *map(str, value if isinstance(value, (list, tuple)) else [value])]
+            values = value if isinstance(value, (list, tuple, range, np.ndarray)) else [value]
+            words += [f"--{key}", *map(str, values)]
     return parse_options(words)

@@ -1,12 +1,14 @@
 """Finding and reading the text files that users bring."""
 
 import json
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from handspring.motion.errors import InputError
+from handspring.motion.inputs import note_input
 
 MAX_DATA_BYTES = 256 * 2**20
 MAX_CONFIG_BYTES = 2**20
@@ -18,17 +20,23 @@ _COMMENT = re.compile(_STRING + r"|(//[^\n]*|\#[^\n]*|/\*[\s\S]*?(?:\*/|\Z)|\xa0
 _TRAILING_COMMA = re.compile(_STRING + r"|(,)(?=\s*+[\]}])")
 
 
+def user_path(name: str | Path) -> Path:
+    """`name` with a leading `~` expanded, which a shell does not do after `=` or in a file."""
+    return Path(os.path.expanduser(name))  # noqa: PTH111, as pathlib's raises for "~draft.txt"
+
+
 def find_file(name: str, folders: Sequence[Path]) -> Path:
     """The first file called `name` under `folders`. Backslashes may separate its parts."""
     spellings = dict.fromkeys([name, name.replace("\\", "/")])
     tried: list[Path] = []
     try:
-        paths = (folder / Path(text).expanduser() for text in spellings for folder in folders)
+        paths = (folder / user_path(text) for text in spellings for folder in folders)
         for path in dict.fromkeys(paths):
             if path.is_file():
+                note_input(path)
                 return path
             tried.append(path)
-    except (OSError, RuntimeError) as error:
+    except OSError as error:
         raise InputError(f"{name[:200]}: not a usable path ({type(error).__name__}).") from None
     raise InputError(f"{name}: no such file. Tried {', '.join(map(str, tried))}.")
 

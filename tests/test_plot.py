@@ -77,3 +77,15 @@ def test_bad_input(tmp_path, monkeypatch, capsys, text, words, message):
         main(["plot", make_run(tmp_path, text) if text else ".", "-o", "curves.png", *words])
     assert message in capsys.readouterr().err
     assert not list(tmp_path.glob("*curves*"))
+
+
+def test_seeds_are_drawn_as_a_mean_in_a_band_of_one_deviation(tmp_path):
+    header = "iteration,samples,wall_seconds,reward/pose\n"
+    make_run(tmp_path / "ppo/001/seed_0", header + "1,100,1,1\n2,300,2,3\n3,400,3,9\n")
+    make_run(tmp_path / "ppo/001/seed_1", header + "1,100,1,3\n2,200,2,4\n3,300,3,5\n")
+    make_run(tmp_path / "ppo/001/seed_2", header)
+    figure = draw(read_logs([str(tmp_path / "ppo")]), ["reward/pose"], "samples")
+    assert drawn(figure) == {"reward/pose": [[[100, 2], [200, 3], [300, 4]]]}
+    band = figure.axes[0].collections[0].get_paths()[0].vertices[:, 1]
+    assert (band.min(), band.max()) == pytest.approx((2 - 2**0.5, 4 + 2**0.5))
+    assert "ppo/001 (mean \u00b1 s.d. of 2 seeds)" in figure.legends[0].texts[0].get_text()

@@ -27,6 +27,7 @@ from handspring.run.checkpoint import (
 from handspring.run.failures import TrainingError
 from handspring.run.folder import open_checkpoint
 from handspring.run.logs import read_log
+from handspring.run.migration import FORMAT_VERSION
 from handspring.run.progress import ProgressBar
 from handspring.solvers.communicator import Communicator
 from tests.support import TESTS, refusal, tiny_settings, toy, train_tiny, weights
@@ -65,7 +66,7 @@ def test_any_changed_byte_or_lost_tail_is_noticed(tmp_path_factory, data):
     path = tmp_path_factory.getbasetemp() / "fuzzed.safetensors"
     tree = {"a": {"b": np.arange(6.0).reshape(2, 3), "n": 2**100}, "c": np.array(True), "d": [None]}
     write_checkpoint(tree, path)
-    np.testing.assert_equal(read_checkpoint(path), tree)
+    np.testing.assert_equal(read_checkpoint(path), tree | {"format_version": FORMAT_VERSION})
     content = bytearray(path.read_bytes())
     position = data.draw(st.integers(0, len(content) - 1))
     content[position] ^= 0x40

@@ -7,7 +7,9 @@ from importlib.metadata import version
 from typing import Any, NoReturn
 
 from handspring.cli import commands, motion_commands
+from handspring.cli.flags import Output
 from handspring.motion.errors import InputError
+from handspring.motion.inputs import guarding_inputs
 from handspring.run.failures import reporting
 from handspring.solvers.communicator import Communicator, LaunchError, join, launcher_rank
 
@@ -66,10 +68,14 @@ def build_parser() -> argparse.ArgumentParser:
     add("replay", commands.replay).set_defaults(takes_keys=True)
     record = add("record", commands.record)
     record.set_defaults(takes_keys=True)
-    record.add_argument("-o", "--output", required=True, help="a .npz file")
+    record.add_argument(
+        "-o", "--output", action=Output, suffixes=[".npz"], required=True, help="a .npz file"
+    )
     record.add_argument("--episodes", type=_count(1, 100_000), default=25)
     add("inspect", commands.inspect).add_argument("--json", action="store_true")
-    add("export", commands.export).add_argument("-o", "--output", required=True)
+    add("export", commands.export).add_argument(
+        "-o", "--output", action=Output, suffixes=[".onnx", ".safetensors"], required=True
+    )
     motion = subparsers.add_parser("motion", help="Import, check or view a clip.")
     motions: Any = motion.add_subparsers(metavar="COMMAND", required=True)
     motion_commands.add_commands(motions)
@@ -82,7 +88,14 @@ def build_parser() -> argparse.ArgumentParser:
 
     plot = add("plot", commands.plot, checkpoint=False)
     plot.add_argument("runs", nargs="+", metavar="RUN", help="a run folder")
-    plot.add_argument("-o", "--output", required=True, help="a .png, .svg or .pdf file")
+    plot.add_argument(
+        "-o",
+        "--output",
+        action=Output,
+        suffixes=[".png", ".svg", ".pdf"],
+        required=True,
+        help="a .png, .svg or .pdf file",
+    )
     plot.add_argument(
         "--curves", nargs="+", default=[], metavar="COLUMN",
         help="columns of log.csv (default: returns, survival and errors)",
@@ -105,10 +118,10 @@ def main(words: Sequence[str] | None = None) -> None:
         raise SystemExit(2) from None
 
     if words[:1] == ["train"] and not {"-h", "--help"} & set(words):
-        with reporting(comm):
+        with reporting(comm), guarding_inputs():
             commands.train(words[1:], comm)
     elif comm.is_root:  # every other command is one process's work
-        with reporting(Communicator()):
+        with reporting(Communicator()), guarding_inputs():
             _run(words)
 
 

@@ -9,6 +9,7 @@ from handspring.motion.errors import InputError
 from handspring.motion.files import read_json
 from handspring.motion.validation import validate
 from handspring.nets.spec import NetSpec
+from handspring.outputs import write_atomically
 from handspring.paths import DATA_ROOT
 from handspring.reference import AGENT_SCHEMA, NET_SCHEMA, schema_files
 from handspring.run.checkpoint import read_checkpoint
@@ -55,8 +56,7 @@ def copy_recipes(folder: Path) -> tuple[list[Path], list[Path]]:
                 kept.append(path)
                 continue
             path.parent.mkdir(parents=True, exist_ok=True)
-            with path.open("x", encoding="utf-8") as file:
-                file.write(text)
+            write_atomically(path, text.encode())
         except OSError as error:
             raise InputError(
                 f"{path}: cannot be written ({error.strerror}). Choose another folder."

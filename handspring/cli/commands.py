@@ -5,10 +5,10 @@ import json
 import math
 import shlex
 from argparse import Namespace
-from pathlib import Path
 from typing import Any
 
-from handspring.motion.errors import InputError, log
+from handspring.motion.errors import InputError, log, printable
+from handspring.motion.files import user_path
 from handspring.solvers.communicator import Communicator
 from handspring.solvers.runtime import lasting_imports
 
@@ -57,14 +57,20 @@ def evaluate(arguments: Namespace) -> None:
     Also takes --seed, and the scene keys of train, which replace the checkpoint's.
     """
     from handspring.config.options import parse_options
+    from handspring.evaluation.seeds import over_seeds, with_spreads
     from handspring.evaluation.trained import open_trained
 
     options = parse_options(arguments.keys)
-    trained = open_trained(arguments.checkpoint, options)
-    report = trained.evaluate(arguments.episodes, options.run.seed, arguments.physics_refine)
-    if arguments.best_of_two:
-        report |= trained.best_of_two(arguments.episodes, options.run.seed)
-    _print(report, arguments.json)
+
+    def evaluate_one(name: str) -> dict[str, float]:
+        trained = open_trained(name, options)
+        report = trained.evaluate(arguments.episodes, options.run.seed, arguments.physics_refine)
+        if arguments.best_of_two:
+            report |= trained.best_of_two(arguments.episodes, options.run.seed)
+        return report
+
+    report: dict[str, Any] = over_seeds(arguments.checkpoint, options.folders, evaluate_one)
+    _print(report if arguments.json else with_spreads(report), arguments.json)
 
 
 def replay(arguments: Namespace) -> None:
@@ -95,7 +101,7 @@ def record(arguments: Namespace) -> None:
     trained = open_trained(arguments.checkpoint, options)
     env = trained.make_env(min(episodes, MOST_ENVS), EvalSettings(measured=False))
     policy, seed, noise = trained.policy_for(env), options.run.seed, options.demos.demo_noise
-    with writing(Path(arguments.output).expanduser(), "-o", [".npz"]) as draft:
+    with writing(arguments.output, "-o") as draft:
         arrays = demo_arrays(play_episodes(env, policy.act, episodes, seed, noise, policy.reset))
         write_demo_npz([arrays], draft)
     steps, mean = len(arrays["rewards"]), arrays["rewards"].sum() / episodes
@@ -129,11 +135,8 @@ def export(arguments: Namespace) -> None:
     from handspring.run.checkpoint import SUFFIX, policy_only, write_checkpoint
     from handspring.run.folder import open_checkpoint
 
-    output = Path(arguments.output)
-    if output.resolve() == Path(arguments.checkpoint).resolve():
-        raise InputError(f"{output} is the checkpoint itself. Choose another name for -o.")
     tree = open_checkpoint(arguments.checkpoint)
-    with writing(output, "-o", [".onnx", SUFFIX]) as draft:
+    with writing(arguments.output, "-o") as draft:
         if draft.suffix == SUFFIX:
             write_checkpoint(policy_only(tree), draft)
         elif importlib.util.find_spec("onnx"):
@@ -162,7 +165,7 @@ def plot(arguments: Namespace) -> None:
     """Draw the learning curves of one run, or compare several."""
     from handspring.evaluation.plot import write_plot
 
-    write_plot(arguments.runs, Path(arguments.output).expanduser(), arguments.curves, arguments.x)
+    write_plot(arguments.runs, arguments.output, arguments.curves, arguments.x)
 
 
 def list_shipped(arguments: Namespace) -> None:
@@ -176,11 +179,13 @@ def init(arguments: Namespace) -> None:
     """Copy the recipes to a folder, for editing. Overwrites nothing."""
     from handspring.cli.catalog import copy_recipes
 
-    folder = Path(arguments.folder).expanduser()
+    folder = user_path(arguments.folder)
     written, kept = copy_recipes(folder)
     already = f", and left alone {len(kept)} that were there" if kept else ""
-    print(f"Wrote {len(written)} files in {folder / 'args'}{already}. Edit them, then run:")
-    print(f"  handspring train --arg_file {shlex.quote(str(folder / _DEFAULT_RECIPE))}")
+    print(
+        printable(f"Wrote {len(written)} files in {folder / 'args'}{already}. Edit them, then run:")
+    )
+    print(printable(f"  handspring train --arg_file {shlex.quote(str(folder / _DEFAULT_RECIPE))}"))
 
 
 def doctor(arguments: Namespace) -> None:
@@ -196,7 +201,8 @@ def _print(report: dict[str, Any], as_json: bool) -> None:
     if as_json:
         print(json.dumps(report))
         return
+    width = max(16, *map(len, report))
     for key, value in report.items():
         text = ", ".join(value) if isinstance(value, list) else value
         text = f"{value:.5g}" if isinstance(value, float) else text
-        print(f"{key:<16} {'-' if text in (None, '') else text}")
+        print(printable(f"{key:<{width}} {'-' if text in (None, '') else text}"))

@@ -1,22 +1,25 @@
 """The keys of `handspring train`, checked and sorted by what they govern."""
 
+import contextlib
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import UnionType
-from typing import Any, Literal, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from handspring.config.arg_file import COMMAND_LINE, Argument, parse_command_line, read_arg_file
 from handspring.envs.config import SceneConfig
 from handspring.envs.gym_options import GymOptions
 from handspring.motion.errors import InputError
-from handspring.motion.files import find_file
+from handspring.motion.files import find_file, user_path
 from handspring.motion.validation import Model, validate
 from handspring.paths import DATA_ROOT
 
 MAX_REPLAY_SECONDS = 600
+Seed = Annotated[int, Field(ge=0, lt=2**63)]
 
 
 class _Options(BaseModel):
@@ -70,10 +73,19 @@ class RunOptions(_Options):
     """Write each iteration's samples to `rollouts/` in the run folder, as demonstrations."""
     resume: bool = False
     """Continue the run in `--output_path`."""
-    seed: int = Field(0, ge=0, lt=2**63)
+    seed: Seed = 0
     """Seeds the weights, the exploration and the environments."""
+    seeds: list[Seed] = Field([], min_length=1, max_length=1000)
+    """Train one run for each of these seeds in turn, in subfolders `seed_N` of the run folder."""
     device: Literal["cpu", "gpu"] = "cpu"
     """Where the networks are trained."""
+
+    @field_validator("seeds")
+    @classmethod
+    def _distinct(cls, seeds: list[int]) -> list[int]:
+        if len(set(seeds)) < len(seeds):
+            raise ValueError("name each seed once")
+        return seeds
 
 
 class DemoOptions(_Options):
@@ -163,6 +175,12 @@ def parse_options(words: Sequence[str]) -> Options:
         arguments, file_folders = filed | typed, list(path.resolve().parents)
         if "set" in filed and "set" in typed:
             arguments["set"] = Argument(filed["set"].words + typed["set"].words, COMMAND_LINE)
+    if {"seed", "seeds"} <= arguments.keys():
+        if ("seed" in typed) == ("seeds" in typed):
+            raise InputError("--seed and --seeds exclude each other. Keep one.")
+        del arguments["seeds" if "seed" in typed else "seed"]
+    folders = _folders(arguments, file_folders)
+    _note_named_files(arguments, folders)
     return Options(
         _build(RunOptions, arguments),
         _build(Limits, arguments),
@@ -171,16 +189,24 @@ def parse_options(words: Sequence[str]) -> Options:
         _build(DemoOptions, arguments),
         _build(SceneConfig, arguments),
         _build(BulletOptions, arguments),
-        _folders(arguments, file_folders),
+        folders,
         frozenset(typed),
     )
 
 
+def _note_named_files(arguments: dict[str, Argument], folders: list[Path]) -> None:
+    """Makes them count as inputs from the start, even those that the command does not read."""
+    for key, argument in arguments.items():
+        if key.endswith(("_file", "_files")) and argument.words:
+            with contextlib.suppress(InputError):  # reported if the file is needed
+                find_file(argument.words[0], folders)
+
+
 def _folders(arguments: dict[str, Argument], file_folders: list[Path]) -> list[Path]:
     root = _build(RunOptions, arguments).data_root
-    if root and not Path(root).is_dir():
+    if root and not os.path.isdir(user_path(root)):  # noqa: PTH112, as it never raises
         raise InputError(f"--data_root {root}: no such folder.")
-    return [*([Path(root)] if root else []), Path(), *file_folders, DATA_ROOT]
+    return [*([user_path(root)] if root else []), Path(), *file_folders, DATA_ROOT]
 
 
 def _build(group: type[Model], arguments: dict[str, Argument]) -> Model:

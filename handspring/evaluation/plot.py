@@ -12,15 +12,16 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from handspring.motion.errors import InputError, suggest
+from handspring.motion.errors import InputError, printable, suggest
+from handspring.motion.files import user_path
 from handspring.outputs import writing
-from handspring.run.folder import newest_run
+from handspring.run.folder import find_seed_runs, newest_run
 from handspring.run.logs import read_log
 
 Log = dict[str, np.ndarray]
 """Columns by name, with NaN where an iteration has no value."""
+Points = tuple[np.ndarray, np.ndarray]
 
-_SUFFIXES = (".png", ".svg", ".pdf")
 _MAX_DEFAULT_CURVES = 6
 _TITLES = {
     "return_mean": "Return, evaluated",
@@ -39,24 +40,21 @@ _POINTS_PER_AVERAGE = 40
 
 def write_plot(runs: Sequence[str], output: Path, curves: Sequence[str], x: str) -> None:
     figure = draw(read_logs(runs), curves, x)
-    with writing(output, "-o", _SUFFIXES) as draft:
+    with writing(output, "-o") as draft:
         figure.savefig(draft, dpi=130)
 
 
-def read_logs(runs: Sequence[str]) -> dict[str, Log]:
-    """By a label: the part of each run's path that tells it from the others."""
-    paths = list(dict.fromkeys(_find_log(run).resolve() for run in runs))
-    places = [path.parent if path.name == "log.csv" else path for path in paths]
+def read_logs(runs: Sequence[str]) -> dict[str, list[Log]]:
+    """One log for a run, or one for each seed, by the part of its path that the others lack."""
+    files = dict(map(_find_logs, runs))
     # A bare number says little, so a numbered run keeps its parent's name.
-    named = [place.parent if place.name.isdecimal() else place for place in places]
+    named = [place.parent if place.name.isdecimal() else place for place in files]
     shared = os.path.commonpath([place.parent for place in named])
-    return {
-        str(at.relative_to(shared)): _columns(path) for at, path in zip(places, paths, strict=True)
-    }
+    return {str(at.relative_to(shared)): list(map(_columns, paths)) for at, paths in files.items()}
 
 
-def draw(logs: dict[str, Log], curves: Sequence[str], x: str) -> Figure:
-    logged = list(dict.fromkeys(key for log in logs.values() for key in log))
+def draw(logs: dict[str, list[Log]], curves: Sequence[str], x: str) -> Figure:
+    logged = list(dict.fromkeys(key for seeds in logs.values() for log in seeds for key in log))
     for curve in curves:
         if curve not in logged:
             hint = suggest(curve, logged)
@@ -69,31 +67,40 @@ def draw(logs: dict[str, Log], curves: Sequence[str], x: str) -> Figure:
     lines, axes = {}, None
     for index, curve in enumerate(curves):
         axes = figure.add_subplot(rows, columns, index + 1, sharex=axes)
-        for number, (label, log) in enumerate(logs.items()):
-            if curve in log:
-                _draw_curve(axes, log[x], log[curve], number)
+        for number, (label, seeds) in enumerate(logs.items()):
+            if points := [_points(log, x, curve) for log in seeds if curve in log]:
+                _draw_curve(axes, points, number)
                 lines[label] = axes.lines[-1]
         _label(axes, curve, x)
-    legend = {label.replace("$", r"\$"): lines[label] for label in logs if label in lines}
-    figure.legend(
-        legend.values(), legend, loc="outside upper center", ncols=2 * columns, frameon=False
-    )
+    legend = {_title(label, len(logs[label])): lines[label] for label in logs if label in lines}
+    across = columns if any(len(seeds) > 1 for seeds in logs.values()) else 2 * columns
+    figure.legend(legend.values(), legend, loc="outside upper center", ncols=across, frameon=False)
     return figure
 
 
-def _find_log(run: str) -> Path:
-    path = Path(run).expanduser()
-    log = path if path.is_file() else newest_run(path) / "log.csv"
-    if not log.is_file() or log.suffix.lower() != ".csv":
+def _find_logs(run: str) -> tuple[Path, list[Path]]:
+    """The place that names a curve, and the logs that it is drawn from."""
+    path = user_path(run)
+    if seeds := find_seed_runs(run):
+        logs = [seed / "log.csv" for seed in seeds]
+        # A seed that has only just begun has a log with no rows.
+        return seeds[0].parent.resolve(), [log for log in logs if _rows(log)] or logs
+    log = path if os.path.isfile(path) else newest_run(path) / "log.csv"  # noqa: PTH113
+    if not os.path.isfile(log) or log.suffix.lower() != ".csv":  # noqa: PTH113, as it never raises
         raise InputError(f"{run}: holds no log.csv. Name a run folder.")
-    return log
+    log = log.resolve()
+    return log.parent if log.name == "log.csv" else log, [log]
+
+
+def _rows(path: Path) -> list[dict[str, str]]:
+    try:
+        return read_log(path)
+    except (OSError, csv.Error) as error:
+        raise InputError(f"{path}: cannot be read ({error}).") from None
 
 
 def _columns(path: Path) -> Log:
-    try:
-        rows = read_log(path)
-    except (OSError, csv.Error) as error:
-        raise InputError(f"{path}: cannot be read ({error}).") from None
+    rows = _rows(path)
     if not rows or not all(rows[0].get(key) for key in ("samples", "wall_seconds")):
         raise InputError(
             f"{path}: has no iterations to plot. Wait for the first, or restore the file that "
@@ -118,19 +125,47 @@ def _default_curves(logged: list[str]) -> list[str]:
     return (results or losses or ["wall_seconds"])[:_MAX_DEFAULT_CURVES]
 
 
-def _draw_curve(axes: Axes, x: np.ndarray, y: np.ndarray, number: int) -> None:
-    """A long curve is drawn faintly, under its moving average."""
-    x, y = x[np.isfinite(y)], y[np.isfinite(y)]
+def _points(log: Log, x: str, curve: str) -> Points:
+    known = np.isfinite(log[curve])
+    return log[x][known], log[curve][known]
+
+
+def _smoothed(x: np.ndarray, y: np.ndarray) -> Points:
+    """The moving average of a long curve. A short one is left as it is."""
+    window = max(len(y) // _POINTS_PER_AVERAGE, 1)
+    weights = np.ones(window) / window
+    return np.convolve(x, weights, "valid"), np.convolve(y, weights, "valid")
+
+
+def _draw_curve(axes: Axes, seeds: list[Points], number: int) -> None:
+    """One run is drawn over its faint raw values, and a mean of seeds over their deviation."""
     style: dict[str, Any] = {"color": f"C{number}", "linestyle": ("-", "--", ":")[number // 10 % 3]}
-    window = len(y) // _POINTS_PER_AVERAGE
-    if window > 1:
-        axes.plot(x, y, alpha=0.25, linewidth=0.8, **style)
-        x, y = (np.convolve(values, np.ones(window) / window, "valid") for values in (x, y))
+    curves = [_smoothed(*points) for points in seeds]
+    x, y = curves[0]
+    if len(seeds) > 1:
+        # Only where every seed has values, or the mean would jump where one of them ends.
+        first, last = max(at[0] for at, _ in curves), min(at[-1] for at, _ in curves)
+        x = np.unique(np.clip(np.concatenate([at for at, _ in curves]), first, last))
+        values = np.array([np.interp(x, *curve) for curve in curves])
+        y, spread = values.mean(axis=0), values.std(axis=0, ddof=1)
+        edge = 0 if len(x) > 1 else 3  # a band at a single point would have no width
+        axes.fill_between(x, y - spread, y + spread, color=style["color"], alpha=0.2, lw=edge)
+    elif len(x) < len(seeds[0][0]):
+        axes.plot(*seeds[0], alpha=0.25, linewidth=0.8, **style)
     axes.plot(x, y, marker="o" if len(y) < 30 else "", markersize=3.5, **style)
 
 
+def _title(label: str, seeds: int) -> str:
+    return _plain(label) + (f" (mean \u00b1 s.d. of {seeds} seeds)" if seeds > 1 else "")
+
+
+def _plain(text: str) -> str:
+    """Keeps Matplotlib from reading a name as mathematics."""
+    return printable(text).replace("$", r"\$")
+
+
 def _label(axes: Axes, curve: str, x: str) -> None:
-    axes.set_title(_TITLES.get(curve, curve), loc="left", fontsize=11)
+    axes.set_title(_TITLES.get(curve, _plain(curve)), loc="left", fontsize=11)
     axes.set_xlabel(x.replace("_", " "))
     axes.xaxis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5], integer=True))
     if x == "samples":

@@ -5,9 +5,7 @@ docs/checkpoints.md describes the format.
 
 import hashlib
 import json
-import os
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +14,8 @@ import safetensors
 import safetensors.numpy
 
 from handspring.motion.errors import InputError
+from handspring.motion.inputs import note_input
+from handspring.outputs import replacing
 from handspring.run.migration import FORMAT_VERSION, migrate
 
 SUFFIX = ".safetensors"
@@ -37,21 +37,19 @@ def write_checkpoint(tree: Tree, path: Path) -> None:
         "format_version": str(FORMAT_VERSION),
         "sha256": digest(arrays),
     }
-    with _replacing(path) as partial:
-        partial.touch()
-        usual_mode = partial.stat().st_mode
+    with replacing(path) as draft:
         try:
             # Straight from the arrays, so that a large buffer is never held twice.
-            safetensors.numpy.save_file(arrays, partial, header)
+            safetensors.numpy.save_file(arrays, draft, header)
         except safetensors.SafetensorError as error:
             reason = str(error).rpartition(": ")[2].partition(" (os error")[0]
             raise OSError(None, reason, str(path)) from None
-        partial.chmod(usual_mode)  # the library's own draft is private
 
 
 def read_checkpoint(path: Path) -> Tree:
     """The tree in the current format. Its `format_version` is the one that the file has."""
     damaged = f"{path}: damaged, or not a Handspring checkpoint"
+    note_input(path)
     try:
         with safetensors.safe_open(path, framework="np") as file:
             header = file.metadata() or {}
@@ -102,30 +100,6 @@ def digest(arrays: dict[str, np.ndarray]) -> str:
         sha.update(f"{name}|{array.dtype}|{list(array.shape)}|".encode())
         sha.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
     return sha.hexdigest()
-
-
-def write_atomically(path: Path, data: bytes) -> None:
-    with _replacing(path) as partial:
-        partial.write_bytes(data)
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[Path]:
-    """Afterwards `path` holds the old bytes or the new, even if the machine lost power."""
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        yield partial
-        with partial.open("ab") as file:
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-    if os.name == "posix":
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
 
 
 def _lift_arrays(node: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:

@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from handspring.motion.errors import InputError, log
+from handspring.motion.errors import InputError, log, printable
 from handspring.solvers.communicator import Communicator
 
 _SECONDS_TO_AGREE = 2.0
@@ -55,6 +55,7 @@ def _exit(error: BaseException, comm: Communicator) -> None:
         message = f"error: {error}"
     else:
         message = "".join(traceback.format_exception(error)).rstrip()
+    message = printable(message)
 
     if comm.fail_together(_SECONDS_TO_AGREE):
         if comm.is_root:

@@ -7,7 +7,7 @@ import os
 import time
 from pathlib import Path
 
-from handspring.run.checkpoint import write_atomically
+from handspring.outputs import write_atomically
 
 
 class RunLog:

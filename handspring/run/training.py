@@ -1,12 +1,11 @@
 """The world loop: iterate, log, evaluate, save, and stop when told to."""
 
 import contextlib
-import signal
-import threading
+import math
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import threadpoolctl
@@ -14,62 +13,87 @@ import threadpoolctl
 from handspring.config.options import Options
 from handspring.demos.npz import demo_arrays, write_demo_npz
 from handspring.motion.errors import InputError, log
-from handspring.run.checkpoint import Tree
-from handspring.run.experiment import Experiment, new_experiment, resumed_experiment
+from handspring.outputs import replacing
+from handspring.run.experiment import Experiment
 from handspring.run.failures import TrainingError
-from handspring.run.folder import RunFolder, keep_policy
+from handspring.run.launch import OpenRun, open_runs
 from handspring.run.logs import RunLog
 from handspring.run.progress import ProgressBar
+from handspring.run.stopping import STOP_FILE, Stop, StopRequests, stop_requests
 from handspring.solvers.communicator import Communicator
 from handspring.solvers.runtime import lasting_imports, start_tensorflow
 
 if TYPE_CHECKING:
     from handspring.run.world import World
 
+Callback = Callable[[dict[str, float]], object]
 
-def run_training(options: Options, comm: Communicator) -> Path:
-    """Train until a limit or a signal. Returns the run folder."""
-    with contextlib.ExitStack() as cleanup:
-        job = _Job(options, comm, cleanup)
-        job.run()
-        return job.path
+
+def run_training(
+    options: Options, comm: Communicator, callback: Callback | None = None
+) -> tuple[Path, Stop]:
+    """Train each run until it ends. Returns their folder, and any request that cut them short."""
+    home, stop = Path(), Stop.NO
+    with stop_requests() as requests, contextlib.closing(open_runs(options)) as runs:
+        while not stop:
+            job = _Job(options, comm, requests, callback)
+            if not job.open(runs):
+                break
+            with job.cleanup:
+                job.run()
+            home, stop = job.plan.home, requests.agree(comm)
+        return home, requests.agree(comm)
+
+
+class _Plan(NamedTuple):
+    """What every rank knows of a run."""
+
+    experiment: Experiment
+    home: Path
+    path: Path
+    earlier_seconds: float | None
+    """How long the run trained before this launch. None if it is new."""
 
 
 class _Job:
-    """One launch. Only rank 0 has the folder, the log and the progress bar."""
+    """One launch of one run. Only rank 0 has the folder, the log and the progress bar."""
 
-    folder: RunFolder
+    plan: _Plan
+    opened: OpenRun
     run_log: RunLog
     world: "World"
 
-    def __init__(self, options: Options, comm: Communicator, cleanup: contextlib.ExitStack) -> None:
-        self.options, self.comm, self.cleanup = options, comm, cleanup
-        self.started = time.monotonic()
-        self.signalled = cleanup.enter_context(_stop_requests())
-        self.checkpoint: Tree | None = None
-        self.experiment, self.path, self.earlier_seconds = comm.on_root(self._open, (InputError,))
+    def __init__(
+        self,
+        options: Options,
+        comm: Communicator,
+        requests: StopRequests,
+        callback: Callback | None,
+    ) -> None:
+        self.options, self.comm, self.requests, self.callback = options, comm, requests, callback
+        self.started, self.cleanup = time.monotonic(), contextlib.ExitStack()
+        self.callback_error: Exception | None = None
 
-    def _open(self) -> tuple[Experiment, Path, float | None]:
-        options, path = self.options, Path(self.options.run.output_path).expanduser()
-        if options.run.resume:
-            self.folder = RunFolder.reopen(path)
-            self.cleanup.callback(self.folder.close)
-            self.checkpoint = self.folder.latest()
-            if self.checkpoint:
-                experiment = resumed_experiment(options, self.checkpoint)
-                return experiment, self.folder.path, self.checkpoint["progress"]["wall_seconds"]
-            log.warning(f"{self.folder.path} ended before its first save, so it starts over.")
-            return new_experiment(options), self.folder.path, None
-        experiment = new_experiment(options)
-        self.folder = RunFolder.create(path, numbered="output_path" not in options.typed)
-        self.cleanup.callback(self.folder.close)
-        return experiment, self.folder.path, None
+    def open(self, runs: Iterator[OpenRun]) -> bool:
+        """Takes on the next of `runs`, if there is one."""
+
+        def describe() -> _Plan | None:
+            if not (opened := next(runs, None)):
+                return None
+            self.opened, path, tree = opened, opened.folder.path, opened.checkpoint
+            self.requests.folders = list({opened.home, path})
+            seconds = tree["progress"]["wall_seconds"] if tree else None
+            return _Plan(opened.experiment, opened.home, path, seconds)
+
+        if plan := self.comm.on_root(describe, (InputError,)):
+            self.plan, self.experiment, self.path = plan, plan.experiment, plan.path
+        return plan is not None
 
     def run(self) -> None:
         self._build_world()
         world, config, limits = self.world, self.experiment.agent, self.experiment.limits
         self._on_disk(self._open_log)
-        if self.earlier_seconds is None:
+        if self.plan.earlier_seconds is None:
             self._save(is_best=False)
         bar = ProgressBar(limits, self.started, world.iteration, world.collector.samples)
         done, interrupted = self._should_stop()
@@ -82,6 +106,8 @@ class _Job:
             results, is_best = world.evaluate() if evaluates else ({}, False)
             row |= {"wall_seconds": self._wall_seconds()} | results
             self._on_disk(self._write_row, row)
+            if self._callback_stops(row):
+                done = interrupted = True
             if self.options.run.dump_rollouts and (rollout := world.collector.latest):
                 self._on_disk(self._dump, self.comm.gather(demo_arrays(rollout)))
             keep = self.experiment.int_output_path and config.int_output_iters
@@ -92,14 +118,18 @@ class _Job:
                 bar.update(row, final=done)
         ending = "Stopped; --resume continues" if interrupted else "Finished"
         log.info(f"{ending} at iteration {world.iteration}: {self.path}")
+        if self.callback_error:
+            raise self.callback_error
 
     def _build_world(self) -> None:
         if warning := self.comm.crowding():
             log.warning(warning)
-        verb = "Training" if self.earlier_seconds is None else "Resuming"
+        verb = "Training" if self.plan.earlier_seconds is None else "Resuming"
         log.info(
             f"{verb} {self.experiment.agent.agent_type} on {self.comm.size} rank(s): {self.path}"
         )
+        if self.comm.size > 1:  # some launchers kill the ranks at Ctrl-C, before they can save
+            log.info(f"To save and stop early: touch {self.plan.home / STOP_FILE}")
         device = self.options.run.device
         gpus = start_tensorflow(device)
         if self.comm.max(int(device == "gpu" and not gpus)):
@@ -112,14 +142,17 @@ class _Job:
         self.cleanup.enter_context(np.errstate(over="ignore", invalid="ignore"))
         self.world = World(self.experiment, self.comm)
         self.cleanup.callback(self.world.close)
-        if self.earlier_seconds is None:
+        if self.plan.earlier_seconds is None:
             self.world.begin()
         else:
-            self.world.restore(self.checkpoint)
-            self.checkpoint = None
+            self.world.restore(self.opened.checkpoint if self.comm.is_root else None)
+            if self.comm.is_root:
+                self.opened.checkpoint = None  # it may hold a large buffer
 
     def _open_log(self) -> None:
-        self.folder.write_config(self.experiment.config() | self.experiment.factory.settings())
+        self.opened.folder.write_config(
+            self.experiment.config() | self.experiment.factory.settings()
+        )
         self.run_log = RunLog(self.path, self.world.iteration)
         self.cleanup.callback(self.run_log.close)
 
@@ -128,13 +161,29 @@ class _Job:
 
     def _dump(self, parts: list[dict[str, np.ndarray]]) -> None:
         (self.path / "rollouts").mkdir(exist_ok=True)
-        write_demo_npz(parts, self.path / "rollouts" / f"{self.world.iteration:08d}.npz")
+        with replacing(self.path / "rollouts" / f"{self.world.iteration:08d}.npz", ".npz") as draft:
+            write_demo_npz(parts, draft)
+
+    def _callback_stops(self, row: dict[str, float]) -> bool:
+        """Calls the callback on rank 0. If it raises, the run is saved before the error goes on."""
+        answer: object = False
+        if self.callback and self.comm.is_root:
+            seen = {k: v if isinstance(v, int) else float(v) for k, v in row.items()}
+            seen = {key: value for key, value in seen.items() if math.isfinite(value)}
+            if self.path != self.plan.home:
+                seen["seed"] = self.experiment.seed
+            try:
+                answer = self.callback(seen)
+            except Exception as error:
+                answer, self.callback_error = True, error
+        # Only True stops the run, so that a logger that returns a count or a handle does not.
+        return bool(self.comm.max(int(answer is True or answer is np.True_)))
 
     def _wall_seconds(self) -> float:
-        return (self.earlier_seconds or 0) + time.monotonic() - self.started
+        return (self.plan.earlier_seconds or 0) + time.monotonic() - self.started
 
     def _should_stop(self) -> tuple[bool, bool]:
-        """Whether to stop, and whether that is for a signal. Every rank gets the same answer."""
+        """Whether to stop, and whether a user asked to. Every rank gets the same answer."""
         limits = self.experiment.limits
         minutes = (time.monotonic() - self.started) / 60
         counts = self.world.iteration, self.world.collector.samples, minutes
@@ -142,17 +191,17 @@ class _Job:
         reached = self.world.agent.finished or any(
             goal is not None and at >= goal for at, goal in zip(counts, goals, strict=True)
         )
-        reached, signalled = self.comm.max([int(reached), int(self.signalled.is_set())])
-        return bool(reached or signalled), bool(signalled)
+        asked = bool(self.requests.agree(self.comm))
+        return bool(self.comm.max(int(reached))) or asked, asked
 
     def _save(self, is_best: bool, keep: bool = False) -> None:
         tree = self.world.snapshot(self._wall_seconds())
 
         def write() -> None:
             self.run_log.sync()
-            self.folder.save(tree, is_best)
-            if keep:
-                keep_policy(tree, Path(str(self.experiment.int_output_path)))
+            self.opened.folder.save(tree, is_best)
+            if keep and self.opened.policies:
+                self.opened.policies.keep(tree)
 
         self._on_disk(write)
 
@@ -167,23 +216,3 @@ class _Job:
                 ) from None
 
         self.comm.on_root(attempt, (TrainingError,))
-
-
-@contextlib.contextmanager
-def _stop_requests() -> Iterator[threading.Event]:
-    """Turns SIGINT and SIGTERM into a flag. A second SIGINT interrupts at once."""
-    requested = threading.Event()
-
-    def request(number: int, frame: object) -> None:
-        if number == signal.SIGINT and requested.is_set():
-            raise KeyboardInterrupt
-        requested.set()
-
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if in_main_thread else ()
-    previous = {number: signal.signal(number, request) for number in numbers}
-    try:
-        yield requested
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
