@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 from gymnasium.vector import VectorEnv
 
 from handspring.agents.buffers import ReplayBuffer
 from handspring.agents.collector import Collector
+from handspring.agents.configs.base import AgentConfig
 from handspring.agents.demonstrations import Demonstrations
 from handspring.envs.protocols import EnvSpec
 from handspring.solvers.communicator import Communicator
@@ -44,6 +45,9 @@ class Network(Stateful, Protocol):
 
 class Agent:
     """Whatever an agent puts in the dicts below is saved, restored and checked for it."""
+
+    Config: ClassVar[type[AgentConfig]] = AgentConfig
+    """The keys of the agent file, for a subclass that is loaded from a user's file."""
 
     def __init__(self, context: Context) -> None:
         self.context = context

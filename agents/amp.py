@@ -22,8 +22,13 @@ from handspring.solvers.steps import Mean, Tensors
 _EXPERT_CHUNK = 4096
 
 
-def build_amp(config: AMPConfig, context: Context) -> PPOAgent:
-    return PPOAgent(config, context, StyleReward(config, context))
+class AMPAgent(PPOAgent):
+    """PPO that is paid for moving as the clips do. Subclass it as you would `PPOAgent`."""
+
+    Config = AMPConfig
+
+    def __init__(self, config: AMPConfig, context: Context) -> None:
+        super().__init__(config, context, StyleReward(config, context))
 
 
 def style_reward(score: np.ndarray) -> np.ndarray:

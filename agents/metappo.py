@@ -105,18 +105,21 @@ class MetaPPOAgent(Agent):
         config, parts, explored = self.config, self.parts, mask * batch["explored"]
         advantages = self._whitened(self._mixed_advantages(batch), explored)
         with tf.GradientTape() as tape:
-            terms = surrogate_terms(config, parts, batch, advantages)
+            terms = surrogate_terms(config, parts, batch, advantages, self._surrogate)
             means = {name: Mean.of(term, explored) for name, term in terms.items()}
         stepped = self._stepped_policy(tape, means["actor_loss"])
         old = parts.actor.distribution(batch["old_outputs"], batch["old_log_std"])
         new = parts.actor.distribution_with(stepped, batch["inputs"])
         log_ratio = new.log_prob(batch["actions"]) - old.log_prob(batch["actions"])
         task_advantages = self._whitened(batch["task_advantages"], explored)
-        meta = losses.clipped_surrogate(log_ratio, task_advantages, config.ratio_clip)
+        meta = self._surrogate(log_ratio, task_advantages)
         for prefix, critic in (("", parts.critic), ("task_", self.task_critic)):
             fitting = critic_inputs(batch), batch[f"{prefix}old_values"], batch[f"{prefix}targets"]
             means[f"{prefix}critic_loss"] = Mean.of(value_loss(config, critic, *fitting), mask)
         return means | {"meta_loss": Mean.of(meta, explored)}
+
+    def _surrogate(self, log_ratio: tf.Tensor, advantages: tf.Tensor) -> tf.Tensor:
+        return losses.clipped_surrogate(log_ratio, advantages, self.config.ratio_clip)
 
     def _intrinsic_rewards(self, whole: Tensors) -> tf.Tensor:
         return tf.tanh(self.intrinsic(whole["all_inputs"], whole["all_actions"]))[:, 0]

@@ -1,7 +1,7 @@
 """A trained policy, which needs only NumPy."""
 
 import pkgutil
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -44,6 +44,12 @@ class Policy:
     def _choose(self, inputs: np.ndarray) -> np.ndarray:
         """[N, action size] actions, or the scores of discrete ones."""
         raise NotImplementedError
+
+
+@runtime_checkable
+class TwoSided(Protocol):
+    def opposite(self) -> Policy:
+        """The other of two policies that training could not tell apart."""
 
 
 class ActorPolicy(Policy):

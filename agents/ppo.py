@@ -1,5 +1,8 @@
 """Proximal policy optimisation (Schulman et al. 2017), with DeepMimic's exploration and bounds."""
 
+from collections.abc import Callable
+from typing import ClassVar
+
 import numpy as np
 import tensorflow as tf
 
@@ -24,6 +27,10 @@ _KL_TOLERANCE, _STEPSIZE_FACTOR, _STEPSIZE_SPAN = 1.25, 1.2, 30.0
 
 
 class PPOAgent(Agent):
+    """PPO. A subclass may override `policy_loss`, and declare keys of its own in `Config`."""
+
+    Config: ClassVar[type[PPOConfig]] = PPOConfig
+
     def __init__(
         self, config: PPOConfig, context: Context, reward: RewardComponent | None = None
     ) -> None:
@@ -69,9 +76,21 @@ class PPOAgent(Agent):
         self._stepsizes.adapt(report["kl"])
         return report
 
+    def policy_loss(self, log_ratio: tf.Tensor, advantages: tf.Tensor) -> tf.Tensor:
+        """[B] the loss of each sample in a minibatch: by default, the clipped surrogate.
+
+        The entropy bonus and the penalties on actions are added to it. It is traced once into a
+        graph, so write it with TensorFlow's operations.
+
+        Args:
+            log_ratio: [B] the action's log-probability now, minus that when it was taken.
+            advantages: [B] standardised over all ranks, and clipped to `NormAdvClip`.
+        """
+        return losses.clipped_surrogate(log_ratio, advantages, self.config.ratio_clip)
+
     def objective(self, batch: Tensors, mask: tf.Tensor) -> dict[str, Mean]:
         config, parts = self.config, self.parts
-        terms = surrogate_terms(config, parts, batch, batch["advantages"])
+        terms = surrogate_terms(config, parts, batch, batch["advantages"], self.policy_loss)
         means = {name: Mean.of(term, mask * batch["explored"]) for name, term in terms.items()}
         fitting = critic_inputs(batch), batch["old_values"], batch["targets"]
         return means | {"critic_loss": Mean.of(value_loss(config, parts.critic, *fitting), mask)}
@@ -126,7 +145,11 @@ def fit_targets(
 
 
 def surrogate_terms(
-    config: PPOConfig, parts: ActorCritic, batch: Tensors, advantages: tf.Tensor
+    config: PPOConfig,
+    parts: ActorCritic,
+    batch: Tensors,
+    advantages: tf.Tensor,
+    policy_loss: Callable[[tf.Tensor, tf.Tensor], tf.Tensor],
 ) -> Tensors:
     """[B] the actor's loss, and what is logged with it."""
     actor = parts.actor
@@ -134,10 +157,12 @@ def surrogate_terms(
     new = actor.distribution(outputs)
     old = actor.distribution(batch["old_outputs"], batch["old_log_std"])
     log_ratio = new.log_prob(batch["actions"]) - old.log_prob(batch["actions"])
-    loss, entropy = (
-        losses.clipped_surrogate(log_ratio, advantages, config.ratio_clip),
-        new.entropy(),
-    )
+    loss, entropy = policy_loss(log_ratio, advantages), new.entropy()
+    if loss.shape != log_ratio.shape:
+        raise ValueError(
+            f"policy_loss must return one loss for each sample, of shape {log_ratio.shape}, and "
+            f"not {loss.shape}. Leave out any mean or sum."
+        )
     if config.entropy_weight:
         loss -= config.entropy_weight * entropy
     if not actor.discrete:

@@ -26,7 +26,7 @@ class Entry(NamedTuple):
 AGENTS = {
     "PG": Entry(actor_critic.PGConfig, "pg:PGAgent"),
     "PPO": Entry(actor_critic.PPOConfig, "ppo:PPOAgent"),
-    "AMP": Entry(actor_critic.AMPConfig, "amp:build_amp"),
+    "AMP": Entry(actor_critic.AMPConfig, "amp:AMPAgent"),
     "REINFORCE": Entry(on_policy.ReinforceConfig, "policy_gradient:PolicyGradientAgent"),
     "NPG": Entry(on_policy.NPGConfig, "policy_gradient:PolicyGradientAgent"),
     "TRPO": Entry(on_policy.TRPOConfig, "policy_gradient:PolicyGradientAgent"),
@@ -48,5 +48,7 @@ AGENTS = {
 
 def build_agent(settings: AgentConfig, context: "Context", *parts: Any) -> "Agent":
     """`parts` go to the builder, such as a reward component for an on-policy learner."""
+    if settings.own_class:
+        return settings.own_class(settings, context, *parts)
     builder = pkgutil.resolve_name(f"handspring.agents.{AGENTS[settings.agent_type].builder}")
     return builder(settings, context, *parts)

@@ -9,15 +9,35 @@ from typing import TYPE_CHECKING, Any
 from handspring.gym_ids import register_environments
 
 if TYPE_CHECKING:
+    from handspring.agents.amp import AMPAgent
+    from handspring.agents.configs.actor_critic import AMPConfig, PPOConfig
     from handspring.agents.policy import Policy
+    from handspring.agents.ppo import PPOAgent
     from handspring.api import evaluate, load_policy, make_env, train
     from handspring.envs.tasks.task import Marker, Task
     from handspring.motion.errors import InputError
 
-__all__ = ["InputError", "Marker", "Policy", "Task", "evaluate", "load_policy", "make_env", "train"]
+__all__ = [
+    "AMPAgent",
+    "AMPConfig",
+    "InputError",
+    "Marker",
+    "PPOAgent",
+    "PPOConfig",
+    "Policy",
+    "Task",
+    "evaluate",
+    "load_policy",
+    "make_env",
+    "train",
+]
 
 # Imported on first use, so that the command line answers quickly.
 _HOMES = {
+    "AMPAgent": "handspring.agents.amp",
+    "AMPConfig": "handspring.agents.configs.actor_critic",
+    "PPOAgent": "handspring.agents.ppo",
+    "PPOConfig": "handspring.agents.configs.actor_critic",
     "InputError": "handspring.motion.errors",
     "Marker": "handspring.envs.tasks.task",
     "Policy": "handspring.agents.policy",

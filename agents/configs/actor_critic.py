@@ -73,6 +73,10 @@ class ActorCriticConfig(AgentConfig):
     def uses_critic_inputs(self) -> bool:
         return True
 
+    @property
+    def has_deepmimic_defaults(self) -> bool:
+        return self.optimizer == "momentum" and "optimizer" not in self.model_fields_set
+
 
 class PGConfig(ActorCriticConfig):
     iters_per_update: int = Field(1, ge=1, le=10_000)

@@ -44,9 +44,11 @@ class AgentConfig(JsonConfig):
     """It can use a demonstration's step only together with what followed."""
     learners: ClassVar[tuple[str, ...]] = ()
     """For an agent with a `Learner` key: the types that it may name, the default first."""
+    own_class: ClassVar[Any] = None
+    """The agent's class, if it was loaded from a user's file."""
 
     agent_type: str
-    """Which agent to train."""
+    """Which agent to train: a built-in one's name, or `file.py:ClassName` for your own."""
     action_mode: Literal["absolute", "residual"] = "absolute"
     """Character scenes: whether an action is the servo target or an offset from a reference."""
     num_envs: Envs = 64
@@ -84,6 +86,24 @@ class AgentConfig(JsonConfig):
     def uses_critic_inputs(self) -> bool:
         """Whether its critic reads the observations that a scene gives to the critic alone."""
         return False
+
+    @property
+    def has_deepmimic_defaults(self) -> bool:
+        """Whether the file seems to be DeepMimic's, whose settings are made for hours of work."""
+        return False
+
+    @property
+    def needs_given_reward(self) -> bool:
+        """Whether it uses a learned reward that it does not train."""
+        return False
+
+    def reward_settings(self) -> dict[str, Any]:
+        """The keys without which a learned reward's weights would mean something else.
+
+        Empty if the agent has no reward that `--reward_files` can supply. The names of such a
+        reward's networks start with `reward`.
+        """
+        return {}
 
     def shared_with_learner(self) -> dict[str, Any]:
         """The keys that a `Learner` takes from outside itself."""

@@ -145,6 +145,14 @@ class AdversarialConfig(DiscriminatorKeys, AgentConfig):
     def uses_critic_inputs(self) -> bool:
         return self.learner_config().uses_critic_inputs
 
+    @property
+    def needs_given_reward(self) -> bool:
+        return not self.train_reward
+
+    def reward_settings(self) -> dict[str, Any]:
+        keys = {"agent_type", "disc_net", "shaping_net", "state_only", "reward_inputs"}
+        return self.model_dump(include=keys | {"normalizer_clip"})
+
     def policy_settings(self) -> dict[str, Any]:
         return self.learner_config().policy_settings()
 

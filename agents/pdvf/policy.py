@@ -1,5 +1,6 @@
 """Probe, recognise the dynamics, solve for the best policy, and act. In NumPy."""
 
+import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,6 +55,12 @@ class AdaptivePolicy(Policy):
             self._steps = np.zeros(0, dtype=int)
         elif np.size(ended) == len(self._steps):
             self._steps[np.atleast_1d(ended)] = 0
+
+    def opposite(self) -> "AdaptivePolicy":
+        other = copy.copy(self)
+        other.sign = -self.sign
+        other.reset()
+        return other
 
     def embed_dynamics(self, probes: np.ndarray) -> np.ndarray:
         return self._encoder(probes, np.ones(probes.shape[:2]))

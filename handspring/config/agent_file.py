@@ -6,6 +6,8 @@ from typing import Any
 
 from handspring.agents.configs.base import AgentConfig
 from handspring.agents.registry import AGENTS
+from handspring.config.own_agent import names_code, own_config_class
+from handspring.envs.user_code import locate_code
 from handspring.motion.errors import InputError, suggest
 from handspring.motion.files import MAX_CONFIG_BYTES, MAX_NESTING, find_file, parse_json, read_json
 from handspring.motion.validation import validate
@@ -13,10 +15,31 @@ from handspring.nets.spec import NetSpec
 from handspring.paths import DATA_ROOT
 
 
-def load_agent(name: str, overrides: Sequence[str], folders: Sequence[Path]) -> AgentConfig:
+def load_agent(
+    name: str, overrides: Sequence[str], folders: Sequence[Path], device: str = "cpu"
+) -> AgentConfig:
+    """The agent file `name`. One that names a user's own agent starts TensorFlow on `device`."""
     path = find_file(name, folders)
-    document = read_json(path, MAX_CONFIG_BYTES)
-    return parse_agent(document, str(path), overrides, [*folders, *path.resolve().parents])
+    document, folders = read_json(path, MAX_CONFIG_BYTES), [*folders, *path.resolve().parents]
+    return parse_agent(document, str(path), overrides, folders, device)
+
+
+def stored_agent(
+    document: dict[str, Any],
+    overrides: Sequence[str] = (),
+    folders: Sequence[Path] = (),
+    device: str = "cpu",
+) -> AgentConfig:
+    """A checkpoint's agent. It may come from anyone, so only `overrides` can name code to run."""
+    name = str(document.get(_spelled(document, "AgentType")))
+    overridden = [parse_assignment(word, "--set")[0].lower() for word in overrides]
+    if names_code(name) and "agenttype" not in overridden:
+        raise InputError(
+            f"This checkpoint was trained with the agent in {name}, which is not run unless you "
+            "name it. If you trust it, give the run's --agent_files again, or add "
+            f"--set AgentType={name}"
+        )
+    return parse_agent(document, "the checkpoint", overrides, folders, device)
 
 
 def parse_agent(
@@ -24,13 +47,19 @@ def parse_agent(
     source: str,
     overrides: Sequence[str] = (),
     folders: Sequence[Path] = (),
+    device: str = "cpu",
 ) -> AgentConfig:
     document = _resolve_nets(document, source, folders)
     for override in overrides:
         key, value = parse_assignment(override, "--set")
         document = _resolve_nets(_with(document, key.split("."), value), "--set", folders)
     source += " with --set" if overrides else ""
-    config = _typed(document, AGENTS, source)
+    key = _spelled(document, "AgentType")
+    if names_code(name := str(document.get(key)).strip()):
+        name = locate_code(name, folders)
+        config = validate(own_config_class(name, device), document | {key: name}, source)
+    else:
+        config = _typed(document, AGENTS, source)
     if not config.learners:
         return config
     # Resolved in full, so that a checkpoint does not depend on later defaults.
@@ -57,13 +86,24 @@ def _typed(
             if written
             else "this key is required"
         )
-        raise InputError(f"{source}: {prefix}AgentType: {problem}. {suggest(written, types)}")
+        is_file = ".py" in written and not prefix
+        advice = "Name your own as file.py:ClassName." if is_file else suggest(written, types)
+        raise InputError(f"{source}: {prefix}AgentType: {problem}. {advice}")
     kind = kinds[written.strip().lower()]
     return validate(AGENTS[kind].config, document | {key: kind}, source, prefix)
 
 
-def named_nets() -> dict[str, Path]:
-    return {path.stem: path for path in sorted((DATA_ROOT / "args" / "nets").glob("*.json"))}
+def named_nets(folders: Sequence[Path] = ()) -> dict[str, Path]:
+    """The nets in `args/nets/` under each of `folders`, in order, and then the shipped ones.
+
+    The shipped ones come last even where their checkout is the working directory.
+    """
+    nets: dict[str, Path] = {}
+    own = [folder for folder in folders if folder.resolve() != DATA_ROOT.resolve()]
+    for folder in [*own, DATA_ROOT]:
+        for path in sorted(folder.glob("args/nets/*.json")):
+            nets.setdefault(path.stem.lower(), path)
+    return nets
 
 
 def _resolve_nets(document: dict[str, Any], source: str, folders: Sequence[Path]) -> dict[str, Any]:
@@ -73,7 +113,7 @@ def _resolve_nets(document: dict[str, Any], source: str, folders: Sequence[Path]
             resolved[key] = _resolve_nets(name, source, folders)
         if not (key.lower().endswith("net") and isinstance(name, str)):
             continue
-        nets = named_nets()
+        nets = named_nets(folders)
         if name.lower() not in nets and not Path(name).suffix:
             raise InputError(f"{source}: {key}: no net is called {name!r}. {suggest(name, nets)}")
         path = nets.get(name.lower()) or find_file(name, folders)

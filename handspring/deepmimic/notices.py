@@ -25,10 +25,7 @@ def report_notices(options: Options, agent: AgentConfig, factory: EnvFactory) ->
     ]
     if idle:
         log.info(f"No effect in Handspring: {', '.join(idle)}. See docs/deepmimic.md.")
-    inherited = (
-        agent.agent_type in ("PG", "PPO", "AMP") and "optimizer" not in agent.model_fields_set
-    )
-    if isinstance(factory, SceneFactory) and inherited:
+    if isinstance(factory, SceneFactory) and agent.has_deepmimic_defaults:
         recipe = _RECIPES.get(factory.config.scene, "heading")
         log.info(f"DeepMimic's settings take hours; args/{recipe}.txt learns this in minutes.")
     for warning in factory.warnings():

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import threadpoolctl
 
-from handspring.agents.pdvf.policy import AdaptivePolicy
-from handspring.agents.policy import Policy, policy_from_state
+from handspring.agents.policy import Policy, TwoSided, policy_from_state
 from handspring.config.options import Options
 from handspring.envs.protocols import EnvSpec
 from handspring.envs.scene import EvalSettings
@@ -44,15 +43,18 @@ class Trained:
         return report
 
     def best_of_two(self, episodes: int, seed: int) -> dict[str, float]:
-        """The original PD-VF's measure, which uses the test environment to choose a sign."""
+        """For a policy that has an opposite: the better of the two in each held-out episode."""
         env = self.make_env(episodes, EvalSettings())
         policy, family = self.policy_for(env), EnvSpec.of(env).family
-        if not (isinstance(policy, AdaptivePolicy) and family):
-            raise InputError("--best_of_two is for a PD-VF policy in a family. Leave it out.")
+        if not (isinstance(policy, TwoSided) and family):
+            raise InputError(
+                "--best_of_two needs a policy that has an opposite, and held-out environments to "
+                f"try both in. {self.name} lacks that, so leave the flag out."
+            )
         returns = []
-        for policy.sign in (1, -1):
+        for side in (policy, policy.opposite()):
             members = range(family.training, family.total)
-            rounds = [play_round(policy, env, Communicator(), seed, 1, m) for m in members]
+            rounds = [play_round(side, env, Communicator(), seed, 1, m) for m in members]
             returns.append([episode["return_mean"] for part in rounds for episode in part])
         env.close()
         return {"held_out_best_of_two_return_mean": float(np.max(returns, axis=0).mean())}

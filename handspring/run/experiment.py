@@ -5,7 +5,7 @@ from typing import Any
 
 from handspring.agents.configs.base import AgentConfig
 from handspring.agents.demonstrations import Demonstrations
-from handspring.config.agent_file import load_agent, parse_agent
+from handspring.config.agent_file import load_agent, stored_agent
 from handspring.config.options import Limits, Options
 from handspring.deepmimic.notices import report_notices
 from handspring.demos.sources import demonstrations_for
@@ -13,7 +13,7 @@ from handspring.envs.protocols import EnvSpec
 from handspring.motion.errors import InputError, log
 from handspring.run.checkpoint import Tree
 from handspring.run.env_factory import EnvFactory, load_factory
-from handspring.run.pretrained import pretrained_policy, pretrained_reward
+from handspring.run.pretrained import describe_weights, pretrained_policy, pretrained_reward
 
 _MAX_BATCH_VALUES = 2**30
 
@@ -35,19 +35,22 @@ class Experiment:
 
     def config(self) -> dict[str, Any]:
         """As `config.json` and checkpoints hold it."""
-        return {
+        config = {
             "seed": self.seed,
             "limits": self.limits.model_dump(),
             "int_output_path": self.int_output_path,
-            "agent": self.agent.model_dump(),
+            "agent": self.agent.model_dump(mode="json"),
         }
+        if self.agent.own_class:  # so that --model_files need not run its code to learn this
+            config["own_policy"] = describe_weights(self.agent)
+        return config
 
 
 def new_experiment(options: Options) -> Experiment:
     run = options.run
     if not run.agent_files:
         raise InputError("No agent: give --agent_files args/agents/ppo.json, or an --arg_file.")
-    agent = load_agent(run.agent_files, run.set, options.folders)
+    agent = load_agent(run.agent_files, run.set, options.folders, run.device)
     factory = load_factory(options)
     spec = _check_fit(agent, factory, run.agent_files)
     pretrained = (
@@ -64,18 +67,20 @@ def new_experiment(options: Options) -> Experiment:
 def resumed_experiment(options: Options, tree: Tree) -> Experiment:
     """The checkpoint's experiment. Options may change its limits, and must agree on the rest."""
     run, config = options.run, tree["config"]
-    agent = parse_agent(config["agent"], "the checkpoint")
     if run.agent_files:
-        asked = load_agent(run.agent_files, run.set, options.folders)
+        asked = load_agent(run.agent_files, run.set, options.folders, run.device)
     else:
-        asked = parse_agent(config["agent"], "the checkpoint", run.set, options.folders)
+        asked = stored_agent(config["agent"], run.set, options.folders, run.device)
+    agent = asked if asked.own_class else stored_agent(config["agent"])
     factory = load_factory(options, tree["environment"])
     was = config["agent"] | {"seed": config["seed"]} | tree["environment"]["settings"]
-    now = asked.model_dump() | factory.settings()
+    now = asked.model_dump(mode="json") | factory.settings()
     now["seed"] = run.seed if "seed" in run.model_fields_set else config["seed"]
     for key, value in now.items():
         # A user's code may have moved, and a key that the checkpoint lacks is newer than it.
         moved = key in ("env", "scene") and ".py:" in value and ".py:" in was.get(key, "")
+        if key == "AgentType":
+            moved = value.rpartition(".py:")[1:] == was[key].rpartition(".py:")[1:]
         if was.get(key, value) != value and not moved:
             change = (
                 f"{key} differs"

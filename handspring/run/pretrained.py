@@ -3,8 +3,7 @@
 from typing import Any
 
 from handspring.agents.configs.base import AgentConfig
-from handspring.agents.configs.imitation import AdversarialConfig
-from handspring.config.agent_file import parse_agent
+from handspring.config.agent_file import stored_agent
 from handspring.config.options import Options
 from handspring.envs.protocols import EnvSpec
 from handspring.motion.errors import InputError
@@ -12,7 +11,10 @@ from handspring.run.checkpoint import Tree
 from handspring.run.env_factory import EnvFactory, SceneFactory
 from handspring.run.folder import open_checkpoint
 
-_REWARD_KEYS = ("AgentType", "DiscNet", "ShapingNet", "StateOnly", "RewardInputs", "NormalizerClip")
+
+def describe_weights(agent: AgentConfig) -> dict[str, Any]:
+    """What two agents must have in common for one to take the other's policy."""
+    return {"kind": agent.policy_kind, "settings": agent.policy_settings()}
 
 
 def pretrained_policy(
@@ -23,15 +25,16 @@ def pretrained_policy(
         return None
     tree = open_checkpoint(name, options.folders)
     check_policy_fits(tree, spec, name)
-    theirs = parse_agent(tree["config"]["agent"], name)
-    if theirs.policy_kind != agent.policy_kind:
+    keys = tree["config"]["agent"]
+    theirs = tree["config"].get("own_policy") or describe_weights(stored_agent(keys))
+    if theirs["kind"] != agent.policy_kind:
         raise InputError(
-            f"{name}: {theirs.agent_type}'s policy is of another kind than {agent.agent_type}'s. "
+            f"{name}: {keys['AgentType']}'s policy is of another kind than {agent.agent_type}'s. "
             "Use handspring record and BC to carry it over, or leave out --model_files."
         )
-    was, now = theirs.policy_settings(), agent.policy_settings()
+    was, now = dict(theirs["settings"]), agent.policy_settings()
     if isinstance(factory, SceneFactory):
-        was["ActionMode"], now["ActionMode"] = theirs.action_mode, agent.action_mode
+        was["ActionMode"], now["ActionMode"] = keys["ActionMode"], agent.action_mode
     _require_same(was, now, name)
     return tree["agent"]["networks"]
 
@@ -39,20 +42,17 @@ def pretrained_policy(
 def pretrained_reward(options: Options, agent: AgentConfig, spec: EnvSpec) -> Tree | None:
     name = options.run.reward_files
     if not name:
-        if isinstance(agent, AdversarialConfig) and not agent.train_reward:
+        if agent.needs_given_reward:
             raise InputError("TrainReward is false, so name a learned reward with --reward_files.")
         return None
-    if not isinstance(agent, AdversarialConfig):
-        raise InputError(
-            f"--reward_files: {agent.agent_type} has no learned reward. Use GAIL or AIRL."
-        )
+    if not (ours := agent.reward_settings()):
+        raise InputError(f"--reward_files: {agent.agent_type} has no learned reward. Leave it out.")
     tree = open_checkpoint(name, options.folders)
     check_policy_fits(tree, spec, name)
     networks = {k: v for k, v in tree["agent"]["networks"].items() if k.startswith("reward")}
     if not networks:
-        raise InputError(f"{name}: holds no learned reward. Name a GAIL or AIRL run's folder.")
-    theirs, ours = tree["config"]["agent"], agent.model_dump()
-    _require_same({key: theirs.get(key) for key in _REWARD_KEYS if key in ours}, ours, name)
+        raise InputError(f"{name}: holds no learned reward. Name a run of {agent.agent_type}.")
+    _require_same({key: tree["config"]["agent"].get(key) for key in ours}, ours, name)
     return networks
 
 
@@ -71,5 +71,5 @@ def check_policy_fits(tree: Tree, spec: EnvSpec, name: str) -> None:
 
 def _require_same(was: dict[str, Any], now: dict[str, Any], name: str) -> None:
     for key, value in was.items():
-        if now[key] != value:
+        if now.get(key) != value:
             raise InputError(f"{name}: was trained with {key} {value}. Set the same one.")
