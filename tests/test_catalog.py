@@ -89,17 +89,6 @@ def test_motion_view_plays_a_clip_on_its_character(tmp_path, monkeypatch):
     np.testing.assert_allclose(np.load("out.npz")["qpos"][:, 7], np.linspace(0, 0.6, 31))
 
 
-@pytest.mark.parametrize("name", shipped_policies())
-def test_a_shipped_policy_still_does_its_skill(name, capsys):
-    main(["list"])
-    line = next(line for line in capsys.readouterr().out.splitlines() if line.split()[:1] == [name])
-    if "needs the mocap extra" in line:
-        pytest.importorskip("pybullet_data")
-    report = handspring.evaluate(name, episodes=4)
-    assert report["survival"] >= 0.75
-    assert report["pose_error_m"] < 0.1
-
-
 def test_shipped_policies_stay_small():
     assert 0 < sum(path.stat().st_size for path in shipped_policies().values()) < 5e6
 

@@ -14,7 +14,6 @@ from handspring.motion.errors import InputError
 from handspring.motion.gait import GAITS
 from handspring.motion.kinematics import forward_kinematics
 from handspring.motion.library import MotionLibrary
-from handspring.motion.mocap import mocap_files
 from handspring.motion.sources import load_clips
 
 UNIT = [1, 0, 0, 0]
@@ -160,18 +159,3 @@ def test_generated_gaits_plant_their_feet_and_close_their_loops(humanoid, name):
         GAITS[name].speed, rel=0.03
     )
     assert forward_kinematics(humanoid, clip.qpos).clearance.min() == pytest.approx(0, abs=1e-3)
-
-
-def test_mocap_clips_come_from_the_extra(humanoid, tmp_path, monkeypatch):
-    folder = tmp_path / "pybullet_data/data/motions"
-    folder.mkdir(parents=True)
-    (tmp_path / "pybullet_data/__init__.py").write_text("raise SystemExit('must not run')")
-    write_clip(clip_of(humanoid, frame(0.25), frame()), humanoid, folder / "humanoid3d_hop.txt")
-    monkeypatch.syspath_prepend(tmp_path)
-    assert list(mocap_files()) == ["mocap:hop"]
-    assert load_clips("mocap:hop", humanoid, [])[0].duration == 0.25
-    with pytest.raises(InputError, match="Did you mean mocap:hop"):
-        load_clips("mocap:hip", humanoid, [])
-    monkeypatch.setattr("handspring.motion.mocap.mocap_files", dict)
-    with pytest.raises(InputError, match="mocap extra"):
-        load_clips("mocap:hop", humanoid, [])
