@@ -56,8 +56,6 @@ class Agent:
         self.schedules: dict[str, Any] = {}
         """Numbers that change as training goes, and are the same on every rank."""
         self.buffers: dict[str, ReplayBuffer] = {}
-        self.carried: dict[str, np.ndarray] = {}
-        """This rank's arrays that belong to its running episodes. Change them in place."""
 
     @property
     def finished(self) -> bool:
@@ -101,15 +99,12 @@ class Agent:
         return {
             "random": self.context.rng.bit_generator.state,
             "buffers": {name: buffer.get_state() for name, buffer in self.buffers.items()},
-            "carried": {name: values.copy() for name, values in self.carried.items()},
         }
 
     def set_rank_state(self, state: dict[str, Any]) -> None:
         self.context.rng.bit_generator.state = state["random"]
         for name, buffer in self.buffers.items():
             buffer.set_state(state["buffers"][name])
-        for name, values in self.carried.items():
-            values[:] = state["carried"][name]
 
     def inherit_rank_states(self, states: list[dict[str, Any]]) -> None:
         """Take over from a job with another number of ranks."""

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from handspring.agents.agent import Context
-from handspring.agents.collector import Behaviour
+from handspring.agents.behaviour import Behaviour, Extras, PolicyState
 from handspring.agents.configs.base import AgentConfig
 from handspring.agents.returns import value_range
 from handspring.agents.rollout import Rollout
@@ -56,8 +56,9 @@ def sampling(actor: Actor, rng: np.random.Generator, rate: float = 1.0) -> Behav
     net = actor.to_numpy()
     std = np.exp(net.weights["log_std"])
 
-    def behave(inputs: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        outputs, explored = net(inputs), rng.random(len(inputs)) < rate
+    def act(inputs: np.ndarray, state: PolicyState) -> tuple[np.ndarray, Extras, PolicyState]:
+        outputs, state = net.step(inputs, state)
+        explored = rng.random(len(inputs)) < rate
         if actor.discrete:
             gumbel = rng.gumbel(size=outputs.shape) * explored[:, None]
             applied = actions = (outputs + gumbel).argmax(axis=1)
@@ -65,9 +66,9 @@ def sampling(actor: Actor, rng: np.random.Generator, rate: float = 1.0) -> Behav
             normal = rng.standard_normal(outputs.shape, dtype=np.float32) * explored[:, None]
             actions = outputs + std * normal
             applied = net.restore_units(actions)
-        return applied, {"outputs": outputs, "actions": actions, "explored": explored}
+        return applied, {"outputs": outputs, "actions": actions, "explored": explored}, state
 
-    return behave
+    return Behaviour(act, net.initial_state)
 
 
 def behaviour_columns(rollout: Rollout, actor: Actor) -> dict[str, np.ndarray]:

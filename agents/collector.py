@@ -1,22 +1,20 @@
 """Gathers experience from this rank's environments."""
 
 import time
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from gymnasium.vector import VectorEnv
 
+from handspring.agents.behaviour import Behaviour, PolicyState, restarted
 from handspring.agents.configs.base import AgentConfig
 from handspring.agents.rollout import Rollout
 from handspring.envs.protocols import Bounded, Observation, Resumable, Scheduled, as_vector
 from handspring.solvers.communicator import Communicator
 
-Behaviour = Callable[[np.ndarray], tuple[np.ndarray, dict[str, np.ndarray]]]
-"""From inputs [N, size] to actions, and anything else to record for each."""
-
 MAX_EPISODE_STEPS = 100_000
 _SCORE_MEMORY = 0.9
+_STATE_PREFIX = "policy."
 
 
 class Collector:
@@ -37,6 +35,7 @@ class Collector:
         self._returns = np.zeros(self.env.num_envs)
         self.steps = np.zeros(self.env.num_envs, dtype=int)
         """So far in each environment's episode."""
+        self._policy_state: PolicyState = {}
 
     def batch(self, behaviour: Behaviour, config: AgentConfig) -> Rollout:
         """One iteration's experience, for learning."""
@@ -58,8 +57,10 @@ class Collector:
         self.samples += steps * self.total_envs
         return self.latest
 
-    def collect_episodes(self, behaviour: Behaviour, episodes: int) -> Rollout:
+    def collect_episodes(self, behaviour: Any, episodes: int) -> Rollout:
         """Each environment owes a set number, so that short episodes are not favoured."""
+        if callable(plain := behaviour):  # until demos/recording.py passes a Behaviour
+            behaviour = Behaviour(lambda inputs, state: (plain(inputs)[0], {}, state))
         self._tell_samples()
         started, own, count = time.monotonic(), self._comm.share(episodes), self.env.num_envs
         owed = own // count + (np.arange(count) < own % count)
@@ -107,12 +108,14 @@ class Collector:
     def get_state(self) -> dict[str, Any]:
         assert isinstance(self.env, Resumable)
         episodes = {"returns": self._returns.copy(), "steps": self.steps.copy()}
-        return episodes | {"env": self.env.get_state()}
+        return episodes | _prefixed(self._policy_state) | {"env": self.env.get_state()}
 
     def set_state(self, state: dict[str, Any]) -> None:
         assert isinstance(self.env, Resumable)
         self._observation = self.env.set_state(state["env"])
         self._returns, self.steps = state["returns"].copy(), state["steps"].copy()
+        saved = [key for key in state if key.startswith(_STATE_PREFIX)]
+        self._policy_state = {key.removeprefix(_STATE_PREFIX): state[key] for key in saved}
 
     def _tell_samples(self) -> None:
         if isinstance(self.env, Scheduled):
@@ -120,10 +123,11 @@ class Collector:
 
     def _step(self, behaviour: Behaviour, wanted: np.ndarray) -> tuple[Any, ...]:
         before, inputs = self._observation, as_vector(self._observation)
-        actions, extras = behaviour(inputs)
+        state = self._policy_state or behaviour.initial_state(len(inputs))
+        actions, extras, self._policy_state = behaviour.act(inputs, state)
         self._observation, rewards, terminated, truncated, info = self.env.step(actions)
         final, valid = info["final_obs"], wanted & ~info["invalid"]
-        extras = extras | {"applied": actions, "steps": self.steps}
+        extras = extras | _prefixed(state) | {"applied": actions, "steps": self.steps}
         if "features" in info:
             extras["features"] = info["features"]
         if isinstance(before, dict) and "achieved_goal" in before:
@@ -140,5 +144,12 @@ class Collector:
             )
             self._blown += int((wanted & ~valid).sum())
             self._returns[ended] = self.steps[ended] = 0
+            if self._policy_state:
+                initial = behaviour.initial_state(len(ended))
+                self._policy_state = restarted(self._policy_state, initial, ended)
         ends = terminated, truncated, info["success"]
         return inputs, as_vector(final), rewards, *ends, valid, extras
+
+
+def _prefixed(state: PolicyState) -> dict[str, np.ndarray]:
+    return {_STATE_PREFIX + name: values for name, values in state.items()}

@@ -1,10 +1,12 @@
 """A trained policy, which needs only NumPy."""
 
+import math
 import pkgutil
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
+from handspring.agents.behaviour import PolicyState, restarted
 from handspring.envs.protocols import Observation, Rules, as_vector
 from handspring.nets.numpy_net import NumpyNet
 
@@ -16,34 +18,65 @@ _KINDS = {
 
 
 class Policy:
-    """What `handspring.load_policy` returns."""
+    """What `handspring.load_policy` returns.
+
+    A policy may remember things during an episode, which are called its state. With `act` and
+    `reset`, the policy keeps that state for you. With `initial_state` and `step`, you keep it.
+    """
 
     def __init__(self, state: dict[str, Any], rules: Rules) -> None:
         self._input_size, actions = state["policy"]["input_size"], state["actions"]
         self._discrete, self._low, self._high = actions["discrete"], actions["low"], actions["high"]
+        self._kept: PolicyState = {}
 
     def act(self, observation: Observation) -> np.ndarray:
         """The most likely action for one observation, or for each of a batch."""
+        inputs = as_vector(observation)
+        if _rows_of(self._kept) != (count := math.prod(inputs.shape[:-1])):
+            self._kept = self.initial_state(count)
+        action, self._kept = self.step(inputs, self._kept)
+        return action
+
+    def reset(self, ended: np.ndarray | None = None) -> None:
+        """Make `act` forget the episode so far, or only where a batch's `ended` is true."""
+        if ended is None:
+            self._kept = {}
+        elif np.size(ended) == _rows_of(self._kept):
+            self._kept = restarted(self._kept, self.initial_state(np.size(ended)), ended)
+
+    def initial_state(self, count: int = 1) -> PolicyState:
+        """The state at the start of `count` episodes: a dict of arrays with a row for each.
+
+        It is empty if the policy remembers nothing.
+        """
+        return {}
+
+    def step(self, observation: Observation, state: PolicyState) -> tuple[np.ndarray, PolicyState]:
+        """The action that `act` would give, and the next state. `state` is left unchanged."""
         inputs = as_vector(observation)
         if inputs.shape[-1:] != (self._input_size,):
             raise ValueError(
                 f"The policy takes {self._input_size} values, not an array of {inputs.shape}."
             )
-        actions = self._choose(inputs.reshape(-1, self._input_size))
+        rows = inputs.reshape(-1, self._input_size)
+        if state and _rows_of(state) != len(rows):
+            raise ValueError(
+                f"The state is for {_rows_of(state)} episodes, but there are {len(rows)} "
+                f"observations. Start from initial_state({len(rows)})."
+            )
+        actions, state = self._choose(rows, state)
         actions = actions.reshape(*inputs.shape[:-1], actions.shape[-1])
         if self._discrete:
-            return actions.argmax(axis=-1)
-        return np.clip(actions, self._low, self._high).astype(np.float32)
+            return actions.argmax(axis=-1), state
+        return np.clip(actions, self._low, self._high).astype(np.float32), state
 
-    def reset(self, ended: np.ndarray | None = None) -> None:
-        """Forget the episode so far, or only where a batch's `ended` is true.
-
-        Only MPPI's and PD-VF's policies remember anything.
-        """
-
-    def _choose(self, inputs: np.ndarray) -> np.ndarray:
-        """[N, action size] actions, or the scores of discrete ones."""
+    def _choose(self, inputs: np.ndarray, state: PolicyState) -> tuple[np.ndarray, PolicyState]:
+        """[N, action size] actions, or the scores of discrete ones; and the next state."""
         raise NotImplementedError
+
+
+def _rows_of(state: PolicyState) -> int | None:
+    return next(map(len, state.values()), None)
 
 
 @runtime_checkable
@@ -57,9 +90,12 @@ class ActorPolicy(Policy):
         super().__init__(state, rules)
         self._actor = NumpyNet.from_state(state["networks"]["actor"])
 
-    def _choose(self, inputs: np.ndarray) -> np.ndarray:
-        outputs = self._actor(inputs)
-        return outputs if self._discrete else self._actor.restore_units(outputs)
+    def initial_state(self, count: int = 1) -> PolicyState:
+        return self._actor.initial_state(count)
+
+    def _choose(self, inputs: np.ndarray, state: PolicyState) -> tuple[np.ndarray, PolicyState]:
+        outputs, state = self._actor.step(inputs, state)
+        return outputs if self._discrete else self._actor.restore_units(outputs), state
 
 
 def critic_value(state: dict[str, Any], observation: Observation) -> np.ndarray | None:

@@ -21,8 +21,9 @@ class Rollout:
     """False for a step that is not to be learned from: it blew up, or followed the last episode."""
     extras: dict[str, np.ndarray]
     """What the behaviour recorded; the `applied` actions; the `steps` before each in its episode;
-    and, where the environment has them, `features`, `achieved` and `next_achieved` goals, and
-    `critic_inputs` and `next_critic_inputs`."""
+    each array of the policy's state before the step, as `policy.NAME`; and, where the environment
+    has them, `features`, `achieved` and `next_achieved` goals, `critic_inputs` and
+    `next_critic_inputs`."""
 
     @classmethod
     def stack(cls, steps: list[tuple[Any, ...]]) -> "Rollout":

@@ -4,27 +4,16 @@ For a few inputs it is many times faster than calling TensorFlow, and it lets a 
 without importing it.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from handspring.nets.spec import LAYER_NORM_EPSILON, NetSpec
+from handspring.nets.layers import Dense, Layer, hidden_layers
+from handspring.nets.spec import NetSpec
 
-
-def _sigmoid(x: np.ndarray) -> np.ndarray:
-    return 0.5 + 0.5 * np.tanh(0.5 * x)
-
-
-_ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "relu": lambda x: np.maximum(x, 0),
-    "tanh": np.tanh,
-    "elu": lambda x: np.maximum(x, 0) + np.expm1(np.minimum(x, 0)),
-    "silu": lambda x: x * _sigmoid(x),
-    "gelu": lambda x: 0.5 * x * (1 + np.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x**3))),
-    "linear": lambda x: x,
-}
+State = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -41,34 +30,41 @@ class NumpyNet:
     def input_size(self) -> int:
         return len(self.weights["input_norm.mean"])
 
+    @cached_property
+    def layers(self) -> list[Layer]:
+        return hidden_layers(self.spec, self.goal_size)
+
+    @cached_property
+    def output_layer(self) -> Dense:
+        return Dense("output", len(self.weights["output.bias"]))
+
+    @cached_property
+    def state_sizes(self) -> dict[str, int]:
+        return {name: size for layer in self.layers for name, size in layer.state_sizes().items()}
+
+    def initial_state(self, count: int) -> State:
+        """What the layers remember at the start of `count` episodes."""
+        sizes = self.state_sizes
+        return {name: np.zeros((count, size), np.float32) for name, size in sizes.items()}
+
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
-        """Outputs in normalised units, from raw inputs [..., size]."""
-        outputs = self.dense("output", self.hidden(inputs))
-        return np.tanh(outputs) if self.squashed else outputs
+        """The outputs of a network that has no state."""
+        return self.step(inputs, {})[0]
 
-    def dense(self, name: str, x: np.ndarray) -> np.ndarray:
-        return x @ self.weights[f"{name}.kernel"] + self.weights[f"{name}.bias"]
+    def step(self, inputs: np.ndarray, state: State) -> tuple[np.ndarray, State]:
+        """Outputs in normalised units and the next state, from raw inputs [..., size]."""
+        hidden, state = self.hidden(inputs, state)
+        outputs = self.output_layer.in_numpy(hidden, {}, self.weights)
+        return np.tanh(outputs) if self.squashed else outputs, state
 
-    def hidden(self, inputs: np.ndarray) -> np.ndarray:
-        """What the output layer is given."""
-        weights, dense = self.weights, self.dense
+    def hidden(self, inputs: np.ndarray, state: State) -> tuple[np.ndarray, State]:
+        """What the output layer is given, and the next state."""
+        weights, carried = self.weights, dict(state)
         hidden = (inputs - weights["input_norm.mean"]) / weights["input_norm.std"]
         hidden = np.minimum(np.maximum(hidden, -self.input_clip), self.input_clip)
-        gated = self.spec.goal_gating and self.goal_size
-        if gated:
-            shared = np.maximum(dense("gate", hidden[..., -self.goal_size :]), 0)
-        for index in range(len(self.spec.layers)):
-            hidden = dense(f"hidden{index}", hidden)
-            if self.spec.layer_norm:
-                hidden -= hidden.mean(axis=-1, keepdims=True)
-                hidden /= np.sqrt(hidden.var(axis=-1, keepdims=True) + LAYER_NORM_EPSILON)
-                hidden = hidden * weights[f"norm{index}.gamma"] + weights[f"norm{index}.beta"]
-            if gated:
-                gate = np.maximum(dense(f"gate{index}", shared), 0)
-                scale = 2 * _sigmoid(dense(f"scale{index}", gate))
-                hidden = scale * hidden + dense(f"shift{index}", gate)
-            hidden = _ACTIVATIONS[self.spec.activation](hidden)
-        return hidden
+        for layer in self.layers:
+            hidden = layer.in_numpy(hidden, carried, weights)
+        return hidden, {name: carried[name] for name in state}
 
     def restore_units(self, outputs: np.ndarray) -> np.ndarray:
         return outputs * self.weights["output_norm.std"] + self.weights["output_norm.mean"]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from handspring.nets.spec import LAYER_NORM_EPSILON
+from handspring.nets.layers import LAYER_NORM_EPSILON
 
 _IGNORED = -1e9
 

@@ -5,13 +5,13 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_pascal
 
-LAYER_NORM_EPSILON = 1e-5
+from handspring.nets.activations import Activation
+
 MAX_UNITS = 8192
 MAX_LAYERS = 16
 MAX_HIDDEN_WEIGHTS = 50_000_000
 
 Units = Annotated[int, Field(ge=1, le=MAX_UNITS)]
-Activation = Literal["relu", "tanh", "elu", "silu", "gelu", "linear"]
 Initializer = Literal["glorot_uniform", "he_uniform", "he_normal", "lecun_normal", "orthogonal"]
 _RECURRENT_OR_IMAGE = ("lstm", "gru", "rnn", "conv", "cnn")
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from handspring.agents.behaviour import Behaviour, restarted
 from handspring.agents.building import sampling
 from handspring.agents.configs.model_based import PlannerKeys
 from handspring.agents.model_based.ensemble import Ensemble
@@ -48,9 +49,8 @@ def test_disagreement_and_the_users_rule_end_imagined_episodes():
     members = [lambda s, a: s, lambda s, a: 2 * s]
     model = Ensemble(members, lambda s, a, n: np.ones(len(s)), lambda s: s[:, 0] < 0)
     starts = np.array([[1.5], [-1.0]]) * np.ones(6)
-    dream = imagine(
-        model, lambda s: (np.zeros((len(s), 2)), {}), starts, agent.config, agent.context.spec
-    )
+    still = Behaviour.stateless(lambda s: np.zeros((len(s), 2)))
+    dream = imagine(model, still, starts, agent.config, agent.context.spec)
     assert dream.valid.sum(axis=0).tolist() == [3, 1, 2, 1]
     assert (dream.rewards * dream.valid).sum(axis=0).tolist() == [3, 1, -5, 1]
     assert (dream.terminated & dream.valid).sum(axis=0).tolist() == [0, 1, 1, 1]
@@ -91,9 +91,8 @@ def planner(members, reward, **keys):
 
 def test_one_step_mppi_has_its_closed_form():
     keys = {"Horizon": 1, "Candidates": 100_000, "Sharpness": 2, "PlanNoise": 0.5}
-    action = planner([lambda s, a: s], lambda s, a, n: -((a[:, 0] - 0.8) ** 2), **keys).act(
-        np.zeros((1, 1))
-    )
+    mppi = planner([lambda s, a: s], lambda s, a, n: -((a[:, 0] - 0.8) ** 2), **keys)
+    action, _ = mppi.step(np.zeros((1, 1)), mppi.initial_state(1))
     assert action.item() == pytest.approx(2 * 2 * 0.25 * 0.8 / (1 + 2 * 2 * 0.25), abs=0.005)
 
 
@@ -109,8 +108,7 @@ def test_plans_are_smoothed_shifted_and_forgotten():
     assert_allclose(smoothed(np.array([[4.0, 0, 8]]), [0.5, 0.25, 0.25]), [[4, 2, 5.5]])
     keys = {"Horizon": 3, "PlanNoise": 1e-9, "DefaultAction": 9}
     mppi, states = planner([lambda s, a: s], lambda s, a, n: 0 * s[:, 0], **keys), np.zeros((2, 1))
-    mppi.act(states)
-    mppi.plans[:] = [[1], [2], [3]]
-    assert_allclose(mppi.act(states), 1)
-    mppi.forget(np.array([False, True]))
-    assert_allclose(mppi.plans[..., 0], [[2, 3, 9], [9, 9, 9]])
+    actions, memory = mppi.step(states, {"plans": np.tile([[1.0], [2], [3]], (2, 1, 1))})
+    assert_allclose(actions, 1)
+    memory = restarted(memory, mppi.initial_state(2), np.array([False, True]))
+    assert_allclose(memory["plans"][..., 0], [[2, 3, 9], [9, 9, 9]])

@@ -7,9 +7,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from handspring.envs.protocols import Scaling
+from handspring.nets.activations import Activation
 from handspring.nets.builder import build_network, named_variables
 from handspring.nets.heads import Head
-from handspring.nets.spec import Activation, Initializer, NetSpec
+from handspring.nets.layers import Layer, hidden_layers
+from handspring.nets.spec import Initializer, NetSpec
 from handspring.normalizers.running import Normalizer
 from handspring.solvers.communicator import Communicator
 
@@ -17,10 +19,22 @@ ALONE = Communicator()
 SPECS = [{"Layers": [7, 5], "Activation": name} for name in get_args(Activation)]
 SPECS += [{"Layers": [6], "Initializer": name} for name in get_args(Initializer)]
 SPECS += [{"Layers": []}, {"Layers": [7, 5], "LayerNorm": True, "GoalGating": {"Units": 3}}]
+SPECS += [{"Layers": [], "GoalGating": {}}]
+
+
+def in_onnx(net):
+    """A session that runs `net` as an actor with no bounds."""
+    pytest.importorskip("onnx")
+    from handspring.export.actor import add_actor
+    from handspring.export.graph import Graph
+
+    graph = Graph()
+    add_actor(graph, net, {"discrete": False, "low": -np.inf, "high": np.inf})
+    return pytest.importorskip("onnxruntime").InferenceSession(graph.model().SerializeToString())
 
 
 @pytest.mark.parametrize("spec", SPECS, ids=str)
-def test_the_numpy_copy_equals_the_keras_model(spec):
+def test_the_keras_numpy_and_onnx_forms_agree(spec):
     rng = np.random.default_rng(0)
     input_norm = Normalizer(rng.normal(size=6), rng.uniform(0.1, 1, 6), np.zeros(6), clip=4)
     head = Head(NetSpec.model_validate(spec), input_norm, Normalizer(*Scaling.unit(2)), rng, 2)
@@ -28,6 +42,13 @@ def test_the_numpy_copy_equals_the_keras_model(spec):
         variable.assign(variable + rng.normal(0, 0.1, variable.shape))
     inputs = rng.normal(0, 3, (20, 6)).astype(np.float32)
     assert_allclose(head.to_numpy()(inputs), head(inputs), atol=2e-5)
+    feed = {"observation": inputs[:, :4], "goal": inputs[:, 4:]}
+    assert_allclose(in_onnx(head.to_numpy()).run(None, feed)[0], head(inputs), atol=2e-5)
+
+
+def test_those_specs_cover_every_kind_of_layer():
+    used = {type(layer) for spec in SPECS for layer in hidden_layers(NetSpec(**spec), 2)}
+    assert used == {kind for kind in Layer.__subclasses__() if kind.__module__ == Layer.__module__}
 
 
 def test_gating_scales_by_twice_a_sigmoid_and_shifts_before_the_relu():

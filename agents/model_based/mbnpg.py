@@ -3,8 +3,8 @@
 import numpy as np
 
 from handspring.agents.agent import Agent, Context
+from handspring.agents.behaviour import Behaviour
 from handspring.agents.building import sampling
-from handspring.agents.collector import Behaviour
 from handspring.agents.configs.model_based import MBNPGConfig
 from handspring.agents.model_based.ensemble import Ensemble
 from handspring.agents.model_based.fitting import ModelFitter, model_actions
@@ -58,8 +58,9 @@ def imagine(
     """Every member plays one episode from each of `starts`."""
     states, records = np.tile(starts, (len(ensemble.members), 1)), []
     running = np.ones(len(states), dtype=bool)
+    memory = behaviour.initial_state(len(states))
     for step in range(config.horizon):
-        applied, extras = behaviour(states)
+        applied, extras, memory = behaviour.act(states, memory)
         actions = model_actions(applied, spec)
         following = ensemble.step(states, actions)
         rewards, terminated = (

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from handspring.agents.agent import Agent, Context
+from handspring.agents.behaviour import Behaviour, Extras, PolicyState
 from handspring.agents.configs.model_based import MPPIConfig, PlannerKeys
 from handspring.agents.model_based.fitting import ModelFitter
 from handspring.agents.model_based.planner import Planner
@@ -33,13 +34,13 @@ class MPPIAgent(Agent):
         planner = Planner(self.fitter.ensemble(), config, self._units, rng)
         exploring = collector.samples < config.init_samples
 
-        def behave(states: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        def act(states: np.ndarray, memory: PolicyState) -> tuple[np.ndarray, Extras, PolicyState]:
             if exploring:
                 offset, scale = self._units[:2]
                 uniform = rng.uniform(-1, 1, (len(states), len(offset)))
-                return (offset + scale * uniform).astype(np.float32), {}
-            planner.forget(collector.steps == 0)
-            return planner.act(states), {}
+                return (offset + scale * uniform).astype(np.float32), {}, memory
+            actions, memory = planner.step(states, memory)
+            return actions, {}, memory
 
-        report = self.fitter.add(collector.batch(behave, config))
+        report = self.fitter.add(collector.batch(Behaviour(act, planner.initial_state), config))
         return report if collector.samples < config.init_samples else report | self.fitter.fit()

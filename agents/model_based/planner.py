@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from handspring.agents.behaviour import PolicyState
 from handspring.agents.configs.model_based import PlannerKeys
 from handspring.agents.model_based.ensemble import Ensemble
 from handspring.agents.policy import Policy
@@ -11,7 +12,7 @@ from handspring.envs.protocols import Rules
 
 
 class Planner:
-    """Keeps a plan for each of a batch of episodes, in normalised units.
+    """Its state is a plan for each of a batch of episodes, in normalised units.
 
     Args:
         units: The offset and scale of those, and the bounds in the environment's own.
@@ -23,19 +24,18 @@ class Planner:
         self._ensemble, self._keys, self._rng = ensemble, keys, rng
         self._offset, self._scale = units[:2].astype(np.float32)
         self._bounds = (units[2:] - self._offset) / self._scale
-        self.plans = np.zeros((0, keys.horizon, len(self._offset)))
 
-    def forget(self, ended: np.ndarray) -> None:
-        if len(ended) == len(self.plans):
-            self.plans[ended] = self._keys.default_action
+    def initial_state(self, count: int) -> PolicyState:
+        shape = count, self._keys.horizon, len(self._offset)
+        return {"plans": np.full(shape, float(self._keys.default_action))}
 
-    def act(self, states: np.ndarray) -> np.ndarray:
-        keys = self._keys
-        if len(states) != len(self.plans):
-            self.plans = np.full((len(states), *self.plans.shape[1:]), float(keys.default_action))
-        improved = np.array([self._improve(*pair) for pair in zip(states, self.plans, strict=True)])
-        self.plans[:, :-1], self.plans[:, -1] = improved[:, 1:], keys.default_action
-        return (self._offset + self._scale * improved[:, 0]).astype(np.float32)
+    def step(self, states: np.ndarray, memory: PolicyState) -> tuple[np.ndarray, PolicyState]:
+        """The first action of each improved plan, and what is left of the plans."""
+        pairs = zip(states, memory["plans"], strict=True)
+        improved = np.array([self._improve(*pair) for pair in pairs])
+        left = self.initial_state(len(states))
+        left["plans"][:, :-1] = improved[:, 1:]
+        return (self._offset + self._scale * improved[:, 0]).astype(np.float32), left
 
     def scores(self, state: np.ndarray, candidates: np.ndarray) -> np.ndarray:
         """[C] from one state, of candidates [C, horizon, A]."""
@@ -75,20 +75,19 @@ class PlannerPolicy(Policy):
 
     def __init__(self, state: dict[str, Any], rules: Rules) -> None:
         super().__init__(state, rules)
-        self._described = described = state["policy"]
+        described = state["policy"]
         rules = rules._replace(model_reward=None) if described["learn_reward"] else rules
-        self._ensemble = Ensemble.of(state["networks"], rules, discrete=False)
-        self.reset()
+        ensemble = Ensemble.of(state["networks"], rules, discrete=False)
+        keys, self._rng = PlannerKeys.model_validate(described["planner"]), np.random.default_rng(0)
+        self._planner = Planner(ensemble, keys, described["units"], self._rng)
+
+    def initial_state(self, count: int = 1) -> PolicyState:
+        return self._planner.initial_state(count)
 
     def reset(self, ended: np.ndarray | None = None) -> None:
+        super().reset(ended)
         if ended is None:
-            keys, rng = (
-                PlannerKeys.model_validate(self._described["planner"]),
-                np.random.default_rng(0),
-            )
-            self._planner = Planner(self._ensemble, keys, self._described["units"], rng)
-        else:
-            self._planner.forget(np.atleast_1d(ended))
+            self._rng.bit_generator.state = np.random.default_rng(0).bit_generator.state
 
-    def _choose(self, inputs: np.ndarray) -> np.ndarray:
-        return self._planner.act(inputs)
+    def _choose(self, inputs: np.ndarray, state: PolicyState) -> tuple[np.ndarray, PolicyState]:
+        return self._planner.step(inputs, state)

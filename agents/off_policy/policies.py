@@ -13,11 +13,12 @@ import tensorflow as tf
 
 from handspring.agents import losses
 from handspring.agents.agent import Agent, Context
+from handspring.agents.behaviour import Behaviour, Extras, PolicyState
 from handspring.agents.building import input_normalizer
-from handspring.agents.collector import Behaviour
 from handspring.agents.configs.off_policy import OffPolicyConfig, SACConfig, TD3Config
 from handspring.envs.protocols import FIXED
 from handspring.nets.heads import Head, SoftActor, SquashedActor
+from handspring.nets.layers import Dense
 from handspring.nets.numpy_net import NumpyNet
 from handspring.normalizers.running import Normalizer
 from handspring.solvers.gradient import Parameters
@@ -59,24 +60,26 @@ class DeterministicPolicy:
         self.actor, self.target = (_actor(SquashedActor, inputs, config, context) for _ in range(2))
         self.parameters = {"actor_loss": _actor_parameters(self.actor, config)}
         self.followers: list[tuple[Head, Head]] = [(self.target, self.actor)]
-        self._noise = np.zeros((context.collector.env.num_envs, context.spec.action_size))
 
     def attach(self, agent: Agent) -> None:
         agent.networks |= {"actor": self.actor, "target_actor": self.target}
-        agent.carried["noise"] = self._noise
 
     def behaviour(self, random: bool) -> tuple[Behaviour, dict[str, float]]:
-        config, context, noise = self._config, self._context, self._noise
+        config, context = self._config, self._context
         steps = int(self.parameters["actor_loss"].optimizer.steps)
         std = max(config.noise * (1 - config.noise_decay) ** steps, config.min_noise)
         net, rate = self.actor.to_numpy(), 1.0 if random else config.random_action_rate
 
-        def explore(inputs: np.ndarray) -> np.ndarray:
-            noise[:] *= config.noise_memory * (context.collector.steps[:, None] > 0)
-            noise[:] += std * context.rng.standard_normal(noise.shape)
-            return np.clip(net(inputs) + noise, -1, 1)
+        def initial_state(count: int) -> PolicyState:
+            return net.initial_state(count) | {"noise": np.zeros((count, context.spec.action_size))}
 
-        return _mixed(explore, net, rate, context.rng), {"noise": std}
+        def explore(inputs: np.ndarray, state: PolicyState) -> tuple[np.ndarray, PolicyState]:
+            actions, state = net.step(inputs, state)
+            noise = config.noise_memory * state["noise"]
+            noise += std * context.rng.standard_normal(noise.shape)
+            return np.clip(actions + noise, -1, 1), state | {"noise": noise}
+
+        return Behaviour(_mixed(explore, net, rate, context.rng), initial_state), {"noise": std}
 
     def next_value(self, batch: Tensors, targets: Values) -> tf.Tensor:
         config, actions = self._config, self.target(batch["next_inputs"])
@@ -114,14 +117,17 @@ class SoftPolicy:
 
     def behaviour(self, random: bool) -> tuple[Behaviour, dict[str, float]]:
         net, rng = self.actor.to_numpy(), self._context.rng
+        heads = [Dense(name, self._context.spec.action_size) for name in SoftActor.output_names]
 
-        def explore(inputs: np.ndarray) -> np.ndarray:
-            hidden = net.hidden(inputs)
-            std = np.exp(np.clip(net.dense("log_std", hidden), *SoftActor.LOG_STD_RANGE))
-            return np.tanh(net.dense("output", hidden) + std * rng.standard_normal(std.shape))
+        def explore(inputs: np.ndarray, state: PolicyState) -> tuple[np.ndarray, PolicyState]:
+            hidden, state = net.hidden(inputs, state)
+            mean, log_std = (head.in_numpy(hidden, {}, net.weights) for head in heads)
+            std = np.exp(np.clip(log_std, *SoftActor.LOG_STD_RANGE))
+            return np.tanh(mean + std * rng.standard_normal(std.shape)), state
 
         temperature = float(np.exp(net.weights["log_temperature"][0]))
-        return _mixed(explore, net, float(random), rng), {"temperature": temperature}
+        act = _mixed(explore, net, float(random), rng)
+        return Behaviour(act, net.initial_state), {"temperature": temperature}
 
     def next_value(self, batch: Tensors, targets: Values) -> tf.Tensor:
         return self._soft_value(batch["next_inputs"], batch["noise"][:, 0], targets)[0]
@@ -166,18 +172,19 @@ def _actor_parameters(actor: Head, config: OffPolicyConfig) -> Parameters:
 
 
 def _mixed(
-    explore: Callable[[np.ndarray], np.ndarray],
+    explore: Callable[[np.ndarray, PolicyState], tuple[np.ndarray, PolicyState]],
     net: NumpyNet,
     rate: float,
     rng: np.random.Generator,
-) -> Behaviour:
+) -> Callable[[np.ndarray, PolicyState], tuple[np.ndarray, Extras, PolicyState]]:
     """`explore`, with a uniformly random action in its place at the given `rate`."""
 
-    def behave(inputs: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        actions = explore(inputs).astype(np.float32)
+    def act(inputs: np.ndarray, state: PolicyState) -> tuple[np.ndarray, Extras, PolicyState]:
+        actions, state = explore(inputs, state)
+        actions = actions.astype(np.float32)
         if rate:
             replaced = rng.random(len(actions)) < rate
             actions[replaced] = rng.uniform(-1, 1, actions[replaced].shape)
-        return net.restore_units(actions), {"actions": actions}
+        return net.restore_units(actions), {"actions": actions}, state
 
-    return behave
+    return act

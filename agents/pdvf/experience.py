@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from handspring.agents.agent import Context
+from handspring.agents.behaviour import Behaviour
 from handspring.agents.buffers import Rows
 from handspring.agents.collector import Collector
 from handspring.agents.configs.adaptive import PDVFConfig
@@ -32,11 +33,11 @@ class Arena:
         """One episode in each copy: its `probe`, a random set of its `steps`, and its `return`."""
         config, spec, collector = self._config, self._context.spec, self._collector
 
-        def behave(inputs: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-            return np.clip(act(inputs), spec.action_low, spec.action_high), {}
+        def choose(inputs: np.ndarray) -> np.ndarray:
+            return np.clip(act(inputs), spec.action_low, spec.action_high)
 
         collector.restart(seed)
-        rollout = collector.collect_episodes(behave, len(self.members))
+        rollout = collector.collect_episodes(Behaviour.stateless(choose), len(self.members))
         collector.episode_report()
         # Padded, for episodes that end before a set or a probe is full.
         spare = (0, max(config.set_size, config.probe_steps))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from handspring.agents.behaviour import PolicyState
 from handspring.agents.policy import Policy
 from handspring.envs.protocols import Rules
 from handspring.nets.numpy_net import NumpyNet
@@ -48,13 +49,15 @@ class AdaptivePolicy(Policy):
         self._probe_steps, self._anchors = described["probe_steps"], described["anchors"]
         self.sign = 1
         """-1 takes the other of the two best embeddings."""
-        self.reset()
 
-    def reset(self, ended: np.ndarray | None = None) -> None:
-        if ended is None:
-            self._steps = np.zeros(0, dtype=int)
-        elif np.size(ended) == len(self._steps):
-            self._steps[np.atleast_1d(ended)] = 0
+    def initial_state(self, count: int = 1) -> PolicyState:
+        probe = count, self._probe_steps + 1
+        return {
+            "steps": np.zeros(count, dtype=int),
+            "probe_states": np.zeros((*probe, self._input_size), np.float32),
+            "probe_actions": np.zeros((*probe, len(self._low)), np.float32),
+            "embeddings": np.zeros((count, self._anchors.shape[1]), np.float32),
+        }
 
     def opposite(self) -> "AdaptivePolicy":
         other = copy.copy(self)
@@ -74,23 +77,18 @@ class AdaptivePolicy(Policy):
     def decode(self, states: np.ndarray, embeddings: np.ndarray) -> np.ndarray:
         return self._decoder.restore_units(self._decoder(np.hstack([states, embeddings])))
 
-    def _choose(self, inputs: np.ndarray) -> np.ndarray:
-        count, last = len(inputs), self._probe_steps
-        if count != len(self._steps):
-            self._steps = np.zeros(count, dtype=int)
-            self._states = np.zeros((count, last + 1, inputs.shape[1]), inputs.dtype)
-            self._actions = np.zeros((count, last + 1, len(self._low)), inputs.dtype)
-            self._embeddings = np.zeros((count, self._anchors.shape[1]), inputs.dtype)
-        early, probing = self._steps <= last, self._steps < last
-        self._states[early, self._steps[early]] = inputs[early]
+    def _choose(self, inputs: np.ndarray, state: PolicyState) -> tuple[np.ndarray, PolicyState]:
+        state = {name: values.copy() for name, values in state.items()}
+        steps, embeddings = state["steps"], state["embeddings"]
+        early, probing = steps <= self._probe_steps, steps < self._probe_steps
+        state["probe_states"][early, steps[early]] = inputs[early]
         if (ready := early & ~probing).any():
-            states = self._states[ready]
-            probes = step_rows(states[:, :-1], self._actions[ready, :-1], states[:, 1:])
-            self._embeddings[ready] = self.choose(states[:, 0], self.embed_dynamics(probes)).policy
-        actions = self.decode(inputs, self._embeddings)
+            seen, taken = state["probe_states"][ready], state["probe_actions"][ready]
+            probes = step_rows(seen[:, :-1], taken[:, :-1], seen[:, 1:])
+            embeddings[ready] = self.choose(seen[:, 0], self.embed_dynamics(probes)).policy
+        actions = self.decode(inputs, embeddings)
         if probing.any():
             probed = self.probe.restore_units(self.probe(inputs[probing]))
             actions[probing] = np.clip(probed, self._low, self._high)
-            self._actions[probing, self._steps[probing]] = actions[probing]
-        self._steps += 1
-        return actions
+            state["probe_actions"][probing, steps[probing]] = actions[probing]
+        return actions, state | {"steps": steps + 1}
