@@ -9,6 +9,7 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from handspring.envs.gym_checks import observation_rows
 from handspring.envs.protocols import Family, Observation, Rules, as_vector
 from handspring.motion.errors import InputError, log
 
@@ -53,21 +54,19 @@ class GymAdapter(VectorEnv):
         self, actions: np.ndarray
     ) -> tuple[Observation, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         if isinstance(space := self.single_action_space, spaces.Box):
+            # A diverged policy's NaN is the training loop's to report, not the environment's fault.
+            actions = np.where(np.isnan(actions), 0, actions)
             actions = np.minimum(np.maximum(actions, space.low), space.high, dtype=np.float32)
         results = [self._play(index, action) for index, action in enumerate(np.array(actions))]
         rewards, terminated, truncated, success = np.array(results, dtype=float).T
         final = self._stack(self._latest)
-        invalid = ~(np.isfinite(as_vector(final)).all(axis=1) & np.isfinite(rewards))
-        if invalid.any():
-            rewards[invalid] = 0
-            for part in final.values() if isinstance(final, dict) else [final]:
-                part[invalid] = 0
-        terminated = (terminated > 0) & ~invalid
-        truncated = ((truncated > 0) | invalid) & ~terminated
+        terminated = terminated > 0
+        truncated = (truncated > 0) & ~terminated
         ended = terminated | truncated
         for index in np.flatnonzero(ended):
             self._start(int(index))
-        info = {"final_obs": final, "_final_obs": ended, "success": success > 0, "invalid": invalid}
+        info = {"final_obs": final, "_final_obs": ended, "success": success > 0}
+        info["invalid"] = np.zeros_like(ended)
         info["metrics"] = {} if np.isnan(success).all() else {"success_rate": success}
         observation = self._stack(self._latest) if ended.any() else final
         return observation, rewards, terminated, truncated, info
@@ -120,24 +119,30 @@ class GymAdapter(VectorEnv):
     def _play(self, index: int, action: np.ndarray) -> tuple[float, bool, bool, float]:
         if len(self._histories[index]) < MAX_REPLAYED_STEPS:
             self._histories[index].append(action)
-        if isinstance(self._acted, spaces.Discrete):
-            native: Any = int(action) + int(self._acted.start)
-        else:
-            native = action.reshape(self._acted.shape or ()).astype(self._acted.dtype)
+        native = _native_action(self._acted, action)
         self._latest[index], reward, terminated, truncated, info = self.envs[index].step(native)
-        success = info.get("is_success", info.get("success", np.nan))
-        return float(reward), terminated, truncated, float(success)
+        success = info.get("is_success", info.get("success"))
+        return float(reward), terminated, truncated, np.nan if success is None else np.mean(success)
 
     def _stack(self, observations: Sequence[Any]) -> Observation:
-        def rows(space: spaces.Space, values: Sequence[Any]) -> np.ndarray:
-            if not isinstance(space, spaces.Box):
-                values = [spaces.flatten(space, value) for value in values]
-            return np.array(values, dtype=np.float32).reshape(len(values), -1)
-
         if isinstance(flat := self.single_observation_space, spaces.Dict):
             assert isinstance(self._observed, spaces.Dict)
-            return {key: rows(self._observed[key], [o[key] for o in observations]) for key in flat}
-        return rows(self._observed, observations)
+            return {
+                key: observation_rows(self._observed[key], observations, self._name, key)
+                for key in flat
+            }
+        return observation_rows(self._observed, observations, self._name)
+
+
+def _native_action(space: spaces.Space, action: np.ndarray) -> Any:
+    """The member of the environment's own `space` that is nearest to an agent's action."""
+    if isinstance(space, spaces.Discrete):
+        return int(action) + int(space.start)
+    assert isinstance(space, spaces.Box) and space.dtype is not None
+    if space.dtype != np.float32:  # a bound may have moved when it was rounded to float32
+        nearest = action if space.dtype.kind == "f" else np.rint(action)
+        action = np.clip(nearest, space.low.ravel(), space.high.ravel())
+    return action.reshape(space.shape).astype(space.dtype)
 
 
 def _flat_observation_space(space: spaces.Space, name: str) -> spaces.Space:

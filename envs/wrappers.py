@@ -7,19 +7,19 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from handspring.envs.gym_checks import CheckedEnv, StepResult, observation_rows
 from handspring.envs.gym_options import GymOptions
 from handspring.envs.protocols import Rules
 
-StepResult = tuple[Any, float, bool, bool, dict[str, Any]]
 
-
-def wrap(env: gymnasium.Env, options: GymOptions) -> gymnasium.Env:
+def wrap(env: gymnasium.Env, options: GymOptions, name: str) -> gymnasium.Env:
+    env = CheckedEnv(env, name)
     if options.frame_skip > 1:
         env = FrameSkip(env, options.frame_skip)
     if options.reward_delay > 1:
         env = DelayedReward(env, options.reward_delay)
     if options.frame_stack > 1:
-        env = FrameStack(env, options.frame_stack)
+        env = FrameStack(env, options.frame_stack, name)
     return env
 
 
@@ -71,9 +71,9 @@ class FrameStack(_Wrapper):
 
     withdrawn = ("model_reward", "model_terminated", "expert_action")
 
-    def __init__(self, env: gymnasium.Env, count: int) -> None:
+    def __init__(self, env: gymnasium.Env, count: int, name: str) -> None:
         super().__init__(env, count)
-        space = env.observation_space
+        self._name, space = name, env.observation_space
         self._goals = dict(space.spaces) if isinstance(space, spaces.Dict) else {}
         if "desired_goal" not in self._goals:
             self._goals = {}
@@ -93,7 +93,8 @@ class FrameStack(_Wrapper):
         return self._push(observation, 1), float(reward), terminated, truncated, info
 
     def _push(self, observation: Any, copies: int) -> Any:
-        frame = observation["observation"] if self._goals else observation
-        self._frames.extend([np.array(spaces.flatten(self._frame_space, frame))] * copies)
-        stacked = np.concatenate(self._frames, dtype=np.float32)
+        key = "observation" if self._goals else None
+        (frame,) = observation_rows(self._frame_space, [observation], self._name, key)
+        self._frames.extend([frame] * copies)
+        stacked = np.concatenate(self._frames)
         return observation | {"observation": stacked} if self._goals else stacked

@@ -75,7 +75,7 @@ def _download(skill: str) -> Path:
     try:
         return Path(pooch.retrieve(address, SHA256[skill], path.name, path.parent))
     except requests.HTTPError as error:
-        reason = f"the server answered with status {error.response.status_code}"
+        reason = f"the server refused ({str(error).partition(' for url')[0]})"
     except requests.RequestException:
         reason = "the server cannot be reached"
     except ValueError:  # pooch raises it for a wrong hash, and for an address that is no URL

@@ -27,8 +27,11 @@ def make_batch(name: str, num_envs: int, **settings: Any) -> "BatchedTask":
 
 
 def make_single(name: str, horizon: int | None = None, **settings: Any) -> gymnasium.Env:
+    """Any `render_mode` but None raises `TypeError`, on which libraries try again without one."""
     from handspring.envs.small.batched import SingleTask
 
+    if settings.get("render_mode") is None:
+        settings.pop("render_mode", None)
     task = make_batch(name, 1, **settings)
     return gymnasium.wrappers.TimeLimit(SingleTask(task), horizon or task.horizon)
 

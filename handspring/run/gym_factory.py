@@ -29,7 +29,7 @@ class GymFactory:
     def make(self, **settings: Any) -> gymnasium.Env:
         silence_mujoco()
         with self._blaming_kwargs():
-            return wrap(self._make_bare(self._kwargs() | settings), self.options)
+            return wrap(self._make_bare(self._kwargs() | settings), self.options, self.name)
 
     def make_env(
         self, count: int, mode: ActionMode, evaluation: EvalSettings | None = None
@@ -60,7 +60,10 @@ class GymFactory:
         if ".py:" in self.name:
             env = load_by_path(self.name)(**settings)
             if not isinstance(env, gymnasium.Env):
-                raise InputError(f"--env {self.name}: must return a gymnasium.Env.")
+                raise InputError(
+                    f"--env {self.name}: must return a gymnasium.Env, not a {type(env).__name__}. "
+                    "An environment written for the older Gym library must be ported to Gymnasium."
+                )
             return gymnasium.wrappers.TimeLimit(env, horizon) if horizon else env
         if self.name not in gymnasium.registry:
             _register_robotics()
