@@ -37,6 +37,17 @@ class Rollout:
     def ended(self) -> np.ndarray:
         return self.terminated | self.truncated
 
+    def non_finite(self) -> list[tuple[str, float]]:
+        """Each kind of value that the environment gave as NaN or infinite, with an example."""
+        acted = np.isfinite(self.extras["applied"]).reshape(*self.valid.shape, -1).all(axis=2)
+        if not acted.all() and np.isfinite(self.inputs[~acted][0]).all():
+            return []  # the policy went wrong first, on a sound observation
+        given = {"a reward": self.rewards[self.valid], "an observation": self.inputs}
+        if "critic_inputs" in self.extras:
+            given["a critic's observation"] = self.extras["critic_inputs"]
+        faults = {what: values[~np.isfinite(values)] for what, values in given.items()}
+        return [(what, float(values[0])) for what, values in faults.items() if len(values)]
+
     def for_critic(self) -> "Rollout":
         """The same steps, with the critic's own inputs if the environment gives it any."""
         return replace(

@@ -32,7 +32,7 @@ PENDULUM_ARM = """{
     [
         ("pg", "Echo", PG, -0.3),
         ("ppo", "Echo", {}, -0.3),
-        ("ppo", "Flaky", {"LearnNoise": True}, -0.3),
+        ("ppo", "Echo", {"LearnNoise": True}, -0.3),
         ("ppo", "Goal", {}, -0.3),
         ("ppo", "Choice", {"EntropyWeight": 0.01}, 9.3),
     ],

@@ -85,11 +85,6 @@ class Exploding(Echo):
         return np.nan
 
 
-class Flaky(Echo):
-    def reward(self, action):
-        return np.inf if self.np_random.random() < 0.03 else super().reward(action)
-
-
 class Pixels(Echo):
     observation_space = spaces.Box(0, 255, (8, 8, 3), np.uint8)
 

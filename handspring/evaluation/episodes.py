@@ -10,9 +10,11 @@ from handspring.agents.collector import MAX_EPISODE_STEPS
 from handspring.agents.policy import Policy
 from handspring.envs.meter import SURVIVAL_POSE_ERROR
 from handspring.envs.protocols import Family, Varied
+from handspring.motion.errors import InputError
 from handspring.solvers.communicator import Communicator
 
 _EVALUATION_STREAM = 2
+_RETURNS = ("return_mean", "discounted_return", "task_return")
 
 Episodes = list[dict[str, float]]
 
@@ -59,20 +61,35 @@ def play_round(
     )
 
 
+@np.errstate(invalid="ignore")  # an infinite return is reported by `require_finite_returns`
 def _summary(episodes: Episodes) -> dict[str, float]:
     report: dict[str, float] = {"episodes": len(episodes)}
     for key in dict.fromkeys(key for episode in episodes for key in episode):
-        values = [value for e in episodes if not np.isnan(value := e.get(key, np.nan))]
+        values = [episode[key] for episode in episodes if key in episode]
+        if key not in _RETURNS:  # where NaN is a fault, and not a metric that an episode lacks
+            values = [value for value in values if not np.isnan(value)]
         report[key] = float(np.mean(values)) if values else np.nan
     report["return_std"] = float(np.std([episode["return_mean"] for episode in episodes]))
     return report
 
 
+def require_finite_returns(report: dict[str, float], environment: str) -> None:
+    for key, value in report.items():
+        if key.endswith(_RETURNS) and not np.isfinite(value):
+            raise not_finite(environment, "a reward", value)
+
+
+def not_finite(environment: str, what: str, value: float) -> InputError:
+    return InputError(f"{environment} gave {what} of {value}. Make it give only finite numbers.")
+
+
 def score(report: dict[str, float]) -> float:
-    """One number by which to choose the best checkpoint."""
+    """One number by which to choose the best checkpoint. A faulty report gets the lowest."""
     if "pose_error_m" in report:
-        return report["survival"] - float(np.fmin(report["pose_error_m"], SURVIVAL_POSE_ERROR))
-    return report.get("task_return", report["return_mean"])
+        value = report["survival"] - float(np.fmin(report["pose_error_m"], SURVIVAL_POSE_ERROR))
+    else:
+        value = report.get("task_return", report["return_mean"])
+    return value if np.isfinite([value, report["return_mean"]]).all() else -np.inf
 
 
 def _play_episodes(policy: Policy, env: VectorEnv, seed: int, discount: float) -> Episodes:

@@ -10,10 +10,11 @@ from handspring.agents.policy import Policy, TwoSided, policy_from_state
 from handspring.config.options import Options
 from handspring.envs.protocols import EnvSpec
 from handspring.envs.scene import EvalSettings
-from handspring.evaluation.episodes import evaluate_policy, play_round
+from handspring.evaluation.episodes import evaluate_policy, play_round, require_finite_returns
 from handspring.motion.errors import InputError
 from handspring.run.checkpoint import Tree
 from handspring.run.env_factory import EnvFactory, load_factory
+from handspring.run.experiment import environment_name
 from handspring.run.folder import open_checkpoint
 from handspring.run.pretrained import check_policy_fits
 from handspring.solvers.communicator import Communicator
@@ -40,6 +41,7 @@ class Trained:
             policy, family = self.policy_for(env), EnvSpec.of(env).family
             report = evaluate_policy(policy, env, Communicator(), seed, discount, family)
         env.close()
+        require_finite_returns(report, environment_name(self.factory))
         return report
 
     def best_of_two(self, episodes: int, seed: int) -> dict[str, float]:

@@ -46,6 +46,12 @@ class Experiment:
         return config
 
 
+def environment_name(factory: EnvFactory) -> str:
+    """The flag that chose it, for messages."""
+    settings = factory.settings()
+    return f"--env {settings['env']}" if "env" in settings else f"--scene {settings['scene']}"
+
+
 def new_experiment(options: Options) -> Experiment:
     run = options.run
     if not run.agent_files:

@@ -2,6 +2,7 @@
 
 import math
 import time
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,15 @@ from handspring.agents.policy import policy_from_state
 from handspring.agents.registry import build_agent
 from handspring.envs.protocols import EnvSpec, Pooled
 from handspring.envs.scene import EvalSettings
-from handspring.evaluation.episodes import evaluate_policy, score
+from handspring.evaluation.episodes import (
+    evaluate_policy,
+    not_finite,
+    require_finite_returns,
+    score,
+)
 from handspring.motion.errors import log
 from handspring.run.checkpoint import Tree, arrays_in, weights_sha256
-from handspring.run.experiment import Experiment
+from handspring.run.experiment import Experiment, environment_name
 from handspring.run.failures import TrainingError
 from handspring.solvers.communicator import Communicator
 
@@ -87,6 +93,7 @@ class World:
         started = time.monotonic()
         report = self.agent.iterate()
         self.iteration += 1
+        self._require_finite_experience()
         self._require_finite({key: np.asarray(value) for key, value in report.items()})
         episodes = self.collector.episode_report()
         blown, sound = episodes["blown_up_episodes"], episodes["episodes"]
@@ -111,6 +118,7 @@ class World:
         policy = policy_from_state(self._checked_state(), spec.rules)
         seed, discount = self.experiment.seed, self.experiment.agent.discount
         report = evaluate_policy(policy, self._test_env, self.comm, seed, discount, spec.family)
+        require_finite_returns(report, environment_name(self.experiment.factory))
         is_best = score(report) >= self.best_score
         self.best_score = max(score(report), self.best_score)
         hidden = ["episodes"]
@@ -156,6 +164,13 @@ class World:
         state = self.agent.shared_state()
         self._require_finite(dict(arrays_in({key: state[key] for key in ("networks", "solvers")})))
         return state
+
+    def _require_finite_experience(self) -> None:
+        """Blame the environment for its own NaN, before the NaN is taken for a divergence."""
+        faults = self.collector.latest.non_finite() if self.collector.latest else []
+        if self.comm.max(len(faults)):
+            what, value = next(chain(*self.comm.all_gather(faults)))
+            raise not_finite(environment_name(self.experiment.factory), what, value)
 
     def _require_finite(self, arrays: dict[str, np.ndarray]) -> None:
         for name, values in arrays.items():
