@@ -34,6 +34,10 @@ def build_model(
     # One character is one island, and the search for others takes 4% of a step.
     spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_ISLAND
     _add_floor(spec)
+    # A pair overrides the floor's priority, and leaves the geom's other contacts as they were.
+    for geom, contact in character.floor_contacts.items():
+        condim, friction = contact["condim"], contact["friction"]
+        spec.add_pair(geomname1="floor", geomname2=geom, condim=condim, friction=friction)
     _add_servos(spec, character, controller)
     for first, second in _overlapping_at_rest(character):
         spec.add_exclude(bodyname1=first, bodyname2=second)
@@ -50,7 +54,7 @@ def build_model(
         _add_ball(spec, ball)
     model = spec.compile()
     # MuJoCo softens contacts and limits to two steps anyway. Stated, it holds when a step is split.
-    for solref in (model.geom_solref, model.jnt_solref):
+    for solref in (model.geom_solref, model.jnt_solref, model.pair_solref):
         seconds = solref[:, 0]
         seconds[(seconds > 0) & (seconds < 2 * model.opt.timestep)] = 2 * model.opt.timestep
     return model

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import mujoco
 import numpy as np
@@ -33,6 +34,11 @@ class Character:
     """Each body's share of the tracking error, which counts for each of its joints."""
     stiffness: dict[str, float] = field(default_factory=dict)
     """Default servo gains by joint name, where they do not follow from the torque limit alone."""
+    floor_contacts: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """By geom name, the `condim` and `friction` of a MuJoCo `<pair>` between it and the floor.
+
+    Only geoms whose model states a friction have one. The others take the floor's friction.
+    """
 
     def __post_init__(self) -> None:
         # A checkpoint may come from anyone, and MJCF can name files and plugins.

@@ -14,7 +14,9 @@ import numpy as np
 from handspring.motion.character import Character
 from handspring.motion.character_file import MAX_BODIES
 from handspring.motion.errors import InputError, log
+from handspring.motion.model_friction import floor_contacts, mark_mjcf_friction
 from handspring.motion.model_joints import actuators_of, reach, servo_stiffness, torque_limit
+from handspring.motion.model_meshes import inline_foreign_meshes
 from handspring.motion.model_mjcf import plain_mjcf, solid_geoms
 from handspring.motion.model_xml import ModelXml
 
@@ -22,7 +24,8 @@ MAX_JOINTS = 256
 _MAX_BODIES_IN_FILE = 1024
 _MAX_REACH = 50.0  # m
 _MAX_INERTIA = 1e9  # kg, or kg m^2
-_JOINT = mujoco.mjtJoint
+_LEAST_MASS = 1e-6  # kg
+_JOINT, _FROM_GEOM = mujoco.mjtJoint, mujoco.mjtInertiaFromGeom
 
 
 def read_model(path: Path) -> Character:
@@ -54,11 +57,13 @@ def _quietly() -> Iterator[None]:
 
 def _derive(xml: ModelXml) -> Character:
     _check_numbers(xml)
+    mark_mjcf_friction(xml)
     spec = _urdf_spec(xml) if xml.is_urdf else mujoco.MjSpec.from_string(xml.text())
     _check_count(xml, len(spec.bodies) - 1, _MAX_BODIES_IN_FILE, "bodies")
     _check_count(xml, len(spec.joints), MAX_JOINTS, "joints")
     _name_everything(spec)
     _check_joints(xml, spec)
+    inline_foreign_meshes(spec)
     spec.compiler.LRopt.mode = mujoco.mjtLRMode.mjLRMODE_NONE  # a simulation, of use to muscles
     model = spec.compile()
 
@@ -69,6 +74,8 @@ def _derive(xml: ModelXml) -> Character:
         raise InputError(f"{xml.path}: no part of the character can touch the floor. {fix}.")
     limits = {joint.name: _torque_limit(xml, model, joint) for joint in spec.joints[1:]}
     _report_left_out(xml, model)
+    if xml.is_urdf:
+        _report_masses(xml, spec, model)
     # The root of the share of the mass that a joint moves is close to DeepMimic's own weights.
     shares = model.body_subtreemass / model.body_subtreemass[bodies[0]]
     weights = np.sqrt(shares).round(3) * (model.body_jntnum > 0)
@@ -78,6 +85,7 @@ def _derive(xml: ModelXml) -> Character:
         end_effectors=[model.body(body).name for body in _limb_ends(model, bodies)],
         torque_limits=limits,
         pose_weights={model.body(body).name: float(weights[body]) for body in bodies},
+        floor_contacts=floor_contacts(xml, model, bodies),
     )
 
 
@@ -101,8 +109,15 @@ def _urdf_spec(xml: ModelXml) -> mujoco.MjSpec:
     spec = mujoco.MjSpec.from_string(xml.text())
     # Massless links between joints, and inertias that no solid has, are common in URDF.
     spec.compiler.balanceinertia = True
-    spec.compiler.boundmass = max(spec.compiler.boundmass, 1e-6)
+    spec.compiler.boundmass = max(spec.compiler.boundmass, _LEAST_MASS)
     spec.compiler.boundinertia = max(spec.compiler.boundinertia, 1e-10)
+    # In URDF a link with no <inertial> weighs nothing. MuJoCo would fill its shapes with water.
+    if spec.compiler.inertiafromgeom == _FROM_GEOM.mjINERTIAFROMGEOM_AUTO:
+        spec.compiler.inertiafromgeom = (
+            _FROM_GEOM.mjINERTIAFROMGEOM_FALSE
+            if any(body.mass > 0 for body in spec.bodies)
+            else _FROM_GEOM.mjINERTIAFROMGEOM_TRUE
+        )
     # A fixed link that collides, such as a foot, stays a body; a sensor's frame does not.
     spec.compiler.fusestatic = True
     for body in spec.bodies[1:]:
@@ -234,6 +249,22 @@ def _report_left_out(xml: ModelXml, model: mujoco.MjModel) -> None:
     for things, count in counts.items():
         if count:
             log.warning(f"{xml.path}: left out {things} ({count}); each joint moves by itself.")
+
+
+def _report_masses(xml: ModelXml, spec: mujoco.MjSpec, model: mujoco.MjModel) -> None:
+    if spec.compiler.inertiafromgeom == _FROM_GEOM.mjINERTIAFROMGEOM_TRUE:
+        log.warning(
+            f"{xml.path}: masses are estimated from the shapes, as if they were water: "
+            f"{model.body_mass.sum():.3g} kg in all. To set them, give the links an <inertial>."
+        )
+        return
+    rigid_masses = np.bincount(model.body_weldid, model.body_mass)[model.body_weldid]
+    empty = (model.body_geomnum > 0) & (model.body_weldid > 0) & (rigid_masses < 100 * _LEAST_MASS)
+    if names := [model.body(body).name for body in np.flatnonzero(empty)]:
+        log.warning(
+            f"{xml.path}: these links have a shape but no mass, so they weigh nothing: "
+            f"{', '.join(names)}. Give each an <inertial>."
+        )
 
 
 def _limb_ends(model: mujoco.MjModel, bodies: np.ndarray) -> list[int]:

@@ -39,6 +39,11 @@ def plain_mjcf(model: mujoco.MjModel, bodies: np.ndarray) -> str:
     return tostring(root, encoding="unicode")
 
 
+def geom_name(index: int) -> str:
+    """What the character calls the model's geom number `index`."""
+    return f"geom{index}"
+
+
 def solid_geoms(model: mujoco.MjModel) -> np.ndarray:
     """[ngeom] those that collide with anything, by their masks or in a `<pair>`."""
     solid = (model.geom_contype | model.geom_conaffinity) != 0
@@ -90,7 +95,7 @@ def _add_geom(
     contype, conaffinity = (int(m[0]) << 1 & 2**31 - 1 for m in (geom.contype, geom.conaffinity))
     values |= {"contype": contype | int(solid), "conaffinity": conaffinity}
     values |= {"condim": geom.condim, "friction": geom.friction}
-    _add(body, "geom", f"geom{index}", **values).attrib.update(shape)
+    _add(body, "geom", geom_name(index), **values).attrib.update(shape)
 
 
 def _hull(model: mujoco.MjModel, mesh: int) -> np.ndarray:
@@ -110,7 +115,7 @@ def _add_contact_rules(contact: Element, model: mujoco.MjModel, bodies: set[int]
         first, second = pair.geom1[0], pair.geom2[0]
         if bodies.issuperset(model.geom_bodyid[[first, second]]):
             element = _add(contact, "pair", None, condim=pair.dim, friction=pair.friction)
-            element.attrib.update(geom1=f"geom{first}", geom2=f"geom{second}")
+            element.attrib.update(geom1=geom_name(first), geom2=geom_name(second))
 
 
 def _add(parent: Element, tag: str, name: str | None, **values: ArrayLike) -> Element:

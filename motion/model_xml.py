@@ -7,6 +7,7 @@ from xml.parsers import expat
 
 from handspring.motion.errors import InputError
 from handspring.motion.files import find_file, read_text
+from handspring.motion.model_meshes import MESH_SUFFIXES
 
 MAX_XML_BYTES = 16 * 2**20
 MAX_MESH_BYTES = 256 * 2**20
@@ -50,6 +51,8 @@ class ModelXml:
                 "<mujoco>, or a URDF file, which begins with <robot>."
             )
         self.is_urdf = self.root.tag == "robot"
+        self.gazebo = self.root.findall("gazebo")
+        """A URDF's sections for Gazebo, which are pruned from `root`."""
         if self._prune(self.root, depth=1) > MAX_ELEMENTS:
             raise InputError(f"{path}: has over {MAX_ELEMENTS:,} elements, the limit. Simplify it.")
         self._find_meshes()
@@ -91,7 +94,7 @@ class ModelXml:
             raise InputError(f"{place}: XML entities are not supported. Write their values out.")
 
         parser.StartElementHandler, parser.EndElementHandler = start, builder.end
-        parser.EntityDeclHandler = refuse_entity
+        parser.CharacterDataHandler, parser.EntityDeclHandler = builder.data, refuse_entity
         try:
             parser.Parse(_COMMENT_OR_DECLARATION.sub(lambda m: "\n" * m[0].count("\n"), text), True)
         except expat.ExpatError as error:
@@ -175,8 +178,11 @@ class ModelXml:
 
     def _find_mesh(self, mesh: Element, name: str, folder: Path) -> Path:
         written = Path(name.removeprefix("file://").removeprefix("package://"))
-        if written.suffix.lower() not in (".stl", ".obj", ".msh"):
-            raise InputError(f"{self.where(mesh)}: {name} must be converted to binary STL or OBJ.")
+        if written.suffix.lower() not in MESH_SUFFIXES:
+            raise InputError(
+                f"{self.where(mesh)}: {name} must be converted to one of the mesh formats that "
+                f"are read: {', '.join(MESH_SUFFIXES)}."
+            )
         tried = [folder / written, self._origins[mesh][0].parent / written]
         if name.startswith("package://"):
             # The package is a folder at or above the file, though perhaps under another name.

@@ -8,6 +8,8 @@ import pickle
 import gymnasium
 import numpy as np
 import pytest
+from gymnasium import spaces
+from gymnasium.vector.utils import concatenate, create_empty_array
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -16,9 +18,11 @@ import handspring
 from handspring.cli import main
 from handspring.config.options import parse_options
 from handspring.demos.episodes import check_episodes
+from handspring.demos.minari_dataset import read_minari
 from handspring.demos.npz import read_demo_npz
 from handspring.demos.pickles import read_pickle
-from handspring.envs.protocols import EnvSpec
+from handspring.envs.gym_adapter import GymAdapter
+from handspring.envs.protocols import EnvSpec, as_vector
 from handspring.motion.errors import InputError
 from handspring.run.experiment import new_experiment
 from tests.support import make_scene, refusal, train_tiny, weights
@@ -131,6 +135,54 @@ def test_minari_by_id_or_folder_and_never_by_running_its_environment(tmp_path, m
     )
     with pytest.raises(InputError, match="lacks observation_space or action_space"):
         load("ours/mass-v0")
+
+
+CELL = spaces.Discrete(4, start=3)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    "observed",
+    [
+        CELL,
+        spaces.MultiDiscrete([2, 3]),
+        spaces.Tuple([CELL, spaces.MultiBinary(2)]),
+        spaces.Dict([("z", CELL), ("a", spaces.Box(-1, 1, (2, 2)))]),
+        spaces.Dict(observation=CELL, achieved_goal=CELL, desired_goal=spaces.Discrete(2)),
+    ],
+    ids=["discrete", "several", "tuple", "unsorted", "goal"],
+)
+def test_minari_data_is_flattened_as_the_environments_is(observed, tmp_path, monkeypatch):
+    minari = pytest.importorskip("minari")
+    from minari.data_collector import EpisodeBuffer
+
+    class Noise(gymnasium.Env):
+        observation_space, action_space = observed, spaces.Discrete(3, start=-1)
+        seen, taken = [], []
+
+        def reset(self, *, seed=None, options=None):
+            self.seen.append(observed.sample())
+            return self.seen[-1], {}
+
+        def step(self, action):
+            self.taken.append(action)
+            return self.reset()[0], 0.0, False, False, {}
+
+    observed.seed(0)
+    env, chosen = GymAdapter(Noise, 1, "noise"), [2, 0, 1]
+    inputs = [env.reset(seed=0)[0], *(env.step(np.array([action]))[0] for action in chosen)]
+    seen = concatenate(observed, Noise.seen, create_empty_array(observed, 4))
+    rest = {key: np.zeros(3) for key in ("rewards", "terminations", "truncations")}
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    minari.create_dataset_from_buffers(
+        "noise-v0",
+        [EpisodeBuffer(observations=seen, actions=np.array(Noise.taken), **rest)],
+        observation_space=observed,
+        action_space=Noise.action_space,
+    )
+    (episode,) = check_episodes(read_minari(tmp_path / "noise-v0/data"), EnvSpec.of(env), "noise")
+    assert_array_equal(episode["observations"], np.vstack([*map(as_vector, inputs)]))
+    assert episode["actions"].tolist() == chosen
 
 
 def test_the_adroit_demonstrations(outside_data):

@@ -50,7 +50,7 @@ def test_a_wrong_or_missing_file_is_refused_and_not_kept(asked, tmp_path):
     with pytest.raises(InputError, match="does not give the expected file"):
         mocap.mocap_file("mocap:hop")
     (tmp_path / "served" / HOP).unlink()
-    with pytest.raises(InputError, match="refused .404"):
+    with pytest.raises(InputError, match=r"refused \(404"):
         mocap.mocap_file("mocap:hop")
     assert not list((tmp_path / "cache/mocap").iterdir())
 

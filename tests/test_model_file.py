@@ -1,6 +1,7 @@
 import json
 import logging
 import struct
+import sys
 from dataclasses import asdict
 from pathlib import Path
 
@@ -217,6 +218,80 @@ def test_a_spherical_urdf_joint_takes_its_effort(load):
     assert load(quadruped(extra=link("tail", 1, inertia=0.1) + wag)).torque_limits["wag"] == 2.5
 
 
+BOX = '<box size=".4 .2 .1"/>'
+
+
+def hopper(trunk, leg, extra=""):
+    hip = joint("hip", "revolute", "trunk", "leg", "0 0 -.3")
+    return f'<robot name="hopper">{trunk}{leg}{hip}{extra}</robot>'
+
+
+@pytest.mark.parametrize(
+    ("ballast", "leg", "total", "warning"),
+    [(3, 1, 4, ""), (3, 0, 3, "weigh nothing: leg."), (0, 0, 16, "estimated from the shapes")],
+)
+def test_urdf_masses_are_estimated_only_if_none_is_given(
+    load, caplog, ballast, leg, total, warning
+):
+    weld = link("ballast", ballast, inertia=0.02) + joint("weld", "fixed", "trunk", "ballast")
+    character = load(hopper(link("trunk", 0, BOX), link("leg", leg, BOX, inertia=0.01), weld))
+    assert character.model.body_mass.sum() == pytest.approx(total, abs=1e-4)
+    assert warning in caplog.text and bool(warning) == bool(caplog.text)
+
+
+def frictions_on_the_floor(character):
+    """Each body's (condim, sliding friction), as MuJoCo finds them when all of it is sunk."""
+    qpos = character.model.qpos0.copy()
+    qpos[2] = -1
+    names = [character.model.body(body).name for body in character.model.geom_bodyid]
+    contacts = floor_contacts(character, qpos)
+    return {names[max(c.geom) - 1]: (c.dim, pytest.approx(c.friction[0])) for c in contacts}
+
+
+PLANE = '<geom name="ground" type="plane" size="1 1 1"/>'
+PAIR = '<contact><pair geom1="ground" geom2="foot" condim="4" friction=".6 .6"/></contact>'
+
+
+@pytest.mark.parametrize(
+    ("attributes", "rest", "expected"),
+    [
+        ('solimp=".5"', "", (3, 0.9)),
+        ('friction=".2"', "", (3, 0.2)),
+        ('friction="1"', "", (3, 1)),
+        (
+            'class="c"',
+            '<default><default class="c"><geom friction="2"/></default></default>',
+            (3, 2),
+        ),
+        ('friction=".4" condim="1"', "", (3, 0.4)),
+        ('friction=".4" condim="6" priority="1"', "", (6, 0.4)),
+        ('condim="1" priority="1"', "", (1, 1)),
+        ('contype="0" conaffinity="0"', PAIR, (4, 0.6)),
+    ],
+)
+def test_a_stated_friction_holds_against_the_floor(load, attributes, rest, expected):
+    foot = f'<geom name="foot" size=".1" {attributes}/>'
+    character = load(mjcf(shin=foot, world=PLANE, rest=MOTOR + rest))
+    stored = json.loads(json.dumps(asdict(character)))
+    assert frictions_on_the_floor(Character(**stored)) == {"torso": (3, 0.9), "shin": expected}
+    del stored["floor_contacts"]  # a policy that was trained without them keeps its physics
+    assert frictions_on_the_floor(Character(**stored))["shin"] == (3, 0.9)
+
+
+@pytest.mark.parametrize(
+    ("inside", "outside"),
+    [
+        ('<contact><lateral_friction value=".3"/></contact>', ""),
+        ("", '<gazebo reference="leg"><mu1> 0.3 </mu1><mu2>0.3</mu2></gazebo>'),
+        ("", '<gazebo reference="leg"><mu1 value="0.3"/></gazebo>'),
+    ],
+)
+def test_a_urdfs_friction_holds_too(load, inside, outside):
+    leg = link("leg", 1, BOX, inertia=0.01).replace("</link>", inside + "</link>")
+    character = load(hopper(link("trunk", 1, BOX, inertia=0.01), leg, outside))
+    assert frictions_on_the_floor(character) == {"trunk": (3, 0.9), "leg": (3, 0.3)}
+
+
 def test_a_huge_effort_does_not_make_a_huge_rotor(load):
     assert scene_model(load(quadruped(effort=1e6))).dof_armature.max() < 0.05
 
@@ -303,6 +378,41 @@ def test_includes_and_meshes_are_inlined(load, tmp_path):
     assert lowest == pytest.approx(1 - 0.2 - 0.15, abs=0.005)
 
 
+def write_brick(path):
+    """A mesh that spans 0.4 by 0.2 by 0.1 m about (0, 0, 0.05), in the format of `path`."""
+    import trimesh
+
+    brick = trimesh.creation.box(bounds=[[-0.2, -0.1, 0], [0.2, 0.1, 0.1]])
+    if path.suffix != ".dae":
+        brick.export(path, {".STL": "stl_ascii", ".ply": "ply"}[path.suffix])
+        return
+    # In centimetres, and placed by its node, as modelling programs save it.
+    text = brick.apply_translation([0, 0, -1]).apply_scale(100).export(file_type="dae").decode()
+    text = text.replace("<up_axis>", '<unit name="cm" meter="0.01"/><up_axis>')
+    path.write_text(text.replace("<instance_geo", "<translate>0 0 100</translate><instance_geo"))
+
+
+@pytest.mark.parametrize("name", ["brick.STL", "brick.dae", "brick.ply"])
+def test_meshes_that_mujoco_cannot_read(load, tmp_path, monkeypatch, name):
+    pytest.importorskip("trimesh")
+    write_brick(tmp_path / name)
+    leg = link("leg", 1, f'<mesh filename="{name}" scale="1 1 -2"/>', inertia=0.01)
+    urdf = hopper(link("trunk", 1, BOX, inertia=0.01), leg)
+    character = load(urdf, tmp_path)
+    lowest = forward_kinematics(character, character.model.qpos0[None]).clearance[0, 1]
+    assert lowest == pytest.approx(-0.3 - 0.2, abs=1e-5)
+    asset = f'<asset><mesh file="{name}"/></asset>'
+    character = load(mjcf(shin='<geom type="mesh" mesh="brick"/>', rest=MOTOR + asset), tmp_path)
+    assert character.model.body("shin").mass == pytest.approx(8, rel=1e-4)
+
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:150])
+    with pytest.raises(InputError, match=f"{name}: .*Export it again"):
+        load(urdf, tmp_path)
+    monkeypatch.setitem(sys.modules, "trimesh", None)
+    with pytest.raises(InputError, match=f"{name}: .*needs the meshes extra"):
+        load(urdf, tmp_path)
+
+
 def test_urdf_meshes_are_found_in_their_package(load, tmp_path):
     write_stl(tmp_path / "meshes" / "egg.stl", egg(20))
     (tmp_path / "urdf").mkdir()
@@ -361,12 +471,13 @@ REFUSED = {
     "included twice": mjcf(rest='<include file="robot.xml"/>'),
     "lost.xml: no such file": mjcf(rest='<include file="lost.xml"/>'),
     "mesh lost.stl is missing": mjcf(rest='<asset><mesh file="lost.stl"/></asset>'),
-    "a.dae must be converted": mjcf(rest='<asset><mesh file="a.dae"/></asset>'),
+    "a.step must be converted": mjcf(rest='<asset><mesh file="a.step"/></asset>'),
     "entities": '<!DOCTYPE mujoco [<!ENTITY a "1">]>' + mjcf(),
     "limit of 160 levels": mjcf(shin="<body>" * 2000 + "</body>" * 2000),
     "130 bodies; the limit is 128": mjcf(shin=SHIN + "<body/>" * 128),
     "20,000 elements": mjcf(shin=f'<replicate count="999999">{SHIN}</replicate>'),
     "begins with <sdf>": "<sdf/>",
+    "<mu1> is '0,8'": quadruped(extra='<gazebo reference="fl_foot"><mu1>0,8</mu1></gazebo>'),
     "xacro template": quadruped(extra='<xacro:leg side="left"/>'),
     "joint fl_roll has no torque limit.*effort": quadruped(effort=0),
     "line 41: joint wag slides.*revolute": quadruped(

@@ -11,6 +11,7 @@ from handspring.motion.errors import InputError
 
 MAX_VALUES = 2**26
 MAX_EPISODES = 100_000
+GOAL_PARTS = ("observation", "desired_goal")
 _MAX_MAGNITUDE = 1e30
 
 Episode = dict[str, Any]
@@ -49,9 +50,9 @@ def _checked(episode: Any, spec: EnvSpec, place: str) -> Episode:
         raise InputError(f"{place}: must be a dict with observations and actions.")
     observations = episode["observations"]
     if isinstance(observations, Mapping):
-        if not {"observation", "desired_goal"} <= observations.keys():
+        if not set(GOAL_PARTS) <= observations.keys():
             raise InputError(f"{place}: a dict of observations needs observation and desired_goal.")
-        parts = [_table(observations[key], key, place) for key in ("observation", "desired_goal")]
+        parts = [_table(observations[key], key, place) for key in GOAL_PARTS]
         if len(parts[0]) != len(parts[1]):
             raise InputError(f"{place}: needs one desired_goal for each observation.")
         observations = np.hstack(parts)

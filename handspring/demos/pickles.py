@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from handspring.demos.episodes import Episode
+from handspring.demos.episodes import GOAL_PARTS, Episode
 from handspring.motion.errors import InputError
 from handspring.motion.files import MAX_DATA_BYTES
 
@@ -77,11 +77,7 @@ def read_pickle(path: Path) -> Iterator[Episode]:
 def _real(value: Any, depth: int) -> Any:
     """`value` with arrays in place of notes, as far down as a dict or list of arrays."""
     if isinstance(value, dict) and depth:
-        return {
-            key: _real(value[key], depth - 1)
-            for key in ("observation", "desired_goal")
-            if key in value
-        }
+        return {key: _real(value[key], depth - 1) for key in GOAL_PARTS if key in value}
     if isinstance(value, (list, tuple)) and value and isinstance(value[0], _Note):
         return [_real(item, 0) for item in value]
     if not isinstance(value, _Note):

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from gymnasium.vector import VectorEnv
 
+from handspring.agents.behaviour import Behaviour
 from handspring.agents.collector import Collector
 from handspring.agents.rollout import Rollout
 from handspring.envs.protocols import EnvSpec
@@ -26,14 +27,14 @@ def play_episodes(
     rng, spec = np.random.default_rng([seed, _DEMO_STREAM]), EnvSpec.of(env)
     collector = Collector(env, Communicator(), int(rng.integers(2**31)))
 
-    def behave(inputs: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    def choose(inputs: np.ndarray) -> np.ndarray:
         forget(collector.steps == 0)
         actions = act(inputs)
         if not spec.discrete:
             actions = actions + noise * spec.actions.scale * rng.standard_normal(actions.shape)
             actions = np.clip(actions, spec.action_low, spec.action_high).astype(np.float32)
-        return actions, {}
+        return actions
 
-    rollout = collector.collect_episodes(behave, episodes)
+    rollout = collector.collect_episodes(Behaviour.stateless(choose), episodes)
     env.close()
     return rollout

@@ -1,0 +1,83 @@
+"""The friction that a model states for its own shapes, which then holds against the floor."""
+
+from typing import Any
+from xml.etree.ElementTree import Element
+
+import mujoco
+import numpy as np
+
+from handspring.motion.errors import InputError
+from handspring.motion.model_mjcf import geom_name, solid_geoms
+from handspring.motion.model_xml import ModelXml
+
+_MARK = 0.5
+_SLIDING_CONDIM = 3
+# PyBullet's <contact> within a link, and Gazebo's two spellings in a section about one.
+_URDF_TAGS = ("lateral_friction", "mu1", "mu")
+
+
+def mark_mjcf_friction(xml: ModelXml) -> None:
+    """A compiled model cannot tell a stated friction from MuJoCo's default of the same value.
+
+    `solimp` is inherited from default classes just as friction is, and is left out of the
+    character, so it can carry the mark.
+    """
+    for geom in xml.root.iter("geom"):
+        geom.attrib.pop("solimp", None)
+        if "friction" in geom.attrib:
+            geom.set("solimp", str(_MARK))
+
+
+def floor_contacts(
+    xml: ModelXml, model: mujoco.MjModel, bodies: np.ndarray
+) -> dict[str, dict[str, Any]]:
+    """`Character.floor_contacts`, for the geoms of `bodies`."""
+    by_link = _urdf_frictions(xml) if xml.is_urdf else {}
+    contacts = {}
+    for index in np.flatnonzero(solid_geoms(model) & np.isin(model.geom_bodyid, bodies)).tolist():
+        geom, link = model.geom(index), model.body(model.geom_bodyid[index]).name
+        slide, spin, roll = geom.friction
+        friction = [by_link.get(link, slide)] * 2 + [spin, roll, roll]
+        # A geom's lower condim is meant for self-collision, unless it also claims priority.
+        leads = model.geom_priority[index] > 0
+        condim = geom.condim[0] if leads else max(geom.condim[0], _SLIDING_CONDIM)
+        if (pair := _pair_with_floor(model, index)) is not None:
+            friction, condim = model.pair_friction[pair].tolist(), model.pair_dim[pair]
+        elif not (link in by_link or model.geom_solimp[index, 0] == _MARK or leads):
+            continue
+        contacts[geom_name(index)] = {"condim": int(condim), "friction": [*map(float, friction)]}
+    return contacts
+
+
+def _pair_with_floor(model: mujoco.MjModel, geom: int) -> int | None:
+    grounds = mujoco.mjtGeom.mjGEOM_PLANE.value, mujoco.mjtGeom.mjGEOM_HFIELD.value
+    for pair, geoms in enumerate(zip(model.pair_geom1, model.pair_geom2, strict=True)):
+        if geom in geoms and any(model.geom_type[other] in grounds for other in geoms):
+            return pair
+    return None
+
+
+def _urdf_frictions(xml: ModelXml) -> dict[str, float]:
+    """Sliding friction, by link."""
+    sections = [(section.get("reference", ""), section) for section in xml.gazebo]
+    sections += [(link.get("name", ""), link) for link in xml.root.findall("link")]
+    return {
+        link: _coefficient(xml, element)
+        for link, section in sections
+        for element in section.iter()
+        if element.tag in _URDF_TAGS
+    }
+
+
+def _coefficient(xml: ModelXml, element: Element) -> float:
+    text = element.get("value", element.text or "").strip()
+    try:
+        value = float(text)
+    except ValueError:
+        value = np.nan
+    if not 0 <= value < np.inf:
+        raise InputError(
+            f"{xml.where(element)}: <{element.tag}> is {text[:60]!r}. Give a friction coefficient "
+            "of 0 or more, such as 0.8."
+        )
+    return value
