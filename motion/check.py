@@ -51,6 +51,11 @@ def check_clip(clip: Clip, character: Character) -> list[Finding]:
     return sorted(findings, key=lambda finding: not finding.serious)
 
 
+def serious_findings(clip: Clip, character: Character) -> list[str]:
+    findings = check_clip(clip, character)
+    return [f"{clip.name}: {finding.message}" for finding in findings if finding.serious]
+
+
 def runs(mask: np.ndarray) -> np.ndarray:
     """[N, 2] the start and the stop of each stretch of true values."""
     return np.flatnonzero(np.diff(np.r_[False, mask, False])).reshape(-1, 2)

@@ -1,5 +1,6 @@
 """A motion clip, and its pose at any time."""
 
+import hashlib
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,6 +29,11 @@ class Clip:
     @property
     def duration(self) -> float:
         return float(self.times[-1])
+
+    def digest(self) -> str:
+        """A hash of the motion. It is of rounded values, as last bits differ between machines."""
+        values = np.round(np.r_[self.times, self.qpos.ravel(), self.loop] * 1e4).astype("<i8")
+        return hashlib.sha256(values.tobytes()).hexdigest()
 
     def cycle(self) -> tuple[np.ndarray, float]:
         """One cycle moves a point p to shift + p turned about Z. Returns (shift, turn)."""

@@ -5,23 +5,27 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
-from handspring.motion.errors import log
+from handspring.motion.errors import log, printable
 
 _SECONDS_BEFORE_SHOWING, _SECONDS_BETWEEN_LINES = 1.5, 5.0
 
 
 def progress(
-    items: Iterable[Any] | None, title: str, total: int | None = None, unit: str = "frame"
+    items: Iterable[Any] | None,
+    title: str,
+    total: int | None = None,
+    unit: str = "frame",
+    show: bool = True,
 ) -> Any:
     """A `tqdm` bar over `items`. Quick work shows none, and neither does a quiet logger."""
     from tqdm import tqdm  # slow to import, and most commands never wait
 
     return tqdm(
         items,
-        title,
+        printable(title),
         total,
         unit=unit,
         delay=_SECONDS_BEFORE_SHOWING,
         mininterval=0.1 if sys.stderr.isatty() else _SECONDS_BETWEEN_LINES,
-        disable=not log.isEnabledFor(logging.INFO),
+        disable=not (show and log.isEnabledFor(logging.INFO)),
     )

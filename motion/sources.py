@@ -1,37 +1,31 @@
 """From what a user names (a file, a dataset, `builtin:` or `mocap:`) to characters and clips."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
-from pydantic import ConfigDict, Field
-
+from handspring.motion.cached_clips import CachedClips
 from handspring.motion.character import Character
 from handspring.motion.character_file import BUILTIN_CHARACTERS, read_character
+from handspring.motion.check import serious_findings
 from handspring.motion.clip import Clip
-from handspring.motion.clip_file import MAX_SECONDS, clip_document, parse_clip
+from handspring.motion.clip_file import parse_clip
+from handspring.motion.clip_sources import (
+    BUILTIN,
+    is_json,
+    is_named,
+    named_clip,
+    read_clip,
+    read_motion_json,
+)
+from handspring.motion.datasets import Item, list_dataset, load_dataset
 from handspring.motion.errors import InputError, suggest
-from handspring.motion.files import find_file, read_json
-from handspring.motion.gait import GAITS, generate_gait
-from handspring.motion.mocap import MOCAP, mocap_file
-from handspring.motion.npz_clip import read_npz_clip
-from handspring.motion.validation import DataFile, validate
+from handspring.motion.files import find_file
+from handspring.motion.members import find_members, single_member
 
-MAX_CLIPS = 10_000
-BUILTIN = "builtin:"
+_MAX_WARNINGS = 8
 # The last two are read only to say what to do with them.
 _MODEL_SUFFIXES = (".xml", ".mjcf", ".urdf", ".xacro", ".sdf")
-
-
-class _DatasetEntry(DataFile):
-    model_config = ConfigDict(extra="forbid")
-    file: str
-    weight: float = Field(1, ge=0, le=1e12)
-
-
-class _DatasetFile(DataFile):
-    motions: list[_DatasetEntry] = Field(min_length=1, max_length=MAX_CLIPS)
 
 
 def load_character(name: str, folders: Sequence[Path]) -> Character:
@@ -47,83 +41,29 @@ def load_character(name: str, folders: Sequence[Path]) -> Character:
     return read_character(BUILTIN_CHARACTERS[name.lower()])
 
 
-def load_clips(name: str, character: Character, folders: Sequence[Path]) -> list[Clip]:
+def load_clips(name: str, character: Character, folders: Sequence[Path]) -> Sequence[Clip]:
     """The one clip, or the dataset's clips, that `name` stands for."""
-    if _is_named(name):
-        return [_named_clip(name.lower(), character)]
-    path = find_file(name, folders)
-    if path.suffix.lower() in (".npz", ".bvh"):
-        return [_read_clip(path, character)]
-    document = read_json(path)
-    if any(key.lower() == "motions" for key in document):
-        return _load_dataset(path, document, character, [*folders, *path.resolve().parents])
-    return [parse_clip(document, character, str(path))]
+    if is_named(name):
+        return [named_clip(name.lower(), character)]
+    with ExitStack() as cleanup:
+        found = find_members(name, folders, cleanup)
+        if isinstance(found, list):
+            return load_dataset([Item(member) for member in found], character, name)
+        if not is_json(found):
+            return [read_clip(single_member(found), character, alone=True)]
+        document = read_motion_json(found)
+        if not any(key.strip().lower() == "motions" for key in document):
+            return [parse_clip(document, character, str(found))]
+        items = list_dataset(found, document, [*folders, *found.resolve().parents], cleanup)
+        return load_dataset(items, character, str(found))
 
 
-def _is_named(name: str) -> bool:
-    return name.lower().startswith((BUILTIN, MOCAP))
-
-
-def _read_clip(path: Path, character: Character) -> Clip:
-    if path.suffix.lower() == ".npz":
-        return read_npz_clip(path, character)
-    if path.suffix.lower() == ".bvh":
-        from handspring.motion.bvh.importer import import_bvh  # only some runs need so much code
-
-        return import_bvh(path, character)
-    return parse_clip(read_json(path), character, str(path))
-
-
-def _joint_kinds(character: Character) -> list[int]:
-    """In the order in which a DeepMimic clip lists them."""
-    model = character.model
-    return [
-        kind for body in character.body_ids for kind in model.jnt_type[model.jnt_bodyid == body]
-    ]
-
-
-def _named_clip(name: str, character: Character) -> Clip:
-    humanoid = load_character("builtin:humanoid", [])
-    if _joint_kinds(character) != _joint_kinds(humanoid):
-        raise InputError(
-            f"{name}: named clips are for the humanoid, and this character has other joints. Name "
-            "a clip made for it with --motion_file."
-        )
-    if name.startswith(MOCAP):
-        return parse_clip(read_json(mocap_file(name)), character, name)
-
-    gaits = {BUILTIN + key: gait for key, gait in GAITS.items()}
-    if name not in gaits:
-        raise InputError(f"{name}: no such clip. {suggest(name, gaits)}")
-    document = clip_document(generate_gait(gaits[name], humanoid, name), humanoid)
-    return parse_clip(document, character, name)
-
-
-def _load_dataset(
-    path: Path, document: dict[str, Any], character: Character, folders: Sequence[Path]
-) -> list[Clip]:
-    entries = validate(_DatasetFile, document, str(path)).motions
-    if not any(entry.weight for entry in entries):
-        raise InputError(f"{path}: every Weight is 0. Raise at least one.")
-    files, missing = {}, []
-    for name in dict.fromkeys(entry.file for entry in entries if not _is_named(entry.file)):
-        try:
-            files[name] = find_file(name, folders)
-        except InputError:
-            missing.append(name)
-    if missing:
-        raise InputError(
-            f"{path} names files that are missing. Add them, set --data_root, or remove them "
-            "from the dataset:\n  " + "\n  ".join(missing)
-        )
-    clips, seconds = [], 0.0
-    for entry in entries:
-        if entry.file in files:
-            clip = _read_clip(files[entry.file], character)
-        else:
-            clip = _named_clip(entry.file.lower(), character)
-        seconds += clip.duration
-        if seconds > MAX_SECONDS:
-            raise InputError(f"{path}: its clips pass the limit of {MAX_SECONDS:.0f} s in all.")
-        clips.append(replace(clip, weight=entry.weight))
-    return clips
+def clip_warnings(clips: Sequence[Clip], character: Character) -> list[str]:
+    """The first few faults in the clips that are likely to spoil training."""
+    if isinstance(clips, CachedClips):
+        found = clips.tables(character).warnings
+    else:
+        found = [finding for clip in clips for finding in serious_findings(clip, character)]
+    if len(found) > _MAX_WARNINGS:
+        found[_MAX_WARNINGS:] = ["More of the kind follow; see handspring motion check."]
+    return found

@@ -9,10 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from handspring.motion import rotations
-from handspring.motion.bvh.reader import MAX_BONES, MAX_DEPTH, parse_bvh, read_bvh
-from handspring.motion.bvh.writer import write_bvh
+from handspring.motion.bvh_writer import write_bvh
 from handspring.motion.errors import InputError
 from handspring.motion.kinematics import forward_kinematics
+from handspring.motion.readers import read_motion
+from handspring.motion.readers.bvh import parse_bvh
+from handspring.motion.source_motion import MAX_BONES, MAX_DEPTH
 from tests.bvh_rigs import (
     ORDERS,
     Style,
@@ -62,9 +64,9 @@ TIPS = [[3, 0, 0], [1.5, 2, -1]]
 )
 def test_spellings_of_one_file(data, tmp_path):
     (tmp_path / "arm.bvh").write_bytes(data)
-    capture = read_bvh(tmp_path / "arm.bvh")
+    capture = read_motion(tmp_path / "arm.bvh")
     assert (capture.names[:2], capture.frame_time) == (["base", "upper arm"], 0.5)
-    np.testing.assert_allclose(capture.poses().pos[:, -1], TIPS, atol=1e-12)
+    np.testing.assert_allclose(capture.poses.pos[:, -1], TIPS, atol=1e-12)
 
 
 @pytest.mark.parametrize(
@@ -78,8 +80,8 @@ def test_spellings_of_one_file(data, tmp_path):
         ("}\nMOTION", "MOTION", "line 15: expected JOINT"),
         ("MOTION", "ROOT other", "line 16: a second ROOT"),
         ("Frames: 2", "Frames: 3", "line 20: the file ends after 2 of its 3 frames"),
-        ("Frames: 2", "Frames: 1", "line 20: more frames than the 1"),
-        ("Frames: 2", "Frames: 99999999", "line 17: .* 1 to 500,000"),
+        (ARM[ARM.index("2\nFrame") :], "0\nFrame Time: 1", "line 18: the file has no frames"),
+        ("Frames: 2", "Frames: 99999999", "line 17: .* 0 to 500,000"),
         ("Time: 0.5", "Time: 0", "line 18: Frame Time must be above 0"),
         ("90 90", "90", "line 20: frame 1 has 4 values, but the bones have 5"),
         ("90 90", "90 90 1 2", "line 20: frame 1 has too many values"),
@@ -107,21 +109,21 @@ def test_limits():
 def test_damage_gives_a_message_or_finite_poses(start, length, inserted):
     with contextlib.suppress(InputError):
         capture = parse_bvh(ARM[:start] + inserted + ARM[start + length :], "arm.bvh")
-        assert np.isfinite(capture.poses().pos).all()
+        assert np.isfinite(capture.poses.pos).all()
 
 
 @pytest.mark.parametrize("position", ["2 0 0", "0 0 0"])
 def test_position_channels_with_or_without_the_offset(position):
     text = ARM.replace("1 Yrotation", "4 Yrotation Xposition Yposition Zposition")
     text = text.replace("0 0 0 0 0", f"0 0 0 0 0 {position}").replace("90 90", f"90 90 {position}")
-    np.testing.assert_allclose(parse_bvh(text, "").poses().pos[:, -1], TIPS, atol=1e-12)
+    np.testing.assert_allclose(parse_bvh(text, "").poses.pos[:, -1], TIPS, atol=1e-12)
 
 
 @pytest.mark.parametrize("order", ORDERS)
 def test_every_rotation_order_gives_the_same_joints(order, walk, humanoid):
     qpos, style = sample(walk, humanoid, 0.3), Style(orders=(order,), up="z", unit=1.0)
     capture = parse_bvh(make_bvh(qpos, humanoid, style), "")
-    tracks, positions = joint_tracks(qpos, humanoid), capture.poses().pos
+    tracks, positions = joint_tracks(qpos, humanoid), capture.poses.pos
     for joint in ("left_ankle", "right_wrist", "neck"):
         bone = capture.names.index(bone_name(style, joint))
         np.testing.assert_allclose(positions[:, bone], tracks[joint], atol=1e-4)
@@ -148,16 +150,16 @@ def test_any_character_can_be_written(tmp_path):
     character = crab()
     clip = random_clip(character)
     write_bvh(clip, character, tmp_path / "out.bvh")
-    capture = read_bvh(tmp_path / "out.bvh")
+    capture = read_motion(tmp_path / "out.bvh")
     order = [capture.names.index(name.replace(" ", "_")) for name in character.bodies]
-    positions = capture.poses().pos[:, order]
+    positions = capture.poses.pos[:, order]
     np.testing.assert_allclose(positions, expected_joints(clip, character), atol=1e-5)
 
 
 def test_uneven_frames_keep_their_timing(humanoid, tmp_path):
     clip = replace(random_clip(humanoid, frames=3), times=np.array([0, 0.1, 0.4]))
     write_bvh(clip, humanoid, tmp_path / "out.bvh")
-    capture = read_bvh(tmp_path / "out.bvh")
+    capture = read_motion(tmp_path / "out.bvh")
     assert capture.frame_time == pytest.approx(0.1)
-    roots = capture.poses().pos[[0, 1, 4], 0]
+    roots = capture.poses.pos[[0, 1, 4], 0]
     np.testing.assert_allclose(roots, expected_joints(clip, humanoid)[:, 0], atol=1e-5)

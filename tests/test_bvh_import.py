@@ -12,15 +12,16 @@ from hypothesis import strategies as st
 
 from handspring.cli.motion_commands import add_commands
 from handspring.motion import editing, rotations
-from handspring.motion.bvh.geometry import arc, envelope, unit
-from handspring.motion.bvh.importer import import_bvh, import_with_report
-from handspring.motion.bvh.options import ImportOptions
-from handspring.motion.bvh.reader import read_bvh
-from handspring.motion.bvh.rig import analyse_rig
-from handspring.motion.bvh.writer import write_bvh
+from handspring.motion.bvh_writer import write_bvh
 from handspring.motion.check import check_clip
 from handspring.motion.errors import InputError
+from handspring.motion.inputs import guarding_inputs
 from handspring.motion.kinematics import forward_kinematics
+from handspring.motion.readers import read_motion
+from handspring.motion.retarget.geometry import arc, envelope, unit
+from handspring.motion.retarget.importer import import_capture
+from handspring.motion.retarget.options import ImportOptions
+from handspring.motion.retarget.rig import analyse_rig
 from handspring.motion.sources import load_character, load_clips
 from tests.bvh_rigs import (
     NAMINGS,
@@ -74,6 +75,10 @@ def steps(walk, humanoid):
     return sample(walk, humanoid)
 
 
+def import_bvh(*arguments):
+    return import_capture(*arguments).clip
+
+
 def poses(clip, humanoid, like, fps=30):
     return clip.poses(humanoid, np.arange(len(like)) / fps)
 
@@ -106,7 +111,7 @@ def test_an_envelope_covers_its_values(values, frames):
 @given(style=STYLES)
 def test_any_rig_gives_back_the_motion(style, walk, humanoid, save):
     source = sample(walk, humanoid, 1.0, style.fps)
-    clip, report = import_with_report(save(source, style), humanoid)
+    clip, report, _ = import_capture(save(source, style), humanoid)
     result = poses(clip, humanoid, source, style.fps)
     assert clip.duration == pytest.approx(1.0, abs=1e-5)
     assert errors(source, result, humanoid).mean() < 3
@@ -123,17 +128,17 @@ def test_any_rig_gives_back_the_motion(style, walk, humanoid, save):
 @pytest.mark.parametrize("naming", [*NAMINGS, "numbers"])
 def test_bones_are_found(naming, steps, save):
     style = Style(naming, extras=True, right_first=True)
-    rig = analyse_rig(read_bvh(save(steps[:12], style)), 0.83, ImportOptions())
+    rig = analyse_rig(read_motion(save(steps[:12], style)), 0.83, ImportOptions())
     assert rig.report["bones"].startswith("by shape:" if naming == "numbers" else "by name:")
     for joint in {*np.ravel(SEGMENTS)}:
-        assert rig.capture.names[rig.bones[joint]] == bone_name(style, joint)
+        assert rig.motion.names[rig.bones[joint]] == bone_name(style, joint)
 
 
 def test_swapped_names_do_not_bend_the_knees_backward(steps, humanoid, save):
     path = save(steps)
     text = path.read_text()
     path.write_text(text.replace("Left", "@").replace("Right", "Left").replace("@", "Right"))
-    clip, report = import_with_report(path, humanoid)
+    clip, report, _ = import_capture(path, humanoid)
     assert "sides swapped" in report["bones"]
     assert errors(steps, poses(clip, humanoid, steps), humanoid).mean() < 3
 
@@ -198,14 +203,14 @@ def test_a_body_that_lies_down_is_not_stood_up(up, humanoid, save):
     source = np.tile(humanoid.model.qpos0, (30, 1))
     source[:, 1], source[:, 2] = np.linspace(0, 0.4, 30), 0.11
     source[:, 3:7] = rotations.multiply(rotations.about(2, np.pi / 2), rotations.about(1, 1.57))
-    clip, report = import_with_report(save(source, Style(up=up)), humanoid)
+    clip, report, _ = import_capture(save(source, Style(up=up)), humanoid)
     assert report["up axis"] == up and clip.qpos[:, 2].max() < 0.2
 
 
 def test_a_flipped_bone_is_bridged(steps, humanoid, save):
     source, hip = steps.copy(), humanoid.model.joint("left_hip").qposadr[0] + np.arange(4)
     source[20, hip] = rotations.multiply(source[20, hip], rotations.about(2, 2.5))
-    clip, report = import_with_report(save(source), humanoid)
+    clip, report, _ = import_capture(save(source), humanoid)
     assert "in 1 of" in report["glitches"] and check_clip(clip, humanoid) == []
 
 
@@ -267,8 +272,9 @@ def test_the_commands(steps, humanoid, save, tmp_path, capsys):
     def run(*words):
         parser = argparse.ArgumentParser()
         add_commands(parser.add_subparsers())
-        args = parser.parse_args(list(map(str, words)))
-        args.run(args)
+        with guarding_inputs():
+            args = parser.parse_args(list(map(str, words)))
+            args.run(args)
         return capsys.readouterr().out
 
     source, output = save(steps), tmp_path / "clips" / "walk.txt"
@@ -280,7 +286,7 @@ def test_the_commands(steps, humanoid, save, tmp_path, capsys):
     (tmp_path / "link.txt").hardlink_to(source)
     with pytest.raises(InputError, match="is an input"):
         run("import", source, "-o", tmp_path / "link.txt")
-    with pytest.raises(InputError, match="cannot be written"):
+    with pytest.raises(InputError, match="is a folder"):
         run("import", source, "-o", tmp_path)
 
 
@@ -298,7 +304,7 @@ def test_the_commands(steps, humanoid, save, tmp_path, capsys):
 def test_outside_files(name, seconds, outside_data, humanoid):
     path = outside_data / "bvh" / f"{name}.bvh"
     clip = import_bvh(path, humanoid)
-    rig = analyse_rig(read_bvh(path), 1.0, ImportOptions())
+    rig = analyse_rig(read_motion(path), 1.0, ImportOptions())
     source = {joint: rig.poses.pos[:, bone] for joint, bone in rig.bones.items()}
     result = poses(clip, humanoid, rig.poses.pos, 1 / rig.frame_time)
     error, slide = (
@@ -315,7 +321,7 @@ def test_outside_files(name, seconds, outside_data, humanoid):
     assert_planted(clip, humanoid)
     assert check_clip(clip, humanoid) == []
 
-    nameless = replace(rig.capture, names=[f"b{bone}" for bone in range(len(rig.capture.names))])
+    nameless = replace(rig.motion, names=[f"b{bone}" for bone in range(len(rig.motion.names))])
     by_shape = analyse_rig(nameless, 1.0, ImportOptions())
     found = {joint: by_shape.poses.pos[:, bone] for joint, bone in by_shape.bones.items()}
     assert limb_errors(source, found).mean(axis=1).max() < 10

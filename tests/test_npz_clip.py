@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from handspring.motion.bvh.writer import write_bvh
+from handspring.motion.bvh_writer import write_bvh
 from handspring.motion.errors import InputError
 from handspring.motion.sources import load_clips
 

@@ -1,53 +1,63 @@
 """How a checkpoint stores the clips that a scene imitates."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from handspring.motion import editing
+from handspring.motion.cache import key_of
+from handspring.motion.cached_clips import CachedClips
 from handspring.motion.character import Character
 from handspring.motion.clip import Clip
+from handspring.motion.clip_file import MAX_SECONDS
+from handspring.motion.clip_sources import named_clip
+from handspring.motion.datasets import MIRRORED
 from handspring.motion.errors import InputError
 from handspring.motion.mocap import MOCAP
-from handspring.motion.sources import load_clips
 
 
 def store_clips(clips: Sequence[Clip]) -> dict[str, Any]:
+    """A large library stays in the cache, and only its hash is stored."""
+    if isinstance(clips, CachedClips):
+        return {"library": clips.sha256, "source": clips.source}
     return {str(index): _clip_state(clip) for index, clip in enumerate(clips)}
 
 
-def restore_clips(stored: dict[str, Any], character: Character) -> list[Clip]:
+def restore_clips(stored: dict[str, Any], character: Character) -> Sequence[Clip]:
+    """A large library that is not in the cache is reported only once its clips are needed."""
+    if "library" in stored:
+        return CachedClips(stored["library"], stored["source"])
     return [_restore_clip(stored[str(index)], character) for index in range(len(stored))]
 
 
 def identify_clips(clips: Sequence[Clip]) -> list[dict[str, Any]]:
     """What `--resume` compares, to tell whether the clips are still the same."""
-    return [{"sha256": _clip_digest(clip), "weight": clip.weight} for clip in clips]
-
-
-def _clip_digest(clip: Clip) -> str:
-    # Rounded, because the last bits of a conversion may differ between machines.
-    values = np.round(np.r_[clip.times, clip.qpos.ravel(), clip.loop] * 1e4).astype("<i8")
-    return hashlib.sha256(values.tobytes()).hexdigest()
+    if not isinstance(clips, CachedClips):
+        return [{"sha256": clip.digest(), "weight": clip.weight} for clip in clips]
+    each = [{"sha256": clip["sha256"], "weight": clip["weight"]} for clip in clips.records]
+    # Hours of clips would swamp the other settings in config.json.
+    return each if clips.seconds <= MAX_SECONDS else [{"sha256": key_of(each), "clips": len(each)}]
 
 
 def _clip_state(clip: Clip) -> dict[str, Any]:
     """Others' named clips are stored by name and hash, so that a shared policy holds no copy."""
     if clip.name.startswith(MOCAP):
-        return {"name": clip.name, "weight": clip.weight, "sha256": _clip_digest(clip)}
+        return {"name": clip.name, "weight": clip.weight, "sha256": clip.digest()}
     return asdict(clip) | {"name": Path(clip.name).name}
 
 
 def _restore_clip(state: dict[str, Any], character: Character) -> Clip:
     if "sha256" not in state:
         return Clip(**state)
-    (clip,) = load_clips(MOCAP + state["name"].removeprefix(MOCAP), character, [])
-    if _clip_digest(clip) != state["sha256"]:
+    name = MOCAP + state["name"].removeprefix(MOCAP).removesuffix(MIRRORED)
+    clip = named_clip(name, character)
+    if state["name"].endswith(MIRRORED):
+        clip = replace(editing.mirror(clip, character), name=name + MIRRORED)
+    if clip.digest() != state["sha256"]:
         raise InputError(
-            f"{clip.name} differs from the clip that this checkpoint was trained on. Install "
-            f"pybullet 3.2.7, or accept the difference with --motion_file {clip.name}."
+            f"{name} differs from the clip that this checkpoint was trained on. Uninstall "
+            "pybullet, so that the original is downloaded, or accept the difference with "
+            f"--motion_file {name}."
         )
     return replace(clip, weight=state["weight"])

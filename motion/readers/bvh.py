@@ -1,4 +1,4 @@
-"""A strict BVH parser, in one pass."""
+"""BVH files: a tree of bones, and then a row of channel values for each frame."""
 
 import re
 from collections.abc import Iterator
@@ -6,16 +6,20 @@ from pathlib import Path
 
 import numpy as np
 
-from handspring.motion.bvh.capture import CHANNELS, Capture
+from handspring.motion import rotations
 from handspring.motion.clip_file import MAX_FRAMES
 from handspring.motion.errors import InputError, suggest
 from handspring.motion.files import read_text
+from handspring.motion.readers.text import MAX_BYTES, MAX_MAGNITUDE, line_error, number_fault, quote
+from handspring.motion.source_motion import (
+    MAX_BONE_FRAMES,
+    MAX_BONES,
+    MAX_DEPTH,
+    Poses,
+    SourceMotion,
+)
 
-MAX_BYTES = 128 * 2**20
-MAX_BONES = 1024
-MAX_DEPTH = 64
-MAX_BONE_FRAMES = 10_000_000
-_MAX_MAGNITUDE = 1e9
+CHANNELS = ("Xposition", "Yposition", "Zposition", "Xrotation", "Yrotation", "Zrotation")
 
 _COMMENT = re.compile(r"(?<!\S)(?:#|//).*")
 _LINE = re.compile(r".*\n?")
@@ -25,11 +29,11 @@ _LABEL_END = re.compile(r"(?i)\b(frames|time)[ \t]*+:")
 _CHANNEL_INDEX = {name.lower(): index for index, name in enumerate(CHANNELS)}
 
 
-def read_bvh(path: Path) -> Capture:
+def read(path: Path) -> SourceMotion:
     return parse_bvh(read_text(path, MAX_BYTES), str(path))
 
 
-def parse_bvh(text: str, source: str) -> Capture:
+def parse_bvh(text: str, source: str) -> SourceMotion:
     return _Parser(text, source).parse()
 
 
@@ -43,7 +47,7 @@ class _Parser:
         self.offsets: list[list[float]] = []
         self.channels: list[list[int]] = []
 
-    def parse(self) -> Capture:
+    def parse(self) -> SourceMotion:
         self._expect("HIERARCHY")
         self._expect("ROOT")
         self._bone(self._name(), parent=-1, depth=1)
@@ -52,21 +56,54 @@ class _Parser:
         if not any(self.channels):
             raise self._error("no bone has CHANNELS. Export the animation with the skeleton")
         self._expect("Frames")
-        frames = self._count("the number of frames", 1, MAX_FRAMES)
-        if frames * len(self.names) > MAX_BONE_FRAMES:
-            raise self._error(
-                f"frames times bones passes the limit of {MAX_BONE_FRAMES:,}. Split the file"
-            )
+        stated = self._count("the number of frames", 0, MAX_FRAMES)
+        self._limit(stated)
         self._expect("Frame")
         self._expect("Time")
         frame_time = self._number(self._word())
         if frame_time <= 0:
             raise self._error("Frame Time must be above 0: the seconds from one frame to the next")
-        values = self._frames(frames, sum(map(len, self.channels)))
-        offsets = np.array(self.offsets)
-        return Capture(
-            self.source, self.names, self.parents, offsets, self.channels, values, frame_time
+        values = self._frames(stated, sum(map(len, self.channels)))
+        # Some exporters, such as Rokoko's, write the last frame's index in place of the count.
+        miscount = f"says Frames: {stated}, but has {len(values)} rows. All of them are used."
+        return SourceMotion(
+            self.source,
+            self.names,
+            self.parents,
+            Poses.from_offsets(self.parents, np.array(self.offsets)),
+            self._poses(values),
+            frame_time,
+            warnings=(miscount,) if len(values) > stated else (),
         )
+
+    def _poses(self, values: np.ndarray) -> Poses:
+        shifts = np.zeros((len(values), len(self.names), 3))
+        turns = np.tile(rotations.IDENTITY, (*shifts.shape[:2], 1))
+        columns = iter(values.T)
+        for bone, channels in enumerate(self.channels):
+            for channel in channels:
+                if channel < 3:
+                    shifts[:, bone, channel] = next(columns)
+                else:
+                    step = rotations.about(channel - 3, np.radians(next(columns)))
+                    turns[:, bone] = rotations.multiply(turns[:, bone], step)
+            shifts[:, bone] += self._fixed_offset(bone, shifts[:, bone])
+        return Poses.from_local(self.parents, shifts, turns)
+
+    def _fixed_offset(self, bone: int, shift: np.ndarray) -> np.ndarray:
+        """Position channels replace the OFFSET, except from exporters that leave them near 0."""
+        offset = np.array(self.offsets[bone])
+        unmoved = offset * [axis not in self.channels[bone] for axis in range(3)]
+        is_relative = np.median(rotations.length(shift)) < rotations.length(offset - unmoved) / 10
+        return offset if is_relative else unmoved
+
+    def _limit(self, frames: int) -> None:
+        if frames > MAX_FRAMES:
+            raise self._error(f"more frames than the limit of {MAX_FRAMES:,}. Split the file")
+        if frames * len(self.names) > MAX_BONE_FRAMES:
+            raise self._error(
+                f"frames times bones passes the limit of {MAX_BONE_FRAMES:,}. Split the file"
+            )
 
     def _bone(self, name: str, parent: int, depth: int, is_end: bool = False) -> None:
         if len(self.names) == MAX_BONES:
@@ -96,7 +133,7 @@ class _Parser:
             word = self._word()
             if word.lower() not in _CHANNEL_INDEX:
                 raise self._error(
-                    f"expected a channel, found {_quote(word)}. Check the count after CHANNELS. "
+                    f"expected a channel, found {quote(word)}. Check the count after CHANNELS. "
                     + suggest(word, CHANNELS)
                 )
             if _CHANNEL_INDEX[word.lower()] in channels:
@@ -106,13 +143,12 @@ class _Parser:
     def _frames(self, count: int, width: int) -> np.ndarray:
         rows: list[np.ndarray] = []
         for words in self._rows(width):
-            if len(rows) == count:
-                raise self._error(f"more frames than the {count} after Frames. Mend that number")
+            self._limit(len(rows) + 1)
             try:
                 row = np.array(words[:width], dtype=float)
             except ValueError:
                 row = None
-            if row is None or not np.abs(row).max() < _MAX_MAGNITUDE:
+            if row is None or not np.abs(row).max() < MAX_MAGNITUDE:
                 row = np.array([self._number(word) for word in words[:width]])
             if len(words) != width:
                 raise self._error(
@@ -125,6 +161,8 @@ class _Parser:
                 f"the file ends after {len(rows)} of its {count} frames. Export it again, or mend "
                 "the number after Frames"
             )
+        if not rows:
+            raise self._error("the file has no frames. Export the animation with the skeleton")
         return np.array(rows)
 
     def _rows(self, width: int) -> Iterator[list[str]]:
@@ -153,18 +191,12 @@ class _Parser:
             if word.lower() == keyword.lower():
                 return keyword
         fix = "Mend the line, or export the file again as BVH"
-        raise self._error(f"expected {' or '.join(keywords)}, found {_quote(word)}. {fix}")
+        raise self._error(f"expected {' or '.join(keywords)}, found {quote(word)}. {fix}")
 
     def _number(self, word: str) -> float:
-        try:
-            if abs(value := float(word)) < _MAX_MAGNITUDE:
-                return value
-        except ValueError:
-            pass
-        fix = "Write decimal points, and spaces between numbers" if "," in word else "Mend it"
-        raise self._error(
-            f"expected a finite number under {_MAX_MAGNITUDE:.0e}, found {_quote(word)}. {fix}"
-        )
+        if fault := number_fault([word]):
+            raise self._error(fault)
+        return float(word)
 
     def _count(self, what: str, low: int, high: int) -> int:
         word = self._word()
@@ -174,11 +206,4 @@ class _Parser:
         return int(value)
 
     def _error(self, problem: str) -> InputError:
-        line = self.text.count("\n", 0, self.position) + 1
-        return InputError(
-            f"{self.source}, line {line}: {problem}" + "." * (problem[-1] not in ".?")
-        )
-
-
-def _quote(word: str) -> str:
-    return repr(word[:30]) if word else "the end of the file"
+        return line_error(self.source, self.text.count("\n", 0, self.position) + 1, problem)

@@ -6,10 +6,10 @@ import mujoco
 import numpy as np
 
 from handspring.motion import rotations
-from handspring.motion.bvh.geometry import Y, Z, unit
-from handspring.motion.bvh.names import ARM, LEG, SIDES
 from handspring.motion.character import Character
 from handspring.motion.errors import InputError
+from handspring.motion.retarget.geometry import Y, Z, unit
+from handspring.motion.retarget.names import ARM, LEG, SIDES
 
 _BALL, _HINGE = mujoco.mjtJoint.mjJNT_BALL, mujoco.mjtJoint.mjJNT_HINGE
 
@@ -20,8 +20,8 @@ class Humanoid:
     def __init__(self, character: Character, source: str) -> None:
         if problem := _misfit(character):
             raise InputError(
-                f"{source}: BVH files are retargeted onto builtin:humanoid or a character with its "
-                f"joints, such as DeepMimic's humanoid3d.txt, but {problem}. Change "
+                f"{source}: motion capture is retargeted onto builtin:humanoid or a character with "
+                f"its joints, such as DeepMimic's humanoid3d.txt, but {problem}. Change "
                 "--character_files, or bring a clip made for this character."
             )
         self.character, self.model = character, character.model

@@ -8,8 +8,7 @@ import numpy as np
 import scipy
 
 from handspring.motion import rotations
-from handspring.motion.bvh.capture import Poses
-from handspring.motion.bvh.geometry import (
+from handspring.motion.retarget.geometry import (
     X,
     Y,
     Z,
@@ -20,15 +19,21 @@ from handspring.motion.bvh.geometry import (
     to_local,
     unit,
 )
-from handspring.motion.bvh.humanoid import Humanoid
-from handspring.motion.bvh.names import ARM, LEG, SIDES
-from handspring.motion.bvh.rig import Rig, both
-from handspring.motion.bvh.shape import find_toe
+from handspring.motion.retarget.humanoid import Humanoid
+from handspring.motion.retarget.names import ARM, LEG, SIDES
+from handspring.motion.retarget.rig import Rig, both
+from handspring.motion.retarget.shape import find_toe
 from handspring.motion.rotations import about, inverse, multiply, rotate
+from handspring.motion.source_motion import Poses
 
 # The sine of the bend above which a limb's plane says more about its twist than its bone does.
 _CLEAR_BEND = 0.35
 _STILL_FOOT = 0.3  # m/s
+# How far the line from the ankle to the toe may point down in a rest pose that stands flat.
+_FOOT_SLOPES = np.radians([-3, 58])
+# A planted foot that is pitched further than this from the first guess is not flat.
+_TIPTOE, _TIPTOE_IF_UNSURE = np.radians([20, 45])
+_UNRELATED = np.radians(50)
 
 
 def retarget(rig: Rig, humanoid: Humanoid) -> np.ndarray:
@@ -67,10 +72,10 @@ def retarget(rig: Rig, humanoid: Humanoid) -> np.ndarray:
 
 def _trunk(rig: Rig, poses: Poses) -> tuple[np.ndarray, np.ndarray]:
     """The rotations of the lower and the upper half of the spine, however many bones it has."""
-    capture, bones = rig.capture, rig.bones
-    pelvis = capture.fork(bones["left_hip"], bones["right_hip"])
-    chest = capture.fork(bones["left_shoulder"], bones["right_shoulder"])
-    spine = [bone for bone in capture.lineage(chest) if bone not in capture.lineage(pelvis)]
+    motion, bones = rig.motion, rig.bones
+    pelvis = motion.fork(bones["left_hip"], bones["right_hip"])
+    chest = motion.fork(bones["left_shoulder"], bones["right_shoulder"])
+    spine = [bone for bone in motion.lineage(chest) if bone not in motion.lineage(pelvis)]
 
     def line(of: Poses) -> np.ndarray:
         ends = [both(of, bones, joint).mean(axis=0)[:, None] for joint in ("hip", "shoulder")]
@@ -112,21 +117,31 @@ def _limb(
 
 def _foot(rig: Rig, side: str, shin: np.ndarray) -> np.ndarray:
     ankle = rig.bones[f"{side}_ankle"]
-    toe = find_toe(rig.capture, rig.poses.sample(), ankle)
+    toe = find_toe(rig.motion, rig.poses.sample(), ankle)
     bone = rig.poses.quat[:, ankle]
     toward_toe = to_local(bone, rig.poses.pos[:, toe] - rig.poses.pos[:, ankle]).mean(axis=0)
 
+    def toe_slope(normal: np.ndarray) -> float:
+        return float(-np.arcsin(np.clip(normal @ unit(toward_toe), -1, 1)))
+
     # A first guess at the sole's normal, which the floor corrects unless the rig is on tiptoe.
     neutral = _mean(multiply(inverse(bone), shin))
-    up, trusted = rotate(neutral, Z), np.cos(np.radians(40))
+    up, tiptoe = rotate(neutral, Z), _TIPTOE_IF_UNSURE
     if rig.standing is not None:
-        standing_up = to_local(rig.standing.quat[0, ankle], Z)
-        if -0.85 < standing_up @ unit(toward_toe) < 0.05 and standing_up @ up > 0.5:
-            up, trusted = standing_up, np.cos(np.radians(20))
+        # Some rest poses spread the legs, and the soles tilt with them.
+        knee = rig.bones[f"{side}_knee"]
+        along_shin = unit((rig.standing.pos[0, knee] - rig.standing.pos[0, ankle]) * (Y + Z))
+        standing_up = to_local(rig.standing.quat[0, ankle], along_shin)
+        slope = toe_slope(standing_up)
+        if _FOOT_SLOPES[0] < slope < _FOOT_SLOPES[1] and standing_up @ up > 0.5:
+            # A toe is lower than its ankle. So a foot bone that is level at rest may have to
+            # turn far down before the sole lies flat.
+            up, tiptoe = standing_up, max(_TIPTOE, _TIPTOE_IF_UNSURE - 1.5 * slope)
     flat = _flat_frames(rig, ankle, toe)
     if flat.any():
         measured = unit(np.median(to_local(bone[flat], Z), axis=0))
-        up = measured if measured @ up > trusted else up
+        if measured @ up > np.cos(_UNRELATED) and abs(toe_slope(measured) - toe_slope(up)) < tiptoe:
+            up = measured
     has_toe = rotations.length(np.cross(unit(toward_toe), up)) > 0.3
     forward = toward_toe if has_toe else rotate(neutral, X)
     return multiply(bone, axes_to_quat(np.cross(up, forward), up))

@@ -4,54 +4,56 @@ import itertools
 import json
 from pathlib import Path
 
-from handspring.motion.bvh.capture import Capture, Poses
-from handspring.motion.bvh.names import ARM, LEG, SIDES, bones_by_name
-from handspring.motion.bvh.shape import bones_by_shape, find_head, orient
 from handspring.motion.errors import InputError, suggest
 from handspring.motion.files import MAX_CONFIG_BYTES, read_json
+from handspring.motion.retarget.names import ARM, LEG, SIDES, bones_by_name
+from handspring.motion.retarget.shape import bones_by_shape, find_head, orient
+from handspring.motion.source_motion import Poses, SourceMotion
 
 LIMBS = [[f"{side}_{joint}" for joint in limb] for limb in (LEG, ARM) for side in SIDES]
 REQUIRED = list(itertools.chain(*LIMBS))
 
 
-def find_bones(capture: Capture, poses: Poses, bone_map: Path | None) -> tuple[dict[str, int], str]:
+def find_bones(
+    motion: SourceMotion, poses: Poses, bone_map: Path | None
+) -> tuple[dict[str, int], str]:
     """The bone at each of `REQUIRED` and, if there is one, the head; and how they were found."""
-    named = bones_by_name(capture)
+    named = bones_by_name(motion)
     bones, method = named, "by name"
-    if _fault(capture, poses, named):
-        shaped = bones_by_shape(capture, poses)
-        if not _fault(capture, poses, shaped):
-            bones, method = orient(capture, poses, shaped), "by shape"
-    elif (oriented := orient(capture, poses, named)) != named:
+    if _fault(motion, poses, named):
+        shaped = bones_by_shape(motion, poses)
+        if not _fault(motion, poses, shaped):
+            bones, method = orient(motion, poses, shaped), "by shape"
+    elif (oriented := orient(motion, poses, named)) != named:
         bones, method = oriented, "by name, with sides swapped because the rig is a mirror image"
     if bone_map is not None:
-        bones, method = bones | _read_map(bone_map, capture), f"with {bone_map}"
-    if fault := _fault(capture, poses, bones):
+        bones, method = bones | _read_map(bone_map, motion), f"with {bone_map}"
+    if fault := _fault(motion, poses, bones):
         example = json.dumps(dict.fromkeys(LIMBS[0], "BONE"))[:-1] + ", ...}"
         raise InputError(
-            f"{capture.source}: {fault}. Name the bones that start at those joints in a JSON file, "
+            f"{motion.source}: {fault}. Name the bones that start at those joints in a JSON file, "
             f"{example}, and pass it to `handspring motion import` as --bone_map. The file's bones "
-            f"are: {', '.join(capture.names[:80])}{', ...' * (len(capture.names) > 80)}."
+            f"are: {', '.join(motion.names[:80])}{', ...' * (len(motion.names) > 80)}."
         )
-    if "head" not in bones and (head := find_head(capture, poses, bones)) is not None:
+    if "head" not in bones and (head := find_head(motion, poses, bones)) is not None:
         bones["head"] = head
     return bones, method
 
 
-def _fault(capture: Capture, poses: Poses, bones: dict[str, int]) -> str:
+def _fault(motion: SourceMotion, poses: Poses, bones: dict[str, int]) -> str:
     """Why `bones` are no human skeleton; empty if they are."""
     if missing := [role for role in REQUIRED if role not in bones]:
         return f"found no bone for {', '.join(missing)}"
 
     def named(role: str) -> str:
-        return f"{role} ({capture.names[bones[role]]})"
+        return f"{role} ({motion.names[bones[role]]})"
 
     for first, second in itertools.combinations(REQUIRED, 2):
         if bones[first] == bones[second]:
             return f"{named(first)} and {named(second)} are the same bone"
     for top, middle, end in LIMBS:
         for upper, lower in ((top, middle), (middle, end)):
-            if bones[upper] not in capture.lineage(bones[lower]):
+            if bones[upper] not in motion.lineage(bones[lower]):
                 return f"{named(lower)} does not hang from {named(upper)}"
         lengths = [poses.distance(bones[middle], bones[other]) for other in (top, end)]
         if min(lengths) <= max(lengths) / 3:
@@ -64,18 +66,18 @@ def _fault(capture: Capture, poses: Poses, bones: dict[str, int]) -> str:
     return ""
 
 
-def _read_map(path: Path, capture: Capture) -> dict[str, int]:
+def _read_map(path: Path, motion: SourceMotion) -> dict[str, int]:
     roles, bones = [*REQUIRED, "head"], {}
     for key, name in read_json(path, MAX_CONFIG_BYTES).items():
         role = key.strip().lower()
         if role not in roles:
             raise InputError(f"{path}: unknown key {key[:60]}. {suggest(key, roles)}")
-        matches = [bone for bone, known in enumerate(capture.names) if known == str(name).strip()]
+        matches = [bone for bone, known in enumerate(motion.names) if known == str(name).strip()]
         if len(matches) != 1:
-            hint = suggest(str(name), capture.names)
+            hint = suggest(str(name), motion.names)
             fix = hint if hint.endswith("?") else "Use a name that follows JOINT in that file."
             raise InputError(
-                f"{path}: {key}: {capture.source} has {len(matches) or 'no'} bones called "
+                f"{path}: {key}: {motion.source} has {len(matches) or 'no'} bones called "
                 f"{str(name)[:60]}. {'Rename all but one.' if matches else fix}"
             )
         bones[role] = matches[0]

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from handspring.motion import rotations
-from handspring.motion.bvh.geometry import blur
 from handspring.motion.character import Character
 from handspring.motion.clip import Clip
+from handspring.motion.retarget.geometry import blur
 
 _SMOOTHING_SECONDS = 0.015
 _GLITCH_ANGLE, _GLITCH_SPEED = 0.7, 40.0  # rad in one frame, and rad/s

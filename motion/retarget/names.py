@@ -3,7 +3,7 @@
 import itertools
 import re
 
-from handspring.motion.bvh.capture import Capture
+from handspring.motion.source_motion import SourceMotion
 
 SIDES = ("left", "right")
 LEG, ARM = ("hip", "knee", "ankle"), ("shoulder", "elbow", "wrist")
@@ -23,10 +23,10 @@ _FILLERS = {"bend", "joint", "jnt", "bone", "def"}
 _TOKEN = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
 
-def bones_by_name(capture: Capture) -> dict[str, int]:
+def bones_by_name(motion: SourceMotion) -> dict[str, int]:
     """The limbs whose three joints are all recognised, and the head."""
     named: dict[tuple[str, str], list[int]] = {}
-    for bone, name in enumerate(capture.names):
+    for bone, name in enumerate(motion.names):
         named.setdefault(_meaning(name), []).append(bone)
     found = {"head": named["", "head"][0]} if ("", "head") in named else {}
     for side, limb in itertools.product(SIDES, (LEG, ARM)):
@@ -36,7 +36,7 @@ def bones_by_name(capture: Capture) -> dict[str, int]:
             for joint in limb
         ]
         for top, middle, end in itertools.product(*candidates):
-            if top in capture.lineage(middle)[:-1] and middle in capture.lineage(end)[:-1]:
+            if top in motion.lineage(middle)[:-1] and middle in motion.lineage(end)[:-1]:
                 roles = (f"{side}_{joint}" for joint in limb)
                 found |= dict(zip(roles, (top, middle, end), strict=True))
                 break

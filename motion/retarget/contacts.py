@@ -12,7 +12,10 @@ _NEAR_OTHER_FOOT = 0.04
 _STILL = 0.4  # m/s
 _STILL_IF_BEARING = 0.9
 _SHORTEST = 0.04  # s, of a contact or of a gap in one
-_TREADMILL = 0.3  # m/s
+_TWITCH, _TWITCH_SECONDS = 0.05, 0.12  # m and s
+_TREADMILL = _TRAVELLING = 0.3  # m/s
+_SKATING = 0.12  # of the root's speed
+_ACROSS = np.array([1, 1, 0])
 
 
 class Foot(NamedTuple):
@@ -41,14 +44,34 @@ class Foot(NamedTuple):
         return np.diff(self.ankle, axis=0) - self.rolling_steps()
 
 
-def treadmill_velocity(feet: list[Foot], frame_time: float) -> np.ndarray:
-    """[3] how fast the floor runs under a clip that was exported in place; mostly zero."""
+def missing_travel(root: np.ndarray, feet: list[Foot], frame_time: float) -> np.ndarray:
+    """[F, 3] what to add to the root's path [F, 3] where it plainly does not match the steps.
+
+    That is so if the clip was exported in place, or if its travel has another scale than its
+    bones. For ordinary capture the result is zero.
+    """
     heights = np.array([foot.height()[:-1] for foot in feet])
     slips = np.array([foot.slips() for foot in feet])
-    bearing = slips[heights.argmin(axis=0), np.arange(heights.shape[1])]
     down = heights.min(axis=0) <= np.quantile(heights.min(axis=0), 0.4)
-    velocity = np.median(bearing[down], axis=0) * [1, 1, 0] / frame_time
-    return velocity * (rotations.length(velocity) > _TREADMILL)
+    slip = slips[heights.argmin(axis=0), np.arange(heights.shape[1])][down] * _ACROSS / frame_time
+    path = (root - root[0]) * _ACROSS
+    velocity = np.diff(path, axis=0)[down] / frame_time
+
+    belt = np.median(slip, axis=0)
+    belt_speed = rotations.length(belt)
+    steady = np.median(rotations.length(slip - belt)) < belt_speed
+    in_place = rotations.length(path[-1]) < belt_speed * len(path) * frame_time / 2
+    if belt_speed > _TREADMILL and steady and in_place:
+        return -np.outer(np.arange(len(path)) * frame_time, belt)
+
+    moving = rotations.length(velocity) > _TRAVELLING
+    if moving.mean() > 0.5:
+        shares = np.sum(slip * velocity, axis=1)[moving] / np.sum(velocity**2, axis=1)[moving]
+        # Feet also slip as they land and push off, but they do not keep to one rate then.
+        low, share, high = np.quantile(shares, [0.2, 0.5, 0.8])
+        if abs(share) > _SKATING and high - low < abs(share):
+            return -share * path
+    return np.zeros_like(path)
 
 
 def find_contacts(feet: list[Foot], frame_time: float) -> np.ndarray:
@@ -62,6 +85,12 @@ def find_contacts(feet: list[Foot], frame_time: float) -> np.ndarray:
         bearing = (above_other == 0) & (height < _NEAR_FLOOR / 2)
         down = speed < np.where(bearing, _STILL_IF_BEARING, _STILL)
         down &= (height < _NEAR_FLOOR) & (above_other < _NEAR_OTHER_FOOT)
+        slid = np.r_[np.zeros((1, 3)), np.cumsum(foot.slips(), axis=0)]
+        for start, stop in runs(~down):
+            # A foot that twitches where it stands has not taken a step.
+            brief = (stop - start) * frame_time < _TWITCH_SECONDS and start > 0 and stop < len(down)
+            if brief and rotations.length(slid[start : stop + 1] - slid[start - 1]).max() < _TWITCH:
+                down[start:stop] = True
         for value in (False, True):
             for start, stop in runs(down == value):
                 if (stop - start) * frame_time < _SHORTEST and start > 0 and stop < len(down):

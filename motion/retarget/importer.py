@@ -1,48 +1,65 @@
-"""From a BVH file to a clip for the humanoid."""
+"""From a motion capture file to a clip for the humanoid."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from handspring.motion import editing, rotations
-from handspring.motion.bvh.arms import clear_arms
-from handspring.motion.bvh.cleanup import mend_glitches, smooth
-from handspring.motion.bvh.feet import plant_feet
-from handspring.motion.bvh.humanoid import Humanoid
-from handspring.motion.bvh.options import ImportOptions
-from handspring.motion.bvh.reader import read_bvh
-from handspring.motion.bvh.retarget import retarget
-from handspring.motion.bvh.rig import analyse_rig
 from handspring.motion.character import Character
 from handspring.motion.clip import Clip, place
 from handspring.motion.clip_file import STILL_SECONDS
-from handspring.motion.errors import InputError, log
+from handspring.motion.errors import InputError
+from handspring.motion.progress import progress
+from handspring.motion.readers import read_motion
+from handspring.motion.retarget.arms import clear_arms
+from handspring.motion.retarget.cleanup import mend_glitches, smooth
+from handspring.motion.retarget.feet import plant_feet
+from handspring.motion.retarget.humanoid import Humanoid
+from handspring.motion.retarget.options import ImportOptions
+from handspring.motion.retarget.posing import retarget
+from handspring.motion.retarget.rig import analyse_rig
 
+_STEPS = 6
 _DEFAULTS = ImportOptions()
 _WORKING_FPS = 60.0
 _LOOP_MARGIN_SECONDS = 1.5
 
 
-def import_bvh(path: Path, character: Character, options: ImportOptions = _DEFAULTS) -> Clip:
-    """The clip, starting at the origin and heading along +X. Logs what was detected."""
-    clip, report = import_with_report(path, character, options)
-    log.info("%s: %s.", path, "; ".join(f"{key} {value}" for key, value in report.items()))
-    return clip
+class Imported(NamedTuple):
+    clip: Clip
+    """It starts at the origin, heading along +X."""
+    report: dict[str, str]
+    """What was detected about the file."""
+    warnings: tuple[str, ...]
 
 
-def import_with_report(
-    path: Path, character: Character, options: ImportOptions = _DEFAULTS
-) -> tuple[Clip, dict[str, str]]:
+def import_capture(
+    path: Path, character: Character, options: ImportOptions = _DEFAULTS, show_progress: bool = True
+) -> Imported:
+    """Reads a motion capture file of any format, and retargets it onto the character."""
+    with progress(None, f"Importing {path.name}", _STEPS, "step", show_progress) as bar:
+        return _import(path, character, options, bar.update)
+
+
+def _import(
+    path: Path, character: Character, options: ImportOptions, step_done: Callable[[], object]
+) -> Imported:
     if not 1 <= options.fps <= 120:
         raise InputError(f"--fps must be 1 to 120, not {options.fps:g}.")
     if options.facing is not None and not abs(options.facing) <= 360:
         raise InputError(f"--facing must be -360 to 360 degrees, not {options.facing:g}.")
+    motion = read_motion(path)
+    step_done()
     humanoid = Humanoid(character, str(path))
-    rig = analyse_rig(read_bvh(path), humanoid.leg_length, options)
+    rig = analyse_rig(motion, humanoid.leg_length, options)
     report = dict(rig.report)
+    step_done()
 
     qpos = retarget(rig, humanoid)
+    step_done()
     times = np.arange(len(qpos)) * rig.frame_time
     if len(qpos) == 1:
         qpos, times = np.repeat(qpos, 2, axis=0), np.array([0, STILL_SECONDS])
@@ -52,12 +69,13 @@ def import_with_report(
     clip = editing.trim(clip, character, options.start, options.end)
     clip = editing.resample(clip, character, 2 * _WORKING_FPS)
     clip = editing.resample(smooth(clip, character), character, _WORKING_FPS)
+    step_done()
     if options.loop:
         start, end = editing.find_loop(clip, character)
         report["loop"] = f"{options.start + start:.2f} to {options.start + end:.2f} s"
-        clip = _settle_loop(editing.trim(clip, character, start, end), humanoid)
+        clip = _settle_loop(editing.trim(clip, character, start, end), humanoid, step_done)
     else:
-        clip = _settle(clip, humanoid)
+        clip = _settle(clip, humanoid, step_done)
     if options.mirror:
         clip = editing.mirror(clip, character)
     clip = editing.resample(clip, character, options.fps)
@@ -68,22 +86,26 @@ def import_with_report(
     report["facing"] = f"{facing:.0f} degrees left of +X at the start"
     centred = clip.qpos.copy()
     centred[:, :2] -= clip.qpos[0, :2]
-    return replace(clip, qpos=place(centred, np.zeros(3), np.full(len(centred), turn))), report
+    clip = replace(clip, qpos=place(centred, np.zeros(3), np.full(len(centred), turn)))
+    step_done()
+    return Imported(clip, report, motion.warnings)
 
 
-def _settle(clip: Clip, humanoid: Humanoid) -> Clip:
+def _settle(clip: Clip, humanoid: Humanoid, step_done: Callable[[], object]) -> Clip:
     frame_time = float(clip.times[1])
     qpos = plant_feet(clip.qpos, humanoid, frame_time)
+    step_done()
     return replace(clip, qpos=clear_arms(qpos, humanoid, frame_time))
 
 
-def _settle_loop(cycle: Clip, humanoid: Humanoid) -> Clip:
+def _settle_loop(cycle: Clip, humanoid: Humanoid, step_done: Callable[[], object]) -> Clip:
     """Settles the middle one of several cycles, so that a contact may span the seam."""
     character, steps = humanoid.character, len(cycle.times) - 1
     cycle = editing.close_loop(cycle, character)
     margin = steps * int(np.ceil(_LOOP_MARGIN_SECONDS / cycle.duration))
     times = np.arange(2 * margin + steps + 1) * cycle.times[1]
-    settled = _settle(Clip(cycle.name, times, cycle.poses(character, times), False), humanoid)
+    cycles = Clip(cycle.name, times, cycle.poses(character, times), loop=False)
+    settled = _settle(cycles, humanoid, step_done)
     middle = replace(cycle, qpos=settled.qpos[margin : margin + steps + 1])
     return editing.close_loop(middle, character)
 

@@ -1,26 +1,29 @@
 """Putting the humanoid's feet on the floor, and keeping them still there.
 
 A foot in contact rolls about its own edges. The root takes up the slow part of the correction,
-so that the legs, which take up the rest by inverse kinematics, stay close to the capture.
+so that the legs, which take up the rest by inverse kinematics, stay close to the capture. Neither
+correction adds up over time, so the root keeps to the file's path.
 """
 
 import numpy as np
 import scipy
 
 from handspring.motion import rotations
-from handspring.motion.bvh.contacts import Foot, find_contacts, treadmill_velocity
-from handspring.motion.bvh.geometry import Z, arc, blur, envelope, smoothstep, to_local
-from handspring.motion.bvh.humanoid import Humanoid
-from handspring.motion.bvh.names import SIDES
 from handspring.motion.check import runs
 from handspring.motion.kinematics import forward_kinematics
+from handspring.motion.retarget.contacts import Foot, find_contacts, missing_travel
+from handspring.motion.retarget.geometry import Z, arc, blur, envelope, smoothstep, to_local
+from handspring.motion.retarget.humanoid import Humanoid
+from handspring.motion.retarget.names import SIDES
 from handspring.motion.rotations import about, inverse, multiply, rotate
 
-_NEARLY_FLAT = np.radians(10)
+_NEARLY_FLAT, _ON_EDGE = np.radians([10, 28])
 # A straight knee bends infinitely fast as the leg shortens, which shows as a pop.
 _LEAST_BEND = np.radians(8)
 _SWING_CLEARANCE = 0.03  # m
 _FOOTPRINT = 0.06  # m
+_ROOT_LEEWAY, _FOOT_LEEWAY = 0.06, 0.1  # m across the floor, from where the file has them
+_RETURN_SECONDS, _LEVELLING_SECONDS = 0.7, 0.08
 _ROOT_SECONDS, _FADE_SECONDS, _KNEE_SECONDS = 0.12, 0.3, 0.02
 
 
@@ -40,8 +43,11 @@ def plant_feet(qpos: np.ndarray, humanoid: Humanoid, frame_time: float) -> np.nd
             positions += shift
 
     move_all(-Z * np.quantile(placement.clearance.min(axis=1), 0.2))
-    move_all(-np.outer(np.arange(len(qpos)) * frame_time, treadmill_velocity(feet, frame_time)))
+    move_all(missing_travel(qpos[:, :3], feet, frame_time))
     contacts = find_contacts(feet, frame_time)
+    for index, side in enumerate(SIDES):
+        quat = _level_sideways(feet[index].quat, contacts[index], frame_time)
+        feet[index] = Foot(feet[index].ankle, quat, rotate(quat[:, None], humanoid.sole(side)))
     move_all(_root_correction(feet, contacts, frame_time))
 
     targets = [_ankle_path(*pair, frame_time) for pair in zip(feet, contacts, strict=True)]
@@ -61,6 +67,16 @@ def _flatten(quat: np.ndarray) -> np.ndarray:
     return multiply(quat, arc(eased, up))
 
 
+def _level_sideways(quat: np.ndarray, contact: np.ndarray, frame_time: float) -> np.ndarray:
+    """Takes a planted foot off its side edge. Many skeletons roll the foot with the shin."""
+    up = to_local(quat, Z)
+    planted = envelope(contact.astype(float), _LEVELLING_SECONDS / frame_time)
+    lying = smoothstep(np.abs(up[:, 1]) / np.sin(_ON_EDGE) - 1)
+    level = up.copy()
+    level[:, 1] *= 1 - planted * (1 - lying)
+    return multiply(quat, arc(level, up))
+
+
 def _root_correction(feet: list[Foot], contacts: np.ndarray, frame_time: float) -> np.ndarray:
     """[F, 3] the smooth shift that best stops the planted feet from drifting and hovering."""
 
@@ -73,8 +89,12 @@ def _root_correction(feet: list[Foot], contacts: np.ndarray, frame_time: float) 
         return scipy.ndimage.gaussian_filter1d(filled, _ROOT_SECONDS / frame_time)
 
     slips, held = np.array([foot.slips() for foot in feet]), contacts[:, 1:] & contacts[:, :-1]
-    drift = [np.r_[0, np.cumsum(average(slips[..., axis], held))] for axis in range(2)]
-    return -np.c_[*drift, average(np.array([foot.height() for foot in feet]), contacts)]
+    drift = np.transpose([np.r_[0, np.cumsum(average(slips[..., axis], held))] for axis in (0, 1)])
+    # Slips add up without bound, so only their recent part is taken out.
+    drift -= blur(drift, _RETURN_SECONDS / frame_time)
+    distance = np.maximum(rotations.length(drift), 1e-9)[:, None] / _ROOT_LEEWAY
+    drift *= np.tanh(distance) / distance
+    return -np.c_[drift, average(np.array([foot.height() for foot in feet]), contacts)]
 
 
 def _ankle_path(foot: Foot, contact: np.ndarray, frame_time: float) -> np.ndarray:
@@ -83,7 +103,9 @@ def _ankle_path(foot: Foot, contact: np.ndarray, frame_time: float) -> np.ndarra
     height = foot.height()
     shift = np.zeros_like(slid)
     for start, stop in runs(contact):
-        shift[start:stop] = np.median(slid[start:stop], axis=0) - slid[start:stop]
+        held = np.median(slid[start:stop, :2], axis=0) - slid[start:stop, :2]
+        # A foot that really travels along the floor slides, or the leg would be left behind.
+        shift[start:stop, :2] = held / np.maximum(rotations.length(held) / _FOOT_LEEWAY, 1)[:, None]
         shift[start:stop, 2] = -height[start:stop]
 
     for start, stop in runs(~contact):

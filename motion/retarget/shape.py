@@ -5,8 +5,8 @@ import itertools
 import numpy as np
 
 from handspring.motion import rotations
-from handspring.motion.bvh.capture import Capture, Poses
-from handspring.motion.bvh.names import ARM, LEG, SIDES
+from handspring.motion.retarget.names import ARM, LEG, SIDES
+from handspring.motion.source_motion import Poses, SourceMotion
 
 _LOWER_TO_UPPER: dict[tuple[str, ...], float] = {LEG: 1.0, ARM: 0.88}
 # Between the left and the right limb, in limb lengths. Collarbones start closer than shoulders.
@@ -15,10 +15,10 @@ _MAX_ASYMMETRY = 0.2
 _MIN_ARM_TO_LEG = 0.35
 
 
-def bones_by_shape(capture: Capture, poses: Poses) -> dict[str, int]:
+def bones_by_shape(motion: SourceMotion, poses: Poses) -> dict[str, int]:
     """Legs and arms: the two longest pairs of like branches. Sides are left to `orient`."""
-    reach, chains = _branches(capture, poses)
-    pairs = _like_branches(capture, reach)
+    reach, chains = _branches(motion, poses)
+    pairs = _like_branches(motion, reach)
     if not pairs:
         return {}
     first = pairs[0]
@@ -27,10 +27,10 @@ def bones_by_shape(capture: Capture, poses: Poses) -> dict[str, int]:
         pair
         for pair in pairs
         if reach[pair[0]] > _MIN_ARM_TO_LEG * reach[first[0]]
-        and taken.isdisjoint([*pair, *capture.lineage(pair[0])])
+        and taken.isdisjoint([*pair, *motion.lineage(pair[0])])
     )
     # Legs branch off nearer the root than arms do.
-    both = sorted([first, *itertools.islice(others, 1)], key=lambda p: len(capture.lineage(p[0])))
+    both = sorted([first, *itertools.islice(others, 1)], key=lambda p: len(motion.lineage(p[0])))
     found: dict[str, int] = {}
     for limb, pair in zip((LEG, ARM), both, strict=False):
         for side, start, twin in zip(SIDES, pair, pair[::-1], strict=True):
@@ -39,25 +39,25 @@ def bones_by_shape(capture: Capture, poses: Poses) -> dict[str, int]:
     return found
 
 
-def find_head(capture: Capture, poses: Poses, bones: dict[str, int]) -> int | None:
+def find_head(motion: SourceMotion, poses: Poses, bones: dict[str, int]) -> int | None:
     """On the branch that rises furthest from the chest, the last bone before it forks or ends."""
     shoulders = [bones[f"{side}_shoulder"] for side in SIDES]
     hips = [bones[f"{side}_hip"] for side in SIDES]
-    limbs = {bone for joint in shoulders + hips for bone in capture.lineage(joint)}
+    limbs = {bone for joint in shoulders + hips for bone in motion.lineage(joint)}
     top = poses.pos[:, shoulders].mean(axis=1)
     up = top - poses.pos[:, hips].mean(axis=1)
     heights = np.einsum("fbi,fi->b", poses.pos - top[:, None], up)
-    chest = capture.fork(*shoulders)
+    chest = motion.fork(*shoulders)
     for bone in np.argsort(-heights)[: np.count_nonzero(heights > 0)]:
-        line = capture.lineage(int(bone))
+        line = motion.lineage(int(bone))
         neck = line[line.index(chest) + 1 :] if chest in line else []
         if neck and neck[0] not in limbs:
-            forks = (bone for bone in neck if len(capture.children[bone]) > 1)
+            forks = (bone for bone in neck if len(motion.children[bone]) > 1)
             return next(forks, neck[-2:][0])
     return None
 
 
-def orient(capture: Capture, poses: Poses, bones: dict[str, int]) -> dict[str, int]:
+def orient(motion: SourceMotion, poses: Poses, bones: dict[str, int]) -> dict[str, int]:
     """`bones` with each limb on its true side, given that knees and toes point forward."""
 
     def at(joint: str) -> np.ndarray:
@@ -67,7 +67,7 @@ def orient(capture: Capture, poses: Poses, bones: dict[str, int]) -> dict[str, i
         return at(joint)[:, 0] - at(joint)[:, 1]
 
     thigh, shin = at("knee") - at("hip"), at("ankle") - at("knee")
-    foot = poses.pos[:, [find_toe(capture, poses, bones[f"{side}_ankle"]) for side in SIDES]]
+    foot = poses.pos[:, [find_toe(motion, poses, bones[f"{side}_ankle"]) for side in SIDES]]
     bend_axes = np.cross(thigh, shin) + np.cross(foot - at("ankle"), shin)
     legs_swapped = np.sum(bend_axes.sum(axis=1) * across("hip")) < 0
     arms_swapped = legs_swapped != (np.sum(across("shoulder") * across("hip")) < 0)
@@ -78,34 +78,34 @@ def orient(capture: Capture, poses: Poses, bones: dict[str, int]) -> dict[str, i
     return oriented
 
 
-def find_toe(capture: Capture, poses: Poses, ankle: int) -> int:
+def find_toe(motion: SourceMotion, poses: Poses, ankle: int) -> int:
     """The nearest joint that is clear of the ankle, or the ankle itself if there is none."""
     bone = ankle
-    while capture.children[bone] and poses.distance(ankle, bone) < 1e-6:
-        bone = max(capture.children[bone], key=lambda child: poses.distance(ankle, child))
+    while motion.children[bone] and poses.distance(ankle, bone) < 1e-6:
+        bone = max(motion.children[bone], key=lambda child: poses.distance(ankle, child))
     return bone
 
 
-def _branches(capture: Capture, poses: Poses) -> tuple[np.ndarray, list[list[int]]]:
+def _branches(motion: SourceMotion, poses: Poses) -> tuple[np.ndarray, list[list[int]]]:
     """For each bone, the longest chain that starts with it, and that chain's length."""
-    reach = np.zeros(len(capture.names))
+    reach = np.zeros(len(motion.names))
     chains = [[bone] for bone in range(len(reach))]
     for bone in range(len(reach) - 1, 0, -1):
-        reach[bone] = poses.distance(bone, capture.parents[bone])
-        if capture.children[bone]:
-            longest = max(capture.children[bone], key=lambda child: reach[child])
+        reach[bone] = poses.distance(bone, motion.parents[bone])
+        if motion.children[bone]:
+            longest = max(motion.children[bone], key=lambda child: reach[child])
             reach[bone] += reach[longest]
             chains[bone] += chains[longest]
     return reach, chains
 
 
-def _like_branches(capture: Capture, reach: np.ndarray) -> list[tuple[int, int]]:
+def _like_branches(motion: SourceMotion, reach: np.ndarray) -> list[tuple[int, int]]:
     """Pairs of sibling bones with branches of like length, the longest and likest first."""
     sizes = np.ones(len(reach))
     for bone in range(len(reach) - 1, 0, -1):
-        sizes[capture.parents[bone]] += sizes[bone]
+        sizes[motion.parents[bone]] += sizes[bone]
     scores = {}
-    for children in capture.children:
+    for children in motion.children:
         # A limb has three joints, which rules out markers for props and IK targets.
         limbs = [bone for bone in children if sizes[bone] >= 3 and reach[bone] > 0]
         for a, b in itertools.combinations(limbs, 2):

@@ -1,28 +1,29 @@
-"""Working out a BVH file's conventions: bones, units, up axis and rest pose."""
+"""Working out a capture file's conventions: bones, units, up axis and rest pose."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from handspring.motion import rotations
-from handspring.motion.bvh.bones import LIMBS, find_bones
-from handspring.motion.bvh.capture import Capture, Poses
-from handspring.motion.bvh.geometry import Z, arc, axes_to_quat, unit
-from handspring.motion.bvh.names import SIDES
-from handspring.motion.bvh.options import METRES_PER_UNIT, UP_AXES, ImportOptions
 from handspring.motion.clip_file import MAX_SECONDS
 from handspring.motion.errors import InputError
+from handspring.motion.retarget.bones import LIMBS, find_bones
+from handspring.motion.retarget.geometry import Z, arc, axes_to_quat, unit
+from handspring.motion.retarget.names import SIDES
+from handspring.motion.retarget.options import METRES_PER_UNIT, UP_AXES, ImportOptions
+from handspring.motion.source_motion import Poses, SourceMotion
 
 _AXES = dict(zip(UP_AXES, np.r_[np.eye(3), -np.eye(3)], strict=True))
 _HUMAN_LEG = 0.6, 1.1  # m, from hip to ankle
 _FRAME_RATES = 1.0, 2000.0
+_MAX_LEADING = 3
 
 
 @dataclass(frozen=True, eq=False)
 class Rig:
     """A performance in metres at the character's size, with Z up."""
 
-    capture: Capture
+    motion: SourceMotion
     bones: dict[str, int]
     poses: Poses
     standing: Poses | None
@@ -33,53 +34,56 @@ class Rig:
     report: dict[str, str]
 
 
-def analyse_rig(capture: Capture, leg_length: float, options: ImportOptions) -> Rig:
-    poses = capture.poses()
+def analyse_rig(motion: SourceMotion, leg_length: float, options: ImportOptions) -> Rig:
+    poses = motion.poses
     first_frame = poses.at(slice(1))
-    dropped = _starts_apart(poses) if options.first_frame is None else options.first_frame == "drop"
-    if dropped and len(poses.pos) > 1:
-        poses = poses.at(slice(1, None))
+    dropped = 0 if options.first_frame == "keep" else _leading_frames(poses)
+    if options.first_frame == "drop" and len(poses.pos) > 1:
+        dropped = max(dropped, 1)
+    poses = poses.at(slice(dropped, None))
     sample = poses.sample()
-    bones, method = find_bones(capture, sample, options.bone_map)
+    bones, method = find_bones(motion, sample, options.bone_map)
     segments = [pair for a, b, c in LIMBS[:2] for pair in ((a, b), (b, c))]
     leg = sum(sample.distance(bones[a], bones[b]) for a, b in segments) / 2
     scale = leg_length / leg
     stride = METRES_PER_UNIT[options.units] / scale if options.units else 1.0
     if not 0.5 < stride < 1.5:
         raise InputError(
-            f"{capture.source}: with --units {options.units} the legs are "
+            f"{motion.source}: with --units {options.units} the legs are "
             f"{stride * leg_length:.3g} m long, not about {leg_length:.2f} m. Leave --units out."
         )
 
-    candidates = {"first_frame": first_frame, "offsets": capture.rest_pose()}
+    candidates = {"first_frame": first_frame, "offsets": motion.rest}
     uprights = {key: _upright(pose, bones, leg) for key, pose in candidates.items()}
-    usable = [key for key in ["first_frame"] * dropped + ["offsets"] if uprights[key] is not None]
+    usable = [
+        key for key in ["offsets"] + ["first_frame"] * bool(dropped) if uprights[key] is not None
+    ]
     rest_pose = options.rest_pose or [*usable, "motion"][0]
     standing = None
     if rest_pose != "motion":
         if (turn := uprights[rest_pose]) is None:
             raise InputError(
-                f"{capture.source}: --rest_pose {rest_pose} is not an upright pose with straight "
+                f"{motion.source}: --rest_pose {rest_pose} is not an upright pose with straight "
                 "legs. Use --rest_pose motion."
             )
         standing = candidates[rest_pose].moved(turn, scale)
 
     up_axis = options.up_axis or _up_axis(sample, bones, leg, uprights["offsets"])
-    frame_time = _frame_time(capture, options)
+    frame_time = _frame_time(motion, options)
     guess = (u for u, size in METRES_PER_UNIT.items() if _HUMAN_LEG[0] < leg * size < _HUMAN_LEG[1])
-    limbs = ("/".join(capture.names[bones[role]] for role in limb) for limb in LIMBS)
-    head = capture.names[bones["head"]] if "head" in bones else "no head"
+    limbs = ("/".join(motion.names[bones[role]] for role in limb) for limb in LIMBS)
+    head = motion.names[bones["head"]] if "head" in bones else "no head"
     report = {
         "bones": f"{method}: {', '.join(limbs)}, {head}",
         "units": f"{options.units or next(guess, 'no standard unit')}; legs are {leg:.4g} long, "
         f"and one unit of travel becomes {stride * scale:.4g} m",
         "up axis": up_axis,
         "rest pose": rest_pose,
-        "first frame": "dropped" if len(poses.pos) < len(capture.values) else "kept",
+        "first frame": {0: "kept", 1: "dropped"}.get(dropped, f"dropped, and {dropped - 1} more"),
         "frame rate": f"{1 / frame_time:.4g} per second",
     }
     poses = poses.moved(arc(_AXES[up_axis], Z), scale)
-    return Rig(capture, bones, poses, standing, stride, frame_time, report)
+    return Rig(motion, bones, poses, standing, stride, frame_time, report)
 
 
 def both(poses: Poses, bones: dict[str, int], joint: str) -> np.ndarray:
@@ -87,26 +91,33 @@ def both(poses: Poses, bones: dict[str, int], joint: str) -> np.ndarray:
     return poses.pos[:, [bones[f"{side}_{joint}"] for side in SIDES]].swapaxes(0, 1)
 
 
-def _frame_time(capture: Capture, options: ImportOptions) -> float:
-    rate = 1 / capture.frame_time if options.source_fps is None else options.source_fps
+def _frame_time(motion: SourceMotion, options: ImportOptions) -> float:
+    rate = 1 / motion.frame_time if options.source_fps is None else options.source_fps
     if not _FRAME_RATES[0] <= rate <= _FRAME_RATES[1]:
         raise InputError(
-            f"{capture.source}: {rate:.4g} frames per second is outside {_FRAME_RATES[0]:.0f} to "
-            f"{_FRAME_RATES[1]:.0f}. Mend Frame Time, which is in seconds, or set --source_fps."
+            f"{motion.source}: {rate:.4g} frames per second is outside {_FRAME_RATES[0]:.0f} to "
+            f"{_FRAME_RATES[1]:.0f}. Set --source_fps, or mend the file: a BVH file's "
+            "Frame Time is in seconds."
         )
-    if len(capture.values) / rate > MAX_SECONDS:
-        raise InputError(f"{capture.source}: passes the limit of {MAX_SECONDS:.0f} s. Split it.")
+    if len(motion.poses.pos) / rate > MAX_SECONDS:
+        raise InputError(f"{motion.source}: passes the limit of {MAX_SECONDS:.0f} s. Split it.")
     return 1 / rate
 
 
-def _starts_apart(poses: Poses) -> bool:
-    """Whether frame 0 is a calibration pose, which the motion does not follow on from."""
+def _leading_frames(poses: Poses) -> int:
+    """How many frames at the start the motion does not follow on from: T-poses and empty rows."""
     if len(poses.pos) < 3:
-        return False
-    steps = rotations.length(np.diff(poses.pos[:7], axis=0)).max(axis=1)
+        return 0
+    steps = rotations.length(np.diff(poses.pos[: _MAX_LEADING + 6], axis=0)).max(axis=1)
     # By the median, as a dummy root may be left far behind.
     size = np.median(rotations.length(poses.pos[1] - np.median(poses.pos[1], axis=0)))
-    return bool(steps[0] > max(0.25 * size, 3 * np.median(steps[1:])))
+    for count in range(min(_MAX_LEADING, len(steps) - 1), 0, -1):
+        if steps[count - 1] > max(0.25 * size, 3 * np.median(steps[count : count + 5])):
+            # A single bone that flips a moment after the start is a glitch, and is mended later.
+            moves = rotations.length(poses.pos[count] - poses.pos[count - 1])
+            if count == 1 or np.median(moves) > 0.25 * size:
+                return count
+    return 0
 
 
 def _upright(pose: Poses, bones: dict[str, int], leg: float) -> np.ndarray | None:

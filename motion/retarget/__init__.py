@@ -1,0 +1,1 @@
+"""Retargeting: fitting a `SourceMotion` of any human skeleton onto the humanoid."""

@@ -1,0 +1,93 @@
+"""A skeleton and its animation: what every file reader returns, and what retargeting takes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from handspring.motion import rotations
+
+MAX_BONES = 1024
+MAX_DEPTH = 64
+MAX_BONE_FRAMES = 10_000_000
+
+
+class Poses(NamedTuple):
+    """Where a skeleton's bones are in each of F frames."""
+
+    pos: np.ndarray
+    """[F, bones, 3] the joint that each bone starts at, in world axes."""
+    quat: np.ndarray
+    """[F, bones, 4] each bone's rotation, in world axes."""
+
+    @classmethod
+    def from_local(cls, parents: list[int], shifts: np.ndarray, turns: np.ndarray) -> "Poses":
+        """From each bone's position and rotation in its parent's frame. Overwrites both arrays."""
+        for bone, parent in enumerate(parents[1:], start=1):
+            shifts[:, bone] = shifts[:, parent] + rotations.rotate(
+                turns[:, parent], shifts[:, bone]
+            )
+            turns[:, bone] = rotations.multiply(turns[:, parent], turns[:, bone])
+        return cls(shifts, turns)
+
+    @classmethod
+    def from_offsets(cls, parents: list[int], offsets: np.ndarray) -> "Poses":
+        """One frame in which no bone is turned, and each is `offsets` away from its parent."""
+        turns = np.tile(rotations.IDENTITY, (1, len(parents), 1))
+        return cls.from_local(parents, offsets[None].copy(), turns)
+
+    def at(self, frames: slice) -> "Poses":
+        return Poses(self.pos[frames], self.quat[frames])
+
+    def sample(self) -> "Poses":
+        """At most 200 frames, from all over the motion."""
+        return self.at(slice(None, None, len(self.pos) // 200 + 1))
+
+    def moved(self, turn: np.ndarray, scale: float) -> "Poses":
+        return Poses(
+            scale * self.pos @ rotations.to_matrix(turn).T, rotations.multiply(turn, self.quat)
+        )
+
+    def distance(self, first: int, second: int) -> float:
+        """The usual distance between two bones' joints."""
+        return float(np.median(rotations.length(self.pos[:, first] - self.pos[:, second])))
+
+
+@dataclass(frozen=True, eq=False)
+class SourceMotion:
+    """A performance in the file's own units and axes, which retargeting works out for itself.
+
+    Bone 0 is the root, and parents come before their children. The tip of a last bone, such as
+    the end of a toe, is a bone of its own, named after its parent with ".End" added.
+    """
+
+    source: str
+    """The file's name, for messages."""
+    names: list[str]
+    parents: list[int]
+    rest: Poses
+    """One frame: the skeleton with no animation applied."""
+    poses: Poses
+    frame_time: float
+    """The seconds from one frame to the next."""
+    warnings: tuple[str, ...] = ()
+    """What was odd about the file, though it could be read."""
+
+    @cached_property
+    def children(self) -> list[list[int]]:
+        children: list[list[int]] = [[] for _ in self.names]
+        for bone, parent in enumerate(self.parents[1:], start=1):
+            children[parent].append(bone)
+        return children
+
+    def lineage(self, bone: int) -> list[int]:
+        """The bones from the root down to `bone`."""
+        line = [bone]
+        while line[-1] > 0:
+            line.append(self.parents[line[-1]])
+        return line[::-1]
+
+    def fork(self, first: int, second: int) -> int:
+        """The last bone that carries both."""
+        return max(set(self.lineage(first)) & set(self.lineage(second)))
