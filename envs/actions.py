@@ -41,6 +41,10 @@ class ActionMap:
         delta[:, 6:] = np.clip(actions, self.space.low, self.space.high)
         return self._character.displace(base, delta)[:, 7:]
 
+    def normalized(self, actions: np.ndarray) -> np.ndarray:
+        applied = np.clip(actions, self.space.low, self.space.high)
+        return (applied - self.scaling.offset) / self.scaling.scale
+
     def actions(self, base: np.ndarray, poses: np.ndarray) -> np.ndarray:
         """The actions whose targets are `poses` [N, nq]."""
         return self._character.difference(base, poses)[:, 6:]

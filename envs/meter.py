@@ -38,7 +38,7 @@ class EpisodeMeter:
         if not ended.any():
             return {}
         metrics = {"survival": (~failed).astype(float)}
-        if scene.task.follows_clip:
+        if scene.follows_clip:
             errors = np.full((2, scene.num_envs), np.nan)
             for index in np.flatnonzero(ended).tolist():
                 errors[:, index] = self._errors(index, failed[index])
@@ -48,9 +48,9 @@ class EpisodeMeter:
             metrics["speed_error_mps"] = errors[1]
         else:
             # As in training, a success goes on paying in full; a failure pays nothing more.
-            unplayed = success * (self._full_steps - scene.steps)
+            unplayed = success * scene.rewards.best * (self._full_steps - scene.steps)
             metrics["task_return"] = (self._returns + unplayed) / self._full_steps
-        return metrics | scene.task.metrics()
+        return metrics | scene.metrics()
 
     def _store(self, ids: np.ndarray) -> None:
         scene = self._scene

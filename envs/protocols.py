@@ -104,11 +104,13 @@ class Scaled(Protocol):
 
 @runtime_checkable
 class Bounded(Protocol):
-    reward_bounds: RewardBounds
+    reward_bounds: RewardBounds | None
 
 
 @runtime_checkable
 class Imitable(Protocol):
+    imitable: bool
+    """Whether it describes steps to a discriminator, so that `expert_features` can be called."""
     has_task_reward: bool
 
     def expert_features(self, rng: np.random.Generator, count: int) -> np.ndarray:
@@ -129,6 +131,9 @@ class Scheduled(Protocol):
 
 @runtime_checkable
 class Pooled(Protocol):
+    def set_first_index(self, index: int) -> None:
+        """Tell the environment how many copies the lower ranks have between them."""
+
     def pool(self, total: Callable[[np.ndarray], np.ndarray]) -> dict[str, float]:
         """Share what was seen since the last call with the other ranks. Returns what to log.
 
@@ -218,7 +223,7 @@ class EnvSpec:
             high,
             discrete=isinstance(acted, spaces.Discrete),
             reward_bounds=env.reward_bounds if isinstance(env, Bounded) else None,
-            imitable=isinstance(env, Imitable),
+            imitable=isinstance(env, Imitable) and env.imitable,
             has_task_reward=env.has_task_reward if isinstance(env, Imitable) else True,
             demonstrates=isinstance(env, Demonstrating),
             rules=rules,

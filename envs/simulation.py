@@ -12,27 +12,43 @@ _BLOW_UP_SPEED = 1000.0
 
 
 class Simulation:
-    """`state`, `com`, `body_pos`, `body_vel` and `on_floor` always describe the present.
-
-    Args:
-        halved: How many of the copies, the first ones, split each of the model's steps in two.
-    """
+    """`state`, `com`, `body_pos`, `body_vel` and `on_floor` always describe the present."""
 
     def __init__(
-        self, character: Character, model: mujoco.MjModel, count: int, substeps: int, halved: int
+        self, character: Character, model: mujoco.MjModel, count: int, substeps: int
     ) -> None:
         silence_mujoco()
         self.model = model
         self._character, self._bodies = character, character.body_ids
         self._mass_shares = model.body_mass[self._bodies] / model.body_mass[self._bodies].sum()
         self.batch = Batch(model, count, nthread=1)
-        self._groups = [(np.arange(halved, count), substeps)] * (halved < count)
-        if halved:
-            self.batch.expand("opt.timestep")[:halved] /= 2
-            self._groups.append((np.arange(halved), 2 * substeps))
+        self._count, self._substeps = count, substeps
+        self._groups = [(np.arange(count), substeps)]
+        joints = character.model.dof_jntid[6:] - 1
+        self._same_joint = joints[:, None] == joints
+        self._kp, self._kd = model.actuator_gainprm[joints, 0], -model.actuator_biasprm[joints, 2]
+        self.torque_limits = model.actuator_forcerange[joints, 1]
+        """[nv - 6] the limit of the servo that drives each degree of freedom."""
         for field in ("xpos", "xipos", "cvel", "subtree_com", "sensordata"):
             self.batch.bind(field)
         self.refresh()
+
+    def halve_steps(self, halved: int) -> None:
+        """Make the first `halved` copies, and no others, split each physics step in two."""
+        if not halved and self._groups[-1][1] == self._substeps:
+            return
+        shares = np.where(np.arange(self._count) < halved, 0.5, 1)
+        self.batch.expand("opt.timestep")[:] = self.model.opt.timestep * shares
+        groups = [(np.arange(halved, self._count), 1), (np.arange(halved), 2)]
+        self._groups = [(ids, splits * self._substeps) for ids, splits in groups if len(ids)]
+
+    def torques(self, rows: np.ndarray) -> np.ndarray:
+        """[rows, nv - 6] what the servos apply now, towards the targets of the last step."""
+        qpos = self.state.qpos[rows]
+        error = self._character.difference(qpos, np.hstack([qpos[:, :7], self.batch.ctrl[rows]]))
+        wanted = self._kp * error[:, 6:] - self._kd * self.state.qvel[rows, 6:]
+        sizes = np.sqrt(wanted**2 @ self._same_joint)
+        return wanted * np.minimum(self.torque_limits / np.maximum(sizes, 1e-12), 1)
 
     def step(self, targets: np.ndarray) -> np.ndarray:
         """Hold servo `targets` for one control step. Returns which simulations blew up."""

@@ -1,11 +1,12 @@
 """Where in the clips a training episode starts: more often where episodes soon fail."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from handspring.motion.library import MotionLibrary
 
-SOON = 1.5
-"""Seconds. A later failure says little about where its episode started."""
+_SOON = 1.5  # seconds; a later failure says little about where its episode started
 _BIN_SECONDS, _MAX_BINS, _MEMORY = 0.05, 256, 0.9
 _CANDIDATES = 32
 _LEAST_RATE = 0.01  # so that a start which has stopped failing is still tried
@@ -22,7 +23,9 @@ class Starts:
         self._hard_share = hard_share
         bins = np.clip(np.round(library.durations / _BIN_SECONDS), 1, _MAX_BINS).astype(int)
         self._bins_per_second, self._first_bins = bins / library.durations, np.cumsum(bins) - bins
-        self.failure_rates = np.ones(bins.sum())
+        self.failure_rates = np.ones(bins.sum() if hard_share else 0)
+        self._unpooled = np.zeros_like(self.failure_rates)
+        self.saved = ("failure_rates",) if hard_share else ()
 
     def draw(
         self, library: MotionLibrary, rng: np.random.Generator, count: int
@@ -36,11 +39,21 @@ class Starts:
         picks *= rng.random(count) < self._hard_share
         return clips[np.arange(count), picks], times[np.arange(count), picks]
 
-    def record(self, clips: np.ndarray, times: np.ndarray, failed_soon: np.ndarray) -> None:
-        """Of episodes that have just ended, and that started at `times` in `clips`."""
+    def record(
+        self, clips: np.ndarray, times: np.ndarray, lasted: np.ndarray, failed: np.ndarray
+    ) -> None:
+        """Learn from episodes that started at `times` in `clips`, and have just ended."""
         if self._hard_share:
-            for index, failed in zip(self._bin(clips, times), failed_soon, strict=True):
-                self.failure_rates[index] += (1 - _MEMORY) * (failed - self.failure_rates[index])
+            for index, soon in zip(self._bin(clips, times), failed & (lasted < _SOON), strict=True):
+                self.failure_rates[index] += (1 - _MEMORY) * (soon - self.failure_rates[index])
+                self._unpooled[index] += 1
+
+    def pool(self, total: Callable[[np.ndarray], np.ndarray]) -> None:
+        """Every rank takes the mean of the rates, weighted by the episodes that each has added."""
+        if self._hard_share:
+            episodes, rates = total(np.array([self._unpooled, self._unpooled * self.failure_rates]))
+            np.divide(rates, episodes, out=self.failure_rates, where=episodes > 0)
+            self._unpooled[:] = 0
 
     def _bin(self, clips: np.ndarray, times: np.ndarray) -> np.ndarray:
         return self._first_bins[clips] + (times * self._bins_per_second[clips]).astype(int)

@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from handspring.agents.policy import Policy
     from handspring.agents.ppo import PPOAgent
     from handspring.api import evaluate, load_policy, make_env, train
-    from handspring.envs.tasks.task import Marker, Task
+    from handspring.envs.tasks.task import Task
+    from handspring.envs.terms.term import Marker, Term
     from handspring.motion.errors import InputError
 
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "PPOConfig",
     "Policy",
     "Task",
+    "Term",
     "evaluate",
     "load_policy",
     "make_env",
@@ -39,7 +41,8 @@ _HOMES = {
     "PPOAgent": "handspring.agents.ppo",
     "PPOConfig": "handspring.agents.configs.actor_critic",
     "InputError": "handspring.motion.errors",
-    "Marker": "handspring.envs.tasks.task",
+    "Marker": "handspring.envs.terms.term",
+    "Term": "handspring.envs.terms.term",
     "Policy": "handspring.agents.policy",
     "Task": "handspring.envs.tasks.task",
 }

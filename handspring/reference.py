@@ -6,6 +6,7 @@ After changing a key, run `python -m handspring.reference` in a checkout.
 import json
 import re
 from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +19,14 @@ from handspring.config.agent_file import named_nets
 from handspring.config.descriptions import descriptions
 from handspring.envs.config import SceneConfig
 from handspring.envs.gym_options import GymOptions
+from handspring.envs.tasks.configs import TASK_CONFIGS, SceneKeys
+from handspring.envs.terms import schema as terms
+from handspring.envs.terms.entries import KINDS
 from handspring.nets.spec import NetSpec
 from handspring.paths import DATA_ROOT
 
 AGENT_SCHEMA, NET_SCHEMA = "agent.schema.json", "net.schema.json"
+SCENE_SCHEMA = "scene.schema.json"
 Schema = dict[str, Any]
 
 _DIALECT = "https://json-schema.org/draft/2020-12/schema"
@@ -58,6 +63,15 @@ datasets to `mine/args/`, and overwrites nothing. The copies name one another, s
 them takes effect. Their `$schema` keys give completion and checks in an editor; for files of your
 own, the schemas are [{agent}](schemas/{agent}) and
 [{net}](schemas/{net}).
+"""
+_TERMS_INTRODUCTION = f"""\
+## Terms
+
+A [scene file](terms.md) lists these terms by name, and its schema is
+[{SCENE_SCHEMA}](schemas/{SCENE_SCHEMA}). Each key's default is in brackets. A task's command takes
+the task's keys above, so `--tar_speed` is written `TarSpeed`. `Frame` chooses the axes: the
+`world`'s, the `heading`'s (the world's, turned to where the character faces) or the `root`'s.
+A reward with a `Scale` is e^(-`Scale` x error).
 """
 
 
@@ -105,19 +119,26 @@ def net_schema() -> Schema:
     return {"$schema": _DIALECT, **schema, "title": "Handspring net spec"}
 
 
+def scene_schema() -> Schema:
+    schema = terms.scene_schema(_schema_of)
+    schema["properties"] |= _LINK
+    return {"$schema": _DIALECT, **schema, "title": "Handspring scene file"}
+
+
 def schema_files() -> dict[str, str]:
-    schemas = {AGENT_SCHEMA: agent_schema(), NET_SCHEMA: net_schema()}
+    schemas = {AGENT_SCHEMA: agent_schema(), NET_SCHEMA: net_schema(), SCENE_SCHEMA: scene_schema()}
     return {name: _compact(schema) + "\n" for name, schema in schemas.items()}
 
 
 def configuration_page() -> str:
     parts = [_INTRODUCTION.format(agent=AGENT_SCHEMA, net=NET_SCHEMA), "## Train keys\n"]
     listed: set[str] = set()
-    for group in options.GROUPS:
+    scenes: list[type[BaseModel]] = [SceneConfig, *TASK_CONFIGS]
+    for group in chain(*(scenes if g is SceneKeys else [g] for g in options.GROUPS)):
         schema = _schema_of(group)
         keys = {f"--{k}": value for k, value in schema["properties"].items() if k not in listed}
-        listed |= set(schema["properties"])
-        title = _GROUP_TITLES.get(group, group.__name__)
+        listed |= set(() if group in TASK_CONFIGS else schema["properties"])
+        title = _GROUP_TITLES.get(group, group.__name__.removesuffix("Config"))
         parts.append(_section(title, schema.get("description", ""), keys))
     parts.append(
         "## Agent keys\n\nAn agent takes the keys of each table whose heading covers it.\n"
@@ -128,7 +149,7 @@ def configuration_page() -> str:
     for name, schema in _definitions(configs.values()).items():
         if name not in configs:
             parts.append(_section(name, schema.get("description", ""), schema["properties"]))
-    return "\n".join(parts)
+    return "\n".join([*parts, *_term_tables()])
 
 
 def generated_files() -> dict[Path, str]:
@@ -156,6 +177,22 @@ def _compact(node: Any, indent: str = "") -> str:
         return json.dumps(node)
     body = ",\n".join(f"{indent}  {line}" for line in lines)
     return f"{brackets[0]}\n{body}\n{indent}{brackets[1]}"
+
+
+def _term_tables() -> list[str]:
+    parts = [_TERMS_INTRODUCTION]
+    for title in ("Commands", "Observations", "Rewards", "Terminations", "Events"):
+        kind = KINDS[title.replace("Observations", "Observations.Actor")]
+        shared = _schema_of(kind.keys)["properties"]
+        shared["Term"]["default"] = None
+        lines = ["| Term | Its own keys | Meaning |", "|---|---|---|"]
+        for name, maker in kind.built_in.items():
+            keys = [
+                f"`{k}` ({_default(k, v) or 'none'})" for k, v in terms.own_keys(kind, name).items()
+            ]
+            lines.append(f"| `{name}` | {', '.join(keys)} | {terms.summary(maker)} |")
+        parts += [_section(title, "Every entry takes these keys.", shared), "\n".join(lines) + "\n"]
+    return parts
 
 
 def _agent_tables() -> dict[str, dict[str, Schema]]:
@@ -192,6 +229,8 @@ def _type(schema: Schema) -> str:
         return f"[{name}](#{name.lower()})"
     if "enum" in schema or "const" in schema:
         return ", ".join(f"`{choice}`" for choice in schema.get("enum") or [schema["const"]])
+    if "prefixItems" in schema:
+        return f"list of {len(schema['prefixItems'])} numbers"
     if schema["type"] == "array":
         count = schema.get("minItems") if schema.get("minItems") == schema.get("maxItems") else None
         return f"list of {f'{count} x ' if count else ''}{_type(schema['items'])}"

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import handspring
@@ -111,6 +112,17 @@ def make_scene(text, count=4, mode="residual", evaluation=None):
     scene = load_factory(parse_options(shlex.split(text))).make_env(count, mode, evaluation)
     scene.reset(seed=0)
     return scene
+
+
+def rewards_of(scene):
+    """What the scene would pay now, to characters that do not fail."""
+    return scene.rewards.earned(np.zeros(scene.num_envs, dtype=bool))
+
+
+def outcomes_of(scene):
+    """Who would fail now, and who would succeed."""
+    nobody = np.zeros(scene.num_envs, dtype=bool)
+    return [ended.tolist() for ended in scene.terminations.judge(nobody, nobody)[:2]]
 
 
 def recipe_of(agent):

@@ -9,10 +9,10 @@ from numpy.testing import assert_array_equal
 
 import handspring
 from handspring.envs.protocols import EnvSpec, as_vector
-from handspring.envs.registry import TASKS
 from handspring.envs.scene import EvalSettings
 from handspring.envs.single import SingleEnv
 from handspring.envs.small.registry import SMALL_TASKS
+from handspring.envs.tasks.presets import PRESETS
 from handspring.run.checkpoint import read_checkpoint, write_checkpoint
 from tests.support import make_scene, toy
 
@@ -22,7 +22,7 @@ SCENE_KEYS = (
     "--rand_target_time_min 0.1 --rand_target_time_max 0.2 --rand_tar_obj_time_min 0.1 "
     "--rand_tar_obj_time_max 0.3"
 )
-SCENES = {name: f"--scene {name} {SCENE_KEYS}" for name in TASKS}
+SCENES = {name: f"--scene {name} {SCENE_KEYS}" for name in PRESETS}
 GYM = {name: f"--env {name}" for name in ("CartPole-v1", "Hopper-v5", "FrozenLake-v1")}
 SMALL = {name: f"--env {name}" for name in SMALL_TASKS}
 WRAPPED = {

@@ -10,13 +10,14 @@ from handspring.config.options import parse_options
 from handspring.envs.config import SceneConfig
 from handspring.envs.episodes import draw_time_limits, fall_bodies
 from handspring.envs.scene import EvalSettings
+from handspring.envs.tasks.tracking import phase
 from handspring.motion import rotations
 from handspring.motion.clip import Clip, place
 from handspring.motion.clip_file import write_clip
 from handspring.motion.kinematics import forward_kinematics
 from handspring.motion.metrics import PoseSet
 from handspring.run.env_factory import load_factory
-from tests.support import make_scene
+from tests.support import make_scene, outcomes_of, rewards_of
 
 ALL = np.arange(4)
 
@@ -78,14 +79,15 @@ def test_each_term_of_the_reward_by_hand(humanoid, walk, tmp_path):
     qvel[2, 1] = 2
     qpos[3, 3:7], qvel[3, 5] = rotations.about(2, 0.5), 3
     scene.sim.place(ALL, qpos, qvel)
-    errors = scene.task.errors()
+    terms = np.array([term() for term in scene.rewards.terms.values()]).T
+    errors = -np.log(terms) / [2, 0.1, 10, 5, 10]
     assert_allclose(errors[0], [0, 0, 0, 0.04, 0], atol=1e-9)
     # The pose weights sum to 4.8. A 60 degree bend moves the wrist by the forearm's length.
     assert_allclose(errors[1], [0.2 / 4.8 * (np.pi / 3) ** 2, 0, 0.259**2, 0, 0], atol=1e-9)
     assert_allclose(errors[2], [0, 0, 0, 0.01 * 4, 0.1 * 4], atol=1e-9)
     assert_allclose(errors[3], [0.25 / 4.8, 9 / 4.8, 0, 0.025 + 0.009, 0], atol=1e-4)
     by_hand = np.exp(-errors * [2, 0.1, 10, 5, 10]) @ [0.5, 0.05, 0.15, 0.2, 0.1]
-    assert_allclose(scene.task.reward(), by_hand)
+    assert_allclose(rewards_of(scene), by_hand)
 
 
 @pytest.mark.parametrize("clip", ["walk", "turn_left"])
@@ -94,8 +96,8 @@ def test_the_reference_and_its_phase_are_continuous_across_seams(clip):
     step, roots, phases = puppet(scene), [], []
     for _ in range(100):
         assert step()[1].min() > 0.9
-        roots.append(scene.task.reference()[0].qpos[:, :3])
-        phases.append(np.hstack(scene.task.observe()[:2]))
+        roots.append(scene.reference.qpos[:, :3])
+        phases.append(phase(scene))
         assert_allclose(roots[-1], scene.root_pos, atol=2e-3)
     assert np.abs(np.diff(roots, axis=0)).max() < 0.05
     assert np.abs(np.diff(phases, axis=0)).max() < 3 * 2 * np.pi / 30
@@ -105,9 +107,9 @@ def test_syncing_moves_and_turns_the_reference_onto_the_character(humanoid):
     scene = make_scene("--scene imitate --sync_char_root_rot true")
     pose = standing(humanoid)
     pose[:2], pose[3:7] = [5, 6], rotations.about(2, 1.0)
-    scene.task.time[:] = scene.library.durations[0] - 0.01
+    scene.clip.time[:] = scene.library.durations[0] - 0.01
     puppet(scene, pose)()
-    reference = scene.task.reference()[0].qpos
+    reference = scene.reference.qpos
     assert_allclose(reference[:, :2], [[5, 6]] * 4)
     assert_allclose(rotations.heading(reference[:, 3:7]), 1.0)
 
@@ -143,7 +145,7 @@ def test_a_pose_far_from_the_clip_fails_in_training_only(humanoid, scene):
 def test_every_clip_of_a_dataset_is_near_itself():
     keys = "--motion_file args/datasets/locomotion.json --pose_fail_dist 0.03"
     scene = make_scene(f"--scene imitate_amp {keys}", count=64)
-    assert len(set(scene.start_clip)) > 1 and not scene.task.failed().any()
+    assert len(set(scene.start_clip)) > 1 and not any(outcomes_of(scene)[0])
 
 
 def test_the_distance_to_a_set_of_poses_is_the_least_over_poses_and_turns():
@@ -158,7 +160,7 @@ def test_the_end_of_a_clip_is_a_success_and_a_fall_a_failure(humanoid, walk, tmp
     scene = make_scene(
         f"--scene imitate {clip_file(replace(walk, loop=False), humanoid, tmp_path)}"
     )
-    scene.task.time[:] = [0, 0, 0, walk.duration - 0.01]
+    scene.clip.time[:] = [0, 0, 0, walk.duration - 0.01]
     *_, terminated, _, info = puppet(scene, standing(humanoid))()
     assert terminated.tolist() == info["success"].tolist() == [False, False, False, True]
     lying = np.r_[0, 0, 0.08, rotations.about(1, np.pi / 2), humanoid.model.qpos0[7:]]

@@ -8,8 +8,8 @@ import pytest
 import handspring
 from handspring.cli import main
 from handspring.config.options import BulletOptions
-from handspring.envs.config import SceneConfig
 from handspring.envs.frames import FrameOptions
+from handspring.envs.tasks.configs import SceneKeys
 from tests.support import TESTS, train_tiny, weights
 
 DOCS = TESTS.parent / "docs"
@@ -52,6 +52,6 @@ def test_links_lead_somewhere(page):
 def test_the_deepmimic_page_lists_every_inherited_key():
     own = {"physics_rate", "reward_weights", "reward_scales", *FrameOptions.model_fields}
     own |= {"hard_start_share", "half_step_share", "pose_fail_dist", "joint_reward_share"}
-    own |= {"amp_obs_joints", "amp_obs_gap"}
+    own |= {"amp_obs_joints", "amp_obs_gap", "scene_file"}
     listed = set(re.findall(r"`(\w+)`", (DOCS / "deepmimic.md").read_text()))
-    assert {*SceneConfig.model_fields, *BulletOptions.model_fields} - listed == own
+    assert {*SceneKeys.model_fields, *BulletOptions.model_fields} - listed == own

@@ -89,3 +89,13 @@ def test_a_share_of_training_environments_takes_half_steps():
     mixed, halved, whole = poses(None), poses(EvalSettings(refine=2)), poses(EvalSettings())
     np.testing.assert_array_equal(mixed, [*halved[:2], *whole[2:]])
     assert np.abs(halved - whole).max(axis=1).min() > 1e-4
+
+
+@pytest.mark.parametrize("counts", [[1] * 8, [3, 3, 2], [8]])
+def test_the_share_of_half_steps_holds_over_all_ranks(counts):
+    halved = 0
+    for rank, count in enumerate(counts):
+        scene = make_scene("--scene imitate --half_step_share 0.25", count=count)
+        scene.set_first_index(sum(counts[:rank]))
+        halved += (scene.sim.batch.expand("opt.timestep") < scene.sim.model.opt.timestep).sum()
+    assert halved == 2

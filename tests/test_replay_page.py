@@ -12,7 +12,7 @@ from PIL import Image
 
 from handspring.cli import main
 from handspring.config.options import parse_options
-from handspring.envs.tasks.task import Marker
+from handspring.envs.terms.term import Marker
 from handspring.replay.drawing import extent
 from handspring.replay.page import write_page
 from handspring.replay.players import ClipPlayer, record

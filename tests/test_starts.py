@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 
@@ -17,7 +19,7 @@ def taught(library, share, hard_until):
     """Episodes that start before this phase always fail, and others never."""
     starts, rng = Starts(library, share), np.random.default_rng(0)
     clips, times = library.draw(rng, 5000)
-    starts.record(clips, times, times < hard_until * library.durations[0])
+    starts.record(clips, times, np.zeros(len(times)), times < hard_until * library.durations[0])
     return starts
 
 
@@ -40,7 +42,7 @@ def test_a_scene_counts_only_early_failures():
         scene = make_scene(f"{WALK} --hard_start_share 1 {words}", count=16)
         for _ in range(60):
             scene.step(np.ones(scene.action_space.shape))
-        return scene.get_state()["starts"]["failure_rates"]
+        return scene.get_state()["parts"]["starts"]["failure_rates"]
 
     assert rates("").mean() > 0.95
     assert rates("--time_lim_max 0.1").mean() < 0.5
@@ -52,3 +54,15 @@ def test_evaluation_starts_evenly():
         for s in (0, 1)
     ]
     np.testing.assert_array_equal(*starts)
+
+
+def test_ranks_pool_their_failures_by_the_episodes_that_each_saw(library):
+    ranks, sent = [Starts(library, 1), Starts(library, 1)], []
+    for starts, times in zip(ranks, ([0, 0, 0], [0, 0.5]), strict=True):
+        count, fails = len(times), starts is ranks[1]
+        starts.record(np.zeros(count, int), np.array(times), np.zeros(count), np.full(count, fails))
+        copy.deepcopy(starts).pool(lambda values: sent.append(values) or values)
+    for starts in ranks:
+        starts.pool(lambda values: sum(sent))
+        assert starts.failure_rates[0] == pytest.approx((3 * 0.9**3 + 1) / 4)
+        assert (starts.failure_rates[1:] == 1).all()

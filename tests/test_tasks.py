@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 from handspring.envs.scene import EvalSettings
 from handspring.motion import rotations
-from tests.support import make_scene
+from tests.support import make_scene, outcomes_of, rewards_of
 
 ALL = np.arange(4)
 
@@ -21,7 +21,15 @@ def stand(scene, velocity=(0, 0), height=0.88):
     qvel[:, :2] = velocity
     scene.sim.place(ALL, qpos, qvel)
     scene.previous_com = scene.sim.com - qvel[:, :3] * scene.dt
-    return scene.task
+    return [*scene.commands.values()][-1]
+
+
+def goal_of(scene):
+    """In full precision, which the observation does not keep."""
+    goals = [term for name, term in scene.observer.terms.items() if name.endswith(("goal", "time"))]
+    goal = np.column_stack([term() for term in goals])
+    assert_allclose(scene.observer.observe()["desired_goal"], goal, atol=1e-6)
+    return goal
 
 
 def test_heading():
@@ -32,14 +40,14 @@ def test_heading():
         )
         task = stand(scene, speeds)
         task.direction[:], task.speed[:] = np.pi / 2, 2
-        assert_allclose(task.reward(), [1, exp(-0.5), fast, 0])
+        assert_allclose(rewards_of(task.scene), [1, exp(-0.5), fast, 0])
     task.direction[:] = np.pi
-    assert_allclose(task.goal(), [[0, 1, 2]] * 4, atol=1e-12)
+    assert_allclose(goal_of(task.scene), [[0, 1, 2]] * 4, atol=1e-12)
 
 
 def test_heading_wanders_as_configured():
     keys = "--tar_speed_min 1 --tar_speed_max 3 --speed_change_prob 0.5 --sharp_turn_prob 0"
-    task = make_scene(f"--scene heading_amp {keys}", count=1000).task
+    task = make_scene(f"--scene heading_amp {keys}", count=1000).commands["heading"]
     speeds = task.speed.copy()
     task.change_in[:900] = 0
     task.update()
@@ -54,9 +62,9 @@ def test_target():
     task = stand(scene, [(0, 0), (0, 0.5), (0, -1), (0, 1)])
     task.target[:, :2] = [(1.3, 2), (1, 4), (1, 4), (1, 8)]
     expected = [0.6 * exp(-0.045) + 0.4, 0.6 * exp(-2) + 0.4 * exp(-1), 0.6 * exp(-2)]
-    assert_allclose(task.reward()[:3], expected, atol=1e-6)
-    assert_allclose(task.goal()[:2], [(0, -1, 0.3), (1, 0, 2)], atol=1e-12)
-    assert task.failed().tolist() == [False, False, False, True]
+    assert_allclose(rewards_of(task.scene)[:3], expected, atol=1e-6)
+    assert_allclose(goal_of(task.scene)[:2], [(0, -1, 0.3), (1, 0, 2)], atol=1e-12)
+    assert outcomes_of(task.scene)[0] == [False, False, False, True]
 
 
 GETUP = (
@@ -67,12 +75,13 @@ GETUP = (
 
 def test_getup():
     task = stand(make_scene(GETUP), (0, 1))
-    task.direction[:], task.time_left[:] = np.pi / 2, [1.05, 0.21, 0, 0]
+    task.scene.commands["heading"].direction[:] = np.pi / 2
+    task.time_left[:] = [1.05, 0.21, 0, 0]
     rising = 0.2 * 0.88 + 0.8 * (0.88 + 0.236 + 0.224 + 0.175) / 2
-    assert_allclose(task.reward(), [rising, rising, 1, 1])
-    assert_allclose(task.goal()[:, 3], [1, 0.2, 0, 0])
+    assert_allclose(rewards_of(task.scene), [rising, rising, 1, 1])
+    assert_allclose(goal_of(task.scene)[:, 3], [1, 0.2, 0, 0])
     stand(task.scene, height=0)
-    assert task.failed().tolist() == [False, False, True, True]
+    assert outcomes_of(task.scene)[0] == [False, False, True, True]
 
 
 def test_a_recovery_episode_starts_where_the_last_fell():
@@ -89,7 +98,7 @@ def test_evaluation_counts_a_rise_only_if_upright_when_the_window_closes():
     task = stand(scene, height=0)
     task.time_left[:] = 0
     task.update()
-    assert task.metrics()["success_rate"].tolist() == [0] * 4 and not task.failed().any()
+    assert task.metrics()["success_rate"].tolist() == [0] * 4 and not any(outcomes_of(scene)[0])
     stand(scene, height=0.88)
     scene.sim.batch.qpos[:2, 2] = 0
     scene.sim.refresh()
@@ -108,16 +117,16 @@ def test_strike():
     assert task.hit.tolist() == [False, False, True, False]
     far = 0.3 * (0.7 * exp(-0.5 * 2**2) + 0.3)
     near = 0.3 + 0.3 * (0.2 * exp(-2 * (0.183**2 + 1.024**2)) + 0.8 * 0.5**2)
-    assert_allclose(task.reward()[:3], [far, near, 1], atol=1e-6)
+    assert_allclose(rewards_of(task.scene)[:3], [far, near, 1], atol=1e-6)
     for _ in range(30):
         task.update()
-    assert_allclose(task.goal()[0], [3.4, 0, 1.3, 0], atol=1e-12)
-    assert task.goal()[2, 3] == pytest.approx(0.5) and not task.succeeded().any()
+    assert_allclose(goal_of(task.scene)[0], [3.4, 0, 1.3, 0], atol=1e-12)
+    assert goal_of(task.scene)[2, 3] == pytest.approx(0.5) and not any(outcomes_of(scene)[1])
     for _ in range(31):
         task.update()
-    assert task.succeeded().tolist() == [False, False, True, False]
+    assert outcomes_of(task.scene)[1] == [False, False, True, False]
     task.target[0] = scene.position_of("chest")[0]
-    assert task.failed().tolist() == [True, False, False, False]
+    assert outcomes_of(task.scene)[0] == [True, False, False, False]
 
 
 def test_dribble():
@@ -128,15 +137,18 @@ def test_dribble():
     task.ball_before[:] = task.ball_now - [0.5 * scene.dt, 0, 0]
     task.target[:] = start + np.array([(3, 1, 0), (-3, 1, 0), (0.3, 1, 0), (11, 1, 0)])
     shared = 0.1 * exp(-1.5 * 0.25) + 0.1 * exp(-0.5) + 0.5 * exp(-0.5 * 9.04**0.5)
-    assert_allclose(task.reward()[:3], [shared + 0.3 * exp(-0.25), shared + 0.3 * exp(-2.25), 1])
-    assert_allclose(task.goal()[:2], [(0, -1, 3), (0, 1, 3)], atol=1e-12)
-    assert task.succeeded().tolist() == [False, False, True, False]
-    assert task.failed().tolist() == [False, False, False, True]
+    assert_allclose(
+        rewards_of(task.scene)[:3], [shared + 0.3 * exp(-0.25), shared + 0.3 * exp(-2.25), 1]
+    )
+    assert_allclose(goal_of(task.scene)[:2], [(0, -1, 3), (0, 1, 3)], atol=1e-12)
+    assert outcomes_of(task.scene)[1] == [False, False, True, False]
+    assert outcomes_of(task.scene)[0] == [False, False, False, True]
 
 
 def test_the_ball_rolls_and_loses_40_percent_of_its_speed_each_second():
     scene = make_scene("--scene dribble_amp --enable_char_contact_fall false --min_tar_obj_dist 8")
-    scene.task.target[:] = scene.task.ball_now - [3, 0, 0]
+    task = scene.commands["dribble"]
+    task.target[:] = task.ball_now - [3, 0, 0]
     scene.sim.batch.qvel[:, -6:] = [1, 0, 0, 0, 5, 0]
     for _ in range(30):
         scene.step(np.zeros((4, 28)))
@@ -145,8 +157,9 @@ def test_the_ball_rolls_and_loses_40_percent_of_its_speed_each_second():
 
 def test_task_return_counts_zero_after_a_fall_and_one_after_a_success():
     scene = make_scene("--scene strike_amp --strike_bodies 8", evaluation=EvalSettings())
-    stand(scene).target[:] = [9, 9, 1]
-    scene.task.hit[:2], scene.task.since_hit[:2] = True, 1.99
+    task = stand(scene)
+    task.target[:] = [9, 9, 1]
+    task.hit[:2], task.since_hit[:2] = True, 1.99
     scene.sim.batch.qpos[0, 2] = 0
     returns = scene.step(np.zeros((4, 28)))[-1]["metrics"]["task_return"]
     assert returns[:2].tolist() == [0, 1]

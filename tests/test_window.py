@@ -55,7 +55,7 @@ def test_a_push_adds_speed_along_the_arrow_that_shows_it(tiny_run):
 
 def test_a_steered_heading_holds_until_a_reset(tiny_run):
     controls, scene = controls_of(tiny_run("args/heading.txt"), *QUICK_GOALS)
-    task = scene.task
+    task = scene.commands["heading"]
     play(controls, *[Key.LEFT] * 4, Key.RIGHT, *[Key.UP] * 20, Key.DOWN, ticks=10)
     assert task.direction[0] == pytest.approx(np.pi / 2)
     assert task.speed[0] == pytest.approx(scene.config.tar_speed_max - 0.25)
@@ -67,11 +67,11 @@ def test_a_steered_target_moves_as_seen_and_holds_within_reach(tiny_run):
     controls, scene = controls_of(
         tiny_run("args/heading.txt"), "--scene", "target_amp", *QUICK_GOALS
     )
-    scene.task.target[:], controls.view_angle = 0, np.pi / 2
+    scene.commands["target"].target[:], controls.view_angle = 0, np.pi / 2
     (marker,) = play(controls, Key.UP, Key.UP, Key.RIGHT, ticks=10).markers
     np.testing.assert_allclose(marker.position, [0.5, 1, 0], atol=1e-9)
     play(controls, *[Key.LEFT] * 50)
-    assert scene.task.distance()[0] == pytest.approx(scene.config.max_target_dist)
+    assert scene.commands["target"].distance()[0] == pytest.approx(scene.config.max_target_dist)
 
 
 def test_no_key_is_one_of_the_viewers_switches():

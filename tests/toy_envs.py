@@ -9,6 +9,8 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+import handspring
+
 
 class Echo(gymnasium.Env):
     """Act as the observation says. A policy that ignores it scores about -3.3 an episode."""
@@ -130,3 +132,26 @@ class Staggered(TimeLimited):
     def step(self, action):
         self.steps += 1
         return np.float32([self.steps]), 1.0, bool(self.steps == self.length), False, {}
+
+
+class Crouch(handspring.Task):
+    """The task of the first release's manual, unchanged."""
+
+    goal_size = 1
+
+    def __init__(self, scene):
+        super().__init__(scene)
+        self.height = np.zeros(scene.num_envs)
+
+    def reset(self, ids):
+        self.height[ids] = self.scene.np_random.uniform(0.65, 0.85, len(ids))
+
+    def goal(self):
+        return self.height[:, None]
+
+    def reward(self):
+        return np.exp(-100 * (self.scene.root_pos[:, 2] - self.height) ** 2)
+
+    def markers(self, index):
+        x, y, _ = self.scene.root_pos[index]
+        return [handspring.Marker(np.array([x, y, self.height[index]]), radius=0.12)]

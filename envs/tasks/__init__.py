@@ -1,1 +1,1 @@
-"""What a character is asked to do: one small class for each scene."""
+"""What a character is asked to do: each task's command and terms, and the scenes that use them."""

@@ -1,85 +1,63 @@
 """`dribble_amp`: take a ball to a point on the floor."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-from handspring.envs.config import SceneConfig
 from handspring.envs.physics import Ball
+from handspring.envs.tasks.configs import DribbleConfig
 from handspring.envs.tasks.geometry import bearing, draw_around, draw_between, speed_along
-from handspring.envs.tasks.target import Target
+from handspring.envs.tasks.target import Destination
+from handspring.envs.terms.term import unit_range
+from handspring.envs.view import SceneView
 from handspring.motion import rotations
-
-if TYPE_CHECKING:
-    from handspring.envs.scene import CharacterScene
 
 _POSSESSION_DISTANCE = 2.0
 
 
-class Dribble(Target):
-    default_change_seconds = (50.0, 100.0)
+class Dribble(Destination):
+    """A ball, and a point on the floor to take it to."""
 
-    def __init__(self, scene: "CharacterScene") -> None:
-        super().__init__(scene)
+    saved = ("target", "change_in", "ball_before", "ball_now", "move_ball_in")
+
+    def __init__(self, scene: SceneView, config: DribbleConfig) -> None:
+        super().__init__(scene, config)
         self.ball_before, self.ball_now = np.zeros((2, scene.num_envs, 3))
         self.move_ball_in = np.zeros(scene.num_envs)
 
     @staticmethod
-    def ball(config: SceneConfig) -> Ball:
+    def ball(config: DribbleConfig) -> Ball:
         return Ball(config.ball_radius)
-
-    def mover(self) -> np.ndarray:
-        return self.ball_now
-
-    def nearest_target(self) -> float:
-        return self.config.ball_radius
 
     def reset(self, ids: np.ndarray) -> None:
         self._move_ball(ids)
-        super().reset(ids)
+        self._move_target(ids)
 
     def update(self) -> None:
         self.ball_before, self.ball_now = self.ball_now, self.scene.sim.batch.qpos[:, -7:-4].copy()
         self.move_ball_in -= self.scene.dt
-        if (due := self.move_ball_in <= 0).any():
-            self._move_ball(np.flatnonzero(due))
-        super().update()
-
-    def reward(self) -> np.ndarray:
-        scene, wanted = self.scene, self.config.tar_speed
-        to_ball, ball_distance = bearing(scene.previous_com, self.ball_now)
-        chase = speed_along(to_ball, scene.velocity)
-        ball_velocity = (self.ball_now - self.ball_before) / scene.dt
-        roll = speed_along(bearing(self.ball_before, self.target)[0], ball_velocity)
-        gap = rotations.length(self.target - self.ball_now)
-        reward = (
-            0.1 * np.exp(-1.5 * np.maximum(wanted - chase, 0) ** 2)
-            + 0.1 * np.exp(-0.5 * ball_distance**2)
-            + 0.3 * np.exp(-(np.maximum(wanted - roll, 0) ** 2))
-            + 0.5 * np.exp(-0.5 * gap)
-        )
-        delivered = (gap < self.config.target_succ_dist) & (ball_distance < _POSSESSION_DISTANCE)
-        return np.where(delivered, 1.0, reward)
-
-    def failed(self) -> np.ndarray:
-        astray = bearing(self.ball_now, self.target)[1] > 2 * self.config.max_target_dist
-        lost = bearing(self.ball_now, self.scene.root_pos)[1] > 2 * self.config.max_tar_obj_dist
-        return super().failed() | astray | lost
-
-    def succeeded(self) -> np.ndarray:
-        return bearing(self.ball_now, self.target)[1] < self.config.target_succ_dist
+        if (lost := self.move_ball_in <= 0).any():
+            self._move_ball(np.flatnonzero(lost))
+        if len(due := self.due()):
+            self._move_target(due)
 
     def metrics(self) -> dict[str, np.ndarray]:
-        return {"success_rate": self.succeeded().astype(float)}
+        return {"success_rate": delivered(self.scene).astype(float)}
 
-    def layout(self) -> dict[str, int]:
-        return {"ball_direction": 2, "ball_position": 3, "ball_velocity": 3}
+    def mover(self) -> np.ndarray:
+        return self.ball_now
 
-    def observe(self) -> list[np.ndarray]:
-        scene = self.scene
-        position = scene.to_heading_frame(self.ball_now - scene.root_pos * [1, 1, 0])
-        direction = bearing(np.zeros_like(position), position)[0]
-        return [direction, position, scene.to_heading_frame(scene.sim.batch.qvel[:, -6:-3])]
+    def to_ball(self) -> tuple[np.ndarray, np.ndarray]:
+        return bearing(self.scene.previous_com, self.ball_now)
+
+    def gap(self) -> np.ndarray:
+        return rotations.length(self.target - self.ball_now)
+
+    def until_delivered(self, reward: np.ndarray) -> np.ndarray:
+        """`reward`, or 1 where the ball is at the target with the character near it."""
+        there = self.gap() < self.config.target_succ_dist
+        return np.where(there & (self.to_ball()[1] < _POSSESSION_DISTANCE), 1.0, reward)
+
+    def _move_target(self, ids: np.ndarray) -> None:
+        self.move(ids, self.config.ball_radius, (50, 100))
 
     def _move_ball(self, ids: np.ndarray) -> None:
         scene, config, rng = self.scene, self.config, self.scene.np_random
@@ -90,3 +68,69 @@ class Dribble(Target):
         scene.sim.batch.qvel[ids, -6:] = 0
         low, high = config.rand_tar_obj_time_min, config.rand_tar_obj_time_max
         self.move_ball_in[ids] = draw_between(rng, low, high, len(ids))
+
+
+def ball_position(scene: SceneView) -> np.ndarray:
+    """Where the ball is, as the character sees it."""
+    return scene.to_heading_frame(scene.command(Dribble).ball_now - scene.root_pos * [1, 1, 0])
+
+
+def ball_direction(scene: SceneView) -> np.ndarray:
+    """The direction of the ball, as the character sees it."""
+    position = ball_position(scene)
+    return bearing(np.zeros_like(position), position)[0]
+
+
+def ball_velocity(scene: SceneView) -> np.ndarray:
+    """The ball's velocity, as the character sees it."""
+    scene.command(Dribble)  # without one, the last free joint is not a ball's
+    return scene.to_heading_frame(scene.sim.batch.qvel[:, -6:-3])
+
+
+def dribble_goal(scene: SceneView) -> np.ndarray:
+    """The direction from the ball to the target, as the character sees it, and the distance."""
+    return scene.command(Dribble).goal()
+
+
+@unit_range
+def ball_chase(scene: SceneView) -> np.ndarray:
+    """Pays for moving towards the ball at the speed that is asked for."""
+    task = scene.command(Dribble)
+    shortfall = task.config.tar_speed - speed_along(task.to_ball()[0], scene.velocity)
+    return task.until_delivered(np.exp(-1.5 * np.maximum(shortfall, 0) ** 2))
+
+
+@unit_range
+def ball_distance(scene: SceneView) -> np.ndarray:
+    """Pays for being near the ball."""
+    task = scene.command(Dribble)
+    return task.until_delivered(np.exp(-0.5 * task.to_ball()[1] ** 2))
+
+
+@unit_range
+def ball_pace(scene: SceneView) -> np.ndarray:
+    """Pays for the ball's rolling towards the target at the speed that is asked for."""
+    task = scene.command(Dribble)
+    velocity = (task.ball_now - task.ball_before) / scene.dt
+    speed = speed_along(bearing(task.ball_before, task.target)[0], velocity)
+    return task.until_delivered(np.exp(-(np.maximum(task.config.tar_speed - speed, 0) ** 2)))
+
+
+@unit_range
+def ball_delivery(scene: SceneView) -> np.ndarray:
+    """Pays for the ball's being near the target."""
+    task = scene.command(Dribble)
+    return task.until_delivered(np.exp(-0.5 * task.gap()))
+
+
+def ball_lost(scene: SceneView) -> np.ndarray:
+    """The ball is twice as far from the target, or from the character, as it is ever placed."""
+    task = scene.command(Dribble)
+    astray = bearing(task.ball_now, task.target)[1] > 2 * task.config.max_target_dist
+    return astray | (bearing(task.ball_now, scene.root_pos)[1] > 2 * task.config.max_tar_obj_dist)
+
+
+def delivered(scene: SceneView) -> np.ndarray:
+    """The ball is at the target."""
+    task = scene.command(Dribble)
+    return bearing(task.ball_now, task.target)[1] < task.config.target_succ_dist

@@ -1,21 +1,21 @@
 """`heading_amp`: travel in a given direction at a given speed."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
+from handspring.envs.tasks.configs import HeadingConfig
 from handspring.envs.tasks.geometry import draw_between, speed_along, speed_reward, unit_vectors
-from handspring.envs.tasks.task import Marker, Task
-
-if TYPE_CHECKING:
-    from handspring.envs.scene import CharacterScene
+from handspring.envs.terms.term import Command, Marker, unit_range
+from handspring.envs.view import SceneView
 
 
-class Heading(Task):
-    goal_size = 3
+class Heading(Command):
+    """A direction and a speed, which change from time to time."""
 
-    def __init__(self, scene: "CharacterScene") -> None:
+    saved = ("direction", "speed", "change_in")
+
+    def __init__(self, scene: SceneView, config: HeadingConfig) -> None:
         super().__init__(scene)
+        self.config = config
         self.direction, self.speed, self.change_in = np.zeros((3, scene.num_envs))
 
     def reset(self, ids: np.ndarray) -> None:
@@ -32,14 +32,6 @@ class Heading(Task):
         self._draw_speed(due[rng.random(len(due)) < config.speed_change_prob])
         self._wind_timer(due)
 
-    def reward(self) -> np.ndarray:
-        speed = speed_along(unit_vectors(self.direction), self.scene.velocity)
-        config = self.config
-        return speed_reward(speed, self.speed, config.vel_reward_scale, config.enable_min_tar_vel)
-
-    def goal(self) -> np.ndarray:
-        return np.c_[unit_vectors(self.direction - self.scene.heading), self.speed]
-
     def markers(self, index: int) -> list[Marker]:
         start = np.r_[self.scene.root_pos[index, :2], 0.03]
         reach = unit_vectors(self.direction[index]) * (0.5 + 0.4 * self.speed[index])
@@ -54,3 +46,17 @@ class Heading(Task):
     def _wind_timer(self, ids: np.ndarray) -> None:
         low, high = self.config.rand_target_time_min or 0.2, self.config.rand_target_time_max or 0.5
         self.change_in[ids] = draw_between(self.scene.np_random, low, high, len(ids))
+
+
+def heading_goal(scene: SceneView) -> np.ndarray:
+    """The direction that is asked for, as the character sees it, and then the speed."""
+    asked = scene.command(Heading)
+    return np.c_[unit_vectors(asked.direction - scene.heading), asked.speed]
+
+
+@unit_range
+def heading(scene: SceneView) -> np.ndarray:
+    """Pays for moving in the direction that is asked for, at the speed that is asked for."""
+    asked = scene.command(Heading)
+    speed, config = speed_along(unit_vectors(asked.direction), scene.velocity), asked.config
+    return speed_reward(speed, asked.speed, config.vel_reward_scale, config.enable_min_tar_vel)

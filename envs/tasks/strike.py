@@ -1,30 +1,28 @@
 """`strike_amp`: walk to a floating target, hit it hard, and stay up."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-from handspring.envs.protocols import FIXED, Scaling
+from handspring.envs.tasks.configs import StrikeConfig
 from handspring.envs.tasks.geometry import bearing, draw_around, speed_along, unit_vectors
-from handspring.envs.tasks.target import Target
-from handspring.envs.tasks.task import Marker
+from handspring.envs.tasks.target import Destination
+from handspring.envs.terms.term import Marker, unit_range
+from handspring.envs.view import SceneView
 from handspring.motion import rotations
 from handspring.motion.errors import InputError
 
-if TYPE_CHECKING:
-    from handspring.envs.scene import CharacterScene
 
+class Strike(Destination):
+    """A floating target to hit."""
 
-class Strike(Target):
-    goal_size = 4
+    saved = ("target", "hit", "since_hit")
 
-    def __init__(self, scene: "CharacterScene") -> None:
-        super().__init__(scene)
-        if not self.config.strike_bodies:
+    def __init__(self, scene: SceneView, config: StrikeConfig) -> None:
+        super().__init__(scene, config)
+        if not config.strike_bodies:
             raise InputError("--strike_bodies: name the body that strikes, such as right_wrist.")
         find = scene.character.find_bodies
-        self._strikers = find(self.config.strike_bodies, "strike_bodies")
-        self._forbidden = find(self.config.fail_tar_contact_bodies, "fail_tar_contact_bodies")
+        self.strikers = find(config.strike_bodies, "strike_bodies")
+        self.forbidden = find(config.fail_tar_contact_bodies, "fail_tar_contact_bodies")
         self.hit = np.zeros(scene.num_envs, dtype=bool)
         self.since_hit = np.zeros(scene.num_envs)
 
@@ -42,34 +40,8 @@ class Strike(Target):
 
     def update(self) -> None:
         self.since_hit += self.hit * self.scene.dt
-        fast = (self._strike_speeds() >= self.config.hit_tar_speed) | (
-            not self.config.hit_tar_speed
-        )
-        self.hit |= ((self._gaps(self._strikers) < self.config.target_radius) & fast).any(axis=1)
-
-    def reward(self) -> np.ndarray:
-        config, distance = self.config, self.distance()
-        excess = np.maximum(distance - config.tar_near_dist, 0)
-        far = 0.7 * np.exp(-config.pos_reward_scale * excess**2) + 0.3 * self.pace_reward()
-        reach = np.exp(-config.tar_reward_scale * self._gaps(self._strikers) ** 2)
-        force = np.clip(self._strike_speeds() / max(config.hit_tar_speed, 1e-9), 0, 1) ** 2
-        near = np.max(0.2 * reach + 0.8 * force, axis=1)
-        approach = np.where(distance < config.tar_near_dist, 0.3 + 0.3 * near, 0.3 * far)
-        return np.where(self.hit, 1.0, approach)
-
-    def failed(self) -> np.ndarray:
-        bumped = (self._gaps(self._forbidden) < self.config.target_radius).any(axis=1)
-        return super().failed() | bumped
-
-    def succeeded(self) -> np.ndarray:
-        return self.since_hit >= self.config.target_hit_reset_time
-
-    def goal(self) -> np.ndarray:
-        offset = self.scene.to_heading_frame(self.target - self.scene.root_pos * [1, 1, 0])
-        return np.c_[offset, np.minimum(self.since_hit / self.config.target_hit_reset_time, 1)]
-
-    def scaling(self) -> Scaling:
-        return Scaling.unit(self.goal_size, FIXED)
+        fast = (self.strike_speeds() >= self.config.hit_tar_speed) | (not self.config.hit_tar_speed)
+        self.hit |= ((self.gaps(self.strikers) < self.config.target_radius) & fast).any(axis=1)
 
     def markers(self, index: int) -> list[Marker]:
         color = (0.2, 0.8, 0.3) if self.hit[index] else (0.9, 0.2, 0.2)
@@ -78,9 +50,42 @@ class Strike(Target):
     def metrics(self) -> dict[str, np.ndarray]:
         return {"success_rate": self.hit.astype(float)}
 
-    def _gaps(self, bodies: np.ndarray) -> np.ndarray:
-        return rotations.length(self.scene.sim.body_pos[:, bodies] - self.target[:, None])
+    def gaps(self, bodies: np.ndarray) -> np.ndarray:
+        return rotations.length(self.scene.body_positions[:, bodies] - self.target[:, None])
 
-    def _strike_speeds(self) -> np.ndarray:
+    def strike_speeds(self) -> np.ndarray:
         direction = bearing(self.scene.root_pos, self.target)[0]
-        return speed_along(direction[:, None], self.scene.sim.body_vel[:, self._strikers])
+        return speed_along(direction[:, None], self.scene.body_velocities[:, self.strikers])
+
+
+def strike_goal(scene: SceneView) -> np.ndarray:
+    """The target's position as the character sees it, and how much of a hit's wait is over."""
+    task = scene.command(Strike)
+    offset = scene.to_heading_frame(task.target - scene.root_pos * [1, 1, 0])
+    return np.c_[offset, np.minimum(task.since_hit / task.config.target_hit_reset_time, 1)]
+
+
+@unit_range
+def strike(scene: SceneView) -> np.ndarray:
+    """Pays up to 0.3 for approaching, up to 0.6 for reaching out fast, and 1 after a hit."""
+    task = scene.command(Strike)
+    config, distance = task.config, task.distance()
+    excess = np.maximum(distance - config.tar_near_dist, 0)
+    far = 0.7 * np.exp(-config.pos_reward_scale * excess**2) + 0.3 * task.pace()
+    reach = np.exp(-config.tar_reward_scale * task.gaps(task.strikers) ** 2)
+    force = np.clip(task.strike_speeds() / max(config.hit_tar_speed, 1e-9), 0, 1) ** 2
+    near = np.max(0.2 * reach + 0.8 * force, axis=1)
+    approach = np.where(distance < config.tar_near_dist, 0.3 + 0.3 * near, 0.3 * far)
+    return np.where(task.hit, 1.0, approach)
+
+
+def bumped(scene: SceneView) -> np.ndarray:
+    """One of `--fail_tar_contact_bodies` touches the target."""
+    task = scene.command(Strike)
+    return (task.gaps(task.forbidden) < task.config.target_radius).any(axis=1)
+
+
+def struck(scene: SceneView) -> np.ndarray:
+    """The character has hit the target, and has stayed up for long enough since."""
+    task = scene.command(Strike)
+    return task.since_hit >= task.config.target_hit_reset_time

@@ -1,33 +1,27 @@
 """`imitate_amp`: no clock, and no reward but the discriminator's."""
 
-from functools import cached_property
-
 import numpy as np
 
-from handspring.envs.tasks.task import Task
+from handspring.envs.config import Positive
+from handspring.envs.terms.term import Term
+from handspring.envs.view import SceneView
 from handspring.motion.metrics import PoseSet
 
 _MAX_POSES, _POSES_PER_SECOND = 512, 30
 
 
-class Style(Task):
-    follows_clip = True
+class OffStyle(Term):
+    """The pose is over `Distance` metres from every pose of the clips, however it is turned."""
 
-    @cached_property
-    def _poses(self) -> PoseSet:
-        library = self.scene.library
+    def __init__(self, scene: SceneView, distance: Positive) -> None:
+        super().__init__(scene)
+        library = scene.library
         ends = np.cumsum(library.durations)
         count = min(int(ends[-1] * _POSES_PER_SECOND) + 1, _MAX_POSES)
         times = np.linspace(0, ends[-1], count, endpoint=False)
         clips = np.searchsorted(ends, times, side="right")
         times -= (ends - library.durations)[clips]
-        return PoseSet(library.states(clips, times).offsets)
+        self._poses, self._limit = PoseSet(library.states(clips, times).offsets), distance
 
-    def reward(self) -> np.ndarray:
-        return np.zeros(self.scene.num_envs)
-
-    def failed(self) -> np.ndarray:
-        scene, limit = self.scene, self.config.pose_fail_dist
-        if not limit or scene.testing:
-            return scene.fallen
-        return scene.fallen | (self._poses.distance(scene.sim.state.offsets) > limit)
+    def __call__(self, *ids: np.ndarray) -> np.ndarray:
+        return self._poses.distance(self.scene.state.offsets) > self._limit

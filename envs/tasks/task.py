@@ -1,28 +1,15 @@
-"""The base class of tasks."""
+"""`handspring.Task`: a user's goal, reward and endings in one class, and the terms that run it."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from handspring.envs.config import SceneConfig
-from handspring.envs.physics import Ball
-from handspring.envs.protocols import Scaling
-
-if TYPE_CHECKING:
-    from handspring.envs.scene import CharacterScene
+from handspring.envs.terms.term import Term, unit_range
+from handspring.envs.view import SceneView
 
 
-class Marker(NamedTuple):
-    """Something to draw in a replay: a sphere, or an arrow if it has a `tip`."""
-
-    position: np.ndarray
-    radius: float
-    color: tuple[float, float, float] = (0.9, 0.2, 0.2)
-    tip: np.ndarray | None = None
-
-
-class Task:
-    """The goal and reward of every character in a scene; arrays have one row for each.
+class Task(Term):
+    """The goal and the reward of every character in a scene. Arrays have one row for each.
 
     Attributes that are NumPy arrays are saved in checkpoints, so keep all state in them, create
     them in `__init__`, and draw random numbers from `scene.np_random`.
@@ -32,57 +19,60 @@ class Task:
     follows_clip = False
     """Whether the aim is the clip itself, so that evaluation measures pose error."""
 
-    def __init__(self, scene: "CharacterScene") -> None:
-        self.scene, self.config = scene, scene.config
+    def __init__(self, scene: SceneView) -> None:
+        super().__init__(scene)
+        self.config = scene.config
 
-    def reset(self, ids: np.ndarray) -> None:
-        """Begin episodes for characters `ids`, who are already in place."""
-
-    def update(self) -> None:
-        """Called after each control step, before the methods below."""
+    @property
+    def saved(self) -> tuple[str, ...]:  # type: ignore[override]
+        return tuple(name for name, value in vars(self).items() if isinstance(value, np.ndarray))
 
     def reward(self) -> np.ndarray:
-        """[N] between 0 and 1."""
+        """Return each character's reward, between 0 and 1."""
         raise NotImplementedError
 
     def goal(self) -> np.ndarray:
-        """[N, goal_size]"""
+        """Return `goal_size` numbers for each character."""
         raise NotImplementedError
 
     def failed(self) -> np.ndarray:
+        """Return whose episodes end in failure. By default, those who have fallen."""
         return self.scene.fallen
 
     def succeeded(self) -> np.ndarray:
+        """Return whose episodes end in success. By default, nobody's."""
         return np.zeros(self.scene.num_envs, dtype=bool)
 
-    def markers(self, index: int) -> list[Marker]:
-        return []
 
-    def metrics(self) -> dict[str, np.ndarray]:
-        """Extra evaluation results, [N] each, read as an episode ends. NaN is left out."""
-        return {}
+def task_terms(kind: type[Task]) -> dict[str, Any]:
+    """The terms through which a scene runs a task of this class."""
 
-    # The hooks below serve the built-in tasks, and are not public.
+    def task_of(scene: SceneView) -> Any:
+        return scene.command(kind)
 
-    @staticmethod
-    def ball(config: SceneConfig) -> Ball | None:
-        return None
+    class Goal(Term):
+        size = kind.goal_size
 
-    def layout(self) -> dict[str, int]:
-        """The name and width of each array that `observe` adds to the observation."""
-        return {}
+        def __call__(self, *ids: np.ndarray) -> np.ndarray:
+            return task_of(self.scene).goal()
 
-    def observe(self) -> list[np.ndarray]:
-        return []
+    @unit_range
+    def reward(scene: SceneView) -> np.ndarray:
+        return np.broadcast_to(task_of(scene).reward(), scene.num_envs)
 
-    def scaling(self) -> Scaling:
-        """For what `observe` adds, and then the goal."""
-        return Scaling.unit(sum(self.layout().values()) + self.goal_size)
+    def failed(scene: SceneView) -> np.ndarray:
+        return np.broadcast_to(task_of(scene).failed(), scene.num_envs)
 
-    def reference_target(self) -> np.ndarray | None:
-        """[N, nq] the base of residual actions, if not the clips' mean pose."""
-        return None
+    def succeeded(scene: SceneView) -> np.ndarray:
+        return np.broadcast_to(task_of(scene).succeeded(), scene.num_envs)
 
-    def restart_in_place(self, failed: np.ndarray) -> np.ndarray:
-        """Begin episodes for any of `failed` that should stay where they lie. Returns those."""
-        return failed[:0]
+    return {
+        "Commands": {"task": {"Term": kind}},
+        "Observations.Actor": {"goal": {"Term": Goal, "Goal": True}} if kind.goal_size else {},
+        "Rewards": {} if kind.follows_clip else {"task": {"Term": reward}},
+        "Terminations": {
+            "fall": None,
+            "failed": {"Term": failed},
+            "succeeded": {"Term": succeeded, "Outcome": "success"},
+        },
+    }

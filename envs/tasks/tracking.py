@@ -1,39 +1,45 @@
 """`imitate`: follow a clip in time (DeepMimic, Peng et al. 2018)."""
 
-from typing import TYPE_CHECKING
+from typing import Literal
 
 import numpy as np
 
-from handspring.envs.protocols import FIXED, Scaling
-from handspring.envs.tasks.task import Task
+from handspring.envs.config import NonNegative, Positive
+from handspring.envs.terms.term import Command, unit_range
+from handspring.envs.view import SceneView, once_per_state
 from handspring.motion import rotations
 from handspring.motion.library import State
 
-if TYPE_CHECKING:
-    from handspring.envs.scene import CharacterScene
-
 _HARMONICS = np.array([1, 2, 3])
-_JOINT_SCALE = 20.0  # per metre
+_HUMANOID_BODIES = 15
 # A target is held for a whole step, and the servo lags it by about one more.
 TARGET_LEAD_STEPS = 1.5
 
 
-class Tracking(Task):
-    follows_clip = True
+class ReferenceClip(Command):
+    """A clip to follow, and its clock.
 
-    def __init__(self, scene: "CharacterScene") -> None:
+    Each time that the clip loops, `SyncPosition` moves it onto the character, and `SyncHeading`
+    turns it to the character's heading.
+    """
+
+    saved = ("time", "turn", "origin")
+
+    def __init__(
+        self, scene: SceneView, sync_position: bool = True, sync_heading: bool = False
+    ) -> None:
         super().__init__(scene)
+        self._sync_position, self._sync_heading = sync_position, sync_heading
         self.time, self.turn = np.zeros((2, scene.num_envs))
         self.origin = np.zeros((scene.num_envs, 3))
-        self._cached: tuple[State, State, np.ndarray] | None = None
 
         character, model = scene.character, scene.character.model
-        total = sum(character.pose_weights.values())
         weights = [character.pose_weights[model.body(body).name] for body in model.dof_bodyid]
-        self._dof_weights = np.array(weights)[3:] / total
-        self._term_weights = np.array(self.config.reward_weights) / sum(self.config.reward_weights)
-        self._term_scales = np.array(self.config.reward_scales, dtype=float)
-        self._term_scales[:2] *= len(character.bodies) / 15
+        self.dof_weights = np.array(weights)[3:] / sum(character.pose_weights.values())
+
+    @property
+    def state(self) -> State:
+        return self.scene.state
 
     def reset(self, ids: np.ndarray) -> None:
         scene = self.scene
@@ -56,89 +62,127 @@ class Tracking(Task):
         scene = self.scene
         local = scene.library.states(scene.start_clip[ids], self.time[ids]).qpos
         root = rotations.turn(local[:, :2], self.turn[ids]) + self.origin[ids, :2]
-        if self.config.sync_char_root_rot:
+        if self._sync_heading:
             self.turn[ids] = scene.heading[ids] - rotations.heading(local[:, 3:7])
-        if self.config.sync_char_root_pos:
+        if self._sync_position:
             root = scene.root_pos[ids, :2]
         self.origin[ids, :2] = root - rotations.turn(local[:, :2], self.turn[ids])
 
-    def reference(self) -> tuple[State, np.ndarray]:
-        """The reference now, and [N, nv] the difference from the character's pose to it."""
-        scene, state = self.scene, self.scene.sim.state
-        # Every step and reset makes a new state object, so its identity marks the instant.
-        if self._cached is None or self._cached[0] is not state:
-            local = scene.library.states(scene.start_clip, self.time)
-            reference = local.placed(self.origin, self.turn)
-            self._cached = state, reference, scene.character.difference(state.qpos, reference.qpos)
-        return self._cached[1:]
+    @once_per_state
+    def reference(self) -> State:
+        local = self.scene.library.states(self.scene.start_clip, self.time)
+        return local.placed(self.origin, self.turn)
 
-    def reference_target(self) -> np.ndarray:
+    @once_per_state
+    def difference(self) -> np.ndarray:
+        """[N, nv] from the character's pose to the reference's."""
+        return self.scene.character.difference(self.state.qpos, self.reference().qpos)
+
+    @once_per_state
+    def velocity_errors(self) -> np.ndarray:
+        """[N, nv] squared. The root's spins are compared in world axes."""
+        state, reference = self.state, self.reference()
+        errors = (reference.qvel - state.qvel) ** 2
+        spins = [rotations.rotate(s.qpos[:, 3:7], s.qvel[:, 3:6]) for s in (reference, state)]
+        errors[:, 3:6] = (spins[0] - spins[1]) ** 2
+        return errors
+
+    @once_per_state
+    def pose_error(self) -> np.ndarray:
+        """[N] the joints' mean distance from the reference's, with the roots aligned."""
+        return rotations.length(self.reference().offsets - self.state.offsets).mean(axis=1)
+
+    def servo_pose(self) -> np.ndarray:
+        """[N, nq] the base of residual actions."""
         scene = self.scene
         return scene.library.states(scene.start_clip, self.time + TARGET_LEAD_STEPS * scene.dt).qpos
 
-    def errors(self) -> np.ndarray:
-        """[N, 5] the pose, velocity, end-effector, root and centre-of-mass errors."""
-        state = self.scene.sim.state
-        reference, difference = self.reference()
-        pose, velocity = difference**2, (reference.qvel - state.qvel) ** 2
-        spins = [rotations.rotate(s.qpos[:, 3:7], s.qvel[:, 3:6]) for s in (reference, state)]
-        velocity[:, 3:6] = (spins[0] - spins[1]) ** 2
-        root = pose[:, :3] + 0.1 * pose[:, 3:6] + 0.01 * velocity[:, :3] + 0.001 * velocity[:, 3:6]
-        errors = [
-            pose[:, 3:] @ self._dof_weights,
-            velocity[:, 3:] @ self._dof_weights,
-            np.sum((self._ends(reference) - self._ends(state)) ** 2, axis=(1, 2)),
-            root.sum(axis=1),
-            0.1 * np.sum((reference.com_vel - state.com_vel) ** 2, axis=1),
-        ]
-        return np.stack(errors, axis=1)
 
-    def _ends(self, state: State) -> np.ndarray:
-        """End effectors in the heading frame: from the root across, and from the floor up."""
-        offsets = state.offsets[:, self.scene.character.end_indices]
-        ends = rotations.turn(offsets, -rotations.heading(state.qpos[:, 3:7]))
-        ends[..., 2] += state.qpos[:, 2:3]
-        return ends
+def phase(scene: SceneView) -> np.ndarray:
+    """How far through the clip the character is, as the sines and cosines of three harmonics."""
+    library, clips = scene.library, scene.start_clip
+    # Half a turn for a clip that does not loop, so that its end differs from its start.
+    span = np.where(library.loops[clips], 2 * np.pi, np.pi)
+    angles = (span * scene.tracked_clip().time / library.durations[clips])[:, None] * _HARMONICS
+    return np.hstack([np.sin(angles), np.cos(angles)])
 
-    def reward(self) -> np.ndarray:
-        reward = np.exp(-self._term_scales * self.errors()) @ self._term_weights
-        if share := self.config.joint_reward_share:
-            return (1 - share) * reward + share * np.exp(-_JOINT_SCALE * self._pose_error())
-        return reward
 
-    def _pose_error(self) -> np.ndarray:
-        """[N] as evaluation measures it, but without warping time."""
-        apart = self.reference()[0].offsets - self.scene.sim.state.offsets
-        return rotations.length(apart).mean(axis=1)
+def pose_difference(scene: SceneView, frame: Literal["world", "heading"] = "heading") -> np.ndarray:
+    """The move of the root, and the turns of the root and each joint, that reach the reference."""
+    difference = scene.tracked_clip().difference()
+    if frame == "world":
+        return difference
+    return np.hstack([scene.to_heading_frame(difference[:, :3]), difference[:, 3:]])
 
-    def failed(self) -> np.ndarray:
-        failed = self.scene.fallen
-        if self.config.enable_root_rot_fail:
-            failed |= rotations.length(self.reference()[1][:, 3:6]) > np.pi / 2
-        if self.config.pose_fail_dist and not self.scene.testing:
-            failed |= self._pose_error() > self.config.pose_fail_dist
-        return failed
 
-    def succeeded(self) -> np.ndarray:
-        library, clips = self.scene.library, self.scene.start_clip
-        return ~library.loops[clips] & (self.time >= library.durations[clips])
+def _per_humanoid(scene: SceneView, scale: float) -> float:
+    return scale * (len(scene.character.bodies) / _HUMANOID_BODIES)
 
-    def layout(self) -> dict[str, int]:
-        phase = {"phase": 2 * len(_HARMONICS)} if self.scene.controller.observe_phase else {}
-        return phase | {"pose_difference": self.scene.character.model.nv}
 
-    def scaling(self) -> Scaling:
-        phase, difference = self.layout().get("phase", 0), self.layout()["pose_difference"]
-        return Scaling.join(Scaling.unit(phase, FIXED), Scaling.unit(difference))
+@unit_range
+def pose(scene: SceneView, scale: NonNegative = 2) -> np.ndarray:
+    """Pays for matching the reference's joint rotations."""
+    clip = scene.tracked_clip()
+    error = clip.difference()[:, 3:] ** 2 @ clip.dof_weights
+    return np.exp(-_per_humanoid(scene, scale) * error)
 
-    def observe(self) -> list[np.ndarray]:
-        scene, difference = self.scene, self.reference()[1]
-        if not scene.controller.world_root_rot:
-            difference = np.hstack([scene.to_heading_frame(difference[:, :3]), difference[:, 3:]])
-        if not scene.controller.observe_phase:
-            return [difference]
-        clips = scene.start_clip
-        # Half a turn for a clip that does not loop, so that its end differs from its start.
-        span = np.where(scene.library.loops[clips], 2 * np.pi, np.pi)
-        angles = (span * self.time / scene.library.durations[clips])[:, None] * _HARMONICS
-        return [np.sin(angles), np.cos(angles), difference]
+
+@unit_range
+def velocity(scene: SceneView, scale: NonNegative = 0.1) -> np.ndarray:
+    """Pays for matching the reference's joint velocities."""
+    clip = scene.tracked_clip()
+    error = clip.velocity_errors()[:, 3:] @ clip.dof_weights
+    return np.exp(-_per_humanoid(scene, scale) * error)
+
+
+@unit_range
+def end_effectors(scene: SceneView, scale: NonNegative = 10) -> np.ndarray:
+    """Pays for matching the positions of the reference's hands and feet."""
+
+    def ends(state: State, heading: np.ndarray) -> np.ndarray:
+        """Horizontal positions are relative to the root, and heights to the floor."""
+        points = rotations.turn(state.offsets[:, scene.character.end_indices], -heading)
+        points[..., 2] += state.qpos[:, 2:3]
+        return points
+
+    reference = scene.reference
+    wanted = ends(reference, rotations.heading(reference.qpos[:, 3:7]))
+    return np.exp(-scale * np.sum((wanted - ends(scene.state, scene.heading)) ** 2, axis=(1, 2)))
+
+
+@unit_range
+def root(scene: SceneView, scale: NonNegative = 5) -> np.ndarray:
+    """Pays for matching the position, rotation and velocities of the reference's root."""
+    clip = scene.tracked_clip()
+    apart, speeds = clip.difference()[:, :6] ** 2, clip.velocity_errors()
+    error = apart[:, :3] + 0.1 * apart[:, 3:] + 0.01 * speeds[:, :3] + 0.001 * speeds[:, 3:6]
+    return np.exp(-scale * error.sum(axis=1))
+
+
+@unit_range
+def center_of_mass(scene: SceneView, scale: NonNegative = 10) -> np.ndarray:
+    """Pays for matching the velocity of the reference's centre of mass."""
+    error = 0.1 * np.sum((scene.reference.com_vel - scene.state.com_vel) ** 2, axis=1)
+    return np.exp(-scale * error)
+
+
+@unit_range
+def joint_positions(scene: SceneView, scale: NonNegative = 20) -> np.ndarray:
+    """Pays for matching the positions of the reference's joints, relative to the root."""
+    return np.exp(-scale * scene.tracked_clip().pose_error())
+
+
+def root_turned(scene: SceneView) -> np.ndarray:
+    """The root is turned more than 90 degrees from the reference's."""
+    return rotations.length(scene.tracked_clip().difference()[:, 3:6]) > np.pi / 2
+
+
+def strayed(scene: SceneView, distance: Positive) -> np.ndarray:
+    """Relative to the root, the joints average more than `Distance` metres from the reference."""
+    return scene.tracked_clip().pose_error() > distance
+
+
+def clip_end(scene: SceneView) -> np.ndarray:
+    """A clip that does not loop has reached its end."""
+    library, clips = scene.library, scene.start_clip
+    return ~library.loops[clips] & (scene.tracked_clip().time >= library.durations[clips])

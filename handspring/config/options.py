@@ -11,8 +11,8 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from handspring.config.arg_file import COMMAND_LINE, Argument, parse_command_line, read_arg_file
-from handspring.envs.config import SceneConfig
 from handspring.envs.gym_options import GymOptions
+from handspring.envs.tasks.configs import SceneKeys
 from handspring.motion.errors import InputError
 from handspring.motion.files import find_file, user_path
 from handspring.motion.validation import Model, validate
@@ -141,7 +141,7 @@ GROUPS: tuple[type[BaseModel], ...] = (
     ReplayOptions,
     GymOptions,
     DemoOptions,
-    SceneConfig,
+    SceneKeys,
     BulletOptions,
 )
 KEYS = {key: field for group in GROUPS for key, field in group.model_fields.items()}
@@ -156,7 +156,7 @@ class Options:
     replay: ReplayOptions
     gym: GymOptions
     demos: DemoOptions
-    scene: SceneConfig
+    scene: SceneKeys
     bullet: BulletOptions
     folders: list[Path]
     """Where relative paths are tried, in order."""
@@ -187,7 +187,7 @@ def parse_options(words: Sequence[str]) -> Options:
         _build(ReplayOptions, arguments),
         _build(GymOptions, arguments),
         _build(DemoOptions, arguments),
-        _build(SceneConfig, arguments),
+        _build(SceneKeys, arguments),
         _build(BulletOptions, arguments),
         folders,
         frozenset(typed),

@@ -3,7 +3,8 @@
 from handspring.agents.configs.base import AgentConfig
 from handspring.config.options import Options
 from handspring.motion.errors import log
-from handspring.run.env_factory import EnvFactory, SceneFactory
+from handspring.run.env_factory import EnvFactory
+from handspring.run.scene_factory import SceneFactory
 
 _NO_EFFECT = ("num_update_substeps", "num_sim_substeps", "world_scale", "enable_char_soft_contact")
 _RECIPES = {

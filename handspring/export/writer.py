@@ -10,14 +10,14 @@ import onnx
 
 from handspring.config.options import parse_options
 from handspring.envs.scene import CharacterScene
-from handspring.envs.tasks.tracking import Tracking
 from handspring.export.actor import add_actor
 from handspring.export.graph import Graph
 from handspring.export.targets import add_targets
 from handspring.motion.errors import InputError
 from handspring.nets.numpy_net import NumpyNet
 from handspring.run.checkpoint import Tree
-from handspring.run.env_factory import SceneFactory, load_factory
+from handspring.run.env_factory import load_factory
+from handspring.run.scene_factory import SceneFactory
 
 
 def write_onnx(tree: Tree, path: Path) -> None:
@@ -37,10 +37,11 @@ def write_onnx(tree: Tree, path: Path) -> None:
     else:
         mode = tree["config"]["agent"]["ActionMode"]
         scene = _scene(factory, mode)
-        if sum(scene.observation_layout().values()) != observed:
+        layout = factory["observation_layout"] or scene.observation_layout()
+        if sum(layout.values()) != observed:
             raise InputError(f"{name} changes the observation, so ONNX cannot describe it.")
-        add_targets(graph, scene, action, mode == "residual" and isinstance(scene.task, Tracking))
-        metadata |= _describe(scene)
+        add_targets(graph, scene, action, mode == "residual" and scene.clip is not None)
+        metadata |= {"observation_layout": list(layout.items())} | _describe(scene)
 
     model = graph.model()
     model.producer_name, model.producer_version = "handspring", version("handspring")
@@ -51,14 +52,16 @@ def write_onnx(tree: Tree, path: Path) -> None:
 def _scene(stored: Tree, mode: Any) -> CharacterScene:
     # A user's task adds only a goal and a reward, so a plain scene stands in and no code is run.
     keys = ["--scene", "imitate_amp"] if ":" in stored["scene"]["scene"] else []
-    factory = load_factory(parse_options(keys), stored)
+    commands = stored["edits"].get("Commands", {})
+    # Of a scene file's edits, only the clip that actions are added to changes the graph.
+    edits: Tree = {"Commands": {"clip": {}}} if commands.get("clip") is not None else {}
+    factory = load_factory(parse_options(keys), stored | {"edits": edits})
     assert isinstance(factory, SceneFactory)
     return factory.make_env(1, mode)
 
 
 def _describe(scene: CharacterScene) -> dict[str, Any]:
     return {
-        "observation_layout": list(scene.observation_layout().items()),
         "observation_axes": "world" if scene.controller.world_root_rot else "heading",
         "control_rate": scene.controller.rate / scene.config.frame_skip,
         "end_effectors": scene.character.end_effectors,

@@ -9,8 +9,9 @@ from handspring.replay import exports, page, video
 from handspring.replay.gym_replay import replay_gym
 from handspring.replay.players import ClipPlayer, Player, PolicyPlayer, record
 from handspring.replay.window import show
-from handspring.run.env_factory import SceneFactory, load_factory
+from handspring.run.env_factory import load_factory
 from handspring.run.gym_factory import GymFactory
+from handspring.run.scene_factory import SceneFactory
 
 DEFAULT_SECONDS = 10.0
 OUTPUTS = {"html": page.SUFFIXES, "video": video.SUFFIXES, "export": exports.SUFFIXES}

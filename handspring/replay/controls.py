@@ -9,8 +9,8 @@ import numpy as np
 
 from handspring.envs.tasks.geometry import bearing, unit_vectors
 from handspring.envs.tasks.heading import Heading
-from handspring.envs.tasks.target import Target
-from handspring.envs.tasks.task import Marker
+from handspring.envs.tasks.target import Destination
+from handspring.envs.terms.term import Marker
 from handspring.replay.players import Frame, Player, PolicyPlayer
 
 PUSH_SPEED = 0.4
@@ -61,14 +61,14 @@ class Controls:
         self._actions |= {key.value: action for key, action in actions.items()}
 
     def _bind_scene(self, player: PolicyPlayer) -> None:
-        task = player.scene.task
+        task = next(iter(player.scene.commands.values()), None)
         self._bind("push", {Key.PERIOD: partial(self._shove, player)})
         if isinstance(task, Heading):
             turn, pace = partial(_turn, task), partial(_change_speed, task)
             self._bind("turn", {Key.LEFT: partial(turn, 1), Key.RIGHT: partial(turn, -1)})
             if np.ptp(_trained_speeds(task)):
                 self._bind("speed", {Key.UP: partial(pace, 1), Key.DOWN: partial(pace, -1)})
-        elif isinstance(task, Target):
+        elif isinstance(task, Destination):
             keys = enumerate((Key.UP, Key.LEFT, Key.DOWN, Key.RIGHT))
             move = partial(self._move_target, task)
             self._bind("move the target", {key: partial(move, quarters) for quarters, key in keys})
@@ -85,7 +85,7 @@ class Controls:
         self._push_shown_for = _PUSH_SHOWN_SECONDS
         player.scene.sim.shove(np.array([0]), PUSH_SPEED * self._push[None])
 
-    def _move_target(self, task: Target, quarter_turns: int) -> None:
+    def _move_target(self, task: Destination, quarter_turns: int) -> None:
         angle = np.array(self.view_angle + quarter_turns * np.pi / 2)
         task.target[0, :2] += TARGET_STEP * unit_vectors(angle)
         # The policy has never seen a target farther than this.
@@ -111,6 +111,6 @@ def _trained_speeds(task: Heading) -> list[float]:
     return sorted(config.tar_speed if bound is None else bound for bound in bounds)
 
 
-def _hold_goal(task: Heading | Target) -> None:
+def _hold_goal(task: Heading | Destination) -> None:
     """Stop the timer that draws new goals. The next episode winds it again."""
     task.change_in[:] = np.inf

@@ -9,7 +9,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from handspring.envs.tasks.task import Marker
+from handspring.envs.terms.term import Marker
 from handspring.replay.drawing import extent, pose
 from handspring.replay.players import Frame, Player
 

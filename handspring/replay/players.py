@@ -11,8 +11,7 @@ import numpy as np
 from handspring.envs.physics import build_model
 from handspring.envs.protocols import as_vector
 from handspring.envs.scene import CharacterScene, EvalSettings
-from handspring.envs.tasks.task import Marker
-from handspring.envs.tasks.tracking import Tracking
+from handspring.envs.terms.term import Marker
 from handspring.evaluation.trained import Trained
 from handspring.motion import rotations
 from handspring.motion.character import Character
@@ -20,7 +19,7 @@ from handspring.motion.clip import Clip, place
 from handspring.motion.library import MotionLibrary
 from handspring.nets.numpy_net import NumpyNet
 from handspring.replay.torques import mean_torques
-from handspring.run.env_factory import SceneFactory
+from handspring.run.scene_factory import SceneFactory
 
 _ENDLESS = 1e9
 
@@ -68,7 +67,7 @@ class PolicyPlayer:
         self.model, self.dt = scene.sim.model, scene.dt
         self.title = Path(trained.name).resolve().name
         self.subtitle = f"{Path(scene.config.scene).name}: {_names(scene.library.clips)}"
-        if scene.task.follows_clip:
+        if scene.follows_clip:
             scene.library = _WholeClips(scene.character, scene.library.clips)
         self._policy = trained.policy_for(scene)
         critic = trained.tree["agent"]["networks"].get("critic")
@@ -100,14 +99,14 @@ class PolicyPlayer:
             "torques": np.zeros_like(torques) if begins else torques,
             "contacts": sim.on_floor[0],
         }
-        qpos, markers = sim.batch.qpos[0].copy(), scene.task.markers(0)
+        qpos, markers = sim.batch.qpos[0].copy(), scene.markers(0)
         return Frame(qpos, self._reference(), markers, value, begins, physics)
 
     def _reference(self) -> np.ndarray | None:
         scene = self.scene
-        if isinstance(scene.task, Tracking):
-            return scene.task.reference()[0].qpos[0]
-        if not scene.task.follows_clip:
+        if scene.clip:
+            return scene.reference.qpos[0]
+        if not scene.follows_clip:
             return None
         time = scene.start_time + scene.steps * scene.dt
         return carried(scene.library.states(scene.start_clip, time).qpos, scene.sim.state.qpos)[0]

@@ -8,8 +8,9 @@ from handspring.config.options import Options
 from handspring.envs.protocols import EnvSpec
 from handspring.motion.errors import InputError
 from handspring.run.checkpoint import Tree
-from handspring.run.env_factory import EnvFactory, SceneFactory
+from handspring.run.env_factory import EnvFactory
 from handspring.run.folder import open_checkpoint
+from handspring.run.scene_factory import SceneFactory
 
 
 def describe_weights(agent: AgentConfig) -> dict[str, Any]:

@@ -42,6 +42,9 @@ class World:
 
         rng = self._rank_stream()
         env = make_env(max(comm.share(config.num_envs), 1))
+        counts = comm.all_gather(env.num_envs)
+        if isinstance(env, Pooled):
+            env.set_first_index(sum(counts[: comm.rank]))
         self.collector = Collector(env, comm, int(rng.integers(2**31)))
         shared_rng = np.random.default_rng([experiment.seed, _WEIGHT_STREAM])
         context = Context(

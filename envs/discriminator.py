@@ -1,0 +1,77 @@
+"""Describes the characters' steps, and the clips' steps, to a discriminator."""
+
+import inspect
+
+import numpy as np
+
+from handspring.envs.terms.entries import Entry
+from handspring.envs.view import BodyView, ClipView, SceneView
+from handspring.motion.errors import InputError
+from handspring.motion.library import State
+
+
+class DiscriminatorFeatures:
+    """A step's features are those of two states that are `--amp_obs_gap` steps apart."""
+
+    saved = ("recent",)
+
+    def __init__(self, scene: SceneView, entries: dict[str, Entry]) -> None:
+        self._scene, self._entries, self._gap = scene, entries, scene.config.amp_obs_gap
+        for entry in entries.values():
+            if inspect.isclass(entry.maker):
+                raise InputError(f"{entry.place}: must be a function, as a clip has no episodes.")
+        self.recent = np.tile(self._describe_state(scene.state), self._gap)
+        """The features of the last `--amp_obs_gap` states side by side, oldest first."""
+
+    def start(self, ids: np.ndarray, state: State) -> None:
+        features = self._describe_state(state)
+        if self._gap > 1:
+            features = np.hstack([self._lead_in(ids, self._gap - 1), features])
+        self.recent[ids] = features
+
+    def step(self) -> np.ndarray:
+        now = self._describe(self._scene)
+        before, kept = np.hsplit(self.recent, [now.shape[1]])
+        self.recent = np.hstack([kept, now])
+        return np.hstack([before, now])
+
+    def of_clips(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        (clips, times), dt = self._scene.library.draw(rng, count), self._scene.dt
+        ends = times + (1 - self._gap) * dt, times + dt
+        return np.hstack([self._describe_state(self._clip_states(clips, end)) for end in ends])
+
+    def _lead_in(self, ids: np.ndarray, steps: int) -> np.ndarray:
+        """An episode's past is its clip's."""
+        scene, each = self._scene, np.repeat(ids, steps)
+        times = scene.start_time[each] + scene.dt * np.tile(np.arange(-steps, 0), len(ids))
+        states = self._clip_states(scene.start_clip[each], times)
+        states = states.placed(scene.start_origin[each], scene.start_turn[each])
+        return self._describe_state(states).reshape(len(ids), -1)
+
+    def _clip_states(self, clips: np.ndarray, times: np.ndarray) -> State:
+        """The table holds one cycle, so the other cycles of a turning loop must be turned."""
+        library = self._scene.library
+        cycles = library.loops[clips] * (times // library.durations[clips])
+        shift = library.cycle_shifts[clips] * cycles[:, None]
+        return library.states(clips, times).placed(shift, library.cycle_turns[clips] * cycles)
+
+    def _describe_state(self, state: State) -> np.ndarray:
+        return self._describe(ClipView(self._scene.character, state))
+
+    def _describe(self, view: BodyView) -> np.ndarray:
+        parts = []
+        for entry in self._entries.values():
+            try:
+                parts.append(entry.value(entry.build(view), view.num_envs))
+            except AttributeError as error:
+                if not isinstance(error.obj, ClipView):
+                    raise
+                raise InputError(
+                    f"{entry.place}: reads scene.{error.name}, which a clip does not have. Use "
+                    "only what docs/terms.md lists for a discriminator."
+                ) from None
+        features = np.concatenate(parts, axis=1, dtype=np.float32)
+        if not np.isfinite(features).all():
+            for entry, part in zip(self._entries.values(), parts, strict=True):
+                entry.require_finite(part)
+        return features

@@ -1,0 +1,49 @@
+"""The built-in terms, by kind and name."""
+
+from collections.abc import Callable
+from typing import Any
+
+from handspring.envs.tasks import dribble, getup, heading, strike, style, target, tracking
+from handspring.envs.terms import body, general
+
+Maker = Callable[..., Any]
+"""A function of the scene, or a subclass of `Term`."""
+
+
+def _named(*functions: Maker) -> dict[str, Maker]:
+    return {function.__name__: function for function in functions}
+
+
+COMMANDS: dict[str, Maker] = {
+    "clip": tracking.ReferenceClip,
+    "heading": heading.Heading,
+    "getup": getup.Getup,
+    "target": target.Target,
+    "strike": strike.Strike,
+    "dribble": dribble.Dribble,
+}
+BODY_OBSERVATIONS = _named(
+    *(body.root_height, body.root_position, body.root_rotation, body.up_direction),
+    *(body.root_velocity, body.root_angular_velocity, body.com_velocity),
+    *(body.end_effector_offsets, body.joint_offsets),
+    *(body.ball_joint_rotations, body.hinge_angles, body.joint_velocities),
+)
+OBSERVATIONS = BODY_OBSERVATIONS | _named(
+    *(general.contacts, general.last_action, tracking.phase, tracking.pose_difference),
+    *(heading.heading_goal, getup.getup_time, target.target_goal, strike.strike_goal),
+    *(dribble.ball_direction, dribble.ball_position, dribble.ball_velocity, dribble.dribble_goal),
+)
+REWARDS = _named(
+    *(general.alive, general.action_rate, general.torque, general.foot_slide),
+    *(tracking.pose, tracking.velocity, tracking.end_effectors, tracking.root),
+    *(tracking.center_of_mass, tracking.joint_positions),
+    *(heading.heading, getup.rise_or_heading),
+    *(target.target_distance, target.target_pace, strike.strike),
+    *(dribble.ball_chase, dribble.ball_distance, dribble.ball_pace, dribble.ball_delivery),
+)
+TERMINATIONS = _named(
+    *(general.fall, tracking.root_turned, tracking.strayed, tracking.clip_end),
+    *(getup.fall_when_up, target.too_far, strike.bumped, strike.struck),
+    *(dribble.ball_lost, dribble.delivered),
+) | {"off_style": style.OffStyle}
+EVENTS = _named(general.push)

@@ -1,0 +1,52 @@
+"""Terms that suit any scene."""
+
+import numpy as np
+
+from handspring.envs.config import NonNegative
+from handspring.envs.tasks.geometry import unit_vectors
+from handspring.envs.terms.term import unit_range
+from handspring.envs.view import SceneView
+
+
+def contacts(scene: SceneView, bodies: list[str] | None = None) -> np.ndarray:
+    """1 for each of `Bodies` that touches the floor. By default they are the end effectors."""
+    return scene.contacts[:, scene.bodies(bodies) if bodies else scene.character.end_indices]
+
+
+def last_action(scene: SceneView) -> np.ndarray:
+    """The latest action, in normalised units."""
+    return scene.actions
+
+
+@unit_range
+def alive(scene: SceneView) -> np.ndarray:
+    """1 for every step that does not fail."""
+    return np.ones(scene.num_envs)
+
+
+def action_rate(scene: SceneView) -> np.ndarray:
+    """The squared change of the action since the step before. Give it a negative weight."""
+    change = scene.actions - scene.previous_actions
+    return np.einsum("ni,ni->n", change, change) * (scene.steps > 1)
+
+
+@unit_range
+def torque(scene: SceneView) -> np.ndarray:
+    """The mean squared torque, as a share of each servo's limit. Give it a negative weight."""
+    return np.mean((scene.torques / scene.sim.torque_limits) ** 2, axis=1)
+
+
+def foot_slide(scene: SceneView) -> np.ndarray:
+    """The summed squared speed of the bodies that touch the floor. Give it a negative weight."""
+    return np.sum(scene.body_velocities[..., :2] ** 2 * scene.contacts[..., None], axis=(1, 2))
+
+
+def fall(scene: SceneView) -> np.ndarray:
+    """One of `--fall_contact_bodies` touches the floor."""
+    return scene.fallen
+
+
+def push(scene: SceneView, ids: np.ndarray, speed: NonNegative = 0.5) -> None:
+    """Adds `Speed`, in m/s, to the character's velocity in a random horizontal direction."""
+    directions = unit_vectors(scene.np_random.uniform(-np.pi, np.pi, len(ids)))
+    scene.push(ids, np.c_[speed * directions, np.zeros(len(ids))])

@@ -1,0 +1,106 @@
+"""Makes copies of a character scene, from the data that the user's files or a checkpoint hold."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from handspring.envs.actions import ActionMode
+from handspring.envs.episodes import fall_bodies, grounded_bodies
+from handspring.envs.scene import CharacterScene, EvalSettings, SceneParts
+from handspring.envs.tasks.configs import SceneKeys
+from handspring.envs.tasks.presets import find_preset
+from handspring.envs.terms.scene_file import Listing, SceneEntries, describe, resolve
+from handspring.motion.character import Character
+from handspring.motion.check import check_clip
+from handspring.motion.clip import Clip
+from handspring.motion.controller import Controller
+from handspring.motion.library import MotionLibrary
+from handspring.run.stored_clips import identify_clips, store_clips
+
+_MAX_CLIP_WARNINGS = 8
+# Unlike the usual widths of arrays, so that a term which returns its axes swapped is caught.
+_TRIAL_ENVS = 5
+
+
+@dataclass(frozen=True)
+class SceneFactory:
+    """It holds no user's code, only its name, so that it can be sent to other ranks."""
+
+    config: SceneKeys
+    character: Character
+    controller: Controller
+    clips: Sequence[Clip]
+    edits: Listing = field(default_factory=dict)
+    """What `--scene_file` changes."""
+
+    @cached_property
+    def library(self) -> MotionLibrary:
+        return MotionLibrary(self.character, self.clips)
+
+    def entries(self) -> SceneEntries:
+        terms = find_preset(self.config.scene).terms(self.config, self.controller)
+        return resolve(terms, self.edits, self.config.scene_file or self.config.scene)
+
+    def make_env(
+        self, count: int, mode: ActionMode, evaluation: EvalSettings | None = None
+    ) -> CharacterScene:
+        follows_clip = find_preset(self.config.scene).follows_clip
+        data = self.config, self.library, self.controller
+        return CharacterScene(
+            SceneParts(*data, self.entries(), mode, follows_clip), count, evaluation
+        )
+
+    def try_terms(self) -> None:
+        """Take one step, so that a term which cannot work is refused before anything is written."""
+        scene = self.make_env(_TRIAL_ENVS, "absolute")
+        scene.reset(seed=0)
+        scene.step(np.zeros(scene.action_space.shape or ()))
+
+    def settings(self) -> dict[str, Any]:
+        """What `config.json` shows and `--resume` compares, by the key that sets it."""
+        character = self.character.mjcf + repr(self.character.torque_limits)
+        return self._own_keys() | {
+            "scene_file": Path(str(self.config.scene_file)).name if self.edits else None,
+            "terms": describe(self.entries()),
+            "character_files": hashlib.sha256(character.encode()).hexdigest(),
+            "char_ctrl_files": asdict(self.controller),
+            "motion_file": identify_clips(self.clips),
+        }
+
+    def warnings(self) -> list[str]:
+        found = [
+            f"{clip.name}: {finding.message}"
+            for clip in self.clips
+            for finding in check_clip(clip, self.character)
+            if finding.serious
+        ]
+        if len(found) > _MAX_CLIP_WARNINGS:
+            found[_MAX_CLIP_WARNINGS:] = ["More of the kind follow; see handspring motion check."]
+        data = self.config, self.library
+        if (clashes := fall_bodies(*data) & grounded_bodies(*data)).any():
+            names = ", ".join(np.array(self.character.bodies)[clashes])
+            found.append(
+                f"The reference itself would count as a fall: it puts {names} on the floor. Take "
+                "them out of --fall_contact_bodies, or leave that key out."
+            )
+        return found
+
+    def get_state(self) -> dict[str, Any]:
+        # With the layout stored, an export can describe a user's observations without running them.
+        layout = self.make_env(1, "absolute").observation_layout() if self.edits else None
+        return {
+            "scene": self._own_keys(),
+            "edits": self.edits,
+            "observation_layout": layout,
+            "character": asdict(self.character),
+            "controller": asdict(self.controller),
+            "clips": store_clips(self.clips),
+        }
+
+    def _own_keys(self) -> dict[str, Any]:
+        return self.config.model_dump(include=find_preset(self.config.scene).key_names())

@@ -1,0 +1,53 @@
+"""Run folders that the first release wrote, in format 1: one for each agent and each task."""
+
+import json
+import tarfile
+
+import numpy as np
+import pytest
+
+import handspring
+from handspring.config.options import parse_options
+from handspring.run.env_factory import load_factory
+from handspring.run.folder import open_checkpoint
+from handspring.run.logs import read_log
+from tests.support import TESTS, toy, weights
+
+FIXTURES = TESTS / "fixtures" / "format1"
+RECORDED = json.loads((FIXTURES / "runs.json").read_text())
+SCENES = ["ppo", "amp", "heading", "target", "strike", "dribble", "getup", "crouch"]
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    with tarfile.open(FIXTURES / "runs.tar.xz") as archive:
+        archive.extractall(folder := tmp_path_factory.mktemp("format1"), filter="data")
+    return folder
+
+
+def code_for(name):
+    return {"scene": toy("Crouch")} if name == "crouch" else {}
+
+
+@pytest.mark.parametrize("name", SCENES)
+def test_every_array_of_a_scene_is_carried_over(runs, name, caplog):
+    tree = open_checkpoint(str(runs / name / "checkpoints" / "00000002.safetensors"))
+    words = [f"--{key}={value}" for key, value in code_for(name).items()]
+    scene = load_factory(parse_options(words), tree["environment"]).make_env(2, "residual")
+    scene.set_state(stored := tree["ranks"]["0"]["collector"]["env"])
+    assert "starts afresh" not in caplog.text and scene.steps.any()
+    for part, arrays in scene.get_state()["parts"].items():
+        np.testing.assert_equal(arrays, stored["parts"][part])
+
+
+@pytest.mark.parametrize("name", RECORDED)
+def test_a_run_evaluates_and_resumes(runs, name):
+    run, recorded = runs / name, RECORDED[name]
+    assert open_checkpoint(str(run))["format_version"] == 1
+    assert weights(run) == recorded["weights_sha256"]
+    report = handspring.evaluate(run, episodes=2, **code_for(name))
+    # Episodes amplify the rounding of another kind of CPU.
+    assert report["return_mean"] == pytest.approx(recorded["return_mean"], rel=0.1)
+    handspring.train(output_path=run, resume=True, max_iters=3, **code_for(name))
+    assert [row["iteration"] for row in read_log(run / "log.csv")] == ["1", "2", "3"]
+    assert open_checkpoint(str(run))["format_version"] == 2
