@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks.jobs import EVALUATION_SEED, ask, train_command
-from handspring.motion.mocap import MOCAP, mocap_files
+from handspring.motion.mocap import MOCAP, mocap_names
 from handspring.run.logs import read_log
 
 # Pose errors in metres, by tracking and with AMP (Peng et al. 2021).
@@ -66,7 +66,7 @@ class Row(NamedTuple):
         # A policy can be shared if its clip has a name, as the checkpoint then holds no copy.
         named = MOCAP + self.clip
         path = f"data/motions/humanoid3d_{self.clip}.txt"
-        return [*recipe, named if named in mocap_files() else path]
+        return [*recipe, named if named in mocap_names() else path]
 
 
 ROWS = {f"{recipe}_{clip}": Row(recipe, clip) for recipe in MINUTES for clip in PAPER}

@@ -97,7 +97,7 @@ def agent_schema() -> Schema:
             if _NET in forms:
                 key.pop("$ref", None)
                 key["anyOf"] = [names, path, *forms]
-    cases = []
+    cases, own = [], {"type": "string", "pattern": r"\.py:\w+$"}
     for kind, entry in AGENTS.items():
         definitions[entry.config.__name__]["properties"] |= _LINK
         chosen = {"properties": {"AgentType": {"const": kind}}, "required": ["AgentType"]}
@@ -106,7 +106,7 @@ def agent_schema() -> Schema:
         "$schema": _DIALECT,
         "title": "Handspring agent file",
         "type": "object",
-        "properties": {"AgentType": {"enum": list(AGENTS)}},
+        "properties": {"AgentType": {"anyOf": [{"enum": list(AGENTS)}, own]}},
         "required": ["AgentType"],
         "allOf": cases,
         "$defs": definitions,

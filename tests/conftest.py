@@ -7,6 +7,7 @@ from hypothesis import settings
 
 from handspring.motion.sources import load_character, load_clips
 from handspring.solvers.runtime import start_tensorflow
+from tests.mocap_server import local_downloads  # noqa: F401
 from tests.support import train_tiny
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)

@@ -38,6 +38,8 @@ _SCENE += ["start_clip", "start_time", "start_turn", "start_origin"]
 
 def _from_format_1(tree: Tree) -> Tree:
     environment = tree["environment"] = tree.pop("stage")
+    for rank in tree.get("ranks", {}).values():  # exploration noise is now the policy's state
+        rank["collector"] |= {f"policy.{k}": v for k, v in rank["agent"].pop("carried").items()}
     if "scene" in environment:
         environment |= {"edits": {}, "observation_layout": None}
         environment.get("settings", {})["scene_file"] = None
