@@ -1,4 +1,4 @@
-"""Draws the README's picture from the shipped policies. Needs the mocap extra."""
+"""Draws the README's picture from the shipped policies."""
 
 import argparse
 

@@ -60,10 +60,11 @@ def _declared_scene_state(old: Tree, name: str, action_size: int) -> Tree:
     actions = {"actions": no_actions, "previous_actions": no_actions}
     parts = {
         "scene": picked(old["scene"], _SCENE) | actions,
-        "starts": old.get("starts", {}),
         "rewards": {"owed": old["history"]["owed"]},
         "observation.frame_stack.actor": {"frames": old["history"]["frames"]},
     }
+    if "starts" in old:
+        parts["starts"] = picked(old["starts"], ["failure_rates"])
     if name != "imitate":
         parts["discriminator"] = {"recent": old["scene"]["_last_features"]}
     if name in _COMMANDS:
