@@ -31,22 +31,22 @@ class JsonConfig(BaseModel):
 
 class GoalGating(JsonConfig):
     shared_units: Units = 128
-    """The layer that the goal passes through first."""
+    """The width of the first layer that the goal passes through, which all gates share."""
     units: Units = 64
-    """The layer after it, one for each hidden layer, that gives the scale and the bias."""
+    """The width of each gate. Every hidden layer has one, which computes its scale and its bias."""
 
 
 class NetSpec(JsonConfig):
     layers: list[Units] = Field(max_length=MAX_LAYERS)
-    """The widths of the hidden layers. None makes a linear model."""
+    """The widths of the hidden layers. An empty list makes a linear model."""
     activation: Activation = "relu"
-    """Of every hidden layer. `gelu` is the tanh approximation."""
+    """The activation of every hidden layer. `gelu` is the tanh approximation."""
     initializer: Initializer = "glorot_uniform"
-    """Of the hidden layers' weights."""
+    """How the hidden layers' weights are drawn at the start."""
     layer_norm: bool = False
     """Normalise each hidden layer before its activation."""
     goal_gating: GoalGating | None = None
-    """Let the goal scale and shift each hidden layer. No effect where there is no goal."""
+    """Let the goal scale and shift each hidden layer. This has no effect where there is no goal."""
 
     @model_validator(mode="before")
     @classmethod

@@ -25,49 +25,50 @@ class Exploration(JsonConfig):
     rate: float = Field(1, gt=0, le=1)
     """The chance that an action gets noise. Only such actions train the actor."""
     noise: Positive = 0.2
-    """The deviation of that noise, in normalised action units."""
+    """The standard deviation of that noise, in normalised action units."""
 
 
 class ActorCriticConfig(AgentConfig):
     optimizer: Literal["momentum", "adam"] = "momentum"
-    """For every network. The momentum keys give Adam's first decay rate."""
+    """The optimizer of every network. With Adam, the momentum keys set its first decay rate."""
     adam_epsilon: Positive = 1e-7
-    """Added to the root of Adam's second moment, for the actor and the critic."""
+    """A small number added to the denominator of Adam's step, for the actor and the critic."""
     mini_batch_size: Batch = 256
-    """Samples in each gradient step, over all ranks."""
+    """The number of samples in each gradient step, over all ranks."""
     init_samples: Count = 0
-    """Samples to collect before the first update."""
+    """The number of samples to collect before the first update."""
     max_grad_norm: Positive | None = None
-    """Clips the actor's and the critic's gradient, each to this norm."""
+    """If set, the actor's gradient and the critic's are each scaled down to at most this norm."""
 
     actor_net: NetSpec = _DEFAULT_NET
-    """A name from `args/nets/`, a path, or a spec."""
+    """The actor's network: a name from `args/nets/`, a path, or a description."""
     actor_stepsize: Positive = 1e-3
     """The actor's step size."""
     actor_momentum: Momentum = 0.9
     """The actor's momentum."""
     actor_weight_decay: NonNegative = 0
-    """The weight of half the squared weights, biases aside."""
+    """The actor's loss gains this times half its squared weights, not counting biases."""
     actor_init_output_scale: NonNegative = 0.01
-    """The output layer starts uniform within this."""
+    """The weights of the actor's output layer start uniformly within plus or minus this."""
 
     critic_net: NetSpec = _DEFAULT_NET
-    """A name from `args/nets/`, a path, or a spec."""
+    """The critic's network: a name from `args/nets/`, a path, or a description."""
     critic_stepsize: Positive = 1e-2
     """The critic's step size."""
     critic_momentum: Momentum = 0.9
     """The critic's momentum."""
     critic_weight_decay: NonNegative = 0
-    """The weight of half the squared weights, biases aside."""
+    """The critic's loss gains this times half its squared weights, not counting biases."""
     critic_init_output_scale: NonNegative | None = None
-    """The output layer starts uniform within this. Default: Xavier's range."""
+    """The weights of the critic's output layer start uniformly within plus or minus this. By
+    default, they use Glorot's range."""
 
     exp_params_beg: Exploration = Exploration.model_validate({})
-    """Exploration at the start."""
+    """The exploration noise at the start of training."""
     exp_params_end: Exploration | None = None
-    """Exploration after `ExpAnnealSamples`. Default: no change."""
+    """The exploration noise after `ExpAnnealSamples`. By default, it does not change."""
     exp_anneal_samples: Count = 0
-    """Samples over which exploration changes linearly."""
+    """The number of samples over which exploration moves linearly from its start to its end."""
 
     @property
     def uses_critic_inputs(self) -> bool:
@@ -80,9 +81,9 @@ class ActorCriticConfig(AgentConfig):
 
 class PGConfig(ActorCriticConfig):
     iters_per_update: int = Field(1, ge=1, le=10_000)
-    """Gradient steps in each iteration."""
+    """The number of gradient steps in each iteration."""
     replay_buffer_size: Buffer = 50_000
-    """Transitions kept, over all ranks."""
+    """The number of past transitions kept to learn from, over all ranks."""
 
     def misfit(self, env: EnvSpec) -> str | None:
         if env.discrete:
@@ -94,37 +95,45 @@ class PPOConfig(ActorCriticConfig):
     ignored = ("iters_per_update", "replay_buffer_size")
 
     epochs: int = Field(1, ge=1, le=1000)
-    """Passes over each batch."""
+    """The number of passes over each batch."""
     td_lambda: Share = Field(0.95, alias="TDLambda")
-    """The lambda of the TD(lambda) targets."""
+    """The lambda of the TD(lambda) returns. 0 trusts the critic after one step, and 1 uses all the
+    rewards that were seen."""
     ratio_clip: float = Field(0.2, gt=0, lt=1)
-    """The change in likelihood ratio beyond which improvement stops counting."""
+    """The loss stops rewarding a change once an action's probability has changed by this share."""
     norm_adv_clip: Positive = 5
-    """Whitened advantages are clipped to this."""
+    """Standardised advantages are clipped to plus or minus this."""
     critic_units: Literal["raw", "normalized"] = "raw"
-    """The units in which the critic predicts and is fitted. DeepMimic's step sizes assume raw."""
+    """Whether the critic predicts in the reward's own units or in normalised ones. DeepMimic's step
+    sizes assume `raw`."""
     value_clip: Positive | None = None
-    """A change in the critic's output, in those units, beyond which improvement stops counting."""
+    """If set, the critic's loss stops rewarding a change once its output has moved by this much, in
+    `CriticUnits`."""
     learn_noise: bool = False
-    """Train the noise, from `ExpParamsBeg`'s, in place of annealing it."""
+    """Learn the size of the exploration noise, starting from `ExpParamsBeg`, in place of following
+    the schedule."""
     entropy_weight: NonNegative = 0
-    """The weight of the entropy bonus."""
+    """The weight of the bonus for entropy, which keeps the policy exploring."""
     action_penalty: NonNegative = 0
-    """The weight of the squared mean action, in normalised units."""
+    """The weight of a penalty on the squared mean action, in normalised units."""
     anchor_penalty: NonNegative = 0
-    """The weight of the pull towards the warm-started actor's actions or, with none, towards 0."""
+    """The weight of a pull towards the warm-started actor's actions, or towards 0 if there was no
+    warm start."""
     stepsize_schedule: Literal["constant", "linear", "adaptive"] = "constant"
-    """`linear` takes both step sizes to 0; `adaptive` moves the actor's to hold `TargetKL`."""
+    """How step sizes change. `linear` lowers the actor's and the critic's to 0, and `adaptive`
+    adjusts the actor's to hold `TargetKL`."""
     stepsize_anneal_samples: Count = 0
-    """Samples over which a `linear` schedule falls."""
+    """The number of samples over which a `linear` schedule falls to 0."""
     target_kl: Positive = Field(0.02, alias="TargetKL")
-    """The mean KL divergence from the old policy, over an iteration's steps, for `adaptive`."""
+    """The KL divergence from the old policy that the `adaptive` schedule aims for, as a mean over
+    an iteration's steps."""
     warm_start_steps: int = Field(0, ge=0, le=10**6)
-    """Character scenes: steps of fitting the actor to the clips before training."""
+    """In a character scene, the number of gradient steps that fit the actor to the clips before
+    training."""
     iters_per_update: Count = 1
-    """No effect, as in DeepMimic's PPO."""
+    """This has no effect, as in DeepMimic's PPO."""
     replay_buffer_size: Count = 0
-    """No effect: PPO keeps one batch."""
+    """This has no effect, because PPO keeps only one batch."""
 
     @model_validator(mode="after")
     def _check_schedule(self) -> Self:
@@ -140,36 +149,40 @@ class PPOConfig(ActorCriticConfig):
 
 class DiscriminatorKeys(JsonConfig):
     disc_net: NetSpec = _DEFAULT_NET
-    """A name from `args/nets/`, a path, or a spec."""
+    """The discriminator's network: a name from `args/nets/`, a path, or a description."""
     disc_stepsize: Positive = 1e-5
     """The discriminator's step size."""
     disc_momentum: Momentum = 0.9
     """The discriminator's momentum."""
     disc_weight_decay: NonNegative = 0
-    """The weight of half the squared weights, biases aside."""
+    """The discriminator's loss gains this times half its squared weights, not counting biases."""
     disc_init_output_scale: NonNegative = 1
-    """The output layer starts uniform within this."""
+    """The weights of the discriminator's output layer start uniformly within plus or minus this."""
     disc_grad_penalty: NonNegative = 10
-    """The weight of half the squared input gradient on expert samples."""
+    """The weight of a penalty on half the squared gradient of the discriminator with respect to its
+    input, at the expert's samples."""
     disc_batch_size: Batch = 256
-    """Expert samples, and as many of the agent's, in each step, over all ranks."""
+    """The number of expert samples in each discriminator step, over all ranks. The step has as many
+    of the agent's."""
     disc_fresh_share: Share = 0
-    """The share of the agent's samples that come from the newest batch and not the buffer."""
+    """The share of the agent's samples in a discriminator step that come from the newest batch,
+    rather than from the buffer of past ones."""
     disc_agent_buffer_size: Buffer = 100_000
-    """The agent's past samples kept, over all ranks."""
+    """The number of the agent's past samples kept for the discriminator, over all ranks."""
 
 
 class AMPConfig(DiscriminatorKeys, PPOConfig):
     task_reward_lerp: Share = 0.5
-    """The task's share of the reward, where there is a task."""
+    """The task's share of the reward, where there is a task. The style reward has the rest."""
     reward_scale: Positive = 1
-    """Multiplies the style reward."""
+    """The style reward is multiplied by this."""
     disc_logit_reg_weight: NonNegative = 0
-    """The weight of half the output layer's squared weights."""
+    """The weight of a penalty on half the squared weights of the discriminator's output layer."""
     disc_steps_per_batch: float = Field(1, gt=0, le=100)
-    """Steps in each iteration, as a multiple of `BatchSize / DiscBatchSize`."""
+    """The number of discriminator steps in each iteration, as a multiple of `BatchSize /
+    DiscBatchSize`."""
     disc_expert_buffer_size: Buffer = 100_000
-    """Expert samples kept, over all ranks."""
+    """The number of samples drawn from the clips for the discriminator, over all ranks."""
 
     def misfit(self, env: EnvSpec) -> str | None:
         if not env.imitable:

@@ -40,13 +40,13 @@ class MetaPPOConfig(PPOConfig):
     value_clip: Positive | None = 0.2
     learn_noise: bool = True
     task_reward_weight: float = 0
-    """The weight of the environment's reward in what the policy learns from."""
+    """The weight of the environment's reward in the mixed reward that the policy learns from."""
     intrinsic_reward_weight: float = 1
-    """The weight of the learned reward there."""
+    """The weight of the learned intrinsic reward in that mixed reward."""
     intrinsic_net: NetSpec = _TANH_NET
-    """Of the learned reward, whose output passes through tanh."""
+    """The intrinsic reward's network, whose output passes through tanh."""
     meta_stepsize: NonNegative = 1e-4
-    """Its step size. 0 freezes it."""
+    """The intrinsic reward's step size. 0 freezes it."""
 
 
 class PDVFConfig(AgentConfig):
@@ -54,69 +54,77 @@ class PDVFConfig(AgentConfig):
     learners = ("PPO",)
 
     num_envs: Envs = 1
-    """No effect: each stage makes its own."""
+    """This has no effect, because each stage makes its own environments."""
     learner: dict[str, Any] = Field({"AgentType": "PPO"})
-    """The keys of the PPO agent that trains each policy, on one rank."""
+    """The keys of the PPO agent that trains each policy. Each policy is trained on one rank."""
     policies_per_env: int = Field(5, ge=1, le=100)
-    """Policies trained in each training environment."""
+    """The number of policies trained in each training environment."""
     policy_samples: int = Field(100_000, ge=1, le=10**9)
-    """Samples for each."""
+    """The number of samples on which each of those policies is trained."""
     policies_per_iter: int = Field(16, ge=1, le=10_000)
-    """Policies trained in each iteration, over all ranks."""
+    """The number of policies trained in each iteration, over all ranks."""
     episodes_per_pair: int = Field(100, ge=1, le=1000)
-    """Episodes of each policy in each training environment."""
+    """The number of episodes that each policy plays in each training environment."""
 
     probe_steps: int = Field(1, ge=1, le=100)
-    """Transitions from which the dynamics are recognised."""
+    """The number of steps at the start of an episode from which the dynamics are recognised."""
     set_size: int = Field(50, ge=1, le=1000)
-    """Steps kept of each episode, from which the policy is recognised."""
+    """The number of steps kept from each episode, from which its policy is recognised."""
     policy_embedding_size: int = Field(8, ge=1, le=64)
-    """The size of a policy's embedding."""
+    """The length of the vector that describes a policy."""
     dynamics_embedding_size: int = Field(8, ge=1, le=64)
-    """The size of the dynamics' embedding."""
+    """The length of the vector that describes an environment's dynamics."""
     encoder_units: int = Field(64, ge=1, le=1024)
-    """The width of both encoders."""
+    """The width of the policy encoder and of the dynamics encoder."""
     dropout: float = Field(0.1, ge=0, lt=1)
-    """The share of their attention's output that training drops."""
+    """The share of each encoder's attention output that is dropped during training."""
     policy_decoder_net: NetSpec = _TANH_NET
-    """From a state and a policy's embedding to its action."""
+    """The network that gives an action from a state and a policy's embedding."""
     dynamics_decoder_net: NetSpec = dense_net(32, 32)
-    """From a state, an action and the dynamics' embedding to the change of state."""
+    """The network that gives the change of state from a state, an action and the embedding of the
+    dynamics."""
     policy_embedding_stepsize: Positive = 0.01
-    """For the policy's encoder and decoder."""
+    """The step size of the policy encoder and decoder."""
     dynamics_embedding_stepsize: Positive = 1e-3
-    """For the dynamics' encoder and decoder."""
+    """The step size of the dynamics encoder and decoder."""
     policy_embedding_batch_size: Batch = 2048
-    """Episodes in each step of the former, over all ranks."""
+    """The number of episodes in each step of the policy encoder and decoder, over all ranks."""
     dynamics_embedding_batch_size: Batch = 32
-    """Episodes in each step of the latter."""
+    """The number of episodes in each step of the dynamics encoder and decoder, over all ranks."""
     embedding_epochs: Steps = 200
-    """Passes over the episodes, one in each iteration. The best on fresh episodes is kept."""
+    """The number of passes that the encoders make over the episodes, one in each iteration. The
+    weights that do best on fresh episodes are kept."""
 
     value_net: NetSpec = dense_net(128, 128, activation="tanh")
-    """From the first state and the dynamics' embedding to the matrix B."""
+    """The value function's network, which gives the matrix B from the first state and the embedding
+    of the dynamics."""
     return_range: list[float] | None = Field(None, min_length=2, max_length=2)
-    """The returns that become 0 and 1. Default: the least and the greatest in the experience."""
+    """The two returns that are scaled to 0 and 1. By default, they are the lowest and the highest
+    that the training policies earned."""
     value_stepsize: Positive = 0.005
     """The value function's step size."""
     trace_penalty: NonNegative = 0
-    """The weight of trace(BB') in its loss, which makes untried embeddings look worthless."""
+    """The weight of trace(BB') in the value function's loss, which makes untried embeddings look
+    worthless."""
     value_batch_size: Batch = 128
-    """Episodes in each of its steps, over all ranks."""
+    """The number of episodes in each step of the value function, over all ranks."""
     value_steps: Steps = 200
-    """Its steps in phase 1."""
+    """The number of steps in the value function's first fit."""
     stages: int = Field(20, ge=0, le=10_000)
-    """Stages in phase 2, one in each iteration."""
+    """The number of search rounds after that fit, one in each iteration. A round plays the best
+    embeddings and fits the value function again."""
     stage_probes: int | None = Field(None, ge=1)
-    """Policies that probe each training environment in a stage. Default: all."""
+    """The number of policies that probe each training environment in a search round. By default,
+    all do."""
     stage_steps: Steps = 100
-    """The value function's steps in each stage."""
+    """The number of steps of the value function in each search round."""
     stage_fresh_share: Share = 0.75
-    """The share of their episodes that comes from phase 2."""
+    """The share of the episodes in those steps that come from the search rounds."""
     learn_from_opposite: bool = True
-    """Phase 2 also regresses on -z*. As W(z) = W(-z), W then predicts the mean of both returns."""
+    """Also fit the value function to the episodes of the best embedding's opposite. It cannot tell
+    the two apart, so it then predicts the mean of their returns."""
     tune_decoder: bool = False
-    """Also train the policy's decoder on those episodes, in both phases."""
+    """Also train the policy decoder whenever the value function is trained."""
 
     @model_validator(mode="after")
     def _ordered_range(self) -> Self:

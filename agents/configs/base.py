@@ -50,33 +50,36 @@ class AgentConfig(JsonConfig):
     agent_type: str
     """Which agent to train: a built-in one's name, or `file.py:ClassName` for your own."""
     action_mode: Literal["absolute", "residual"] = "absolute"
-    """Character scenes: whether an action is the servo target or an offset from a reference."""
+    """In a character scene, whether an action is the joints' target pose itself (`absolute`) or an
+    offset from a reference pose (`residual`)."""
     num_envs: Envs = 64
-    """Environments, over all ranks."""
+    """The number of environments that are stepped together, over all ranks."""
     batch_size: Batch = 4096
-    """Samples collected in each iteration, over all ranks."""
+    """The number of samples collected in each iteration, over all ranks."""
     batch_episodes: int | None = Field(None, ge=1, le=100_000)
     """Collect this many whole episodes in each iteration, in place of `BatchSize` samples."""
     discount: Discount = 0.95
-    """The weight of the next step's value."""
+    """How much a reward counts for each step that it lies in the future."""
     normalizer_samples: Count = 10**15
-    """Input normalizers freeze after this many samples."""
+    """The statistics that normalise inputs stop changing after this many samples."""
     normalizer_min_std: Positive = 0.05
-    """The floor on a normalizer's deviation."""
+    """The smallest standard deviation by which an input is divided."""
     normalizer_clip: float = Field(10, gt=0, le=1e30)
-    """Normalised inputs are clipped to this."""
+    """Normalised inputs are clipped to plus or minus this."""
     normalizer_memory: Share | None = None
     """If set, the share of their old statistics that input normalizers keep at each update."""
     value_min_std: Positive = 0.01
-    """The floor on the deviation of a critic's running statistics. Lower it for tiny rewards."""
+    """The smallest standard deviation by which a critic's targets are divided. Lower it if the
+    rewards are tiny."""
     compile: bool = False
-    """Compile gradient steps with XLA. Small nets gain most; each launch costs seconds more."""
+    """Compile the gradient steps with XLA. Small networks gain most, and each launch takes some
+    seconds longer."""
     output_iters: int = Field(100, ge=1)
-    """Iterations between evaluations, each of which also saves a checkpoint."""
+    """The number of iterations between evaluations. Each evaluation also saves a checkpoint."""
     int_output_iters: Count = 200
-    """Iterations between policies kept in `--int_output_path`. 0: none."""
+    """The number of iterations between the policies kept in `--int_output_path`. 0 keeps none."""
     test_episodes: int = Field(32, ge=0, le=4096)
-    """Episodes in each evaluation."""
+    """The number of episodes in each evaluation. 0 turns evaluation off."""
 
     @property
     def needs_demonstrations(self) -> bool:

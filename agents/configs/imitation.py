@@ -30,21 +30,22 @@ from handspring.nets.spec import JsonConfig, NetSpec
 
 class CloningKeys(JsonConfig):
     clone_loss: Literal["mse", "mle"] = "mse"
-    """The mean's squared error, or the likelihood, which also trains the noise. Discrete: `mle`."""
+    """The loss of behaviour cloning. `mse` is the squared error of the mean action. `mle` is the
+    likelihood, which also trains the noise, and which discrete actions always use."""
     clone_batch_size: Batch = 64
-    """Demonstration steps in each gradient step, over all ranks."""
+    """The number of demonstration steps in each gradient step, over all ranks."""
     clone_stepsize: Positive = 1e-3
-    """The step size of cloning."""
+    """The step size of behaviour cloning."""
     clone_optimizer: Literal["adam", "momentum"] = "adam"
-    """The optimiser of cloning."""
+    """The optimizer of behaviour cloning."""
     fit_scaling: bool = False
-    """Take the shift and scale of inputs and actions from the demonstrations."""
+    """Normalise inputs and actions by their means and standard deviations in the demonstrations."""
 
 
 class BCConfig(CloningKeys, StochasticActorKeys, AgentConfig):
     num_envs: Envs = 1
     clone_epochs: int = Field(5, ge=1, le=10_000)
-    """Passes over the demonstrations in each iteration."""
+    """The number of passes over the demonstrations in each iteration."""
 
     @property
     def needs_demonstrations(self) -> bool:
@@ -57,11 +58,11 @@ class BCConfig(CloningKeys, StochasticActorKeys, AgentConfig):
 class DAPGConfig(CloningKeys, NPGConfig):
     fit_scaling: bool = True
     clone_epochs: int = Field(5, ge=0, le=10_000)
-    """Passes over the demonstrations before the first iteration."""
+    """The number of passes of behaviour cloning before the first iteration."""
     demo_weight: NonNegative = 1
-    """The weight of the demonstrations' likelihood at the start."""
+    """The weight of the demonstrations' likelihood in the policy's objective, at the start."""
     demo_decay: Share = 0.95
-    """Multiplies that weight after each iteration."""
+    """`DemoWeight` is multiplied by this after each iteration."""
 
     @property
     def needs_demonstrations(self) -> bool:
@@ -81,23 +82,23 @@ class AdversarialConfig(DiscriminatorKeys, AgentConfig):
     learners = tuple(LEARNERS)
 
     learner: dict[str, Any] = Field({"AgentType": "PPO"})
-    """The `AgentType` and keys of PPO, REINFORCE, NPG, TRPO or DAPG. It shares the keys that
-    every agent has, which stand outside it."""
+    """The agent that learns from the reward: the `AgentType` and keys of PPO, REINFORCE, NPG, TRPO
+    or DAPG. Write the keys that every agent has outside it."""
     learned_reward_weight: float = 1
-    """Multiplies the learned reward."""
+    """The learned reward is multiplied by this."""
     use_task_reward: bool = False
-    """Add the environment's reward. Otherwise it is only logged."""
+    """Add the environment's reward to the learned one. Otherwise it is only logged."""
     train_reward: bool = True
-    """`false` freezes the reward from `--reward_files`."""
+    """Train the reward. With `false`, the reward from `--reward_files` is used unchanged."""
     state_only: bool = False
-    """The reward does not see the action."""
+    """Let the learned reward see only the state, and not the action."""
     reward_inputs: list[Annotated[int, Field(ge=0)]] | None = Field(None, min_length=1)
     """If set, the reward sees only these positions of the observation."""
     normalize_rewards: bool = False
     """Standardise the learned reward over each batch."""
     score_episodes: bool = False
-    """Judge whole episodes, by the sum over their steps, and pay at the last. Needs
-    `BatchEpisodes`."""
+    """Let the discriminator judge whole episodes, by the sum over their steps, and pay the reward
+    at the last step. This needs `BatchEpisodes`."""
 
     disc_net: NetSpec = dense_net(64, 64)
     disc_stepsize: Positive = 1e-3
@@ -107,15 +108,17 @@ class AdversarialConfig(DiscriminatorKeys, AgentConfig):
     disc_fresh_share: Share = 1
     disc_agent_buffer_size: Buffer = 1
     disc_steps: Steps = 20
-    """The discriminator's steps in each round, at most."""
+    """The most steps that the discriminator takes in each round of its training."""
     disc_stop_loss: NonNegative = 0.01
-    """A round stops once the loss is below this."""
+    """A round stops early once the discriminator's loss is below this."""
     schedule_samples: Count = 0
-    """The length of training, as the next two keys take it."""
+    """The number of samples that `DiscStepsizeDrops` and `FinalRoundIters` take as the length of
+    training."""
     disc_stepsize_drops: list[Share] = Field([], max_length=16)
     """At each of these shares of `ScheduleSamples`, `DiscStepsize` falls to a tenth."""
     final_round_iters: Steps = 1
-    """Iterations of the learner in each round rise from 1 to this, over `ScheduleSamples`."""
+    """The number of the learner's iterations between the discriminator's rounds rises from 1 to
+    this over `ScheduleSamples`."""
 
     @model_validator(mode="after")
     def _check_schedule(self) -> Any:
@@ -164,13 +167,15 @@ class AdversarialConfig(DiscriminatorKeys, AgentConfig):
 
 class GAILConfig(AdversarialConfig):
     reward_form: Literal["survive", "hurry", "logit"] = "survive"
-    """-log(1 - D), which favours long episodes; log D, which favours short ones; or their sum."""
+    """How the discriminator's output D becomes a reward. `survive` is -log(1 - D), which favours
+    long episodes. `hurry` is log D, which favours short ones. `logit` is their sum."""
 
 
 class AIRLConfig(AdversarialConfig):
     needs_transitions = True
 
     shaping_net: NetSpec = dense_net(48, 48)
-    """Of h, in f = r + `Discount` h(s') - h(s)."""
+    """The network of the shaping term h, in AIRL's score f = r + `Discount` h(s') - h(s)."""
     reward_form: Literal["reward", "logit"] = "reward"
-    """r, or f - log pi."""
+    """What the learner is paid. `reward` is the learned reward r alone, and `logit` is f minus the
+    action's log-probability."""

@@ -23,27 +23,28 @@ MAX_IMAGINED_VALUES = 2**28
 
 class ModelKeys(JsonConfig):
     init_samples: Count = 1000
-    """Real samples to collect before the first fit."""
+    """The number of real samples to collect before the model is first fitted."""
     replay_buffer_size: Buffer = 10_000
-    """Real transitions kept, over all ranks."""
+    """The number of real transitions kept, over all ranks."""
     max_episodes: Buffer | None = None
-    """If set, only this many of the newest episodes are fitted."""
+    """If set, the model is fitted to only this many of the newest episodes."""
     models: int = Field(3, ge=1, le=32)
-    """Members of the dynamics ensemble."""
+    """The number of networks in the ensemble that predicts the dynamics."""
     model_net: NetSpec = dense_net(256, 256)
-    """Of each member."""
+    """The network of each member of the ensemble."""
     reward_net: NetSpec = dense_net(100, 100)
-    """Of the learned reward."""
+    """The network of the learned reward."""
     learn_reward: bool = False
     """Use the learned reward even where the environment has `model_reward`."""
     model_stepsize: Positive = 1e-3
-    """The step size of both, for Adam."""
+    """The step size of the ensemble and of the learned reward, which use Adam."""
     model_weight_decay: NonNegative = 1e-5
-    """The weight of half the squared weights, biases aside."""
+    """Each of those networks' losses gains this times half its squared weights, not counting
+    biases."""
     model_batch_size: Batch = 16
-    """Transitions in each of their steps, over all ranks."""
+    """The number of transitions in each step of a fit, over all ranks."""
     model_epochs: int = Field(25, ge=1, le=10_000)
-    """Passes over the buffer in each fit."""
+    """The number of passes over the kept transitions in each fit."""
     model_max_steps: Steps = 10_000
     """A fit stops after this many steps."""
     refresh_models: bool = False
@@ -53,17 +54,20 @@ class ModelKeys(JsonConfig):
 class MBNPGConfig(ModelKeys, NPGConfig):
     batch_size: Batch = 100
     inner_steps: Steps = 10
-    """NPG steps on imagined data in each iteration."""
+    """The number of NPG steps on imagined episodes in each iteration."""
     imagined_episodes: int = Field(250, ge=1, le=100_000)
-    """Start states of each such step, over all ranks. Every member plays them all."""
+    """The number of start states for each of those steps, over all ranks. Every member of the
+    ensemble plays from all of them."""
     horizon: int = Field(25, ge=1, le=10_000)
-    """Steps in an imagined episode."""
+    """The number of steps in an imagined episode."""
     start_states: Literal["init", "buffer"] = "init"
-    """The environment's own starts, or half of those and half from the buffer."""
+    """Where imagined episodes start. `init` uses the environment's own start states, and `buffer`
+    takes half of them from the real transitions."""
     disagreement_limit: Positive | None = None
-    """An imagined episode ends once a member's mean squared deviation from it passes this."""
+    """If set, an imagined episode ends when any member's prediction differs from its next state by
+    more than this mean square."""
     disagreement_reward: float = 0
-    """Added to the reward of such a step."""
+    """This is added to the reward of a step that ends for that reason."""
 
     @property
     def uses_critic_inputs(self) -> bool:
@@ -82,28 +86,31 @@ class MBNPGConfig(ModelKeys, NPGConfig):
 
 class PlannerKeys(JsonConfig):
     candidates: int = Field(200, ge=1, le=100_000)
-    """Action sequences tried at each step."""
+    """The number of action sequences tried at each step."""
     horizon: int = Field(10, ge=1, le=1000)
-    """Steps in each."""
+    """The number of steps in each of those sequences."""
     plan_noise: Positive = 0.5
-    """The deviation of their noise, in normalised units."""
+    """The standard deviation of the noise that makes the candidates, in normalised units."""
     smoothing: list[float] = Field([1, 0, 0], min_length=3, max_length=3)
-    """The weights of a step's own perturbed action, and of the two smoothed ones before it."""
+    """A candidate's action is a weighted sum of its own noisy value and of the two smoothed actions
+    before it. These are the three weights."""
     sharpness: Positive = 2
-    """Candidates are averaged with weights softmax(this x score)."""
+    """Candidates are averaged with the weights softmax(this times their score)."""
     plan_discount: float = Field(1, ge=0, le=1)
-    """The discount within a plan."""
+    """The discount of the rewards within a plan."""
     disagreement_weight: float = 0
-    """Multiplies the members' disagreement in the score. Above 0, it seeks the unknown."""
+    """The weight of the members' disagreement in a candidate's score. Above 0, the planner seeks
+    out what the model does not know."""
     default_action: float = 0
-    """What a plan starts from and is extended with, in normalised units."""
+    """The action with which a new plan is filled and an old one is extended, in normalised
+    units."""
 
 
 class MPPIConfig(PlannerKeys, ModelKeys, AgentConfig):
     policy_kind = "planner"
 
     batch_episodes: int = Field(4, ge=1, le=100_000)
-    """Whole episodes collected in each iteration, over all ranks."""
+    """The number of whole episodes collected in each iteration, over all ranks."""
 
     def policy_settings(self) -> dict[str, Any]:
         return self.model_dump(include={"models", "model_net", "reward_net"})

@@ -28,47 +28,49 @@ class OffPolicyConfig(AgentConfig):
     batch_size: Batch = 50
     discount: Discount = 0.99
     init_samples: Count = 25_000
-    """Samples of uniformly random actions before the first update."""
+    """The number of samples with uniformly random actions before the first update."""
     replay_buffer_size: Buffer = 1_000_000
-    """Transitions kept, over all ranks."""
+    """The number of past transitions kept to learn from, over all ranks."""
     mini_batch_size: Batch = 256
-    """Samples in each gradient step, over all ranks."""
+    """The number of samples in each gradient step, over all ranks."""
     updates_per_sample: float = Field(1, gt=0, le=1000)
-    """Critic steps for each sample collected."""
+    """The number of critic steps for each sample that is collected."""
     reward_scale: Positive = 1
-    """Multiplies rewards."""
+    """Rewards are multiplied by this."""
     normalize_rewards: bool = False
-    """Divide rewards by their running deviation, and clip them to 10, as they are sampled."""
+    """Divide rewards by their running standard deviation, and clip them to plus or minus 10, as
+    they are drawn from the buffer."""
     reward_range: list[float] | None = Field(None, min_length=2, max_length=2)
-    """If set, targets are clipped to this over 1 - `Discount`, after any scaling."""
+    """The lowest and the highest reward, after any scaling. If set, the critics' targets are
+    clipped to these divided by 1 - `Discount`."""
     optimizer: Literal["adam", "sgd"] = "adam"
-    """For every network."""
+    """The optimizer of every network."""
 
     actor_net: NetSpec = dense_net(256, 256)
-    """A name from `args/nets/`, a path, or a spec."""
+    """The actor's network: a name from `args/nets/`, a path, or a description."""
     actor_stepsize: Positive = 3e-4
     """The actor's step size."""
     actor_weight_decay: NonNegative = 0
-    """The weight of half the squared weights, biases aside."""
+    """The actor's loss gains this times half its squared weights, not counting biases."""
     actor_init_output_scale: NonNegative = 0.01
-    """The output layer starts uniform within this."""
+    """The weights of the actor's output layer start uniformly within plus or minus this."""
     action_penalty: NonNegative = 0
-    """The weight of the action's mean square, in units of half its range."""
+    """The weight of a penalty on the action's mean square, in units of half its range."""
     policy_delay: Steps = 1
-    """Critic steps for each step of the actor."""
+    """The number of critic steps for each step of the actor."""
 
     critic_net: NetSpec = dense_net(256, 256)
-    """A name from `args/nets/`, a path, or a spec."""
+    """The critic's network: a name from `args/nets/`, a path, or a description."""
     critic_stepsize: Positive = 3e-4
     """The critic's step size."""
     critic_weight_decay: NonNegative = 0
-    """The weight of half the squared weights, biases aside."""
+    """The critic's loss gains this times half its squared weights, not counting biases."""
     critics: int = Field(2, ge=1, le=10)
-    """How many. Targets use the least of their values."""
+    """The number of critics. Their targets use the lowest of their values."""
     target_tau: float = Field(0.005, gt=0, le=1)
-    """The share of the way that target networks move towards the trained ones."""
+    """The share of the way that the target networks move towards the trained ones each time."""
     target_delay: Steps = 1
-    """Critic steps between those moves."""
+    """The number of critic steps between those moves."""
 
     @model_validator(mode="after")
     def _ordered_range(self) -> Self:
@@ -88,11 +90,12 @@ class SACConfig(OffPolicyConfig):
     policy_kind = "soft"
 
     init_temperature: Positive = 1
-    """The weight of entropy at the start."""
+    """The temperature, which is the weight of the policy's entropy, at the start."""
     temperature_stepsize: NonNegative = 3e-4
-    """The step size of its logarithm. 0 holds it."""
+    """The step size of the temperature's logarithm. 0 keeps the temperature fixed."""
     target_entropy: float | None = None
-    """In units of half the action's range. Default: minus the number of action values."""
+    """The entropy at which the temperature aims, for actions in units of half their range. By
+    default, it is minus the number of action values."""
 
 
 class TD3Config(OffPolicyConfig):
@@ -101,17 +104,19 @@ class TD3Config(OffPolicyConfig):
     policy_delay: Steps = 2
     target_delay: Steps = 2
     target_noise: NonNegative = 0.2
-    """The deviation of noise on the target's action, in units of half its range."""
+    """The standard deviation of the noise added to the action in a critic's target, in units of
+    half its range."""
     target_noise_clip: NonNegative = 0.5
-    """That noise is clipped to this."""
+    """That noise is clipped to plus or minus this."""
     noise: NonNegative = 0.1
-    """The deviation of exploration noise, in those units."""
+    """The standard deviation of the exploration noise, in units of half the action's range."""
     noise_memory: float = Field(0, ge=0, lt=1)
-    """The share of the last step's noise that is kept. Above 0, it is Ornstein-Uhlenbeck's."""
+    """The share of the last step's noise that is kept. Above 0, the noise is an Ornstein-Uhlenbeck
+    process."""
     noise_decay: Share = 0
-    """The share of `Noise` that each step of the actor takes off."""
+    """The share by which `Noise` shrinks at each step of the actor."""
     min_noise: NonNegative = 0
-    """Where that decay stops."""
+    """`Noise` shrinks no further than this."""
     random_action_rate: Share = 0
     """The chance of a uniformly random action."""
 
@@ -132,9 +137,9 @@ class DDPGConfig(TD3Config):
 
 class HERConfig(DDPGConfig):
     batch_episodes: int = Field(16, ge=1, le=100_000)
-    """Whole episodes collected in each iteration, over all ranks."""
+    """The number of whole episodes collected in each iteration, over all ranks."""
     hindsight_ratio: NonNegative = 4
-    """Relabelled transitions for each one that keeps its goal."""
+    """The number of transitions that get a new goal, for each one that keeps its own."""
     hindsight_strategy: Literal["future", "final", "episode"] = "future"
     """Where in its episode a transition's new goal was achieved."""
 
