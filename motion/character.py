@@ -1,6 +1,7 @@
 """A character: a MuJoCo body tree and what imitation needs to know about it."""
 
 import re
+import unicodedata
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -117,12 +118,17 @@ class Character:
 
     def find_bodies(self, names: list[str], key: str) -> np.ndarray:
         """Indices into `bodies`, from names or from numbers in the character's file."""
-        known = {name.lower(): index for index, name in enumerate(self.bodies)}
+        known = {_folded(name): index for index, name in enumerate(self.bodies)}
         known |= {str(index): index for index in range(len(self.bodies))}
         for name in names:
-            if name.lower() not in known:
+            if _folded(name) not in known:
                 raise InputError(
                     f"--{key}: the character has no body {name}; its numbers are 0 to "
                     f"{len(self.bodies) - 1}. {suggest(name, self.bodies)}"
                 )
-        return np.array([known[name.lower()] for name in names], dtype=int)
+        return np.array([known[_folded(name)] for name in names], dtype=int)
+
+
+def _folded(name: str) -> str:
+    """In one letter case and one Unicode form, as macOS may store an accent apart."""
+    return unicodedata.normalize("NFC", name).lower()

@@ -1,7 +1,7 @@
 """DeepMimic's character files."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 from xml.etree import ElementTree
 
 import numpy as np
@@ -69,7 +69,7 @@ class _CharacterFile(DataFile):
 
 
 def read_character(path: Path) -> Character:
-    document = validate(_CharacterFile, read_json(path, MAX_CONFIG_BYTES), str(path))
+    document = validate(_CharacterFile, _read_document(path), str(path))
     joints = document.skeleton.joints
     _check_skeleton(path, joints, len(document.body_defs))
     character = Character(
@@ -86,6 +86,18 @@ def read_character(path: Path) -> Character:
     return character
 
 
+def _read_document(path: Path) -> dict[str, Any]:
+    try:
+        return read_json(path, MAX_CONFIG_BYTES)
+    except InputError:
+        if path.suffix.lower() in (".txt", ".json", ""):
+            raise
+        raise InputError(
+            f"{path}: a character cannot be read from a {path.suffix} file. The formats are MJCF "
+            "(.xml), URDF (.urdf) and DeepMimic's JSON (.txt or .json)."
+        ) from None
+
+
 def _is_actuated(joint: _Joint) -> bool:
     return joint.parent >= 0 and joint.type in ("spherical", "revolute")
 
@@ -93,6 +105,8 @@ def _is_actuated(joint: _Joint) -> bool:
 def _check_skeleton(path: Path, joints: list[_Joint], body_count: int) -> None:
     if body_count != len(joints):
         raise InputError(f"{path}: {len(joints)} Joints need as many BodyDefs, not {body_count}.")
+    if broken := [joint.name for joint in joints if "\0" in joint.name]:
+        raise InputError(f"{path}: the Name {broken[0]!r} holds a NUL character. Remove it.")
     if joints[0].parent != -1:
         raise InputError(f"{path}: the first joint is the root. Set its Parent to -1.")
     for index, joint in enumerate(joints[1:], start=1):

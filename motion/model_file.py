@@ -16,7 +16,7 @@ from handspring.motion.character_file import MAX_BODIES
 from handspring.motion.errors import InputError, log
 from handspring.motion.model_friction import floor_contacts, mark_mjcf_friction
 from handspring.motion.model_joints import actuators_of, reach, servo_stiffness, torque_limit
-from handspring.motion.model_meshes import inline_foreign_meshes
+from handspring.motion.model_meshes import load_meshes
 from handspring.motion.model_mjcf import plain_mjcf, solid_geoms
 from handspring.motion.model_xml import ModelXml
 
@@ -39,6 +39,8 @@ def read_model(path: Path) -> Character:
     except (ValueError, mujoco.FatalError) as error:
         said = re.sub(r",? ?\bline \d+|^(XML )?Error: ", "", " ".join(str(error).split()))
         raise InputError(f"{xml.place(str(error))}: MuJoCo refuses it: {said}") from None
+    except OSError as error:
+        raise InputError(f"{error.filename}: cannot be read ({error.strerror}).") from None
     return replace(character, stiffness=servo_stiffness(character.model, character.torque_limits))
 
 
@@ -63,7 +65,7 @@ def _derive(xml: ModelXml) -> Character:
     _check_count(xml, len(spec.joints), MAX_JOINTS, "joints")
     _name_everything(spec)
     _check_joints(xml, spec)
-    inline_foreign_meshes(spec)
+    load_meshes(spec)
     spec.compiler.LRopt.mode = mujoco.mjtLRMode.mjLRMODE_NONE  # a simulation, of use to muscles
     model = spec.compile()
 

@@ -1,7 +1,9 @@
-"""Reads the mesh files that MuJoCo cannot, with trimesh."""
+"""Reads the mesh files that MuJoCo would refuse, or would read only in part."""
 
+import codecs
 import importlib.util
 import io
+import re
 import struct
 from pathlib import Path
 
@@ -15,23 +17,34 @@ MAX_TRIANGLES = 5_000_000
 _MUJOCOS_MOST_STL_TRIANGLES = 200_000
 _STL_HEADER = struct.Struct("<80xI")
 _STL_TRIANGLE_BYTES = 50
+_OBJ_PART_NAME = re.compile(rb"(?m)^[ \t]*[og]\b[^\r\n]*")
 
 
-def inline_foreign_meshes(spec: mujoco.MjSpec) -> None:
-    """Put vertices and triangles in place of each file that MuJoCo would refuse."""
-    for mesh in spec.meshes:
+def load_meshes(spec: mujoco.MjSpec) -> None:
+    """Give `spec` the content of each mesh file that MuJoCo cannot be left to read."""
+    joined = {}
+    for number, mesh in enumerate(spec.meshes):
         path = Path(mesh.file)
-        if mesh.file and not _mujoco_reads(path):
+        if path.suffix.lower() == ".obj":
+            mesh.name, mesh.file = mesh.name or path.stem, f"joined{number}.obj"
+            joined[mesh.file] = _as_one_object(path)
+        elif mesh.file and not _mujoco_reads(path):
             vertices, triangles = _read_mesh(path)
             mesh.name = mesh.name or path.stem
             mesh.file = mesh.content_type = ""
             mesh.uservert, mesh.userface = vertices.ravel(), triangles.ravel()
+    spec.assets = joined
+
+
+def _as_one_object(obj: Path) -> bytes:
+    """MuJoCo keeps the faces of only the first object or group, and skips a line after a BOM."""
+    return _OBJ_PART_NAME.sub(b"", obj.read_bytes().removeprefix(codecs.BOM_UTF8))
 
 
 def _mujoco_reads(path: Path) -> bool:
     if path.suffix.lower() == ".stl":
         return 0 < _binary_triangles(path) <= _MUJOCOS_MOST_STL_TRIANGLES
-    return path.suffix.lower() in (".obj", ".msh")
+    return path.suffix.lower() == ".msh"
 
 
 def _binary_triangles(stl: Path) -> int:

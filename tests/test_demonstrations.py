@@ -58,13 +58,42 @@ def test_pickles_of_every_protocol_and_layout(tmp_path, protocol, saved_as):
     assert_is_ours(load(tmp_path / "demos.pkl"))
 
 
-@pytest.mark.parametrize("key", ["truncations", "timeouts", "Terminations", "terminals"])
+@pytest.mark.parametrize(
+    "key",
+    [
+        "truncations",
+        "timeouts",
+        "Terminations",
+        "terminals",
+        "terminated",
+        "truncated",
+        "dones",
+        "episode_starts",
+    ],
+)
 def test_archives(tmp_path, key):
-    np.savez_compressed(tmp_path / "demos.npz", observations=STATES, actions=ACTIONS, **{key: ENDS})
+    flags = {key: np.isin(np.arange(7), [0, 3]) if key == "episode_starts" else ENDS}
+    np.savez_compressed(tmp_path / "demos.npz", observations=STATES, actions=ACTIONS, **flags)
     shown = load(tmp_path / "demos.npz")
     assert_is_ours(shown)
     assert shown.terminated.sum() == key.lower().startswith("termin")
     assert len(load(tmp_path / "demos.npz", "--demo_episodes", "1").inputs) == 3
+
+
+def test_an_archive_of_one_episode_may_hold_its_last_observation(tmp_path):
+    path, arrays = tmp_path / "demos.npz", {"observations": STATES, "actions": ACTIONS[:6]}
+    np.savez(path, **arrays, terminated=np.arange(6) == 5)
+    shown = load(path)
+    assert shown.has_next.all() and shown.terminated.tolist() == [0] * 5 + [1]
+    np.savez(path, **arrays, terminated=ENDS[:6])
+    with pytest.raises(InputError, match="observations has shape"):
+        load(path)
+
+
+def test_another_format_is_answered_with_those_that_are_read(tmp_path):
+    np.savetxt(tmp_path / "demos.csv", STATES, delimiter=",")
+    with pytest.raises(InputError, match=r"\(.npz\), a pickled list of episodes, or a Minari"):
+        load(tmp_path / "demos.csv")
 
 
 def test_a_pickle_runs_nothing_that_it_names(tmp_path, capsys):

@@ -108,14 +108,12 @@ def original_spinkick(folder, humanoid, path):
 @every_policy
 def test_a_shipped_policy_still_does_its_skill(name, humanoid, tmp_path, request):
     clip, options = stored_clip(name)["name"], {}
-    if not clip.startswith(mocap.MOCAP) or clip in mocap.mocap_files():
-        report = handspring.evaluate(name, episodes=4)
-    else:
+    if clip.startswith(mocap.MOCAP) and clip not in mocap.mocap_files():
+        # The suite's local server gives the clips of this folder.
         folder = request.getfixturevalue("outside_data") / "deepmimic/data/motions"
         if clip == "mocap:spinkick":
             options["motion_file"] = original_spinkick(folder, humanoid, tmp_path / "kick.txt")
-        with serving_clips(folder, tmp_path):
-            report = handspring.evaluate(name, episodes=4, **options)
+    report = handspring.evaluate(name, episodes=4, **options)
     assert report["survival"] >= 0.75
     assert report["pose_error_m"] < 0.1
 

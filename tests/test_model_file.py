@@ -98,7 +98,7 @@ def load(tmp_path_factory):
 
     def load_text(text, folder=scratch):
         path = folder / ("robot.urdf" if "<robot" in text else "robot.xml")
-        path.write_text(text)
+        path.write_text(text, "utf-8")
         return load_character(str(path), [Path()])
 
     return load_text
@@ -411,6 +411,28 @@ def test_meshes_that_mujoco_cannot_read(load, tmp_path, monkeypatch, name):
     monkeypatch.setitem(sys.modules, "trimesh", None)
     with pytest.raises(InputError, match=f"{name}: .*needs the meshes extra"):
         load(urdf, tmp_path)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_every_part_of_an_obj_file_is_read(load, tmp_path, encoding):
+    corners = "v {0} 0 0\nv {0} .3 0\nv {0} 0 .3\nv {1} 0 0\n"
+    faces = "f -4 -3 -2\nf -4 -1 -3\nf -4 -2 -1\nf -3 -1 -2\n"
+    text = corners.format(0, -0.2) + faces + "o second\n" + corners.format(1, 0.8) + faces
+    (tmp_path / "two.obj").write_text(text, encoding)
+    asset = '<compiler meshdir="."/><asset><mesh file="two.obj" inertia="exact"/></asset>'
+    character = load(mjcf(shin='<geom type="mesh" mesh="two"/>', rest=MOTOR + asset), tmp_path)
+    assert character.model.body("shin").mass == pytest.approx(2 * 3, rel=1e-5)
+
+
+def test_another_format_is_answered_with_those_that_are_read(tmp_path):
+    (tmp_path / "hero.fbx").write_bytes(b"Kaydara FBX Binary  \0\x1a\xe8")
+    with pytest.raises(InputError, match=r"MJCF \(.xml\), URDF"):
+        load_character("hero.fbx", [tmp_path])
+
+
+def test_a_body_is_found_however_its_accents_are_stored(load):
+    character = load(mjcf().replace("shin", "Pe\u0301"))
+    assert character.find_bodies(["p\u00e9"], "fall_contact_bodies").tolist() == [1]
 
 
 def test_urdf_meshes_are_found_in_their_package(load, tmp_path):

@@ -11,21 +11,32 @@ from handspring.motion.errors import InputError
 from handspring.motion.npz import read_npz
 
 _HOW = "Write it with numpy.savez(name, observations=..., actions=..., truncations=...)."
-# D4RL's names come second.
-_TERMINATIONS, _TRUNCATIONS = ("terminations", "terminals"), ("truncations", "timeouts")
+# Minari's names, then D4RL's, then those of Gymnasium's step. `dones` does not say how an episode
+# ended, so it counts as a truncation, which assumes nothing about what would have followed.
+_TERMINATIONS = ("terminations", "terminals", "terminated")
+_TRUNCATIONS = ("truncations", "timeouts", "truncated", "dones", "done")
+_STARTS = "episode_starts"  # Stable-Baselines3's
+_FLAGS = (*_TERMINATIONS, *_TRUNCATIONS, _STARTS)
 
 
 def read_demo_npz(path: Path) -> Iterator[Episode]:
-    optional = ["next_observations", *_TERMINATIONS, *_TRUNCATIONS]
+    optional = ["next_observations", *_FLAGS]
     arrays = read_npz(path, ["observations", "actions"], optional, _HOW)
     arrays = {key: np.atleast_1d(values) for key, values in arrays.items()}
     count = len(arrays["actions"])
-    flags = arrays.keys() & {*_TERMINATIONS, *_TRUNCATIONS}
-    if not flags and len(arrays["observations"]) == count + 1:
-        yield arrays
-        return
+    for key in _FLAGS:
+        if key in arrays and arrays[key].size != count:
+            raise InputError(
+                f"{path}: {key} has shape {arrays[key].shape}, for {count} actions. Give it one "
+                "value for each step."
+            )
+    if count and len(arrays["observations"]) == count + 1:  # one episode, with its last observation
+        whole, ends = arrays["observations"], _ends(arrays)
+        if not np.any(ends, axis=0)[:-1].any():
+            yield {"observations": whole, "actions": arrays["actions"], "terminated": ends[0, -1]}
+            return
     for key, values in arrays.items():
-        if len(values) != count or (key in flags and values.size != count):
+        if len(values) != count:
             raise InputError(
                 f"{path}: {key} has shape {values.shape}, for {count} actions. Give each array one "
                 "row for each step."
@@ -38,12 +49,20 @@ def read_demo_npz(path: Path) -> Iterator[Episode]:
     yield from split_episodes(arrays)
 
 
+def _ends(arrays: dict[str, np.ndarray]) -> np.ndarray:
+    """[2, T] the steps at which an episode terminated, and those at which one was truncated."""
+    ends = np.zeros((2, len(arrays["actions"])), dtype=bool)
+    for row, keys in zip(ends, (_TERMINATIONS, _TRUNCATIONS), strict=True):
+        for key in arrays.keys() & keys:
+            row |= arrays[key].ravel() != 0
+    if _STARTS in arrays:
+        ends[1, :-1] |= arrays[_STARTS].ravel()[1:] != 0
+    return ends
+
+
 def split_episodes(arrays: dict[str, np.ndarray]) -> Iterator[Episode]:
     count = len(arrays["actions"])
-    terminated, truncated = (
-        np.any([np.zeros(count), *(arrays[key].ravel() for key in keys if key in arrays)], axis=0)
-        for keys in (_TERMINATIONS, _TRUNCATIONS)
-    )
+    terminated, truncated = _ends(arrays)
     ends = np.flatnonzero(terminated | truncated | (np.arange(count) == count - 1)) + 1
     for start, end in zip(np.r_[0, ends], ends, strict=False):
         observations = arrays["observations"][start:end]

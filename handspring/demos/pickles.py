@@ -16,6 +16,7 @@ from handspring.demos.episodes import GOAL_PARTS, Episode
 from handspring.motion.errors import InputError
 from handspring.motion.files import MAX_DATA_BYTES
 
+_SUFFIXES = (".pkl", ".pickle", ".p")
 _NUMBER_TYPES = {f"{kind}{size}" for kind in "biuf" for size in (1, 2, 4, 8)}
 
 
@@ -69,9 +70,14 @@ def read_pickle(path: Path) -> Iterator[Episode]:
     except InputError:
         raise
     except Exception as error:  # a damaged pickle can raise nearly anything
-        raise InputError(
-            f"{path}: is damaged, or not a pickle of arrays ({str(error)[:80]}). Get a fresh copy."
-        ) from None
+        if path.suffix.lower() in _SUFFIXES:
+            problem = f"is damaged, or not a pickle of arrays ({str(error)[:80]}). Get a fresh copy"
+        else:
+            problem = (
+                "is in no format that is read. Demonstrations are a NumPy archive (.npz), a "
+                "pickled list of episodes, or a Minari dataset's folder"
+            )
+        raise InputError(f"{path}: {problem}.") from None
 
 
 def _real(value: Any, depth: int) -> Any:
