@@ -1,26 +1,35 @@
 """Players, exported motion and videos."""
 
+import logging
 import subprocess
 import sys
 from dataclasses import replace
 
 import imageio_ffmpeg
+import mujoco
 import numpy as np
 import pytest
 from PIL import Image
+from scipy import ndimage
 
 from handspring.cli import main
 from handspring.config.options import parse_options
 from handspring.evaluation.trained import open_trained
-from handspring.motion import rotations
+from handspring.motion import progress, rotations
 from handspring.motion.clip import place
 from handspring.motion.clip_file import write_clip
 from handspring.motion.errors import InputError
 from handspring.motion.kinematics import forward_kinematics
+from handspring.motion.library import MotionLibrary
 from handspring.motion.sources import load_clips
 from handspring.replay import command, video
+from handspring.replay.drawing import Follower, caption
 from handspring.replay.exports import write_motion
-from handspring.replay.players import PolicyPlayer, carried, first_episode, record
+from handspring.replay.figure import links
+from handspring.replay.frames import Ending, Episodes, Frame, first_episode, outcome, pose_errors
+from handspring.replay.ghost import NearestPhase, carried
+from handspring.replay.players import ClipPlayer, PolicyPlayer, record
+from handspring.run.env_factory import load_factory
 from tests.support import refusal
 
 NO_FALLS = ("--enable_char_contact_fall", "false")
@@ -49,6 +58,25 @@ def orange(image):
 def green(image):
     red, green, blue = np.moveaxis(np.asarray(image, dtype=int), -1, 0)
     return (green > red + 25) & (green > blue + 8)
+
+
+def standing(source):
+    """Two frames of the rest pose, a little above the floor."""
+    qpos = source.model.qpos0.copy()
+    qpos[2] = 1
+    return [Frame(qpos), Frame(qpos)]
+
+
+def pieces(image):
+    """How many separate parts the humanoid has, against a sky and a floor of pale bluish grey."""
+    red, _, blue = np.moveaxis(np.asarray(image, dtype=int), -1, 0)
+    labels, _ = ndimage.label((red > blue + 3) | (blue > 1.7 * red), np.ones((3, 3)))
+    return (np.bincount(labels.ravel())[1:] > 20).sum()
+
+
+@pytest.fixture
+def clip_player():
+    return ClipPlayer(load_factory(parse_options(["--scene", "kin_char"])))
 
 
 @pytest.fixture
@@ -92,6 +120,60 @@ def test_an_export_stops_at_a_fall(tiny_run, tmp_path):
     assert len(np.load(tmp_path / "out.npz")["qpos"]) == starts[1]
 
 
+@pytest.mark.parametrize(
+    ("ending", "words"),
+    [
+        (Ending("fall", True), "fell after 0.2 s"),
+        (Ending("too_loud", True), "failed (too_loud) after 0.2 s"),
+        (Ending("clip_end", False), "finished the clip after 0.2 s"),
+        (None, "0.2 s with no fall"),
+    ],
+)
+def test_an_export_says_how_its_episode_ended(clip_player, tmp_path, caplog, ending, words):
+    *frames, last = record(clip_player, 0.2)
+    with caplog.at_level(logging.INFO, "handspring"):
+        write_motion(clip_player, [*frames, replace(last, ending=ending)], tmp_path / "out.npz")
+    arrays, expected = np.load(tmp_path / "out.npz"), ending or ("", False)
+    assert (arrays["ended_by"], arrays["failed"]) == expected
+    assert words in caplog.text and ("WARNING" in caplog.text) == expected[1]
+
+
+def test_an_episodes_last_frame_shows_the_fall_and_names_it(tiny_run, humanoid):
+    player = player_of(tiny_run("args/amp.txt"))
+    frames = record(player, 3)
+    *before, last = first_episode(frames)
+    off_its_feet = ["ankle" not in name for name in humanoid.bodies]
+    assert last.ending == ("fall", True) and last.physics["contacts"][off_its_feet].any()
+    assert not any(f.ending or f.physics["contacts"][off_its_feet].any() for f in before)
+    assert np.abs(last.physics["torques"]).max() > 1
+    assert pose_errors(humanoid, [last])[0] > 0.1
+
+    episodes = Episodes(player.dt)
+    for frame in frames[: len(before) + 2]:
+        episodes.add(frame)
+    lines = caption(player, frame, episodes).splitlines()
+    assert lines[0] == "Pose error 0.000 m"
+    assert lines[-2:] == ["Failed episodes: 1", f"Episode 1 fell after {len(before) / 30:.1f} s"]
+
+
+def test_a_simulation_that_blows_up_ends_on_its_last_real_pose(tiny_run):
+    player = player_of(tiny_run("args/ppo.txt"))
+    before = record(player, 0.1)[-1]
+    player.scene.sim.batch.qvel[0, 0] = 1e12
+    last = player.advance()
+    assert last.ending.failed and (last.qpos == before.qpos).all()
+    assert player.advance().begins_episode
+
+
+@pytest.mark.parametrize(
+    ("reasons", "words"),
+    [("", "No falls"), ("fall " * 6, "6 falls"), ("strayed strayed", "2 failures")],
+)
+def test_failures_are_counted(reasons, words):
+    frames = [Frame(np.zeros(1), ending=Ending(reason, True)) for reason in reasons.split()]
+    assert outcome(frames) == words
+
+
 def test_a_fall_at_once_leaves_nothing_to_export(tiny_run, tmp_path):
     player = player_of(tiny_run("args/amp.txt"))
     with pytest.raises(InputError, match="first step"):
@@ -104,6 +186,7 @@ def test_arrays_name_their_columns_and_leave_the_ball_out(tiny_run, tmp_path, hu
     assert {key: array.shape for key, array in arrays.items()} == {
         "qpos": (13, 43), "fps": (), "qvel": (13, 34), "torques": (13, 28), "contacts": (13, 15),
         "joint_names": (12,), "joint_dofs": (12,), "body_names": (15,),
+        "ended_by": (), "failed": (),
     }  # fmt: skip
     assert set(arrays["body_names"][arrays["contacts"].any(axis=0)]) in (
         {"left_ankle"}, {"right_ankle"}, {"left_ankle", "right_ankle"},
@@ -130,10 +213,60 @@ def test_a_style_policys_ghost_plays_its_clip_where_the_character_is(tiny_run, h
     player = player_of(tiny_run("args/amp.txt"), *NO_FALLS, "--enable_rand_rot_reset", "true")
     first, *_, last = record(player, 0.5)
     assert np.abs(humanoid.difference(first.qpos[None], first.reference[None])).max() < 1e-6
-    clip_pose = player.scene.library.clips[0].poses(humanoid, player.scene.start_time + 0.5)
-    assert np.abs(humanoid.difference(clip_pose, last.reference[None])[:, 6:]).max() < 0.02
+    clip = player.scene.library.clips[0]
+    clip_poses = clip.poses(humanoid, np.linspace(0, clip.duration, 500))
+    apart = humanoid.difference(clip_poses, np.tile(last.reference, (500, 1)))[:, 6:]
+    assert np.abs(apart).max(axis=1).min() < 0.02
     np.testing.assert_allclose(last.reference[:2], last.qpos[:2])
     assert player_of(tiny_run("args/heading.txt")).restart().reference is None
+
+
+def test_a_ghost_takes_the_phase_of_a_character_that_is_out_of_step(humanoid, walk):
+    library, rng = MotionLibrary(humanoid, [walk]), np.random.default_rng(0)
+    ghost = NearestPhase(library, 0)
+    for time in rng.uniform(0, walk.duration, 20):
+        state = library.states(np.array([0]), np.array([time]))
+        state = state.placed(rng.normal(size=(1, 3)) * [5, 5, 0], rng.uniform(-3, 3, 1))
+        assert pose_errors(humanoid, [Frame(state.qpos[0], ghost.reference(state))])[0] < 0.005
+
+
+def test_the_shipped_walks_ghost_stays_in_step(humanoid):
+    assert pose_errors(humanoid, record(player_of("walk"), 10)).max() < 0.03
+
+
+def test_links_cross_bodies_with_no_shape_and_leave_closed_joints_alone():
+    model = mujoco.MjModel.from_xml_string("""<mujoco><worldbody><body><geom size=".2"/>
+      <body pos=".1 0 0"><geom type="box" size=".3 .1 .1" pos=".2 0 0"/></body>
+      <body pos="0 0 -.5"><body pos="0 .4 0"><geom size=".1"/><body pos="1 1 1"/></body></body>
+    </body></worldbody></mujoco>""")
+    found = [(link.body, *link.start, *link.end) for link in links(model)]
+    assert found == [(3, 0, 0, 0, 0, 0.4, 0), (1, 0, 0, -0.5, 0, 0, 0)]
+
+
+def test_a_video_draws_one_figure_and_adds_nothing_to_the_model(clip_player, opengl):
+    image, _ = video.render(clip_player, standing(clip_player))
+    assert pieces(image) == 1 and clip_player.model.ngeom == len(clip_player.character.bodies) + 1
+
+
+def test_the_windows_camera_follows_a_leap_and_keeps_a_pan_until_it_is_reset(clip_player):
+    camera, data = mujoco.MjvCamera(), mujoco.MjData(clip_player.model)
+    follower, (frame, _) = Follower(camera, clip_player), standing(clip_player)
+    follower.show(data, frame, 0)
+    camera.distance = 1
+    camera.lookat[1] += 0.5
+    for height in (2.5, 0.1):
+        follower.show(data, Frame(np.r_[3, 0, height, frame.qpos[3:]]), clip_player.dt)
+        assert camera.lookat - data.subtree_com[1] == pytest.approx([0, 0.5, 0], abs=0.1)
+    follower.reset_view()
+    assert camera.distance > 3 and camera.lookat == pytest.approx(data.subtree_com[1], abs=0.1)
+
+
+def test_long_work_shows_a_progress_bar(clip_player, monkeypatch, capsys, caplog, opengl):
+    monkeypatch.setattr(progress, "_SECONDS_BEFORE_SHOWING", 0)
+    with caplog.at_level(logging.INFO, "handspring"):
+        list(video.render(clip_player, record(clip_player, 0.03)))
+    bars = capsys.readouterr().err
+    assert "Playing: 100%" in bars and "Drawing the video: 100%" in bars
 
 
 def test_a_carried_ghost_does_not_spin_as_a_flip_passes_the_vertical(walk):
@@ -143,10 +276,13 @@ def test_a_carried_ghost_does_not_spin_as_a_flip_passes_the_vertical(walk):
     np.testing.assert_allclose(carried(ghost, place(body, *move)), place(ghost, *move), atol=1e-9)
 
 
-def test_a_clip_that_does_not_loop_is_replayed_whole(tiny_run, tmp_path, humanoid, walk):
+@pytest.mark.parametrize("recipe", ["args/ppo.txt", "args/amp.txt"])
+def test_a_clip_that_does_not_loop_is_replayed_whole(tiny_run, tmp_path, humanoid, walk, recipe):
     write_clip(replace(walk, loop=False), humanoid, tmp_path / "once.txt")
-    player = player_of(tiny_run("args/ppo.txt"), "--motion_file", tmp_path / "once.txt", *NO_FALLS)
-    assert len(first_episode(record(player, 2))) == pytest.approx(walk.duration * 30, abs=1)
+    player = player_of(tiny_run(recipe), "--motion_file", tmp_path / "once.txt", *NO_FALLS)
+    *before, last = first_episode(record(player, 2))
+    assert len(before) == pytest.approx(walk.duration * 30, abs=1)
+    assert last.ending == ("clip_end", False)
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,9 @@
-"""The web page, in a real browser."""
+"""The web page, in Chromium and Firefox."""
 
 import base64
+import copy
 import io
-import shutil
+import re
 from dataclasses import replace
 
 import mujoco
@@ -13,17 +14,22 @@ from PIL import Image
 from handspring.cli import main
 from handspring.config.options import parse_options
 from handspring.envs.terms.term import Marker
-from handspring.replay.drawing import extent
+from handspring.replay.figure import extent, links
+from handspring.replay.frames import Ending, Frame
 from handspring.replay.page import write_page
 from handspring.replay.players import ClipPlayer, record
 from handspring.run.env_factory import load_factory
-from tests.test_replay import NO_FALLS, green, orange, player_of, replay
+from tests.browsers import PROGRAMS, launched
+from tests.test_replay import NO_FALLS, green, orange, pieces, player_of, replay, standing
 
 WIDTH, HEIGHT = 480, 360
+SCREENS = {"desktop": (1024, 640), "phone": (375, 667), "small": (320, 568), "sideways": (667, 375)}
 # The test decides when frames are drawn, and how much time has passed, and reads them back.
 CLOCK = """
 let now = 0, pending;
-window.requestAnimationFrame = (callback) => (pending = callback);
+const request = window.requestAnimationFrame.bind(window);
+window.requestAnimationFrame = (callback) =>
+  callback.name === "tick" ? (pending = callback) : request(callback);
 window.elapse = (seconds) => pending?.(now += 1000 * seconds);
 const getContext = HTMLCanvasElement.prototype.getContext;
 HTMLCanvasElement.prototype.getContext = function (kind, settings) {
@@ -70,36 +76,58 @@ class Page:
         return self.look()
 
 
-@pytest.fixture(scope="module")
-def browser():
-    api = pytest.importorskip("playwright.sync_api")
-    program = next(filter(None, map(shutil.which, ["chromium", "google-chrome"])), None)
-    if not program:
-        pytest.skip("no chromium on PATH")
-    with api.sync_playwright() as playwright:
-        flags = ["--enable-unsafe-swiftshader", "--disable-quic"]
-        yield playwright.chromium.launch(executable_path=program, args=flags)
+@pytest.fixture(scope="module", params=PROGRAMS)
+def browser(request):
+    with launched(request.param) as browser:
+        yield browser.new_context(offline=True, has_touch=True)
 
 
 @pytest.fixture
 def visit(browser):
     """Opens a file. Any script error, or request for another file, fails the test."""
-    context = browser.new_context(viewport={"width": WIDTH, "height": HEIGHT}, offline=True)
     problems = []
 
-    def open_page(path, script=""):
-        tab = context.new_page()
-        tab.on("pageerror", problems.append)
+    def open_page(path, script="", screen=None):
+        tab = browser.new_page()
+        width, height = screen or (WIDTH, 700)
+        tab.set_viewport_size({"width": width, "height": height})
+        tab.on("pageerror", lambda error: problems.append(error))
         tab.on("console", lambda message: message.type == "error" and problems.append(message))
         tab.on("request", lambda request: request.url == path.as_uri() or problems.append(request))
         tab.add_init_script(f"{{ {CLOCK} {script} }}")
         tab.goto(path.as_uri())
+        if not screen:  # the picture has one size, however tall the controls under it are
+            tab.evaluate(f"view.parentNode.style.flex = '0 0 {HEIGHT}px'")
         tab.evaluate("elapse(0)")
         return Page(tab)
 
     yield open_page
-    context.close()
+    for tab in browser.pages:
+        tab.close()
     assert not problems
+
+
+@pytest.fixture(scope="module")
+def clip_player():
+    return ClipPlayer(load_factory(parse_options(["--scene", "kin_char"])))
+
+
+@pytest.fixture(scope="module")
+def stumbling(clip_player, tmp_path_factory):
+    """Frames that no player made: three episodes, which end at frames 14, 29 and 44."""
+    endings = {14: Ending("fall", True), 29: Ending("<i>mine", True), 44: Ending("clip_end", False)}
+    frames = []
+    for index, frame in enumerate(record(clip_player, 3)):
+        qpos = frame.qpos.copy()
+        if index == 14:
+            qpos[2:7] = 0.1, 0.5**0.5, 0, 0.5**0.5, 0  # on its face
+        if index == 20:
+            qpos[2] += 1.5
+        begins, ending = index - 1 in endings, endings.get(index)
+        frames.append(Frame(qpos, frame.qpos, value=index, begins_episode=begins, ending=ending))
+    path = tmp_path_factory.mktemp("page") / "stumbling.html"
+    write_page(clip_player, frames, path)
+    return path
 
 
 @pytest.fixture(scope="module")
@@ -125,7 +153,133 @@ def test_pause_speed_and_scrub(visit, walking):
     assert page.seconds(after_seconds=1) == 0.53
     page.tab.keyboard.press("Space")
     assert page.seconds(after_seconds=20) == 1.53, "it loops"
-    assert page.tab.is_hidden("#critic") and page.tab.is_hidden("#ghost")
+    assert all(map(page.tab.is_hidden, ["#critic", "#ghost", "#tracking", "#episodes"]))
+
+
+def test_falls_are_marked_counted_explained_and_rested_on(visit, stumbling):
+    page = visit(stumbling)
+    assert page.text("outcome") == "1 fall, 1 other failure, 1 finished" and not page.text("ending")
+    bar, marks = page.tab.locator("#marks").bounding_box(), page.tab.locator("#marks i").all()
+    places = [(mark.bounding_box()["x"] + 1 - bar["x"]) / bar["width"] for mark in marks]
+    assert places == pytest.approx([14 / 90, 29 / 90, 44 / 90], abs=0.005)
+    assert [mark.get_attribute("class") for mark in marks] == ["failed", "failed", ""]
+
+    assert page.seconds(after_seconds=0.6) == page.seconds(after_seconds=0.4) == 0.47
+    assert page.text("ending") == "Episode 1 fell after 0.5 s"
+    assert page.seconds(after_seconds=0.3) > 0.5
+    page.tab.click("#outcome")
+    page.tab.click("#episode-list li:nth-child(2) button")
+    assert page.seconds(after_seconds=1) == 0.97
+    assert page.text("ending") == "Episode 2 failed (<i>mine) after 0.5 s"
+    page.scrub(80)
+    assert not page.text("ending")
+
+
+def test_the_pose_error_is_a_figure_and_a_curve(visit, stumbling, clip_player, humanoid):
+    page, model = visit(stumbling), humanoid.model
+    upright, data, joints = record(clip_player, 0.5)[14].qpos, mujoco.MjData(model), []
+    for qpos in (upright, np.r_[0, 0, 0, 0.5**0.5, 0, 0.5**0.5, 0, upright[7:]]):
+        data.qpos[:] = qpos
+        mujoco.mj_kinematics(model, data)
+        joints.append(data.xpos[1:] - data.xpos[1])
+    error = np.linalg.norm(joints[0] - joints[1], axis=1).mean()
+    page.scrub(14)
+    assert float(page.text("error").removesuffix(" m")) == pytest.approx(error, abs=1e-3)
+    assert page.text("error-range") == f"mean {error / 91:.3f}, worst {error:.3f}"
+    curve = page.tab.get_attribute("#tracking path", "d")
+    depths = [float(depth) for depth in re.findall(r",([\d.]+)", curve)]
+    assert (len(depths), np.argmin(depths), curve.count("M")) == (91, 14, 4)
+    page.scrub(20)
+    assert page.text("error") == "0.000 m"
+
+
+def test_keys_work_whichever_control_was_used_last(visit, stumbling):
+    page = visit(stumbling)
+    tab, press = page.tab, page.tab.keyboard.press
+    tab.focus("#speed")
+    tab.select_option("#speed", "0.5")
+    press("ArrowRight")
+    assert (page.seconds(after_seconds=1), tab.input_value("#speed")) == (0.03, "0.5")
+    for control in ("#ghost", "#forward", "#play", "#reset", "#scrub", "#outcome"):
+        tab.click(control)
+        before = page.text("play"), tab.is_checked("#ghost"), page.seconds()
+        press("Space")
+        assert page.text("play") != before[0], control
+        assert (tab.is_checked("#ghost"), page.seconds()) == before[1:], control
+
+    tab.focus("#speed")
+    press("Tab")
+    before = page.text("play"), tab.is_checked("#ghost")
+    press("Space")
+    assert (page.text("play"), not tab.is_checked("#ghost")) == before, "Tab, then Space, ticks it"
+
+
+@pytest.mark.parametrize("screen", SCREENS)
+def test_every_control_fits_the_screen_and_a_finger(visit, stumbling, screen):
+    page, (width, height) = visit(stumbling, screen=SCREENS[screen]), SCREENS[screen]
+    controls = page.tab.locator("footer :is(button, select, label, #scrub), summary")
+    boxes = controls.evaluate_all("all => all.map((one) => one.getBoundingClientRect().toJSON())")
+    boxes = np.array([[box[key] for key in ("x", "y", "width", "height")] for box in boxes])
+    low, high = boxes[:, :2], boxes[:, :2] + boxes[:, 2:]
+    assert len(boxes) == 9 and boxes[:, 2:].min() >= 44
+    assert (low >= 0).all() and (high <= [width, height]).all()
+    overlaps = ((low[:, None] < high - 0.5) & (low < high[:, None] - 0.5)).all(axis=-1)
+    assert overlaps.sum() == len(boxes), "a control covers another"
+    assert page.tab.locator("#scrub").bounding_box()["width"] > 0.7 * width
+    assert page.tab.locator("#view").bounding_box()["height"] > 0.55 * height
+    # Firefox makes no click of a driver's tap, on any page.
+    press = (
+        page.tab.tap if page.tab.context.browser.browser_type.name == "chromium" else page.tab.click
+    )
+    for button in ("#forward", "#forward", "#back"):
+        press(button)
+    assert page.seconds(after_seconds=1) == 0.03
+
+
+def test_a_close_camera_keeps_a_leap_and_a_fall_in_the_picture(visit, stumbling):
+    page = visit(stumbling)
+    page.tab.dispatch_event("#view", "wheel", {"deltaY": -5000})
+    for frame in (10, 14, 20):
+        assert orange(page.scrub(frame)).sum() > 3000, frame
+
+
+def test_the_view_pans_and_resets(visit, walking):
+    page = visit(walking)
+    start, mouse = page.scrub(0), page.tab.mouse
+    mouse.move(100, 200)
+    mouse.down(button="right")
+    mouse.move(200, 170)
+    mouse.up(button="right")
+    moved = np.argwhere(orange(page.look())).mean(axis=0) - np.argwhere(orange(start)).mean(axis=0)
+    assert moved == pytest.approx([-30, 100], abs=10)
+    for key in ("+", "Shift+ArrowLeft"):
+        before = page.look()
+        page.tab.keyboard.press(key)
+        assert (page.look() != before).any() and page.seconds() == 0
+    page.tab.click("#reset")
+    assert (page.look() == start).all()
+
+
+def test_a_lost_graphics_context_is_redrawn(visit, walking):
+    page = visit(walking)
+    before = page.scrub(10)
+    cause = """([event, method]) => new Promise((done) => {
+      window.loser ??= view.getContext("webgl2").getExtension("WEBGL_lose_context");
+      view.addEventListener(event, () => setTimeout(done));
+      loser[method]();
+    })"""
+    page.tab.evaluate(cause, ["webglcontextlost", "loseContext"])
+    assert page.seconds() == 0.33 and page.tab.is_visible("#problem")
+    page.tab.evaluate(cause, ["webglcontextrestored", "restoreContext"])
+    assert (page.look() == before).all() and page.tab.is_hidden("#problem")
+
+
+def test_the_humanoid_is_one_figure(visit, clip_player, tmp_path):
+    write_page(clip_player, standing(clip_player), tmp_path / "page.html")
+    page = visit(tmp_path / "page.html")
+    for _ in range(8):  # to the front
+        page.tab.keyboard.press("Shift+ArrowLeft")
+    assert pieces(page.look()) == 1
 
 
 def test_the_camera_follows_orbits_and_zooms(visit, walking):
@@ -157,13 +311,23 @@ def test_every_shape_and_its_shadow_are_where_mujocos_rays_find_them(visit, tmp_
     write_page(player, record(player, 0.1), tmp_path / "page.html")
     image = visit(tmp_path / "page.html").look()[::3, ::3]
 
-    model, data = player.model, mujoco.MjData(player.model)
+    spec = mujoco.MjSpec.from_string(player.character.mjcf)
+    spec.worldbody.add_geom(name="floor", type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 1])
+    for body, start, end, radius, _ in links(player.model):
+        spec.bodies[body].add_geom(
+            type=mujoco.mjtGeom.mjGEOM_CAPSULE,
+            fromto=[*start, *end],
+            size=[radius, 0, 0],
+            density=0,
+        )
+    model = spec.compile()
+    data = mujoco.MjData(model)
     data.qpos[:] = qpos
     mujoco.mj_forward(model, data)
-    (height, size), floor = extent(player.character), model.geom("floor").id
+    size, floor = extent(player.character)[1], model.geom("floor").id
     ahead = np.array([np.cos(1.92) * np.cos(0.22), np.sin(1.92) * np.cos(0.22), -np.sin(0.22)])
     right = np.array([np.sin(1.92), -np.cos(1.92), 0])
-    eye, up = [0, 0, 0.45 * height] - 2.6 * size * ahead, np.cross(right, ahead)
+    eye, up = data.subtree_com[1] - 2.3 * size * ahead, np.cross(right, ahead)
     seen, shaded = np.full(image.shape[:2], -1), np.zeros(image.shape[:2], dtype=bool)
     hit, sun = np.zeros(1, np.int32), np.array([-0.45, -0.4, 1])
     for row, column in np.ndindex(seen.shape):
@@ -176,7 +340,7 @@ def test_every_shape_and_its_shadow_are_where_mujocos_rays_find_them(visit, tmp_
             shaded[row, column] = mujoco.mj_ray(model, data, spot, sun, None, False, -1, hit) > 0
 
     drawn, solid = image[..., 0] > image[..., 2] + 20, (seen >= 0) & (seen != floor)
-    assert model.ngeom == 7
+    assert (player.model.ngeom, model.ngeom) == (7, 9)
     for geom in set(range(model.ngeom)) - {floor}:
         assert drawn[seen == geom].mean() > 0.97, mujoco.mjtGeom(model.geom_type[geom])
     assert solid[drawn].mean() > 0.99
@@ -211,8 +375,8 @@ def test_markers_and_the_ball(visit, tiny_run, tmp_path):
     assert (np.abs(sphere - empty).max(axis=-1) > 10)[:, 300:].sum() > 1000, "no ball"
 
 
-def test_names_stay_text(visit, tmp_path):
-    player = ClipPlayer(load_factory(parse_options(["--scene", "kin_char"])))
+def test_names_stay_text(visit, clip_player, tmp_path):
+    player = copy.copy(clip_player)
     player.title = player.subtitle = '</script><!--<script><b id="x">$scripts & "走"\u2028\\'
     write_page(player, record(player, 0.1), tmp_path / "page.html")
     page = visit(tmp_path / "page.html")

@@ -119,7 +119,7 @@ def yellow(image):
 
 
 def says_paused(image):
-    return image[8, 110].max() < 150
+    return image[8, 300].max() < 150
 
 
 @pytest.mark.skipif(not shutil.which("xdotool"), reason="no xdotool")

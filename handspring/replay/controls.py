@@ -1,4 +1,4 @@
-"""What the window's keys do, apart from any window."""
+"""What the window's keys do. This needs no window, so it can be tested without one."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,7 +11,8 @@ from handspring.envs.tasks.geometry import bearing, unit_vectors
 from handspring.envs.tasks.heading import Heading
 from handspring.envs.tasks.target import Destination
 from handspring.envs.terms.term import Marker
-from handspring.replay.players import Frame, Player, PolicyPlayer
+from handspring.replay.frames import Episodes, Frame
+from handspring.replay.players import Player, PolicyPlayer
 
 PUSH_SPEED = 0.4
 TURN_STEP, SPEED_STEP, TARGET_STEP = np.radians(30), 0.25, 0.5
@@ -23,19 +24,22 @@ class Key(IntEnum):
 
     SPACE, PERIOD, ENTER = 32, 46, 257
     RIGHT, LEFT, DOWN, UP = range(262, 266)
+    HOME = 268
 
 
 class Controls:
     def __init__(self, player: Player) -> None:
         self.paused = False
         self.view_angle = 0.0
-        """The camera's bearing. Targets move as the user sees them: Up is away."""
+        """The direction in which the camera looks, so that Up moves a target away from the user."""
         self.help: dict[str, str] = {}
         self._player, self._frame = player, player.restart()
+        self.episodes = Episodes(player.dt)
+        self.episodes.add(self._frame)
         self._actions: dict[int, Callable[[], None]] = {}
         self._rng, self._push, self._push_shown_for = np.random.default_rng(0), np.zeros(3), 0.0
-        self._bind("pause", {Key.SPACE: self._toggle_pause})
-        self._bind("reset", {Key.ENTER: self._reset})
+        self.bind("pause", {Key.SPACE: self._toggle_pause})
+        self.bind("reset", {Key.ENTER: self._reset})
         if isinstance(player, PolicyPlayer):
             self._bind_scene(player)
 
@@ -47,6 +51,7 @@ class Controls:
     def tick(self) -> None:
         if not self.paused:
             self._frame = self._player.advance()
+            self.episodes.add(self._frame)
             self._push_shown_for -= self._player.dt
 
     def frame(self) -> Frame:
@@ -56,28 +61,30 @@ class Controls:
         arrow = Marker(root - 0.8 * self._push, 0.03, _PUSH_COLOR, tip=root - 0.15 * self._push)
         return replace(self._frame, markers=[*self._frame.markers, arrow])
 
-    def _bind(self, effect: str, actions: dict[Key, Callable[[], None]]) -> None:
+    def bind(self, effect: str, actions: dict[Key, Callable[[], None]]) -> None:
+        """Give keys their actions, and list them in the help beside their `effect`."""
         self.help[", ".join(key.name.title() for key in actions)] = effect
         self._actions |= {key.value: action for key, action in actions.items()}
 
     def _bind_scene(self, player: PolicyPlayer) -> None:
-        task = next(iter(player.scene.commands.values()), None)
-        self._bind("push", {Key.PERIOD: partial(self._shove, player)})
+        commands = player.scene.commands.values()
+        task = next((one for one in commands if isinstance(one, Heading | Destination)), None)
+        self.bind("push", {Key.PERIOD: partial(self._shove, player)})
         if isinstance(task, Heading):
             turn, pace = partial(_turn, task), partial(_change_speed, task)
-            self._bind("turn", {Key.LEFT: partial(turn, 1), Key.RIGHT: partial(turn, -1)})
+            self.bind("turn", {Key.LEFT: partial(turn, 1), Key.RIGHT: partial(turn, -1)})
             if np.ptp(_trained_speeds(task)):
-                self._bind("speed", {Key.UP: partial(pace, 1), Key.DOWN: partial(pace, -1)})
+                self.bind("speed", {Key.UP: partial(pace, 1), Key.DOWN: partial(pace, -1)})
         elif isinstance(task, Destination):
             keys = enumerate((Key.UP, Key.LEFT, Key.DOWN, Key.RIGHT))
             move = partial(self._move_target, task)
-            self._bind("move the target", {key: partial(move, quarters) for quarters, key in keys})
+            self.bind("move the target", {key: partial(move, quarters) for quarters, key in keys})
 
     def _toggle_pause(self) -> None:
         self.paused = not self.paused
 
     def _reset(self) -> None:
-        self._player.restart()
+        self.episodes.add(self._player.restart())
         self._push_shown_for = 0
 
     def _shove(self, player: PolicyPlayer) -> None:
@@ -112,5 +119,5 @@ def _trained_speeds(task: Heading) -> list[float]:
 
 
 def _hold_goal(task: Heading | Destination) -> None:
-    """Stop the timer that draws new goals. The next episode winds it again."""
+    """Stop the timer that picks new goals. The next episode starts it again."""
     task.change_in[:] = np.inf

@@ -8,39 +8,48 @@ import numpy as np
 from handspring.motion.clip import Clip
 from handspring.motion.clip_file import write_clip
 from handspring.motion.errors import InputError, log
-from handspring.replay.players import Frame, Player, first_episode
+from handspring.replay.frames import Ending, Frame, Source, first_episode
 
 SUFFIXES = (".txt", ".bvh", ".npz")
 
 
-def write_motion(player: Player, frames: list[Frame], path: Path) -> None:
-    """The first episode alone, as a reset would be a jump in the motion."""
-    character, kept = player.character, first_episode(frames)
+def write_motion(source: Source, frames: list[Frame], path: Path) -> None:
+    """Write the first episode alone, as a reset would be a jump, and say how it ended."""
+    character, kept = source.character, first_episode(frames)
     if len(kept) < 2:
         raise InputError("--export: the episode ended at its first step. Try another --seed.")
     qpos = np.array([frame.qpos[: character.model.nq] for frame in kept])
-    clip = Clip(player.title, player.dt * np.arange(len(kept)), qpos, loop=False)
-    if len(kept) < len(frames):
-        log.info(f"The episode ended after {clip.duration:.1f} s, and so does the export.")
+    clip = Clip(source.title, source.dt * np.arange(len(kept)), qpos, loop=False)
 
     if path.suffix == ".npz":
-        _write_arrays(player, kept, qpos, path)
+        _write_arrays(source, kept, qpos, path)
     elif path.suffix == ".bvh":
         from handspring.motion.bvh.writer import write_bvh  # brings SciPy, which is slow to import
 
         write_bvh(clip, character, path)
     else:
         write_clip(clip, character, path)
+    _report(kept[-1].ending, clip.duration)
 
 
-def _write_arrays(player: Player, frames: list[Frame], qpos: np.ndarray, path: Path) -> None:
-    character, model = player.character, player.character.model
+def _report(ending: Ending | None, seconds: float) -> None:
+    if ending is None:
+        log.info(f"The export holds {seconds:.1f} s with no fall. The episode was still going.")
+    else:
+        say = log.warning if ending.failed else log.info
+        say(f"The episode {ending.describe(seconds)}, and the export ends there.")
+
+
+def _write_arrays(source: Source, frames: list[Frame], qpos: np.ndarray, path: Path) -> None:
+    character, model, ending = source.character, source.character.model, frames[-1].ending
     arrays: dict[str, Any] = {
         "qpos": qpos,
-        "fps": 1 / player.dt,
+        "fps": 1 / source.dt,
         "joint_names": np.array(character.joints, dtype=str),
         "joint_dofs": np.bincount(model.dof_jntid)[1:],
         "body_names": np.array(character.bodies, dtype=str),
+        "ended_by": ending.reason if ending else "",
+        "failed": bool(ending and ending.failed),
     }
     arrays |= {key: np.array([frame.physics[key] for frame in frames]) for key in frames[0].physics}
     np.savez_compressed(path, allow_pickle=False, **arrays)

@@ -11,6 +11,7 @@ import numpy as np
 from handspring.envs.gym_adapter import GymAdapter
 from handspring.evaluation.trained import Trained
 from handspring.motion.errors import InputError
+from handspring.motion.progress import progress
 from handspring.outputs import writing
 from handspring.replay import video
 from handspring.replay.window import NO_DISPLAY
@@ -33,7 +34,8 @@ def replay_gym(
 
     def images() -> Iterator[np.ndarray]:
         observation, _ = env.reset(seed=seed)
-        for _ in range(max(round(seconds * fps), 1)) if seconds else itertools.count():
+        steps = range(max(round(seconds * fps), 1)) if seconds else itertools.count()
+        for _ in progress(steps, "Drawing the video") if path else steps:
             observation, _, terminated, truncated, _ = env.step(policy.act(observation))
             policy.reset(terminated | truncated)
             if path:

@@ -10,76 +10,100 @@ import mujoco
 import numpy as np
 
 from handspring.envs.terms.term import Marker
-from handspring.replay.drawing import extent, pose
-from handspring.replay.players import Frame, Player
+from handspring.motion.progress import progress
+from handspring.replay.drawing import centre_of, pose
+from handspring.replay.figure import KINDS, Link, color_of, extent, links, visible_geoms
+from handspring.replay.frames import (
+    ENDING_SHOWN_SECONDS,
+    Frame,
+    Source,
+    endings,
+    outcome,
+    pose_errors,
+)
 
 SUFFIXES = (".html", ".htm")
 _FILES = Path(__file__).parent / "data"
-_SCRIPTS = ("geometry.js", "renderer.js", "playback.js", "controls.js")
-_KINDS = {
-    getattr(mujoco.mjtGeom, f"mjGEOM_{kind.upper()}").value: kind
-    for kind in ("sphere", "capsule", "cylinder", "ellipsoid", "box", "mesh")
-}
-_DEFAULT_RGBA = (0.5, 0.5, 0.5, 1)
+_SCRIPTS = ("geometry", "renderer", "playback", "camera", "readouts", "controls")
 
 
-def write_page(player: Player, frames: list[Frame], path: Path) -> None:
-    # With no "<" left, no name can end the script element that holds the JSON.
-    recording = json.dumps(_recording(player, frames), separators=(",", ":")).replace(
-        "<", r"\u003c"
+def write_page(source: Source, frames: list[Frame], path: Path) -> None:
+    recording = json.dumps(_recording(source, frames), separators=(",", ":"))
+    page = Template(_read("page.html")).substitute(
+        # With no "<" left, no name can end the script element that holds the JSON.
+        recording=recording.replace("<", r"\u003c"),
+        scripts="\n".join(_read(f"{name}.js") for name in _SCRIPTS),
+        style=_read("page.css"),
     )
-    scripts = "\n".join((_FILES / name).read_text(encoding="utf-8") for name in _SCRIPTS)
-    template = Template((_FILES / "page.html").read_text(encoding="utf-8"))
-    path.write_text(template.substitute(recording=recording, scripts=scripts), encoding="utf-8")
+    path.write_text(page, encoding="utf-8")
 
 
-def _recording(player: Player, frames: list[Frame]) -> dict[str, Any]:
-    model, shown = player.model, mujoco.MjvOption().geomgroup
-    geoms = [
-        geom
-        for geom in range(model.ngeom)
-        if model.geom_bodyid[geom]
-        and model.geom_type[geom] in _KINDS
-        and shown[np.clip(model.geom_group[geom], 0, len(shown) - 1)]
-        and _color(model, geom)[3] > 0
-    ]
-    meshes = {int(model.geom_dataid[geom]) for geom in geoms} - {-1}
+def _read(name: str) -> str:
+    return (_FILES / name).read_text(encoding="utf-8")
+
+
+def _recording(source: Source, frames: list[Frame]) -> dict[str, Any]:
     references = [frame.reference for frame in frames if frame.reference is not None]
     values = [frame.value for frame in frames if frame.value is not None]
-    height, size = extent(player.character)
-    return {
-        "title": player.title,
-        "subtitle": player.subtitle,
-        "dt": player.dt,
-        "height": height,
-        "size": size,
+    poses, centres = _body_poses(source, [frame.qpos for frame in frames], "Posing the character")
+    ended = [
+        {"frame": index, "failed": bool(ending.failed), "text": text}
+        for index, ending, text in endings(frames, source.dt)
+    ]
+    could_fall = references or frames[0].physics or any(ending["failed"] for ending in ended)
+    return _shapes(source.model) | {
+        "title": source.title,
+        "subtitle": source.subtitle,
+        "dt": source.dt,
+        "size": extent(source.character)[1],
         "frames": len(frames),
-        "starts": [index for index, frame in enumerate(frames) if frame.begins_episode],
-        "geoms": [_geom(model, geom) for geom in geoms],
-        "meshes": {mesh: _mesh(model, mesh) for mesh in meshes},
-        "poses": _body_poses(model, [frame.qpos for frame in frames]),
-        "references": _body_poses(model, references) if references else None,
+        "starts": [i for i, frame in enumerate(frames) if frame.begins_episode or not i],
+        "endings": ended,
+        "endingSeconds": ENDING_SHOWN_SECONDS,
+        "outcome": outcome(frames) if could_fall else None,
+        "poses": poses,
+        "centres": centres,
+        "references": _body_poses(source, references, "Posing the ghost")[0]
+        if references
+        else None,
+        "errors": _rounded(pose_errors(source.character, frames)) if references else None,
         "values": _rounded(values) or None,
         "markers": [[_marker(marker) for marker in frame.markers] for frame in frames],
     }
 
 
+def _shapes(model: mujoco.MjModel) -> dict[str, Any]:
+    geoms = visible_geoms(model)
+    meshes = {int(model.geom_dataid[geom]) for geom in geoms} - {-1}
+    return {
+        "geoms": [_geom(model, geom) for geom in geoms] + [_link(link) for link in links(model)],
+        "meshes": {mesh: _mesh(model, mesh) for mesh in meshes},
+    }
+
+
 def _geom(model: mujoco.MjModel, geom: int) -> dict[str, Any]:
     return {
-        "kind": _KINDS[model.geom_type[geom]],
+        "kind": KINDS[model.geom_type[geom]],
         "body": int(model.geom_bodyid[geom]) - 1,
         "size": _rounded(model.geom_size[geom]),
         "position": _rounded(model.geom_pos[geom]),
         "quat": _rounded(model.geom_quat[geom]),
-        "color": _rounded(_color(model, geom)),
+        "color": _rounded(color_of(model, geom)),
         "meshId": int(model.geom_dataid[geom]),
     }
 
 
-def _color(model: mujoco.MjModel, geom: int) -> np.ndarray:
-    """As in MuJoCo, a geom's own colour wins over its material's."""
-    own, material = model.geom_rgba[geom], model.geom_matid[geom]
-    return model.mat_rgba[material] if material >= 0 and tuple(own) == _DEFAULT_RGBA else own
+def _link(link: Link) -> dict[str, Any]:
+    span, quat = link.end - link.start, np.empty(4)
+    mujoco.mju_quatZ2Vec(quat, span)
+    return {
+        "kind": "capsule",
+        "body": link.body - 1,
+        "size": _rounded([link.radius, np.linalg.norm(span) / 2]),
+        "position": _rounded(link.start + span / 2),
+        "quat": _rounded(quat),
+        "color": _rounded(link.color),
+    }
 
 
 def _mesh(model: mujoco.MjModel, mesh: int) -> dict[str, str]:
@@ -88,13 +112,14 @@ def _mesh(model: mujoco.MjModel, mesh: int) -> dict[str, str]:
     return {"points": _encoded(points, "<f4"), "faces": _encoded(faces, "<u4")}
 
 
-def _body_poses(model: mujoco.MjModel, poses: list[np.ndarray]) -> str:
-    """[frames, bodies, 7] positions and quaternions, the world body aside."""
-    data, rows = mujoco.MjData(model), []
-    for qpos in poses:
-        pose(model, data, qpos)
+def _body_poses(source: Source, poses: list[np.ndarray], title: str) -> tuple[str, str]:
+    """Each moving body's position and quaternion in each frame, and the centre of mass in each."""
+    data, rows, centres = mujoco.MjData(source.model), [], []
+    for qpos in progress(poses, title):
+        pose(source.model, data, qpos)
         rows.append(np.hstack([data.xpos[1:], data.xquat[1:]]))
-    return _encoded(np.array(rows), "<f4")
+        centres.append(centre_of(source, data))
+    return _encoded(np.array(rows), "<f4"), _encoded(np.array(centres), "<f4")
 
 
 def _marker(marker: Marker) -> dict[str, Any]:

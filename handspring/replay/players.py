@@ -1,55 +1,41 @@
-"""Players: a policy in its scene, or a bare clip, as a stream of frames."""
+"""Players make the frames of a replay, either by running a policy or by reading a clip."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import replace
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Protocol
 
 import mujoco
 import numpy as np
 
+from handspring.agents.policy import critic_value
 from handspring.envs.physics import build_model
-from handspring.envs.protocols import as_vector
+from handspring.envs.protocols import Observation
 from handspring.envs.scene import CharacterScene, EvalSettings
-from handspring.envs.terms.term import Marker
 from handspring.evaluation.trained import Trained
-from handspring.motion import rotations
-from handspring.motion.character import Character
-from handspring.motion.clip import Clip, place
+from handspring.motion.clip import Clip
 from handspring.motion.library import MotionLibrary
-from handspring.nets.numpy_net import NumpyNet
+from handspring.motion.progress import progress
+from handspring.replay.frames import Ending, Frame, Source
+from handspring.replay.ghost import NearestPhase
 from handspring.replay.torques import mean_torques
 from handspring.run.scene_factory import SceneFactory
 
 _ENDLESS = 1e9
 
 
-@dataclass(frozen=True)
-class Frame:
-    qpos: np.ndarray
-    """Of the player's model: the character, then any ball."""
-    reference: np.ndarray | None = None
-    """The character's pose in the clip that it imitates."""
-    markers: list[Marker] = field(default_factory=list)
-    value: float | None = None
-    """The critic's estimate."""
-    begins_episode: bool = False
-    physics: dict[str, np.ndarray] = field(default_factory=dict)
-    """What only a simulation knows, by its name in an exported `.npz`."""
+class Player(Source, Protocol):
+    """A source that makes its frames one at a time."""
 
+    def restart(self) -> Frame:
+        """Begin a new episode, and return its first frame."""
 
-class Player(Protocol):
-    title: str
-    subtitle: str
-    character: Character
-    model: mujoco.MjModel
-    dt: float
+    def advance(self) -> Frame:
+        """Return the next frame. After an episode's last frame, that is the first of another."""
 
-    def restart(self) -> Frame: ...
-
-    def advance(self) -> Frame: ...
-
-    def frame(self) -> Frame: ...
+    def frame(self) -> Frame:
+        """Return the present frame again, with any change that the user has made to the scene."""
 
 
 class _WholeClips(MotionLibrary):
@@ -61,6 +47,8 @@ class _WholeClips(MotionLibrary):
 
 
 class PolicyPlayer:
+    """Runs a trained policy in its scene, one episode after another."""
+
     def __init__(self, trained: Trained, seed: int) -> None:
         scene: CharacterScene = trained.make_env(1, EvalSettings(_ENDLESS, measured=False))
         self.scene, self.character = scene, scene.character
@@ -70,37 +58,59 @@ class PolicyPlayer:
         if scene.follows_clip:
             scene.library = _WholeClips(scene.character, scene.library.clips)
         self._policy = trained.policy_for(scene)
-        critic = trained.tree["agent"]["networks"].get("critic")
-        self._critic = NumpyNet.from_state(critic) if critic else None
-        self._scratch, self._torques = mujoco.MjData(self.model), np.zeros(self.model.nv)
+        self._agent = trained.tree["agent"]
+        self._nearest_phase = lru_cache(8)(partial(NearestPhase, scene.library))
+        self._ending: Ending | None = None
+        self._frame: Frame
+        self._scratch = mujoco.MjData(self.model)
         scene.reset(seed=seed)
 
     def restart(self) -> Frame:
-        self._observation, _ = self.scene.reset()
+        return self._begin(self.scene.reset()[0])
+
+    def _begin(self, observation: Observation) -> Frame:
+        self._observation, self._ending = observation, None
+        self._torques = np.zeros(self.model.nv)
         self._policy.reset()
         return self.frame()
 
     def advance(self) -> Frame:
-        batch = self.scene.sim.batch
-        before = batch.state[0].copy()
-        self._observation, *_ = self.scene.step(self._policy.act(self._observation))
-        self._policy.reset(self.scene.steps == 0)
+        scene, batch = self.scene, self.scene.sim.batch
+        if self._ending:
+            return self._begin(scene.restart_ended())
+        before, actions = batch.state[0].copy(), self._policy.act(self._observation)
+        self._observation, _, terminated, _, info = scene.advance(actions)
+        if reason := scene.ended_by(0):
+            failed = info["invalid"][0] or (terminated[0] and not info["success"][0])
+            # A replay sets no time limit, so only the end of a clip can have set one.
+            self._ending = Ending("clip_end" if reason == "time_limit" else reason, bool(failed))
+        if info["invalid"][0]:
+            # MuJoCo has put the character back in its rest pose, so show the last real one.
+            self._frame = replace(self._frame, begins_episode=False, ending=self._ending)
+            return self._frame
         self._torques = mean_torques(self.model, self._scratch, before, batch.ctrl[0], self.dt)
-        return self.frame()
+        return self._capture()
 
     def frame(self) -> Frame:
-        scene, sim, critic, value = self.scene, self.scene.sim, self._critic, None
-        if critic:
-            value = float(critic.restore_units(critic(as_vector(self._observation)))[0, 0])
-        begins = bool(scene.steps[0] == 0)
-        torques = self._torques[6 : self.character.model.nv]
-        physics = {
-            "qvel": sim.state.qvel[0],
-            "torques": np.zeros_like(torques) if begins else torques,
-            "contacts": sim.on_floor[0],
-        }
-        qpos, markers = sim.batch.qpos[0].copy(), scene.markers(0)
-        return Frame(qpos, self._reference(), markers, value, begins, physics)
+        return self._frame if self._ending else self._capture()
+
+    def _capture(self) -> Frame:
+        scene, sim = self.scene, self.scene.sim
+        values = critic_value(self._agent, self._observation)
+        self._frame = Frame(
+            sim.batch.qpos[0].copy(),
+            reference=self._reference(),
+            markers=scene.markers(0),
+            value=None if values is None else float(values[0]),
+            begins_episode=bool(scene.steps[0] == 0),
+            physics={
+                "qvel": sim.state.qvel[0],
+                "torques": self._torques[6 : self.character.model.nv],
+                "contacts": sim.on_floor[0],
+            },
+            ending=self._ending,
+        )
+        return self._frame
 
     def _reference(self) -> np.ndarray | None:
         scene = self.scene
@@ -108,17 +118,7 @@ class PolicyPlayer:
             return scene.reference.qpos[0]
         if not scene.follows_clip:
             return None
-        time = scene.start_time + scene.steps * scene.dt
-        return carried(scene.library.states(scene.start_clip, time).qpos, scene.sim.state.qpos)[0]
-
-
-def carried(reference: np.ndarray, qpos: np.ndarray) -> np.ndarray:
-    """Poses `reference` [N, nq], moved across the floor and turned onto the roots of `qpos`."""
-    # The nearest turn about Z. Matching headings instead would spin the ghost in mid-flip.
-    between = rotations.multiply(qpos[:, 3:7], rotations.inverse(reference[:, 3:7]))
-    turn = 2 * np.arctan2(between[:, 3], between[:, 0])
-    origin = (qpos[:, :3] - rotations.turn(reference[:, :3], turn)) * [1, 1, 0]
-    return place(reference, origin, turn)
+        return self._nearest_phase(int(scene.start_clip[0])).reference(scene.sim.state)
 
 
 def _names(clips: Sequence[Clip]) -> str:
@@ -126,7 +126,7 @@ def _names(clips: Sequence[Clip]) -> str:
 
 
 class ClipPlayer:
-    """Plays a scene's clips in turn; a single loop goes on for ever."""
+    """Plays a scene's clips in turn, with no physics. A single loop goes on for ever."""
 
     def __init__(self, factory: SceneFactory) -> None:
         self.character, self._clips = factory.character, factory.clips
@@ -139,27 +139,24 @@ class ClipPlayer:
         return self.frame()
 
     def advance(self) -> Frame:
-        clip = self._clips[self._index]
-        self._step += 1
-        if self._step * self.dt > clip.duration + 1e-9 and not (
-            clip.loop and len(self._clips) == 1
-        ):
+        if self._at_end():
             self._index, self._step = (self._index + 1) % len(self._clips), 0
+        else:
+            self._step += 1
         return self.frame()
 
     def frame(self) -> Frame:
         qpos = self._clips[self._index].poses(self.character, np.array([self._step * self.dt]))[0]
-        return Frame(qpos, begins_episode=self._step == 0)
+        ending = Ending("clip_end", failed=False) if self._at_end() else None
+        return Frame(qpos, begins_episode=self._step == 0, ending=ending)
+
+    def _at_end(self) -> bool:
+        clip = self._clips[self._index]
+        endless = clip.loop and len(self._clips) == 1
+        return not endless and (self._step + 1) * self.dt > clip.duration + 1e-9
 
 
 def record(player: Player, seconds: float) -> list[Frame]:
-    return [
-        player.restart(),
-        *(player.advance() for _ in range(max(round(seconds / player.dt), 1))),
-    ]
-
-
-def first_episode(frames: list[Frame]) -> list[Frame]:
-    """The frames before the first fall, or whatever else ended the episode."""
-    restarts = (index for index, frame in enumerate(frames) if index and frame.begins_episode)
-    return frames[: next(restarts, len(frames))]
+    """The player's frames over `seconds`, from the start of a new episode."""
+    steps = range(max(round(seconds / player.dt), 1))
+    return [player.restart(), *(player.advance() for _ in progress(steps, "Playing"))]

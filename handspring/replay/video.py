@@ -14,8 +14,9 @@ import mujoco
 import numpy as np
 
 from handspring.motion.errors import InputError
-from handspring.replay.drawing import Overlay, caption, follow, pose, set_up_view
-from handspring.replay.players import Frame, Player
+from handspring.motion.progress import progress
+from handspring.replay.drawing import Follower, Overlay, caption
+from handspring.replay.frames import Episodes, Frame, Source
 
 SUFFIXES = (".mp4", ".gif")
 WIDTH, HEIGHT = 640, 480
@@ -54,34 +55,48 @@ def open_gl() -> Any:
     raise InputError(NO_OPENGL)
 
 
-def render(player: Player, frames: Iterable[Frame]) -> Iterator[np.ndarray]:
-    context, model = open_gl(), player.model
-    model.vis.quality.shadowsize, model.vis.quality.offsamples = 2048, 2
-    renderer = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_100)
-    mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, renderer)
-    data, scene, overlay = mujoco.MjData(model), mujoco.MjvScene(model, 2000), Overlay(model)
-    camera, viewport = mujoco.MjvCamera(), mujoco.MjrRect(0, 0, WIDTH, HEIGHT)
-    set_up_view(camera, player)
-    try:
-        for frame in frames:
-            follow(camera, model, frame)
-            pose(model, data, frame.qpos)
-            mujoco.mjv_updateScene(
-                model, data, mujoco.MjvOption(), None, camera, mujoco.mjtCatBit.mjCAT_ALL, scene
-            )
-            overlay.add_to(scene, frame)
-            mujoco.mjr_render(viewport, scene, renderer)
-            if text := caption(frame):
-                corner = mujoco.mjtGridPos.mjGRID_TOPLEFT
-                mujoco.mjr_overlay(
-                    mujoco.mjtFont.mjFONT_NORMAL, corner, viewport, text, "", renderer
-                )
-            image = np.empty((HEIGHT, WIDTH, 3), dtype=np.uint8)
-            mujoco.mjr_readPixels(image, None, viewport, renderer)
-            yield image[::-1]
-    finally:
-        renderer.free()
-        context.free()
+class Camera:
+    """Draws the frames of one source in turn, with no window. Close it after the last."""
+
+    def __init__(self, source: Source, captioned: bool = True) -> None:
+        self._source, self._captioned = source, captioned
+        self._context, model = open_gl(), source.model
+        model.vis.quality.shadowsize, model.vis.quality.offsamples = 2048, 2
+        self._renderer = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_100)
+        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._renderer)
+        self._data, self._scene = mujoco.MjData(model), mujoco.MjvScene(model, 2000)
+        self._view, self._overlay = mujoco.MjvCamera(), Overlay(model)
+        self._follower, self._episodes = Follower(self._view, source), Episodes(source.dt)
+
+    def picture(self, frame: Frame) -> np.ndarray:
+        """An image of shape [height, width, 3]."""
+        self._context.make_current()  # another camera may have drawn since
+        source, scene, renderer = self._source, self._scene, self._renderer
+        viewport, everything = mujoco.MjrRect(0, 0, WIDTH, HEIGHT), mujoco.mjtCatBit.mjCAT_ALL
+        self._episodes.add(frame)
+        self._follower.show(self._data, frame, source.dt)
+        mujoco.mjv_updateScene(
+            source.model, self._data, mujoco.MjvOption(), None, self._view, everything, scene
+        )
+        self._overlay.add_to(scene, frame)
+        mujoco.mjr_render(viewport, scene, renderer)
+        if self._captioned and (text := caption(source, frame, self._episodes)):
+            corner = mujoco.mjtGridPos.mjGRID_TOPLEFT
+            mujoco.mjr_overlay(mujoco.mjtFont.mjFONT_NORMAL, corner, viewport, text, "", renderer)
+        image = np.empty((HEIGHT, WIDTH, 3), dtype=np.uint8)
+        mujoco.mjr_readPixels(image, None, viewport, renderer)
+        return image[::-1]
+
+    def close(self) -> None:
+        self._context.make_current()
+        self._renderer.free()
+        self._context.free()
+
+
+def render(source: Source, frames: Iterable[Frame], captioned: bool = True) -> Iterator[np.ndarray]:
+    """An image of each frame."""
+    with contextlib.closing(Camera(source, captioned)) as camera:
+        yield from map(camera.picture, progress(frames, "Drawing the video"))
 
 
 def write_video(images: Iterable[np.ndarray], fps: float, path: Path) -> None:

@@ -11,8 +11,8 @@ import mujoco
 import numpy as np
 
 from handspring.motion.errors import InputError
-from handspring.replay.controls import Controls
-from handspring.replay.drawing import Overlay, caption, follow, pose, set_up_view
+from handspring.replay.controls import Controls, Key
+from handspring.replay.drawing import Follower, Overlay, caption
 from handspring.replay.players import Player
 from handspring.replay.video import has_display
 
@@ -37,19 +37,19 @@ def show(player: Player, seconds: float | None) -> None:
             model, data, key_callback=pressed.put, show_left_ui=False, show_right_ui=False
         ) as viewer:
             with viewer.lock():
-                set_up_view(viewer.cam, player)
+                follower = Follower(viewer.cam, player)
+            controls.bind("reset the view", {Key.HOME: follower.reset_view})
             while viewer.is_running() and shown < (seconds or float("inf")):
                 due = time.monotonic() + player.dt
                 controls.view_angle = np.radians(viewer.cam.azimuth)
-                while not pressed.empty():
-                    controls.press(pressed.get())
-                frame = controls.frame()
                 with viewer.lock():
-                    follow(viewer.cam, model, frame)
-                    pose(model, data, frame.qpos)
+                    while not pressed.empty():
+                        controls.press(pressed.get())
+                    frame = controls.frame()
+                    follower.show(data, frame, 0 if controls.paused else player.dt)
                     viewer.user_scn.ngeom = 0
                     overlay.add_to(viewer.user_scn, frame)
-                viewer.set_texts(_texts(controls))
+                viewer.set_texts(_texts(player, controls))
                 viewer.sync()
                 controls.tick()
                 shown += player.dt
@@ -60,12 +60,16 @@ def show(player: Player, seconds: float | None) -> None:
             thread.join(5)
 
 
-def _texts(controls: Controls) -> list[tuple[Any, Any, str, str]]:
+def _texts(player: Player, controls: Controls) -> list[tuple[Any, Any, str, str]]:
     font, corners = mujoco.mjtFont.mjFONT_NORMAL, mujoco.mjtGridPos
-    status = "  ".join(filter(None, [caption(controls.frame()), "paused" * controls.paused]))
+    status = caption(player, controls.frame(), controls.episodes)
     keys, effects = "\n".join(controls.help), "\n".join(controls.help.values())
-    texts = [(font, corners.mjGRID_BOTTOMLEFT, keys, effects)]
-    return [*texts, (font, corners.mjGRID_TOPLEFT, status, "")] if status else texts
+    texts = [
+        (font, corners.mjGRID_BOTTOMLEFT, keys, effects),
+        (font, corners.mjGRID_TOPLEFT, status, ""),
+        (font, corners.mjGRID_TOP, "Paused" * controls.paused, ""),
+    ]
+    return [text for text in texts if text[2]]
 
 
 def _check_window_can_open() -> None:

@@ -1,49 +1,35 @@
-// The page's buttons, camera and clock. Names from the recording are only ever set as text.
+// The page's clock, buttons and keys.
 
-const element = (id) => document.getElementById(id);
+// Playback rests on a failed episode's last pose, which would otherwise pass unseen.
+const REST_SECONDS = 0.6;
+const NO_WEBGL = "This page needs WebGL 2, which the browser did not start. "
+  + "Turn on its graphics acceleration, or try another browser.";
+const LOST_WEBGL = "The browser has stopped the graphics. If they do not come back, reload the page.";
 
-function showValues(values) {
-  element("critic").hidden = false;
-  const low = values.reduce((a, b) => Math.min(a, b), 0);
-  const high = values.reduce((a, b) => Math.max(a, b));
-  const point = (value, i) => `${i / (values.length - 1)},${(high - value) / (high - low || 1)}`;
-  element("curve").setAttribute("points", values.map(point).join(" "));
+function report(problem) {
+  Object.assign(element("problem"), { hidden: !problem, textContent: problem });
 }
 
-function orbitWithPointers(canvas, camera, size, changed) {
-  const pointers = new Map();
-  const zoom = (factor) => (camera.distance = clamp(camera.distance * factor, 0.6 * size, 20 * size));
-  const spread = () => Math.hypot(...subtract(...pointers.values()));
-  canvas.onpointerdown = (event) => {
-    canvas.setPointerCapture(event.pointerId);
-    pointers.set(event.pointerId, [event.clientX, event.clientY]);
-  };
-  canvas.onpointerup = canvas.onpointercancel = (event) => pointers.delete(event.pointerId);
-  canvas.onpointermove = (event) => {
-    if (!pointers.has(event.pointerId)) return;
-    const place = [event.clientX, event.clientY], before = pointers.size > 1 && spread();
-    const [across, down] = subtract(place, pointers.get(event.pointerId));
-    pointers.set(event.pointerId, place);
-    if (before) {
-      zoom(before / (spread() || before));
-    } else {
-      camera.azimuth -= 0.006 * across;
-      camera.elevation = clamp(camera.elevation + 0.006 * down, 0, 1.5);
-    }
-    changed();
-  };
-  canvas.addEventListener("wheel", (event) => {
+// The keys work whichever control was used last. But someone who moves among the controls with Tab
+// expects Space to press the one that they have reached.
+function listenToKeys(actions, shiftedActions) {
+  let tabbing = false;
+  window.addEventListener("pointerdown", () => (tabbing = false));
+  window.addEventListener("keydown", (event) => {
+    tabbing ||= event.key === "Tab";
+    const action = (event.shiftKey && shiftedActions[event.key]) || actions[event.key];
+    if (!action || event.altKey || event.ctrlKey || event.metaKey) return;
+    if (event.key === " " && tabbing && event.target.matches("button, select, summary, #ghost")) return;
     event.preventDefault();
-    zoom(Math.exp(0.001 * event.deltaY));
-    changed();
-  }, { passive: false });
+    if (!tabbing) element("view").focus();
+    action();
+  });
 }
 
 function start(recording, gl) {
-  const renderer = new Renderer(gl), playback = new Playback(recording, renderer);
-  const { dt, values, size } = recording, canvas = gl.canvas, last = playback.last;
-  const camera = { azimuth: 1.92, elevation: 0.22, distance: 2.6 * size };
-  let time = 0, playing = true, stale = true, previous = null;
+  const playback = new Playback(recording), camera = new Camera(recording.size);
+  const readouts = new Readouts(playback, goTo), canvas = gl.canvas, last = playback.last;
+  let renderer = new Renderer(gl), time = 0, playing, resting = 0, stale = true, previous = null;
   const changed = () => (stale = true);
 
   function setPlaying(wanted) {
@@ -54,6 +40,15 @@ function start(recording, gl) {
   function goTo(frame) {
     setPlaying(false);
     time = clamp(frame, 0, last);
+    resting = 0;
+    changed();
+  }
+
+  function advance(seconds) {
+    if ((resting -= seconds) > 0) return;
+    const next = time + seconds * element("speed").value / recording.dt;
+    const failure = recording.endings.find(({ frame, failed }) => failed && time < frame && frame <= next);
+    [time, resting] = failure ? [failure.frame, REST_SECONDS] : [next % last || 0, 0];
     changed();
   }
 
@@ -61,39 +56,53 @@ function start(recording, gl) {
     const [width, height] = [canvas.clientWidth, canvas.clientHeight].map(
       (length) => Math.round(length * Math.min(devicePixelRatio, 2)));
     if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
-    const ghosts = element("ghost").checked ? playback.ghosts(time) : [];
-    renderer.draw({ ...camera, focus: playback.focus(time) }, playback.solids(time), ghosts);
-    element("scrub").value = time;
-    element("clock").value = `${(time * dt).toFixed(2)} / ${(last * dt).toFixed(2)} s`;
-    if (!values) return;
-    element("value").value = values[Math.floor(time)].toFixed(1);
-    for (const end of ["x1", "x2"]) element("cursor").setAttribute(end, time / last);
+    const view = camera.view(playback.centre(time), playback.steadyCentre(time));
+    renderer.draw(view, playback.solids(time), element("ghost").checked ? playback.ghosts(time) : []);
   }
 
   function tick(now) {
-    const seconds = (now - (previous ?? now)) / 1000;
+    if (playing) advance((now - (previous ?? now)) / 1000);
     previous = now;
-    if (playing) time = (time + seconds * element("speed").value / dt) % last;
-    if (playing || stale) draw();
+    if (stale) readouts.show(time);
+    if (stale && !gl.isContextLost()) draw();
     stale = false;
     requestAnimationFrame(tick);
   }
 
+  const toggle = () => setPlaying(!playing), step = (frames) => () => goTo(Math.round(time) + frames);
+  const move = (method, ...amounts) => () => {
+    camera[method](...amounts);
+    changed();
+  };
   element("scrub").max = last;
   element("scrub").oninput = (event) => goTo(Number(event.target.value));
-  element("play").onclick = () => setPlaying(!playing);
+  element("play").onclick = toggle;
+  element("back").onclick = step(-1);
+  element("forward").onclick = step(1);
+  element("reset").onclick = canvas.ondblclick = move("reset");
   element("ghost").onchange = window.onresize = changed;
   element("ghost-label").hidden = !recording.references;
-  window.onkeydown = (event) => {
-    const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-    // A focused control keeps the keys that mean something to it.
-    if (event.key === " " && !event.target.matches("button, select, #ghost")) setPlaying(!playing);
-    else if (step && !event.altKey && !event.target.matches("select")) goTo(Math.round(time) + step);
-    else return;
-    event.preventDefault();
-  };
-  orbitWithPointers(canvas, camera, size, changed);
-  if (values) showValues(values);
+  const closeMenus = () => document.querySelectorAll("details").forEach((menu) => (menu.open = false));
+  canvas.addEventListener("pointerdown", closeMenus);
+  listenToKeys({
+    " ": toggle, ArrowLeft: step(-1), ArrowRight: step(1), Escape: closeMenus,
+    "+": move("zoom", 0.8), "=": move("zoom", 0.8), "-": move("zoom", 1.25), 0: move("reset"),
+  }, {
+    ArrowLeft: move("orbit", -0.15, 0), ArrowRight: move("orbit", 0.15, 0),
+    ArrowUp: move("orbit", 0, -0.15), ArrowDown: move("orbit", 0, 0.15),
+  });
+  steerWithPointers(canvas, camera, changed);
+
+  canvas.addEventListener("webglcontextlost", (event) => {
+    event.preventDefault(); // or the browser never restores it
+    report(LOST_WEBGL);
+  });
+  canvas.addEventListener("webglcontextrestored", () => {
+    renderer = new Renderer(gl);
+    report("");
+    changed();
+  });
+  setPlaying(!matchMedia("(prefers-reduced-motion: reduce)").matches);
   requestAnimationFrame(tick);
 }
 
@@ -102,6 +111,7 @@ function start(recording, gl) {
   document.title = element("title").textContent = recording.title;
   element("subtitle").textContent = recording.subtitle;
   const gl = element("view").getContext("webgl2", { stencil: true });
+  element("controls").hidden = !gl;
   if (gl) start(recording, gl);
-  else element("problem").hidden = false;
+  else report(NO_WEBGL);
 }

@@ -4,16 +4,16 @@ const GHOST_COLOR = [0.2, 0.75, 0.45, 0.3];
 const STEADYING_SECONDS = 0.3;
 
 class Playback {
-  constructor(recording, renderer) {
+  constructor(recording) {
     this.recording = recording;
     this.last = recording.frames - 1;
     this.starts = new Set(recording.starts);
     this.poses = decode(recording.poses, Float32Array);
     this.references = recording.references && decode(recording.references, Float32Array);
-    this.geoms = recording.geoms.map(
-      (geom) => ({ ...geom, shape: renderer.upload(shapeOf(geom, recording.meshes)) }));
-    this.sphere = renderer.upload(capsule(1, 0));
-    this.arrow = renderer.upload(arrow());
+    this.centres = decode(recording.centres, Float32Array);
+    this.geoms = recording.geoms.map((geom) => ({ ...geom, shape: shapeOf(geom, recording.meshes) }));
+    this.sphere = capsule(1, 0);
+    this.arrow = arrow();
   }
 
   // The frames on either side of `time`, and the second's share. Nothing blends across a reset.
@@ -61,17 +61,21 @@ class Playback {
     });
   }
 
-  // The root's place on the floor, averaged within the episode so that the camera does not sway.
-  focus(time) {
-    const [before] = this.around(time), { starts, dt, height } = this.recording;
+  // The character's centre of mass.
+  centre(time) {
+    const [before, after, share] = this.around(time);
+    const read = (frame) => Array.from(this.centres.subarray(3 * frame, 3 * frame + 3));
+    return mix(read(before), read(after), share);
+  }
+
+  // The same, averaged over the moments around `time` that are in its episode.
+  steadyCentre(time) {
+    const [before] = this.around(time), { starts, dt } = this.recording;
     const first = starts.findLast((start) => start <= before);
     const last = (starts.find((start) => start > before) ?? this.last + 1) - 1;
     const offsets = [-1, -0.75, -0.5, -0.25, 0, 0.25, 0.5, 0.75, 1];
-    const places = offsets.map((offset) => {
-      const nearby = clamp(time + offset * STEADYING_SECONDS / dt, first, last);
-      return this.pose(this.poses, 0, nearby).position;
-    });
-    const [x, y] = scale(places.reduce(add), 1 / places.length);
-    return [x, y, 0.45 * height];
+    const places = offsets.map(
+      (offset) => this.centre(clamp(time + offset * STEADYING_SECONDS / dt, first, last)));
+    return scale(places.reduce(add), 1 / places.length);
   }
 }

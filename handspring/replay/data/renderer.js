@@ -67,10 +67,12 @@ void main() {
 
 const FOCAL_LENGTH = 2.6;
 
-// An item to draw is { shape, position, quat, color, stretch }, with a shape from `upload`.
+// An item to draw is { shape, position, quat, color, stretch }, with a shape from geometry.js.
+// All that the graphics context holds is made here, so a new Renderer recovers from its loss.
 class Renderer {
   constructor(gl) {
     this.gl = gl;
+    this.uploaded = new Map();
     this.backdrop = this.link(BACKDROP_VERTEX, BACKDROP_FRAGMENT);
     this.solid = this.link(SOLID_VERTEX, SOLID_FRAGMENT);
     // The canvas stays opaque whatever is blended onto it.
@@ -103,20 +105,20 @@ class Renderer {
     });
     gl.bindBuffer(gl.ELEMENT_ARRAY_BUFFER, gl.createBuffer());
     gl.bufferData(gl.ELEMENT_ARRAY_BUFFER, new Uint32Array(faces), gl.STATIC_DRAW);
-    return { vertices, count: faces.length };
+    return vertices;
   }
 
-  draw(camera, solids, ghosts) {
+  draw(view, solids, ghosts) {
     const gl = this.gl;
     gl.viewport(0, 0, gl.drawingBufferWidth, gl.drawingBufferHeight);
     gl.clear(gl.COLOR_BUFFER_BIT | gl.DEPTH_BUFFER_BIT | gl.STENCIL_BUFFER_BIT);
     gl.disable(gl.DEPTH_TEST);
-    this.use(this.backdrop, camera);
+    this.use(this.backdrop, view);
     gl.bindVertexArray(null);
     gl.drawArrays(gl.TRIANGLES, 0, 3);
 
     // Shadows are the solids pressed onto the floor. The stencil darkens each pixel once.
-    this.use(this.solid, camera);
+    this.use(this.solid, view);
     gl.enable(gl.STENCIL_TEST);
     gl.stencilFunc(gl.EQUAL, 0, 255);
     gl.stencilOp(gl.KEEP, gl.KEEP, gl.INCR);
@@ -139,14 +141,10 @@ class Renderer {
     gl.disable(gl.POLYGON_OFFSET_FILL);
   }
 
-  use({ program, at }, { focus, azimuth, elevation, distance }) {
-    const gl = this.gl, level = Math.cos(elevation);
-    const ahead = [level * Math.cos(azimuth), level * Math.sin(azimuth), -Math.sin(elevation)];
-    const right = unit(cross(ahead, [0, 0, 1])), eye = subtract(focus, scale(ahead, distance));
+  use({ program, at }, view) {
+    const gl = this.gl;
     gl.useProgram(program);
-    for (const [name, value] of Object.entries({ eye, right, up: cross(right, ahead), ahead, focus })) {
-      gl.uniform3fv(at(name), value);
-    }
+    for (const [name, value] of Object.entries(view)) gl.uniform3fv(at(name), value);
     const { width, height } = gl.canvas, focal = FOCAL_LENGTH * Math.min(width, height);
     gl.uniform2f(at("lens"), focal / width, focal / height);
   }
@@ -158,8 +156,9 @@ class Renderer {
       gl.uniform3fv(at("stretch"), stretch);
       gl.uniform4fv(at("quat"), quat);
       gl.uniform4fv(at("color"), color);
-      gl.bindVertexArray(shape.vertices);
-      gl.drawElements(gl.TRIANGLES, shape.count, gl.UNSIGNED_INT, 0);
+      if (!this.uploaded.has(shape)) this.uploaded.set(shape, this.upload(shape));
+      gl.bindVertexArray(this.uploaded.get(shape));
+      gl.drawElements(gl.TRIANGLES, shape.faces.length, gl.UNSIGNED_INT, 0);
     }
   }
 }
