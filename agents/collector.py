@@ -57,10 +57,8 @@ class Collector:
         self.samples += steps * self.total_envs
         return self.latest
 
-    def collect_episodes(self, behaviour: Any, episodes: int) -> Rollout:
+    def collect_episodes(self, behaviour: Behaviour, episodes: int) -> Rollout:
         """Each environment owes a set number, so that short episodes are not favoured."""
-        if callable(plain := behaviour):  # until demos/recording.py passes a Behaviour
-            behaviour = Behaviour(lambda inputs, state: (plain(inputs)[0], {}, state))
         self._tell_samples()
         started, own, count = time.monotonic(), self._comm.share(episodes), self.env.num_envs
         owed = own // count + (np.arange(count) < own % count)
