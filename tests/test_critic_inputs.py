@@ -1,5 +1,6 @@
 """A critic with observations of its own, and values where rewards are negative or unbounded."""
 
+import json
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -18,6 +19,7 @@ from handspring.envs.protocols import EnvSpec, RewardBounds, Scaling
 from handspring.run.experiment import _check_fit
 from handspring.solvers.communicator import Communicator
 from handspring.solvers.runtime import start_tensorflow
+from tests.support import make_world
 
 LINEAR = {"Layers": []}
 QUICK = {"Discount": 0.5, "BatchSize": 64, "ActorNet": LINEAR, "CriticNet": LINEAR}
@@ -103,6 +105,19 @@ def test_the_critic_learns_from_what_only_it_sees_and_an_unbounded_success_boots
 )
 def test_other_terminations_pay_what_the_bounds_say_or_nothing(succeeds, bounds, values):
     assert_allclose(values_of(trained("PPO", Secret(succeeds, bounds))), values, atol=0.5)
+
+
+def test_amp_learns_in_a_scene_with_a_critics_term_and_an_unbounded_reward(tmp_path):
+    (tmp_path / "tall.py").write_text("def tall(scene):\n    return scene.root_pos[:, 2]\n")
+    rewards = {"tall": {"Term": "tall.py:tall"}}
+    edits = {"Observations": {"Critic": {"contacts": {}}}, "Rewards": rewards}
+    (tmp_path / "scene.json").write_text(json.dumps(edits))
+    world = make_world("args/heading.txt", scene_file=tmp_path / "scene.json")
+    world.begin()
+    assert world.agent.reward.possible_bounds() is None and world.iterate()["critic_loss"] > 0
+    actor, critic = (world.agent.networks[name] for name in ("actor", "critic"))
+    assert critic.input_norm.mean.shape[0] > actor.input_norm.mean.shape[0]
+    assert not critic.output_norm.is_fixed
 
 
 def test_amp_has_bounds_only_if_the_task_that_it_mixes_in_has():

@@ -108,6 +108,12 @@ def test_targets_are_those_that_the_servos_get(tiny_run, tmp_path, recipe, mode,
     check_rollout(*export(tree, tmp_path), inputs)
 
 
+def test_a_scene_file_that_adds_a_clip_adds_the_time_input(tiny_run, tmp_path):
+    tree = scene_tree(tiny_run("args/amp.txt"))
+    tree["environment"]["edits"] = {"Commands": {"followed": {"Term": "clip"}}}
+    check_rollout(*export(tree, tmp_path), ["observation", "time"])
+
+
 def test_the_reference_wraps_in_a_loop_and_stops_at_the_end_of_other_clips(tiny_run, tmp_path):
     tree = scene_tree(tiny_run("args/ppo.txt"))
     factory = load_factory(parse_options([]), tree["environment"])

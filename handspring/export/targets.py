@@ -3,6 +3,7 @@
 import numpy as np
 import onnx
 
+from handspring.envs.actions import ActionMode
 from handspring.envs.scene import CharacterScene
 from handspring.envs.tasks.tracking import TARGET_LEAD_STEPS
 from handspring.export.graph import Graph
@@ -13,13 +14,16 @@ from handspring.motion.library import MotionLibrary
 _ROOT_NQ, _ROOT_NV = 7, 6
 
 
-def add_targets(graph: Graph, scene: CharacterScene, action: str, follows_time: bool) -> None:
-    """Adds the output `target`, and if it `follows_time`, the inputs that place the reference."""
+def add_targets(
+    graph: Graph, scene: CharacterScene, action: str, mode: ActionMode, tracks_clip: bool
+) -> None:
+    """Adds the output `target`, and any inputs that say where in a clip the actions start from."""
     character = scene.character
-    if follows_time:
+    if mode == "residual" and tracks_clip:
         base = _reference(graph, scene.library, TARGET_LEAD_STEPS * scene.dt)
     else:
-        base = graph("Identity", scene.base_pose()[:1, _ROOT_NQ:])
+        pose = scene.library.mean_pose() if mode == "residual" else character.model.qpos0
+        base = graph("Identity", pose[None, _ROOT_NQ:])
 
     balls, hinges = character.quat_columns[1:] - _ROOT_NQ, character.hinge_columns - _ROOT_NQ
     parts = []

@@ -40,7 +40,7 @@ def write_onnx(tree: Tree, path: Path) -> None:
         layout = factory["observation_layout"] or scene.observation_layout()
         if sum(layout.values()) != observed:
             raise InputError(f"{name} changes the observation, so ONNX cannot describe it.")
-        add_targets(graph, scene, action, mode == "residual" and scene.clip is not None)
+        add_targets(graph, scene, action, mode, _tracks_clip(scene, factory["edits"]))
         metadata |= {"observation_layout": list(layout.items())} | _describe(scene)
 
     model = graph.model()
@@ -50,14 +50,20 @@ def write_onnx(tree: Tree, path: Path) -> None:
 
 
 def _scene(stored: Tree, mode: Any) -> CharacterScene:
-    # A user's task adds only a goal and a reward, so a plain scene stands in and no code is run.
+    # Tasks and scene files do not change the servos, so a plain scene stands in and no code is run.
     keys = ["--scene", "imitate_amp"] if ":" in stored["scene"]["scene"] else []
-    commands = stored["edits"].get("Commands", {})
-    # Of a scene file's edits, only the clip that actions are added to changes the graph.
-    edits: Tree = {"Commands": {"clip": {}}} if commands.get("clip") is not None else {}
-    factory = load_factory(parse_options(keys), stored | {"edits": edits})
+    factory = load_factory(parse_options(keys), stored | {"edits": {}})
     assert isinstance(factory, SceneFactory)
     return factory.make_env(1, mode)
+
+
+def _tracks_clip(plain: CharacterScene, edits: Tree) -> bool:
+    """Whether there is a `clip` command, once a scene file's `edits` are made to `plain`."""
+    commands: Tree = {"clip": {}} if plain.clip else {}
+    commands |= edits.get("Commands", {})
+    return any(
+        keys is not None and keys.get("Term", name) == "clip" for name, keys in commands.items()
+    )
 
 
 def _describe(scene: CharacterScene) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from handspring.envs.protocols import EnvSpec
 from handspring.motion.errors import InputError, log
 from handspring.run.checkpoint import Tree
 from handspring.run.env_factory import EnvFactory, load_factory
+from handspring.run.gym_factory import GymFactory
 from handspring.run.pretrained import describe_weights, pretrained_policy, pretrained_reward
 
 _MAX_BATCH_VALUES = 2**30
@@ -48,8 +49,9 @@ class Experiment:
 
 def environment_name(factory: EnvFactory) -> str:
     """The flag that chose it, for messages."""
-    settings = factory.settings()
-    return f"--env {settings['env']}" if "env" in settings else f"--scene {settings['scene']}"
+    if isinstance(factory, GymFactory):
+        return f"--env {factory.name}"
+    return f"--scene {factory.config.scene}"
 
 
 def new_experiment(options: Options) -> Experiment:
