@@ -6,12 +6,17 @@ from handspring.envs.frames import FrameOptions
 
 
 class GymOptions(FrameOptions, BaseModel):
-    """For `--env`; scenes take the first three too. A checkpoint remembers them."""
+    """These keys reshape the environment that `--env` names, and a checkpoint remembers them.
+
+    Character scenes take the first three too.
+    """
 
     env_kwargs: list[str] = []
-    """Arguments for the environment, as `name=value`. A value is JSON or a bare word."""
+    """Arguments to make the environment with, each written as `name=value`. A value is read as
+    JSON if it can be, and otherwise as text."""
     horizon: int | None = Field(None, ge=1, le=100_000)
-    """Replaces the time limit. It counts the environment's own steps, before any frame skip."""
+    """The most steps that an episode may last, in place of the environment's own time limit. Steps
+    that a frame skip repeats count separately."""
 
     @property
     def wraps(self) -> bool:
