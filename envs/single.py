@@ -23,12 +23,15 @@ class SingleEnv(gymnasium.Env):
         return first_of(self._batch.reset()[0]), {}
 
     def step(self, action: np.ndarray) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
-        _, reward, terminated, truncated, info = self._batch.step(np.asarray(action)[None])
+        _, reward, terminated, truncated, info = self.step_batch(np.asarray(action)[None])
         extras: dict[str, Any] = {
             key: info[key][0] for key in ("success", "features") if key in info
         }
         ends = bool(terminated[0]), bool(truncated[0])
         return first_of(info["final_obs"]), float(reward[0]), *ends, extras
+
+    def step_batch(self, actions: np.ndarray) -> tuple[Any, ...]:
+        return self._batch.step(actions)
 
 
 def first_of(observation: Observation) -> Observation:
