@@ -12,10 +12,11 @@ import numpy as np
 
 from handspring.agents.policy import Policy, policy_from_state
 from handspring.config.agent_file import load_agent
+from handspring.config.effects import EVALUATE, MAKE_ENV, report_scene_keys, report_unused
 from handspring.config.options import Options, parse_options
 from handspring.envs.single import SingleEnv
+from handspring.evaluation.opening import open_for
 from handspring.evaluation.seeds import over_seeds
-from handspring.evaluation.trained import open_trained
 from handspring.motion.errors import InputError
 from handspring.motion.inputs import guarding_inputs
 from handspring.run.env_factory import load_factory
@@ -59,7 +60,7 @@ def train(
 
 
 def load_policy(checkpoint: PathLike) -> Policy:
-    """The policy of a checkpoint or a run folder. It runs without TensorFlow."""
+    """The policy in a checkpoint, a run folder or a shipped file. It runs without TensorFlow."""
     return policy_from_state(open_checkpoint(os.fspath(checkpoint))["agent"])
 
 
@@ -71,18 +72,24 @@ def evaluate(
     For a folder of seeds, each figure is a mean, and `KEY_seed_std` is its standard deviation.
     """
     parsed = _parse(None, options)
+    report_unused(parsed, EVALUATE, "evaluate()")
 
     def evaluate_one(name: str) -> dict[str, float]:
-        return open_trained(name, parsed).evaluate(episodes, seed)
+        return open_for(EVALUATE, name, parsed).evaluate(episodes, seed)
 
     return over_seeds(os.fspath(checkpoint), parsed.folders, evaluate_one)
 
 
 def make_env(arg_file: PathLike | None = None, **options: Any) -> gymnasium.Env:
-    """One environment as training would see it. The agent file, if any, gives `ActionMode`."""
+    """One Gymnasium environment, as training with the same options would see it.
+
+    If the options name an agent file, its `ActionMode` decides what a character's actions mean.
+    """
     parsed = _parse(arg_file, options)
+    report_unused(parsed, MAKE_ENV, "make_env()")
     run, factory = parsed.run, load_factory(parsed)
     if isinstance(factory, GymFactory):
+        report_scene_keys(parsed, MAKE_ENV)
         return factory.make()
     agent = load_agent(run.agent_files, run.set, parsed.folders) if run.agent_files else None
     return SingleEnv(factory.make_env(1, agent.action_mode if agent else "absolute"))

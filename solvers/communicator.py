@@ -4,20 +4,17 @@ import os
 import socket
 import sys
 import time
+import warnings
 from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
+from handspring.solvers.launcher import LaunchError, find_launcher
+
 T = TypeVar("T")
 
-_SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
-_RANK_VARIABLES = ("PMI_RANK", "PMIX_RANK", "PALS_RANKID")
 _SPIN_SECONDS = 2.0
-
-
-class LaunchError(Exception):
-    """The processes that a launcher started cannot form one job."""
 
 
 class Communicator:
@@ -102,8 +99,12 @@ class Communicator:
 class MpiCommunicator(Communicator):
     def __init__(self) -> None:
         from mpi4py import MPI
+        from mpi4py.util import pkl5
 
-        self._mpi, self._world = MPI, MPI.COMM_WORLD
+        if not MPI.Is_initialized():
+            MPI.Init_thread()
+        # MPI counts bytes in 32 bits, and a replay buffer can pass 2 GiB; pkl5 sends any size.
+        self._mpi, self._world = MPI, pkl5.Intracomm(MPI.COMM_WORLD)
         self.rank, self.size = self._world.rank, self._world.size
         self._failures = self._world.Dup()
 
@@ -167,14 +168,26 @@ def usable_cores() -> set[int]:
 
 def mpi_library() -> str | None:
     """The name of the MPI library that mpi4py finds, if any."""
+    description = _describe_library()
+    return description and _first_line(description)
+
+
+def _describe_library() -> str | None:
+    """Loads the library without starting MPI, which another MPI's launcher would make abort."""
     try:
         import mpi4py
 
-        mpi4py.rc.initialize = False
-        from mpi4py import MPI
-    except (ImportError, RuntimeError):
+        mpi4py.rc.initialize, mpi4py.rc.finalize = False, True
+        with warnings.catch_warnings():  # `_connect` says more than mpi4py's warning does
+            warnings.filterwarnings("ignore", "suspicious MPI execution environment")
+            from mpi4py import MPI
+    except (ImportError, RuntimeError):  # mpi4py raises the latter when it finds no library
         return None
-    return " ".join(MPI.Get_library_version().splitlines()[0].split())
+    return MPI.Get_library_version()
+
+
+def _first_line(description: str) -> str:
+    return " ".join(description.splitlines()[0].partition(",")[0].split())
 
 
 _joined: Communicator | None = None
@@ -189,26 +202,23 @@ def join() -> Communicator:
 
 
 def _connect() -> Communicator:
-    launched = max(int(os.environ.get(name) or 0) for name in _SIZE_VARIABLES)
-    if launched == 1 or not (launched or any(name in os.environ for name in _RANK_VARIABLES)):
+    launcher = find_launcher()
+    if launcher is None or launcher.size == 1:
         return Communicator()
-    try:
-        world = MpiCommunicator()
-    except (ImportError, RuntimeError):  # mpi4py raises the latter when it finds no library
+    launcher.hide_outer_launcher()
+    if not (library := _describe_library()):
         raise LaunchError(
-            "Started by an MPI launcher, but no MPI library was found. Load your cluster's MPI, "
-            'or run pip install ".[mpi]" in the checkout.'
-        ) from None
-    if world.size == 1 and launched > 1:
+            f"Started by {launcher.name}, but no MPI library was found. Load your cluster's MPI, "
+            'or run pip install ".[mpi]" in the checkout.',
+            launcher.rank,
+        )
+    world = MpiCommunicator() if launcher.suits(library) else None
+    if world is None or (world.size == 1 and launcher.size):
         raise LaunchError(
-            f"The launcher started {launched} processes, but they did not join one job: it belongs "
-            "to another MPI than the library that Python loads. Use the mpiexec beside this "
-            "Python, or install Handspring without the mpi extra."
+            f"The processes that {launcher.name} started did not join one job, because Python "
+            f"loads another MPI's library ({_first_line(library)}). Use the mpiexec that comes "
+            "with that library, or set MPI4PY_LIBMPI to the path of the launcher's own libmpi. "
+            "Under Slurm, try another srun --mpi: MPICH takes pmi2, and Open MPI takes pmix.",
+            launcher.rank,
         )
     return world
-
-
-def launcher_rank() -> int:
-    """The rank that the launcher gave this process, known even where MPI cannot start."""
-    names = (*_RANK_VARIABLES, "OMPI_COMM_WORLD_RANK", "SLURM_PROCID")
-    return next((int(os.environ[name]) for name in names if os.environ.get(name)), 0)

@@ -5,21 +5,29 @@ import json
 import math
 import shlex
 from argparse import Namespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from handspring.motion.errors import InputError, log, printable
 from handspring.motion.files import user_path
+from handspring.outputs import writing
 from handspring.solvers.communicator import Communicator
 from handspring.solvers.runtime import lasting_imports
 
+if TYPE_CHECKING:
+    from handspring.config.options import Options
+
 _DEFAULT_RECIPE = "args/amp.txt"
-VIEW_KEYS = ("character_files", "html", "video", "export", "seconds")
 
 
 def train(words: list[str], comm: Communicator) -> None:
-    """Train an agent, alone or under mpiexec."""
+    """Train an agent, in one process or in several under mpiexec.
+
+    Start from a recipe, such as --arg_file args/amp.txt, and override any of its flags on the
+    command line. Run handspring list to see the recipes.
+    """
     with lasting_imports():
         from handspring.config.agent_file import load_agent
+        from handspring.config.effects import REPLAY, report_unused
         from handspring.config.options import parse_options
 
     if not words:
@@ -39,32 +47,41 @@ def train(words: list[str], comm: Communicator) -> None:
     else:
         from handspring.replay.command import run_replay
 
+        plays_clips = options.scene.scene == "kin_char"
+        used = REPLAY | {"train_agents"} | (set() if plays_clips else {"model_files"})
+        report_unused(options, used, "a replay")
         comm.on_root(lambda: run_replay(options.run.model_files, options), (InputError,))
 
 
-def train_help() -> str:
-    from handspring.config.descriptions import descriptions
-    from handspring.config.options import GROUPS
+def options_of(arguments: Namespace, *fixed: str) -> "Options":
+    """The flags that a command shares with `train`. It warns of those that it does not use."""
+    from handspring.config.effects import COMMAND_KEYS, report_unused
+    from handspring.config.options import parse_options
 
-    keys = {key: text for group in GROUPS for key, text in descriptions(group).items()}
-    lines = [f"  --{key:<26}{text}" for key, text in keys.items()]
-    return "\n".join(["usage: handspring train [--arg_file FILE] [--key value ...]", "", *lines])
+    options = parse_options([*arguments.key_words, *fixed])
+    used = COMMAND_KEYS[arguments.command] | {word[2:].partition("=")[0] for word in fixed}
+    report_unused(options, used, f"handspring {arguments.command}")
+    return options
 
 
 def evaluate(arguments: Namespace) -> None:
-    """Evaluate a policy, without exploration noise.
+    """Measure how well a policy does, with no exploration noise.
 
-    Also takes --seed, and the scene keys of train, which replace the checkpoint's.
+    For a folder of seeds, each figure is the mean over the seeds, with its standard deviation. The
+    scene comes from the checkpoint, and any scene flag that you give replaces the saved value.
     """
-    from handspring.config.options import parse_options
+    from handspring.config.effects import EVALUATE
+    from handspring.evaluation.opening import open_for
     from handspring.evaluation.seeds import over_seeds, with_spreads
-    from handspring.evaluation.trained import open_trained
+    from handspring.run.gym_factory import GymFactory
 
-    options = parse_options(arguments.keys)
+    options = options_of(arguments)
 
     def evaluate_one(name: str) -> dict[str, float]:
-        trained = open_trained(name, options)
-        report = trained.evaluate(arguments.episodes, options.run.seed, arguments.physics_refine)
+        trained, refine = open_for(EVALUATE, name, options), arguments.physics_refine
+        if refine and isinstance(trained.factory, GymFactory):
+            log.warning("--physics_refine has no effect on a Gymnasium environment.")
+        report = trained.evaluate(arguments.episodes, options.run.seed, refine or 1)
         if arguments.best_of_two:
             report |= trained.best_of_two(arguments.episodes, options.run.seed)
         return report
@@ -74,42 +91,39 @@ def evaluate(arguments: Namespace) -> None:
 
 
 def replay(arguments: Namespace) -> None:
-    """Watch a policy in a window, or write its motion to a file.
+    """Watch a policy in a window, or write its motion as a web page, a video or a clip.
 
-    Takes --html F.html, --video F.mp4 or F.gif, --export F.txt, F.bvh or F.npz, --seconds S,
-    --seed N, and the scene keys of train, which replace the checkpoint's.
+    The scene comes from the checkpoint, and any scene flag that you give replaces the saved value.
     """
-    from handspring.config.options import parse_options
     from handspring.replay.command import run_replay
 
-    run_replay(arguments.checkpoint, parse_options(arguments.keys))
+    run_replay(arguments.checkpoint, options_of(arguments))
 
 
 def record(arguments: Namespace) -> None:
-    """Write a policy's episodes as demonstrations.
+    """Save a policy's episodes as demonstrations, for another agent to imitate.
 
-    Also takes --seed, --demo_noise, and the scene keys of train, which replace the checkpoint's.
+    The scene comes from the checkpoint, and any scene flag that you give replaces the saved value.
     """
-    from handspring.config.options import parse_options
+    from handspring.config.effects import RECORD
     from handspring.demos.npz import demo_arrays, write_demo_npz
     from handspring.demos.recording import MOST_ENVS, play_episodes
     from handspring.envs.scene import EvalSettings
-    from handspring.evaluation.trained import open_trained
-    from handspring.outputs import writing
+    from handspring.evaluation.opening import open_for
 
-    options, episodes = parse_options(arguments.keys), arguments.episodes
-    trained = open_trained(arguments.checkpoint, options)
+    options, episodes = options_of(arguments), arguments.episodes
+    trained = open_for(RECORD, arguments.checkpoint, options)
     env = trained.make_env(min(episodes, MOST_ENVS), EvalSettings(measured=False))
     policy, seed, noise = trained.policy_for(env), options.run.seed, options.demos.demo_noise
+    arrays = demo_arrays(play_episodes(env, policy.act, episodes, seed, noise, policy.reset))
     with writing(arguments.output, "-o") as draft:
-        arrays = demo_arrays(play_episodes(env, policy.act, episodes, seed, noise, policy.reset))
         write_demo_npz([arrays], draft)
     steps, mean = len(arrays["rewards"]), arrays["rewards"].sum() / episodes
     log.info(f"{episodes} episodes, {steps} steps, mean return {mean:.5g}")
 
 
 def inspect(arguments: Namespace) -> None:
-    """Say what a checkpoint holds."""
+    """Describe a checkpoint: its agent, its environment and how long it has trained."""
     from handspring.run.checkpoint import weights_sha256
     from handspring.run.folder import open_checkpoint
 
@@ -130,8 +144,7 @@ def inspect(arguments: Namespace) -> None:
 
 
 def export(arguments: Namespace) -> None:
-    """Write the policy alone: as .onnx for other programs, or as .safetensors for sharing."""
-    from handspring.outputs import writing
+    """Write only the policy, as .onnx for other programs or as .safetensors for sharing."""
     from handspring.run.checkpoint import SUFFIX, policy_only, write_checkpoint
     from handspring.run.folder import open_checkpoint
 
@@ -148,21 +161,17 @@ def export(arguments: Namespace) -> None:
 
 
 def view_motion(arguments: Namespace) -> None:
-    """Play a clip or a dataset in a window, or write it to a file.
+    """Play a clip or a dataset with no physics, in a window or into a file."""
+    from handspring.replay.command import view_clips
 
-    The options are those of replay, and the character is builtin:humanoid unless one is named.
-    """
-    from handspring.config.options import parse_options
-    from handspring.replay.command import run_replay
-
-    given = {key: getattr(arguments, key) for key in VIEW_KEYS}
-    given |= {"scene": "kin_char", "motion_file": arguments.clip}
-    words = [f"--{key}={value}" for key, value in given.items() if value is not None]
-    run_replay(None, parse_options([*arguments.keys, *words]))
+    view_clips(options_of(arguments, "--scene=kin_char", f"--motion_file={arguments.clip}"))
 
 
 def plot(arguments: Namespace) -> None:
-    """Draw the learning curves of one run, or compare several."""
+    """Draw the learning curves of one run, or compare several.
+
+    A folder of seeds is drawn as its mean, inside a band of one standard deviation either way.
+    """
     from handspring.evaluation.plot import write_plot
 
     write_plot(arguments.runs, arguments.output, arguments.curves, arguments.x)
@@ -176,7 +185,7 @@ def list_shipped(arguments: Namespace) -> None:
 
 
 def init(arguments: Namespace) -> None:
-    """Copy the recipes to a folder, for editing. Overwrites nothing."""
+    """Copy the shipped recipes to a folder, for you to edit. No existing file is replaced."""
     from handspring.cli.catalog import copy_recipes
 
     folder = user_path(arguments.folder)
@@ -189,7 +198,7 @@ def init(arguments: Namespace) -> None:
 
 
 def doctor(arguments: Namespace) -> None:
-    """Check the installation."""
+    """Check that physics, learning, MPI and video work on this machine."""
     from handspring.cli.doctor import run_checks
 
     if not run_checks():

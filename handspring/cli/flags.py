@@ -1,11 +1,58 @@
-"""The kinds of flag that commands declare."""
+"""The parser of a command, and the kinds of flag that commands declare."""
 
 import argparse
-from collections.abc import Collection, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, NoReturn
 
-from handspring.motion.errors import log
+from handspring.motion.errors import InputError, log
 from handspring.outputs import reserve
+
+
+class CommandParser(argparse.ArgumentParser):
+    """Refuses any word that the command has not declared."""
+
+    keys: str | None = None
+    """Names the command's entry in `COMMAND_KEYS`, if it shares flags with `train`.
+
+    Its arguments then hold those flags' words as `key_words`, for `commands.options_of`.
+    """
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See {self.prog} --help.")
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        if not self.keys:
+            arguments, rest = super().parse_known_args(args, namespace)
+            if rest:
+                self.error(f"unexpected {' '.join(rest)}")
+            return arguments, []
+        from handspring.cli.key_flags import declare_values  # imports every model, so only now
+
+        declare_values(self)
+        arguments, rest = super().parse_known_args(args, namespace)
+        arguments.command, arguments.key_words = self.keys, rest + arguments.key_words
+        return arguments, []
+
+    def format_help(self) -> str:
+        if not self.keys:
+            return super().format_help()
+        from handspring.cli.key_flags import key_help
+        from handspring.config.effects import COMMAND_KEYS
+        from handspring.config.options import KEYS
+
+        listed = KEYS if self.keys == "train" else COMMAND_KEYS[self.keys]
+        return super().format_help() + key_help(listed)
+
+
+def count(low: int, high: int) -> Callable[[str], int]:
+    """The type of a flag that takes a whole number within these bounds."""
+
+    def parse(text: str) -> int:
+        if not (text.isdecimal() and low <= int(text) <= high):
+            raise argparse.ArgumentTypeError(f"expected a whole number from {low} to {high}")
+        return int(text)
+
+    return parse
 
 
 class Output(argparse.Action):

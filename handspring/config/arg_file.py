@@ -69,7 +69,9 @@ def _group(words: Iterable[tuple[str, str]], keys: Collection[str]) -> dict[str,
         elif key in keys:
             raise InputError(f"{source}: write --{key}, with two plain dashes.")
         else:
-            raise InputError(f"{source}: expected a --key, not {word[:80]!r}.")
+            raise InputError(
+                f"{source}: expected a --key, not {word[:80]!r}. Quote a path with spaces."
+            )
 
     arguments: dict[str, Argument] = {}
     for key, argument in found:

@@ -162,6 +162,8 @@ class Options:
     """Where relative paths are tried, in order."""
     typed: frozenset[str]
     """The keys that came from the command line."""
+    given: frozenset[str]
+    """The keys that came from the command line or the arg file."""
 
 
 def parse_options(words: Sequence[str]) -> Options:
@@ -191,6 +193,7 @@ def parse_options(words: Sequence[str]) -> Options:
         _build(BulletOptions, arguments),
         folders,
         frozenset(typed),
+        frozenset(arguments),
     )
 
 
@@ -221,10 +224,18 @@ def _build(group: type[Model], arguments: dict[str, Argument]) -> Model:
         raise InputError(f"{source}: {problem}") from None
 
 
+def takes_one_value(key: str) -> bool:
+    """False for a list, and for a switch, whose value may be left out."""
+    return _kind(key) is not bool and get_origin(_kind(key)) is not list
+
+
+def _kind(key: str) -> Any:
+    kind = KEYS[key].annotation
+    return get_args(kind)[0] if get_origin(kind) in (Union, UnionType) else kind
+
+
 def _value(key: str, argument: Argument) -> Any:
-    kind, words = KEYS[key].annotation, argument.words
-    if get_origin(kind) in (Union, UnionType):
-        kind = get_args(kind)[0]
+    kind, words = _kind(key), argument.words
     if get_origin(kind) is list:
         return words
     if kind is bool and not words:

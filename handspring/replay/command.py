@@ -1,7 +1,8 @@
 """`replay`, and the arg files that play in place of training."""
 
+from handspring.config.effects import REPLAY, VIEW, report_idle
 from handspring.config.options import Options, ReplayOptions
-from handspring.evaluation.trained import open_trained
+from handspring.evaluation.opening import open_for
 from handspring.motion.errors import InputError
 from handspring.motion.files import user_path
 from handspring.outputs import reserve, writing
@@ -17,19 +18,24 @@ DEFAULT_SECONDS = 10.0
 OUTPUTS = {"html": page.SUFFIXES, "video": video.SUFFIXES, "export": exports.SUFFIXES}
 
 
+def view_clips(options: Options) -> None:
+    _reserve_outputs(options.replay)
+    factory = load_factory(options)
+    assert isinstance(factory, SceneFactory)
+    play(ClipPlayer(factory), options.replay)
+
+
 def run_replay(checkpoint: str | None, options: Options) -> None:
     replay = options.replay
-    for key, suffixes in OUTPUTS.items():
-        if (name := getattr(replay, key)) is not None:
-            reserve(name, f"--{key}", suffixes)
     if options.scene.scene == "kin_char":
-        factory = load_factory(options)
-        assert isinstance(factory, SceneFactory)
-        play(ClipPlayer(factory), replay)
+        idle = options.typed & REPLAY - VIEW - {"scene", "motion_file"}
+        report_idle(idle, "on a clip that is played with no physics")
+        view_clips(options)
         return
+    _reserve_outputs(replay)
     if not checkpoint:
         raise InputError("--train_agents false replays a policy. Name one with --model_files.")
-    trained = open_trained(checkpoint, options)
+    trained = open_for(REPLAY, checkpoint, options)
     if not isinstance(trained.factory, GymFactory):
         play(PolicyPlayer(trained, options.run.seed), replay)
     elif others := sorted(replay.model_fields_set - {"video", "seconds"}):
@@ -56,3 +62,9 @@ def play(player: Player, replay: ReplayOptions) -> None:
     if replay.export:
         with writing(replay.export, "--export") as draft:
             exports.write_motion(player, frames, draft)
+
+
+def _reserve_outputs(replay: ReplayOptions) -> None:
+    for key, suffixes in OUTPUTS.items():
+        if (name := getattr(replay, key)) is not None:
+            reserve(name, f"--{key}", suffixes)

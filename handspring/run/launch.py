@@ -5,7 +5,16 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from handspring.config.effects import (
+    DEMO_KEYS,
+    REPLAY_KEYS,
+    TRAIN,
+    report_idle,
+    report_scene_keys,
+    report_unused,
+)
 from handspring.config.options import Options
+from handspring.demos.sources import EXPERT
 from handspring.motion.errors import InputError, log
 from handspring.motion.files import user_path
 from handspring.run.checkpoint import Tree
@@ -18,6 +27,7 @@ from handspring.run.folder import (
     seed_folder,
     seed_runs,
 )
+from handspring.run.gym_factory import GymFactory
 from handspring.run.kept_policies import PolicyFolder, check_policy_folder
 from handspring.run.stopping import STOP_FILE
 
@@ -57,6 +67,7 @@ def open_runs(options: Options) -> Generator[OpenRun, None, None]:
             else:
                 folder.require_unused()
                 opened, first = OpenRun(home, folder, first or new_experiment(own)), None
+            _report_idle_keys(opened, own)
             _open_policies(opened, cleanup)
             yield opened
 
@@ -97,6 +108,25 @@ def _restore(folder: RunFolder, options: Options, is_seed: bool) -> tuple[Experi
         log.warning(f"{folder.path} ended before its first save, so it starts over.")
     anew = options.run.model_copy(update={"resume": False})
     return new_experiment(replace(options, run=anew)), None
+
+
+def _report_idle_keys(opened: OpenRun, options: Options) -> None:
+    experiment, typed = opened.experiment, options.typed
+    agent = experiment.agent
+    report_unused(options, TRAIN - REPLAY_KEYS, "training")
+    if not options.run.train_agents:  # only the command line replays in place of training
+        report_idle(typed & {"train_agents"}, "on train()")
+    if isinstance(experiment.factory, GymFactory):
+        report_scene_keys(options, TRAIN)
+    if opened.checkpoint:
+        saved = DEMO_KEYS | {"model_files", "reward_files"}
+        report_idle(typed & saved, "on a resumed run, which continues from its checkpoint")
+    elif not agent.needs_demonstrations:
+        report_idle(typed & DEMO_KEYS, f"on {agent.agent_type}, which uses no demonstrations")
+    elif str(options.demos.demo_file).lower() != EXPERT:
+        report_idle(typed & {"demo_noise"}, "on demonstrations from a file")
+    if not agent.int_output_iters:
+        report_idle(options.given & {"int_output_path"}, "while the agent's IntOutputIters is 0")
 
 
 def _open_policies(opened: OpenRun, cleanup: ExitStack) -> None:

@@ -73,6 +73,7 @@ class _Job:
         self.options, self.comm, self.requests, self.callback = options, comm, requests, callback
         self.started, self.cleanup = time.monotonic(), contextlib.ExitStack()
         self.callback_error: Exception | None = None
+        self.dumped = False
 
     def open(self, runs: Iterator[OpenRun]) -> bool:
         """Takes on the next of `runs`, if there is one."""
@@ -109,6 +110,7 @@ class _Job:
             if self._callback_stops(row):
                 done = interrupted = True
             if self.options.run.dump_rollouts and (rollout := world.collector.latest):
+                self.dumped = True
                 self._on_disk(self._dump, self.comm.gather(demo_arrays(rollout)))
             keep = self.experiment.int_output_path and config.int_output_iters
             keep = bool(keep and world.iteration % config.int_output_iters == 0)
@@ -116,6 +118,8 @@ class _Job:
                 self._save(is_best, keep)
             if self.comm.is_root:
                 bar.update(row, final=done)
+        if self.options.run.dump_rollouts and not (self.dumped or interrupted):
+            log.warning("--dump_rollouts had no effect, because the agent collected no samples.")
         ending = "Stopped; --resume continues" if interrupted else "Finished"
         log.info(f"{ending} at iteration {world.iteration}: {self.path}")
         if self.callback_error:
