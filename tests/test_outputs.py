@@ -107,7 +107,8 @@ def test_files_survive_a_collision_or_a_failed_write(command, flag, suffix, proj
     for name, link in [*victims, (OLDER, os.symlink), ("run/config.json", os.symlink)]:
         link(name, output)
         with nothing_changes():
-            cause = "is an input" if name in inputs else "a run's checkpoint or record"
+            of_a_run = name.startswith("run/") and link is os.symlink
+            cause = "a run's checkpoint or record" if of_a_run else "is an input"
             assert cause in refusal(capsys, *words), name
         output.unlink()
 

@@ -209,9 +209,10 @@ def test_bad_checkpoints_are_named(tiny_run, tmp_path, capsys):
     assert "has 4 inputs and 1 actions" in refusal(capsys, *words)
 
 
-def test_training_stops_when_blow_ups_dominate(tmp_path):
+def test_training_stops_when_blow_ups_dominate(tmp_path, monkeypatch):
+    monkeypatch.setattr("handspring.envs.simulation._BLOW_UP_SPEED", 0)
     with pytest.raises(TrainingError, match="blew up in 70 of 70 episodes"):
-        train_tiny("args/ppo.txt", tmp_path, env=toy("Exploding"))
+        train_tiny("args/ppo.txt", tmp_path)
 
 
 def test_absurd_gains_are_refused_with_the_cause(humanoid, tmp_path):

@@ -22,14 +22,15 @@ _SCHEMAS = {"agents": AGENT_SCHEMA, "nets": NET_SCHEMA}
 def catalog() -> str:
     from handspring.motion.character_file import BUILTIN_CHARACTERS  # these bring in MuJoCo
     from handspring.motion.gait import GAITS
-    from handspring.motion.mocap import mocap_files
+    from handspring.motion.mocap import mocap_files, mocap_names
     from handspring.motion.sources import BUILTIN
 
     recipes = {f"args/{path.name}": _summary(path) for path in sorted(_ARGS.glob("*.txt"))}
     policies = {name: _describe_policy(path) for name, path in shipped_policies().items()}
     nets = {name: _describe_net(path) for name, path in named_nets().items()}
     clips = {BUILTIN + name: f"{gait.speed:g} m/s" for name, gait in GAITS.items()}
-    clips |= dict.fromkeys(mocap_files(), "") or {"mocap:NAME": "needs the mocap extra"}
+    here = mocap_files()
+    clips |= {name: "" if name in here else "downloaded on first use" for name in mocap_names()}
     for path in sorted(_ARGS.glob("datasets/*.json")):
         clips[f"args/datasets/{path.name}"] = f"{len(read_json(path)['Motions'])} clips"
     sections = {
@@ -68,8 +69,8 @@ def copy_recipes(folder: Path) -> tuple[list[Path], list[Path]]:
 def _editable(name: str, copied: list[str]) -> str:
     """A shipped file's text, changed to refer to the other copies.
 
-    A path under `args/` would be found first in a checkout that is the working directory, and a
-    net's name always means the shipped net. A path from the copies' own folder does neither.
+    A path under `args/` would be found first in a checkout that is the working directory, and so
+    would a net of the same name. A path from the copies' own folder finds only the copy.
     """
     text = (_ARGS / name).read_text(encoding="utf-8")
     text = re.sub(r"\bargs/([\w./-]+/[\w.-]+)", lambda m: m[1] if m[1] in copied else m[0], text)
@@ -90,8 +91,8 @@ def _summary(recipe: Path) -> str:
 def _describe_policy(path: Path) -> str:
     tree = read_checkpoint(path)
     agent, scene = tree["config"]["agent"]["AgentType"], tree["environment"]["scene"]["scene"]
-    needs_mocap = any("sha256" in clip for clip in tree["environment"]["clips"].values())
-    return f"{agent} in {scene}{'; needs the mocap extra' * needs_mocap}"
+    clips = ", ".join(clip["name"] for clip in tree["environment"]["clips"].values())
+    return f"{agent} in {scene}, imitating {clips}"
 
 
 def _describe_net(path: Path) -> str:

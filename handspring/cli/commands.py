@@ -35,11 +35,14 @@ def train(words: list[str], comm: Communicator) -> None:
     options = comm.on_root(
         lambda: parse_options(words or ["--arg_file", _DEFAULT_RECIPE]), (InputError,)
     )
-    if options.run.train_agents and options.scene.scene != "kin_char":
+    run = options.run
+    if run.train_agents and options.scene.scene != "kin_char":
         if given := sorted(options.replay.model_fields_set):
             raise InputError(f"--{given[0]} is for replays. Use handspring replay after training.")
-        if name := options.run.agent_files:  # refused sooner here, before MuJoCo is imported
-            comm.on_root(lambda: load_agent(name, options.run.set, options.folders), (InputError,))
+        if name := run.agent_files:  # refused sooner here, before MuJoCo is imported
+            comm.on_root(
+                lambda: load_agent(name, run.set, options.folders, run.device), (InputError,)
+            )
         with lasting_imports():
             from handspring.run.training import run_training
 
@@ -50,7 +53,7 @@ def train(words: list[str], comm: Communicator) -> None:
         plays_clips = options.scene.scene == "kin_char"
         used = REPLAY | {"train_agents"} | (set() if plays_clips else {"model_files"})
         report_unused(options, used, "a replay")
-        comm.on_root(lambda: run_replay(options.run.model_files, options), (InputError,))
+        comm.on_root(lambda: run_replay(run.model_files, options), (InputError,))
 
 
 def options_of(arguments: Namespace, *fixed: str) -> "Options":

@@ -61,11 +61,12 @@ def _window() -> str:
 
 
 def _mocap() -> str:
-    from handspring.motion.mocap import mocap_files
+    from handspring.motion.cache import cache_folder
+    from handspring.motion.mocap import mocap_files, mocap_names
 
-    if not mocap_files():
-        raise RuntimeError('for mocap: clips, run pip install ".[mocap]" in the checkout')
-    return f"{len(mocap_files())} clips"
+    here, total = len(mocap_files()), len(mocap_names())
+    rest = f"; the others are downloaded to {cache_folder()} on first use" * (here < total)
+    return f"{here} of {total} clips are on this machine{rest}"
 
 
 _REQUIRED: dict[str, Callable[[], str]] = {"physics": _physics, "learning": _learning}
