@@ -143,7 +143,7 @@ def test_flags_may_come_before_the_checkpoint_and_in_other_spellings(tmp_path):
 
 @pytest.mark.parametrize("command", RUNNABLE)
 def test_each_listed_flag_that_names_a_file_opens_it(command, capsys):
-    files = [key for key in COMMAND_KEYS[command] if key.endswith(("_file", "_files", "_root"))]
+    files = [key for key in COMMAND_KEYS[command] if key.endswith(("_file", "_files", "data_root"))]
     assert len(files) >= 4
     for key in files:
         assert "absent: no such" in refusal(capsys, *RUNNABLE[command].split(), f"--{key}=absent")

@@ -47,7 +47,10 @@ def output_flags():
         flags |= {
             f"--{k}": ends for k, ends in OUTPUTS.items() if k in COMMAND_KEYS.get(command, ())
         }
-        yield from ((command, flag, suffix) for flag, ends in flags.items() for suffix in ends)
+        for flag, ends in flags.items():
+            # Two commands share all their writers with replay, so one format each will do.
+            tried = list(ends)[:1] if command in ("train", "motion view") else ends
+            yield from ((command, flag, suffix) for suffix in tried)
 
 
 @pytest.fixture(scope="module")

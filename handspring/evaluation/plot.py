@@ -1,6 +1,7 @@
 """Learning curves from the `log.csv` of one run or several."""
 
 import csv
+import io
 import math
 import os
 from collections.abc import Sequence
@@ -40,8 +41,10 @@ _POINTS_PER_AVERAGE = 40
 
 def write_plot(runs: Sequence[str], output: Path, curves: Sequence[str], x: str) -> None:
     figure = draw(read_logs(runs), curves, x)
+    # Drawn in memory, because Matplotlib's PDF writer hides a failed write behind another error.
+    figure.savefig(image := io.BytesIO(), format=output.suffix[1:].lower(), dpi=130)
     with writing(output, "-o") as draft:
-        figure.savefig(draft, dpi=130)
+        draft.write_bytes(image.getvalue())
 
 
 def read_logs(runs: Sequence[str]) -> dict[str, list[Log]]:
