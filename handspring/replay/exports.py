@@ -24,7 +24,7 @@ def write_motion(source: Source, frames: list[Frame], path: Path) -> None:
     if path.suffix == ".npz":
         _write_arrays(source, kept, qpos, path)
     elif path.suffix == ".bvh":
-        from handspring.motion.bvh.writer import write_bvh  # brings SciPy, which is slow to import
+        from handspring.motion.bvh_writer import write_bvh  # brings SciPy, which is slow to import
 
         write_bvh(clip, character, path)
     else:

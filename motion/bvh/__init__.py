@@ -1,1 +1,0 @@
-"""BVH files: reading, retargeting onto the humanoid, and writing."""
