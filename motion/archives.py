@@ -26,6 +26,10 @@ _DAMAGE = (
 )
 
 
+class BadArchive(InputError):
+    """The archive as a whole cannot be unpacked."""
+
+
 class _Entry(NamedTuple):
     name: str
     size: int
@@ -46,7 +50,7 @@ def unpack(archive: Path, folder: Path, wanted: Callable[[PurePosixPath], bool])
         for count, entry in enumerate(entries):
             total += max(entry.size, 0)
             if count == MAX_ENTRIES or total > limit:
-                raise InputError(
+                raise BadArchive(
                     f"{archive}: passes the limit of {MAX_ENTRIES:,} entries, or of "
                     f"{limit // 2**20:,} MB when unpacked. Unpack it, and name the folder."
                 )
@@ -62,8 +66,9 @@ def unpack(archive: Path, folder: Path, wanted: Callable[[PurePosixPath], bool])
     except InputError:
         raise
     except _DAMAGE as error:
-        raise InputError(
-            f"{archive}: cannot be unpacked ({str(error).splitlines()[0][:80].rstrip(':')}). Fetch "
+        reason = str(error).partition("\n")[0][:80].rstrip(":")
+        raise BadArchive(
+            f"{archive}: cannot be unpacked ({reason}). Fetch "
             "it again, or unpack it yourself and name the folder."
         ) from None
     return refused

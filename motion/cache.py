@@ -92,18 +92,26 @@ def remember_arrays(kind: str, key: str, arrays: dict[str, Any]) -> None:
 
 def _keep(name: str, write: Callable[[BinaryIO], object]) -> None:
     # These entries only save time, so a cache that cannot be written stops nothing.
-    with suppress(InputError), new_entry(cache_folder() / name) as file:
+    with suppress(InputError), new_entry(cache_folder() / name, durable=False) as file:
         write(file)
 
 
 @contextmanager
-def new_entry(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the name `path` once it is complete."""
+def new_entry(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
+    """A file that takes the name `path` once it is complete.
+
+    Args:
+        durable: Whether to wait for the disk, so that the entry is whole even after a power cut.
+            JSON and .npz entries need not, because damage to them shows when they are read.
+    """
     draft = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with draft.open("wb") as file:
             yield file
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         draft.replace(path)
     except OSError as error:
         raise InputError(

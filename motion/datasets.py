@@ -1,5 +1,6 @@
 """Datasets: the clips of a folder, a glob, an archive, or a JSON file that lists any of those."""
 
+import difflib
 import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -11,6 +12,7 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import BeforeValidator, ConfigDict, Field
 
 from handspring.motion import cache, editing
+from handspring.motion.archives import BadArchive
 from handspring.motion.cached_clips import CachedClips
 from handspring.motion.character import Character
 from handspring.motion.clip import Clip
@@ -24,6 +26,7 @@ LARGE_SECONDS = 600.0
 """A dataset that lasts longer is memory-mapped from the cache."""
 MAX_HOURS = 100
 MIRRORED = " (mirrored)"
+_OPTIONAL_KEYS = ("Mirror", "Include", "Exclude")
 
 _Patterns = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 
@@ -71,6 +74,11 @@ def list_dataset(
 ) -> list[Item]:
     """The items of a dataset file, in its order. Mirrored copies come after all the others."""
     dataset = validate(_DatasetFile, document, str(path))
+    for key in document:
+        # Other programs keep keys of their own here, so only a near miss is worth a word.
+        near = difflib.get_close_matches(key.strip().title()[:100], _OPTIONAL_KEYS, 1, 0.7)
+        if near and near[0] != key.strip().title():
+            log.warning("%s: the key %s has no effect. Did you mean %s?", path, key, near[0])
     found: dict[str, Path | list[Member]] = {}
     missing = []
     for name in dict.fromkeys(entry.file for entry in dataset.motions if not is_named(entry.file)):
@@ -140,8 +148,7 @@ def load_dataset(items: list[Item], character: Character, name: str) -> Sequence
     if known := cache.recall("datasets", key):
         library = CachedClips(known["library"], Path(name).name)
         if library.is_present():
-            for message in known["skipped"]:
-                log.warning("Skipped %s", message)
+            _report(known["skipped"])
             return library
 
     skipped: list[str] = []
@@ -167,13 +174,12 @@ def _read(items: list[Item], character: Character, name: str, skipped: list[str]
             try:
                 clip = read_clip(item.source, character, warn=not item.mirrored)
             except InputError as error:
-                if not item.optional:
+                if not item.optional or isinstance(error, BadArchive):
                     raise
                 bad.add(item.source.place)
                 problem = str(error)
                 named = problem.startswith(item.source.place)
                 skipped.append(problem if named else f"{item.source.place}: {problem}")
-                log.warning("Skipped %s", skipped[-1])
                 continue
         if item.mirrored:
             clip = replace(editing.mirror(clip, character), name=clip.name + MIRRORED)
@@ -183,3 +189,9 @@ def _read(items: list[Item], character: Character, name: str, skipped: list[str]
         yield replace(clip, weight=item.weight)
     if not weight:
         raise InputError(f"{name}: none of its clips could be used. The first: {skipped[0]}")
+    _report(skipped)
+
+
+def _report(skipped: list[str]) -> None:
+    for message in skipped:
+        log.warning("Skipped %s", message)

@@ -32,12 +32,18 @@ CAPTURE_FORMATS = " and ".join(reader.title for reader in READERS.values())
 
 
 def read_motion(path: Path) -> "SourceMotion":
-    if (reader := READERS.get(path.suffix.lower())) is None:
-        raise InputError(
-            f"{path}: not a kind of file that can be imported. The motion capture formats that are "
-            f"read are {CAPTURE_FORMATS}. Export the motion in one of those."
-        )
-    return importlib.import_module(f"{__name__}.{reader.module}").read(path)
+    """Reads a file by its suffix. One with another suffix may be BVH under another name."""
+    known = path.suffix.lower() in READERS
+    reader = READERS[path.suffix.lower() if known else ".bvh"]
+    try:
+        return importlib.import_module(f"{__name__}.{reader.module}").read(path)
+    except InputError:
+        if known:
+            raise
+    raise InputError(
+        f"{path}: not a kind of file that can be imported. The motion capture formats that are "
+        f"read are {CAPTURE_FORMATS}. Export the motion in one of those."
+    )
 
 
 def find_skeleton(motion: AnyPath, neighbours: Iterable[AnyPath]) -> AnyPath | None:
