@@ -1,25 +1,41 @@
-"""How the time and memory of loading grow with a clip's length and a dataset's size."""
+"""How the time and memory of loading grow with a clip's length and a dataset's size.
 
+With `--hours 10`, it measures instead how soon a library of that length opens from the cache, and
+how much of its memory two processes share. That needs Linux, and 330 MB of disk for each hour.
+"""
+
+import argparse
 import json
+import multiprocessing
+import os
+import re
 import tempfile
 import time
 import tracemalloc
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from handspring.config.options import parse_options
+from handspring.motion.cache import VARIABLE
 from handspring.motion.clip import Clip
 from handspring.motion.clip_file import write_clip
 from handspring.motion.sources import load_character, load_clips
 from handspring.run.env_factory import load_factory
+from handspring.run.scene_factory import SceneFactory
+
+_CLIP_SECONDS, _FPS = 15, 30
 
 
-def load(path: Path) -> None:
+def load(path: Path) -> SceneFactory:
     """All that training does with a motion file before its first step."""
     factory = load_factory(parse_options(["--scene", "imitate_amp", "--motion_file", str(path)]))
+    assert isinstance(factory, SceneFactory)
     factory.warnings()
+    factory.settings()
     factory.make_env(1, "residual")
+    return factory
 
 
 def cost(path: Path) -> np.ndarray:
@@ -35,7 +51,7 @@ def cost(path: Path) -> np.ndarray:
     return np.array([min(seconds), peak / 2**20])
 
 
-def main() -> None:
+def measure_growth() -> None:
     humanoid = load_character("builtin:humanoid", [])
     (walk,) = load_clips("builtin:walk", humanoid, [])
     with tempfile.TemporaryDirectory() as name:
@@ -61,6 +77,57 @@ def main() -> None:
                 f"{label}: {usual[0]:.2f} to {large[0]:.2f} s (x{large[0] / usual[0]:.1f}), "
                 f"{usual[1]:.0f} to {large[1]:.0f} MB (x{large[1] / usual[1]:.1f})"
             )
+
+
+def measure_library(hours: float) -> None:
+    humanoid = load_character("builtin:humanoid", [])
+    (walk,) = load_clips("builtin:walk", humanoid, [])
+    times = np.arange(_CLIP_SECONDS * _FPS + 1) / _FPS
+    with tempfile.TemporaryDirectory() as name:
+        os.environ[VARIABLE] = f"{name}/cache"
+        (clips := Path(name, "clips")).mkdir()
+        count = round(hours * 3600 / _CLIP_SECONDS)
+        for index in range(count):
+            qpos = walk.poses(humanoid, times * (0.8 + 0.4 * index / count))
+            np.savez(clips / f"{index}.npz", qpos=qpos.astype(np.float32), fps=_FPS)
+        started = time.perf_counter()
+        table_mb = load(clips).library.table.nbytes / 2**20
+        print(
+            f"{hours:g} hours in {count} files: {time.perf_counter() - started:.0f} s to prepare a "
+            f"table of {table_mb:.0f} MB",
+            flush=True,
+        )
+        context = multiprocessing.get_context("spawn")
+        barrier = context.Barrier(2)
+        ranks = [context.Process(target=open_as_rank, args=(clips, barrier)) for _ in range(2)]
+        for rank in ranks:
+            rank.start()
+        for rank in ranks:
+            rank.join()
+
+
+def open_as_rank(clips: Path, barrier: Any) -> None:
+    started = time.perf_counter()
+    table = load(clips).library.table
+    seconds = time.perf_counter() - started
+    table.sum()  # reads every row, as a long training would
+    barrier.wait()
+    lines = re.findall(r"(\w+): +(\d+) kB", Path("/proc/self/smaps_rollup").read_text())
+    shared, private = (
+        sum(int(size) for key, size in lines if key in (f"{kind}_Clean", f"{kind}_Dirty")) / 1024
+        for kind in ("Shared", "Private")
+    )
+    barrier.wait()
+    print(f"opened in {seconds:.1f} s; {shared:.0f} MB shared, and {private:.0f} MB of its own")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--hours", type=float, help="the length of the library to measure")
+    if hours := parser.parse_args().hours:
+        measure_library(hours)
+    else:
+        measure_growth()
 
 
 if __name__ == "__main__":

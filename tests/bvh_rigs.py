@@ -43,6 +43,7 @@ class Style:
     six_channels: bool = False
     t_pose_first: bool = False
     right_first: bool = False
+    rest_toes_up: float = 0.0  # degrees by which the rest pose's feet are raised from flat
 
 
 def sample(clip, humanoid, seconds=1.5, fps=30):
@@ -116,6 +117,9 @@ def make_bvh(qpos, humanoid, style):
     for side, sign in (("left", 1), ("right", -1)):
         start = humanoid.model.joint(f"{side}_shoulder").qposadr[0]
         rest[start : start + 2] = np.cos(raised / 2), sign * np.sin(raised / 2)
+        start = humanoid.model.joint(f"{side}_ankle").qposadr[0]
+        half = np.radians(style.rest_toes_up) / 2
+        rest[start : start + 3] = np.cos(half), 0, -np.sin(half)
     placement = forward_kinematics(humanoid, np.vstack([rest] * (1 + style.t_pose_first) + [qpos]))
     tilt = {"z": ("x", 0), "y": ("x", -90), "-y": ("x", 90), "x": ("y", 90)}[style.up]
     world = Rotation.from_euler(*tilt, degrees=True) * Rotation.from_rotvec([0, 0, style.facing])

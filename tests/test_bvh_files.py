@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from handspring.motion import rotations
 from handspring.motion.bvh_writer import write_bvh
+from handspring.motion.character import Character
 from handspring.motion.errors import InputError
 from handspring.motion.kinematics import forward_kinematics
 from handspring.motion.readers import read_motion
@@ -94,6 +95,18 @@ def test_faults_name_the_line(old, new, message):
         parse_bvh(ARM.replace(old, new), "arm.bvh")
 
 
+@pytest.mark.parametrize("stated", [0, 1])
+def test_rows_beyond_the_stated_count_are_kept_with_a_warning(stated):
+    motion = parse_bvh(ARM.replace("Frames: 2", f"Frames: {stated}"), "arm.bvh")
+    np.testing.assert_allclose(motion.poses.pos[:, -1], TIPS, atol=1e-12)
+    assert "has 2 rows" in motion.warnings[0] and not parse_bvh(ARM, "arm.bvh").warnings
+
+
+def test_a_bvh_file_may_have_any_name(tmp_path):
+    (tmp_path / "arm.bvh.txt").write_text(ARM)
+    assert read_motion(tmp_path / "arm.bvh.txt").names[0] == "base"
+
+
 def test_limits():
     head, joint = "HIERARCHY ROOT a { OFFSET 0 0 0 CHANNELS 1 Xrotation\n", "JOINT b { OFFSET 0 0 0"
     with pytest.raises(InputError, match=f"limit of {MAX_DEPTH}"):
@@ -154,6 +167,15 @@ def test_any_character_can_be_written(tmp_path):
     order = [capture.names.index(name.replace(" ", "_")) for name in character.bodies]
     positions = capture.poses.pos[:, order]
     np.testing.assert_allclose(positions, expected_joints(clip, character), atol=1e-5)
+
+
+def test_bodies_with_like_names_stay_distinct(tmp_path):
+    bodies = ["a b", "a_b", "a#b", "a_b_2", "//a"]
+    mjcf = "".join(f'<body name="{name}" pos="0 0 1"><geom size="0.1"/>' for name in bodies)
+    mjcf = mjcf.replace("<geom", "<freejoint/><geom", 1) + "</body>" * len(bodies)
+    character = Character(f"<mujoco><worldbody>{mjcf}</worldbody></mujoco>", bodies, [], {}, {})
+    write_bvh(random_clip(character), character, tmp_path / "out.bvh")
+    assert read_motion(tmp_path / "out.bvh").names[:5] == ["a_b_3", "a_b", "a_b_4", "a_b_2", "_a"]
 
 
 def test_uneven_frames_keep_their_timing(humanoid, tmp_path):

@@ -1,6 +1,7 @@
 """Retargeting, on rigs made from the built-in clips and on other people's files."""
 
 import argparse
+import itertools
 import json
 from dataclasses import replace
 
@@ -188,6 +189,76 @@ def test_feet_are_planted_whatever_the_root_did(fault, steps, humanoid, save):
     assert clip.qpos[-1, 0] == pytest.approx(steps[-1, 0], rel=0.05)
 
 
+def standing(humanoid, frames, **turns):
+    """The rest pose on the floor, with the given rotations of ball joints on both sides."""
+    qpos = np.tile(humanoid.model.qpos0, (frames, 1))
+    for (joint, quat), side in itertools.product(turns.items(), ("left", "right")):
+        qpos[:, humanoid.model.joint(f"{side}_{joint}").qposadr[0] + np.arange(4)] = quat
+    qpos[:, 2] -= forward_kinematics(humanoid, qpos).clearance.min(axis=1)
+    return qpos
+
+
+def sole_tilts(clip, humanoid):
+    ankles = [humanoid.bodies.index(f"{side}_ankle") for side in ("left", "right")]
+    quats = forward_kinematics(humanoid, clip.qpos).body_quat[:, ankles]
+    return np.degrees(np.arccos(np.minimum(rotations.to_matrix(quats)[..., 2, 2], 1)))
+
+
+@pytest.mark.parametrize("raised", [10, 22, 35])
+def test_flat_feet_stay_flat_however_the_foot_bone_rests(raised, humanoid, save):
+    clip = import_bvh(save(standing(humanoid, 12), Style(rest_toes_up=raised)), humanoid)
+    assert sole_tilts(clip, humanoid).max() < 3
+
+
+def test_a_performer_on_tiptoe_stays_there(humanoid, save):
+    clip = import_bvh(save(standing(humanoid, 12, ankle=rotations.about(1, 0.6))), humanoid)
+    assert sole_tilts(clip, humanoid).min() == pytest.approx(np.degrees(0.6), abs=3)
+
+
+def test_a_planted_foot_is_taken_off_its_side_edge(humanoid, save):
+    roll = rotations.about(0, np.r_[np.zeros(20), np.linspace(0, 0.35, 10), np.full(10, 0.35)])
+    clip = import_bvh(save(standing(humanoid, 40, ankle=roll)), humanoid)
+    assert sole_tilts(clip, humanoid).max() < 3
+
+
+def test_feet_that_slip_at_every_hop_do_not_carry_the_root_away(humanoid, save):
+    phase = np.arange(240) / 30 % 0.8 / 0.8
+    # The legs sweep back while they are down, and swing forward again in the air.
+    swing = np.interp(phase, [0, 0.6, 1], [-0.07, 0.07, -0.07])
+    source = standing(
+        humanoid, 240, hip=rotations.about(1, swing), ankle=rotations.about(1, -swing)
+    )
+    source[:, 2] += 0.12 * np.sin(np.pi * np.maximum(phase - 0.6, 0) / 0.4)
+    clip = import_bvh(save(source), humanoid)
+    assert rotations.length(clip.qpos[:, :2]).max() < 0.12
+    assert worst_slide(clip.qpos, humanoid) < 0.03
+
+
+def test_a_walk_whose_feet_slip_a_little_keeps_the_files_path(walk, humanoid, save):
+    source = sample(walk, humanoid, 6)
+    source[:, 0] *= 1.06
+    clip = import_bvh(save(source), humanoid)
+    path = poses(clip, humanoid, source)[:, 0]
+    np.testing.assert_allclose(path, source[:, 0] - source[0, 0], atol=0.05)
+    assert_planted(clip, humanoid)
+
+
+def test_an_empty_row_after_the_t_pose_is_dropped_too(steps, humanoid, save):
+    path = save(steps, Style(t_pose_first=True))
+    lines = path.read_text().splitlines()
+    lines.insert(-len(steps), "0 " * len(lines[-1].split()))
+    path.write_text("\n".join(lines))
+    clip = import_bvh(path, humanoid)
+    assert clip.duration == pytest.approx(1.5, abs=1e-5) and check_clip(clip, humanoid) == []
+
+
+def test_a_slow_import_shows_its_progress(steps, humanoid, save, monkeypatch, capsys, caplog):
+    monkeypatch.setattr("handspring.motion.progress._SECONDS_BEFORE_SHOWING", 0)
+    caplog.set_level("INFO", "handspring")
+    import_bvh(save(steps), humanoid)
+    assert "Importing rig.bvh: 100%" in capsys.readouterr().err
+
+
 def test_a_run_keeps_its_flight(humanoid, save):
     source = sample(load_clips("builtin:run", humanoid, [])[0], humanoid)
     result = poses(import_bvh(save(source), humanoid), humanoid, source)
@@ -320,6 +391,11 @@ def test_outside_files(name, seconds, outside_data, humanoid):
     assert error.mean(axis=1).max() < 10
     assert_planted(clip, humanoid)
     assert check_clip(clip, humanoid) == []
+    if name != "mixamo":  # which was exported in place
+        rig = analyse_rig(read_motion(path), 0.83, ImportOptions())
+        hips = rig.poses.pos[:, [rig.bones["left_hip"], rig.bones["right_hip"]]].mean(axis=1)
+        travels = [rotations.length(track[:, :2] - track[0, :2]) for track in (hips, result)]
+        np.testing.assert_allclose(*travels, atol=0.1)
 
     nameless = replace(rig.motion, names=[f"b{bone}" for bone in range(len(rig.motion.names))])
     by_shape = analyse_rig(nameless, 1.0, ImportOptions())

@@ -16,13 +16,12 @@ from handspring.envs.tasks.configs import SceneKeys
 from handspring.envs.tasks.presets import find_preset
 from handspring.envs.terms.scene_file import Listing, SceneEntries, describe, resolve
 from handspring.motion.character import Character
-from handspring.motion.check import check_clip
 from handspring.motion.clip import Clip
 from handspring.motion.controller import Controller
 from handspring.motion.library import MotionLibrary
+from handspring.motion.sources import clip_warnings
 from handspring.run.stored_clips import identify_clips, store_clips
 
-_MAX_CLIP_WARNINGS = 8
 # Unlike the usual widths of arrays, so that a term which returns its axes swapped is caught.
 _TRIAL_ENVS = 5
 
@@ -73,14 +72,7 @@ class SceneFactory:
         }
 
     def warnings(self) -> list[str]:
-        found = [
-            f"{clip.name}: {finding.message}"
-            for clip in self.clips
-            for finding in check_clip(clip, self.character)
-            if finding.serious
-        ]
-        if len(found) > _MAX_CLIP_WARNINGS:
-            found[_MAX_CLIP_WARNINGS:] = ["More of the kind follow; see handspring motion check."]
+        found = clip_warnings(self.clips, self.character)
         data = self.config, self.library
         if (clashes := fall_bodies(*data) & grounded_bodies(*data)).any():
             names = ", ".join(np.array(self.character.bodies)[clashes])

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import unicodedata
 from pathlib import Path
 
 from handspring.motion.errors import InputError, suggest
@@ -72,7 +73,7 @@ def _read_map(path: Path, motion: SourceMotion) -> dict[str, int]:
         role = key.strip().lower()
         if role not in roles:
             raise InputError(f"{path}: unknown key {key[:60]}. {suggest(key, roles)}")
-        matches = [bone for bone, known in enumerate(motion.names) if known == str(name).strip()]
+        matches = [bone for bone, known in enumerate(motion.names) if _same(known, str(name))]
         if len(matches) != 1:
             hint = suggest(str(name), motion.names)
             fix = hint if hint.endswith("?") else "Use a name that follows JOINT in that file."
@@ -82,3 +83,8 @@ def _read_map(path: Path, motion: SourceMotion) -> dict[str, int]:
             )
         bones[role] = matches[0]
     return bones
+
+
+def _same(first: str, second: str) -> bool:
+    """An accent may be stored as part of its letter, or as a character of its own."""
+    return len({unicodedata.normalize("NFC", name.strip()) for name in (first, second)}) == 1
