@@ -1,4 +1,4 @@
-"""The functions of the public API. Keyword options are the keys of `handspring train`."""
+"""The functions of the public API. Their keyword options are the flags of `handspring train`."""
 
 import json
 import os
@@ -11,18 +11,15 @@ import gymnasium
 import numpy as np
 
 from handspring.agents.policy import Policy, policy_from_state
-from handspring.config.agent_file import load_agent
 from handspring.config.effects import EVALUATE, MAKE_ENV, report_scene_keys, report_unused
 from handspring.config.options import Options, parse_options
-from handspring.envs.single import SingleEnv
 from handspring.evaluation.opening import open_for
 from handspring.evaluation.seeds import over_seeds
+from handspring.gym_scenes import make_batch, make_single
 from handspring.motion.errors import InputError
 from handspring.motion.inputs import guarding_inputs
-from handspring.run.env_factory import load_factory
 from handspring.run.failures import reporting
 from handspring.run.folder import open_checkpoint
-from handspring.run.gym_factory import GymFactory
 from handspring.run.stopping import Stop
 from handspring.run.training import Callback, run_training
 from handspring.solvers.communicator import join
@@ -80,19 +77,30 @@ def evaluate(
     return over_seeds(os.fspath(checkpoint), parsed.folders, evaluate_one)
 
 
-def make_env(arg_file: PathLike | None = None, **options: Any) -> gymnasium.Env:
-    """One Gymnasium environment, as training with the same options would see it.
+def make_env(
+    arg_file: PathLike | None = None, *, render_mode: str | None = None, **options: Any
+) -> gymnasium.Env:
+    """One Gymnasium environment, as training with the same recipe and flags would see it.
 
-    If the options name an agent file, its `ActionMode` decides what a character's actions mean.
+    A scene takes its `ActionMode` from the agent file, if there is one. With the `render_mode`
+    `"rgb_array"`, its `render` method returns a picture.
     """
+    return make_single(_environment(arg_file, options), render_mode)
+
+
+def make_vector_env(
+    num_envs: int, arg_file: PathLike | None = None, render_mode: str | None = None, **options: Any
+) -> gymnasium.vector.VectorEnv:
+    """What `gymnasium.make_vec` calls for a scene: `num_envs` characters, simulated together."""
+    return make_batch(_environment(arg_file, options), num_envs, render_mode)
+
+
+def _environment(arg_file: PathLike | None, options: dict[str, Any]) -> Options:
     parsed = _parse(arg_file, options)
-    report_unused(parsed, MAKE_ENV, "make_env()")
-    run, factory = parsed.run, load_factory(parsed)
-    if isinstance(factory, GymFactory):
+    report_unused(parsed, MAKE_ENV, "an environment that is made without training")
+    if parsed.run.env:
         report_scene_keys(parsed, MAKE_ENV)
-        return factory.make()
-    agent = load_agent(run.agent_files, run.set, parsed.folders) if run.agent_files else None
-    return SingleEnv(factory.make_env(1, agent.action_mode if agent else "absolute"))
+    return parsed
 
 
 def _parse(arg_file: PathLike | None, options: dict[str, Any]) -> Options:

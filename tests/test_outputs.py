@@ -33,10 +33,13 @@ USES = {
     "replay": (f"replay run --seconds 0.1 {SCENE}", [NEWEST, *SCENE_FILES]),
     "record": (f"record run --episodes 1 {SCENE}", [NEWEST, *SCENE_FILES]),
     "export": ("export run", [NEWEST]),
-    "motion import": ("motion import take.bvh --character_files body.json", ["take.bvh", "body.json"]),
+    "motion import": (
+        "motion import take.bvh --character_files body.json",
+        ["take.bvh", "body.json"],
+    ),
     "motion view": (f"motion view set.json --seconds 0.1 {SCENE}", SCENE_FILES),
     "plot": ("plot run", ["run/log.csv"]),
-}  # fmt: skip
+}
 
 
 def output_flags():
