@@ -2,8 +2,11 @@
 
 import contextlib
 import importlib
+import itertools
 import os
+import subprocess
 import sys
+import tempfile
 import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -24,6 +27,8 @@ NO_OPENGL = (
     "--video needs OpenGL, which could not start. On Debian or Ubuntu: sudo apt install libegl1 "
     "libgl1-mesa-dri. Or use --html, which needs none."
 )
+# H.264 needs an even width and height.
+_H264 = "-vf scale=ceil(iw/2)*2:ceil(ih/2)*2 -c:v libx264 -pix_fmt yuv420p -crf 25"
 _GIF_FILTER = "fps=15,scale=480:-1,split[a][b];[a]palettegen=64[p];[b][p]paletteuse=dither=none"
 
 
@@ -100,24 +105,22 @@ def render(source: Source, frames: Iterable[Frame], captioned: bool = True) -> I
 
 
 def write_video(images: Iterable[np.ndarray], fps: float, path: Path) -> None:
-    gif = {
-        "codec": "gif",
-        "pix_fmt_out": "pal8",
-        "quality": None,
-        "output_params": ["-vf", _GIF_FILTER],
-    }
-    settings = gif | {"macro_block_size": 1} if path.suffix == ".gif" else {"macro_block_size": 2}
-    with contextlib.ExitStack() as cleanup:
-        writer = None
-        for image in images:
-            if writer is None:
-                writer = imageio_ffmpeg.write_frames(
-                    path.resolve(),
-                    image.shape[1::-1],
-                    fps=fps,
-                    ffmpeg_log_level="error",
-                    **settings,
-                )
-                cleanup.callback(writer.close)
-                writer.send(None)
-            writer.send(np.ascontiguousarray(image))
+    """Runs ffmpeg directly, because imageio-ffmpeg's own writer ignores a failed write."""
+    first = next(rest := iter(images))
+    height, width = first.shape[:2]
+    source = f"-f rawvideo -pix_fmt rgb24 -s {width}x{height} -r {fps} -i -".split()
+    encoding = ["-vf", _GIF_FILTER] if path.suffix == ".gif" else _H264.split()
+    program = [imageio_ffmpeg.get_ffmpeg_exe(), "-y", "-v", "error", "-xerror"]
+    command = [*program, *source, *encoding, str(path.resolve())]
+    with tempfile.TemporaryFile() as errors:
+        with (
+            contextlib.suppress(BrokenPipeError),  # ffmpeg has ended, and its status tells why
+            subprocess.Popen(command, stdin=subprocess.PIPE, stderr=errors) as ffmpeg,
+        ):
+            assert ffmpeg.stdin
+            for image in itertools.chain([first], rest):
+                ffmpeg.stdin.write(image.tobytes())
+        errors.seek(0)
+        said = errors.read().decode(errors="replace").strip().rpartition("\n")[2]
+        if ffmpeg.returncode or said:
+            raise OSError(f"ffmpeg: {said or f'ended with status {ffmpeg.returncode}'}")
