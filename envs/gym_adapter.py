@@ -108,7 +108,7 @@ class GymAdapter(VectorEnv):
             env.close()
 
     def _stated(self, name: str) -> Any:
-        """From the outermost wrapper that has it, so that a wrapper can change or withdraw it."""
+        """The attribute `name` of the outermost wrapper that has it, or else None."""
         return self.envs[0].get_wrapper_attr(name) if self.envs[0].has_wrapper_attr(name) else None
 
     def _start(self, index: int, seed: int | None = None) -> None:

@@ -26,7 +26,11 @@ class Ball:
 def build_model(
     character: Character, controller: Controller, substeps: int, ball: Ball | None = None
 ) -> mujoco.MjModel:
-    """`ctrl` is the target pose, laid out as `qpos[7:]`; sensor i finds body i on the floor."""
+    """The scene's model, which takes `substeps` physics steps for each action.
+
+    Its `ctrl` is the pose that the servos aim for, laid out as `qpos[7:]`. Its sensor number i is
+    above 0 while the character's body number i touches the floor.
+    """
     spec = mujoco.MjSpec.from_string(character.mjcf)
     spec.option.timestep = 1 / (controller.rate * substeps)
     # The implicit integrators add to a servo's torque after clamping it: up to 85% on a landing.

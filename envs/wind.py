@@ -11,7 +11,7 @@ FAMILY = Family(training=15, total=20)
 
 
 class Wind(gymnasium.Wrapper):
-    """Member i of the family blows i twentieths of a turn from the X axis."""
+    """In version i of the task, the wind blows at i twentieths of a turn from the X axis."""
 
     family = FAMILY
 

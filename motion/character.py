@@ -26,11 +26,11 @@ class Character:
     """
 
     mjcf: str
-    """The bodies alone: no floor, actuators or sensors."""
+    """The bodies as MuJoCo XML, with no floor, actuators or sensors."""
     bodies: list[str]
     end_effectors: list[str]
     torque_limits: dict[str, float]
-    """By joint name, in N m."""
+    """The greatest torque of each joint, in N m, by its name."""
     pose_weights: dict[str, float]
     """Each body's share of the tracking error, which counts for each of its joints."""
     stiffness: dict[str, float] = field(default_factory=dict)
@@ -130,5 +130,5 @@ class Character:
 
 
 def _folded(name: str) -> str:
-    """In one letter case and one Unicode form, as macOS may store an accent apart."""
+    """`name` in lower case, with each accent joined to its letter; macOS may store them apart."""
     return unicodedata.normalize("NFC", name).lower()

@@ -1,4 +1,4 @@
-"""DeepMimic's character files."""
+"""Reads a character from DeepMimic's JSON format, in which the built-in humanoid is written."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal

@@ -46,7 +46,7 @@ def read_model(path: Path) -> Character:
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """MuJoCo would warn of parts that are left out, and write MUJOCO_LOG.TXT."""
+    """Keep MuJoCo from warning about parts that are left out, and from writing its log file."""
     before, silent = mujoco.MjLogConfig.get(), mujoco.MjLogConfig.get()
     silent.logto_console = silent.logto_file = False
     silent.set()
@@ -132,7 +132,7 @@ def _urdf_spec(xml: ModelXml) -> mujoco.MjSpec:
 
 
 def _release_floating_base(robot: Element) -> None:
-    """MuJoCo takes a floating joint only from a link called `world`; files also use `odom`."""
+    """Rename a floating joint's parent, often `odom`, to `world`, which MuJoCo requires."""
     children = {child.get("link") for child in robot.findall("joint/child")}
     for parent in robot.findall("joint[@type='floating']/parent"):
         if (name := parent.get("link")) not in children:
@@ -143,7 +143,7 @@ def _release_floating_base(robot: Element) -> None:
 
 
 def _check_numbers(xml: ModelXml) -> None:
-    """MuJoCo lets NaN and infinity through. Only a bound may be infinite."""
+    """Refuse NaN and infinity, which MuJoCo lets through. Only a bound may be infinite."""
     for element in xml.root.iter():
         for key, value in element.items():
             is_bound = element.tag == "limit" or key.endswith("range")

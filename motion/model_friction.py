@@ -1,23 +1,20 @@
 """The friction that a model states for its own shapes, which then holds against the floor."""
 
 from typing import Any
-from xml.etree.ElementTree import Element
 
 import mujoco
 import numpy as np
 
-from handspring.motion.errors import InputError
+from handspring.motion.errors import log
 from handspring.motion.model_mjcf import geom_name, solid_geoms
 from handspring.motion.model_xml import ModelXml
 
 _MARK = 0.5
 _SLIDING_CONDIM = 3
-# PyBullet's <contact> within a link, and Gazebo's two spellings in a section about one.
-_URDF_TAGS = ("lateral_friction", "mu1", "mu")
 
 
 def mark_mjcf_friction(xml: ModelXml) -> None:
-    """A compiled model cannot tell a stated friction from MuJoCo's default of the same value.
+    """Mark the geoms that state a friction, which a compiled model cannot tell from the default.
 
     `solimp` is inherited from default classes just as friction is, and is left out of the
     character, so it can carry the mark.
@@ -31,7 +28,7 @@ def mark_mjcf_friction(xml: ModelXml) -> None:
 def floor_contacts(
     xml: ModelXml, model: mujoco.MjModel, bodies: np.ndarray
 ) -> dict[str, dict[str, Any]]:
-    """`Character.floor_contacts`, for the geoms of `bodies`."""
+    """How each geom of `bodies` that states a friction meets the floor; see `Character`."""
     by_link = _urdf_frictions(xml) if xml.is_urdf else {}
     contacts = {}
     for index in np.flatnonzero(solid_geoms(model) & np.isin(model.geom_bodyid, bodies)).tolist():
@@ -58,26 +55,32 @@ def _pair_with_floor(model: mujoco.MjModel, geom: int) -> int | None:
 
 
 def _urdf_frictions(xml: ModelXml) -> dict[str, float]:
-    """Sliding friction, by link."""
-    sections = [(section.get("reference", ""), section) for section in xml.gazebo]
-    sections += [(link.get("name", ""), link) for link in xml.root.findall("link")]
-    return {
-        link: _coefficient(xml, element)
-        for link, section in sections
-        for element in section.iter()
-        if element.tag in _URDF_TAGS
-    }
+    """Each link's sliding friction, where the file states one for Gazebo or for PyBullet."""
+    stated = [
+        (section.get("reference", ""), element)
+        for section in xml.gazebo
+        for element in (*section.findall("mu1"), *section.findall("collision//mu"))
+    ]
+    stated += [
+        (link.get("name", ""), element)
+        for link in xml.root.findall("link")
+        for element in link.findall("contact/lateral_friction")
+    ]
+    frictions = {}
+    for link, element in stated:
+        text = element.get("value", element.text or "").strip()
+        if 0 <= (value := _number(text)) < np.inf:
+            frictions[link] = value
+        else:
+            log.warning(
+                f"{xml.where(element)}: <{element.tag}> is {text[:60]!r}, so it is ignored. Give "
+                "a friction coefficient of 0 or more, such as 0.8."
+            )
+    return frictions
 
 
-def _coefficient(xml: ModelXml, element: Element) -> float:
-    text = element.get("value", element.text or "").strip()
+def _number(text: str) -> float:
     try:
-        value = float(text)
+        return float(text)
     except ValueError:
-        value = np.nan
-    if not 0 <= value < np.inf:
-        raise InputError(
-            f"{xml.where(element)}: <{element.tag}> is {text[:60]!r}. Give a friction coefficient "
-            "of 0 or more, such as 0.8."
-        )
-    return value
+        return np.nan

@@ -35,7 +35,7 @@ def torque_limit(model: mujoco.MjModel, joint: int) -> float:
 
 
 def servo_stiffness(model: mujoco.MjModel, torque_limits: dict[str, float]) -> dict[str, float]:
-    """By joint, in N m per radian.
+    """Each joint's default stiffness, in N m per radian.
 
     Many files give a huge torque limit to mean none. Stiffness in proportion to it would need so
     much armature to stay stable that the limbs would no longer move like the model's.

@@ -37,7 +37,10 @@ def load_meshes(spec: mujoco.MjSpec) -> None:
 
 
 def _as_one_object(obj: Path) -> bytes:
-    """MuJoCo keeps the faces of only the first object or group, and skips a line after a BOM."""
+    """The file without the names of its parts, and without any byte-order mark.
+
+    MuJoCo keeps the faces of only the first object or group, and skips a line that has the mark.
+    """
     return _OBJ_PART_NAME.sub(b"", obj.read_bytes().removeprefix(codecs.BOM_UTF8))
 
 
@@ -48,7 +51,10 @@ def _mujoco_reads(path: Path) -> bool:
 
 
 def _binary_triangles(stl: Path) -> int:
-    """0 for a text file. Either kind may begin with `solid`, so only the size tells them apart."""
+    """The number of triangles in a binary STL file, or 0 for a text one.
+
+    Either kind may begin with `solid`, so only the file's size tells them apart.
+    """
     with stl.open("rb") as file:
         (count,) = _STL_HEADER.unpack(file.read(_STL_HEADER.size).ljust(_STL_HEADER.size))
     return count * (stl.stat().st_size == _STL_HEADER.size + count * _STL_TRIANGLE_BYTES)

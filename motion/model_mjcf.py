@@ -18,7 +18,10 @@ _GREY = [0.5, 0.5, 0.5, 1]
 
 
 def plain_mjcf(model: mujoco.MjModel, bodies: np.ndarray) -> str:
-    """`bodies` are the ids of a free body and all below it. They and their joints have names."""
+    """The MJCF of `bodies`, which are the ids of a free body and of all the bodies below it.
+
+    Those bodies and their joints must have names.
+    """
     root = Element("mujoco")
     SubElement(root, "compiler", angle="radian")
     assets, world = SubElement(root, "asset"), SubElement(root, "worldbody")
@@ -45,7 +48,7 @@ def geom_name(index: int) -> str:
 
 
 def solid_geoms(model: mujoco.MjModel) -> np.ndarray:
-    """[ngeom] those that collide with anything, by their masks or in a `<pair>`."""
+    """For each geom, whether it collides with anything, by its masks or in a `<pair>`."""
     solid = (model.geom_contype | model.geom_conaffinity) != 0
     solid[model.pair_geom1] = solid[model.pair_geom2] = True
     return solid

@@ -37,7 +37,10 @@ _REFUSED = {
 
 
 class ModelXml:
-    """One tree, with includes in place and mesh paths absolute, that remembers its lines."""
+    """A model as one XML tree, with its includes in place and its mesh paths made absolute.
+
+    It remembers the file and line that each element came from, for messages.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -58,7 +61,7 @@ class ModelXml:
         self._find_meshes()
 
     def text(self) -> str:
-        """Each element starts a line, so that `place` can trace a line back to its source."""
+        """The XML for MuJoCo. Each element starts a line, so that `place` can find its source."""
         for element in self.root.iter():
             element.text = "\n" if len(element) else None
             for child in element:
@@ -66,7 +69,7 @@ class ModelXml:
         return tostring(self.root, encoding="unicode")
 
     def place(self, remark: str) -> str:
-        """The file and line meant by the `line N` in something that MuJoCo says of `text`."""
+        """The user's file and line, for a MuJoCo message that names a `line N` of `text`."""
         elements, found = list(self.root.iter()), re.search(r"\bline (\d+)", remark)
         if found and 0 < int(found[1]) <= len(elements):
             return self.where(elements[int(found[1]) - 1])
@@ -103,7 +106,7 @@ class ModelXml:
         return builder.close()
 
     def _prune(self, element: Element, depth: int) -> int:
-        """Returns how many elements it stands for, once any `<replicate>` is expanded."""
+        """Remove unused elements, and count those left as if any `<replicate>` were expanded."""
         if depth > MAX_DEPTH:
             raise InputError(f"{self.where(element)}: nested past the limit of {MAX_DEPTH} levels.")
         kept = []

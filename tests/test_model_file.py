@@ -292,6 +292,12 @@ def test_a_urdfs_friction_holds_too(load, inside, outside):
     assert frictions_on_the_floor(character) == {"trunk": (3, 0.9), "leg": (3, 0.3)}
 
 
+def test_a_friction_that_is_no_number_is_reported(load, caplog):
+    character = load(quadruped(extra='<gazebo reference="fl_foot"><mu1>0,8</mu1></gazebo>'))
+    assert "line 40: <mu1> is '0,8', so it is ignored" in caplog.text
+    assert not character.floor_contacts
+
+
 def test_a_huge_effort_does_not_make_a_huge_rotor(load):
     assert scene_model(load(quadruped(effort=1e6))).dof_armature.max() < 0.05
 
@@ -499,7 +505,6 @@ REFUSED = {
     "130 bodies; the limit is 128": mjcf(shin=SHIN + "<body/>" * 128),
     "20,000 elements": mjcf(shin=f'<replicate count="999999">{SHIN}</replicate>'),
     "begins with <sdf>": "<sdf/>",
-    "<mu1> is '0,8'": quadruped(extra='<gazebo reference="fl_foot"><mu1>0,8</mu1></gazebo>'),
     "xacro template": quadruped(extra='<xacro:leg side="left"/>'),
     "joint fl_roll has no torque limit.*effort": quadruped(effort=0),
     "line 41: joint wag slides.*revolute": quadruped(

@@ -33,7 +33,7 @@ class BatchedTask(VectorEnv):
         raise NotImplementedError
 
     def observe(self) -> Observation:
-        """New float32 arrays."""
+        """The present observations, as new float32 arrays."""
         raise NotImplementedError
 
     def reset(
@@ -64,7 +64,7 @@ class BatchedTask(VectorEnv):
         return observation, rewards, terminated, truncated, info
 
     def play(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-        """`advance`, counted, with actions held to their bounds."""
+        """Clip the actions to their bounds, count the step, and take it with `advance`."""
         if isinstance(space := self.single_action_space, spaces.Box):
             actions = np.clip(np.nan_to_num(actions), space.low, space.high)
         self.steps += 1

@@ -13,7 +13,7 @@ _STEP, _FIELD_GAIN, _LAST_STEP = 0.045, 5.0, 50
 
 
 class Spaceship(BatchedTask):
-    """Member i of the family draws the charges' angle from the ith twentieth of a turn."""
+    """In version i of the task, the charges' angle is drawn from the ith twentieth of a turn."""
 
     horizon = _LAST_STEP
 

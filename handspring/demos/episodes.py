@@ -15,8 +15,8 @@ GOAL_PARTS = ("observation", "desired_goal")
 _MAX_MAGNITUDE = 1e30
 
 Episode = dict[str, Any]
-"""`actions` [T, ...], and `observations` [T, size], or [T + 1, size] with the final one; a goal
-comes last in each. It may say that it `terminated`."""
+"""An episode of T steps has T rows of `actions`, and T rows of `observations`, or T + 1 with the
+final one. Any goal comes last in each observation. It may also say whether it `terminated`."""
 
 
 def check_episodes(episodes: Iterable[Any], spec: EnvSpec, source: str) -> list[Episode]:
@@ -100,7 +100,10 @@ def _table(values: Any, key: str, place: str) -> np.ndarray:
 
 
 def _from_lists(rows: Any) -> np.ndarray | None:
-    """At most two levels, and sized first: a small pickle can name one long row many times."""
+    """A list of numbers or of rows as an array, or None if it is neither or is too large.
+
+    The size is checked first, because a small pickle can name one long row many times.
+    """
     sizes = [
         row.size
         if isinstance(row, np.ndarray)

@@ -18,7 +18,7 @@ _METADATA = "metadata.json"
 
 
 def find_minari(name: str, folders: Sequence[Path]) -> Path | None:
-    """The `data` folder of the dataset with this id, or of which this names any part."""
+    """The `data` folder of a dataset, from its id, its folder or one of its files."""
     store = Path(os.environ.get("MINARI_DATASETS_PATH") or "~/.minari/datasets").expanduser()
     for folder in (*folders, store):
         path = folder / os.path.expanduser(name)  # noqa: PTH111, as it never raises

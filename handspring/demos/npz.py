@@ -75,7 +75,7 @@ def split_episodes(arrays: dict[str, np.ndarray]) -> Iterator[Episode]:
 
 
 def demo_arrays(rollout: Rollout) -> dict[str, np.ndarray]:
-    """What the archive holds. An episode that the batch cut short counts as truncated."""
+    """The arrays to save for a rollout. An episode that the batch cut short counts as truncated."""
     arrays = rollout.by_episode(
         {
             "observations": rollout.inputs,

@@ -21,7 +21,7 @@ _NUMBER_TYPES = {f"{kind}{size}" for kind in "biuf" for size in (1, 2, 4, 8)}
 
 
 class _Note:
-    """What a call, and then `__setstate__`, were given."""
+    """Stands in for a NumPy object, and keeps the arguments and state that the pickle gave it."""
 
     arguments: tuple[Any, ...] = ()
     state: Any = None

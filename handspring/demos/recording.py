@@ -23,7 +23,11 @@ def play_episodes(
     noise: float = 0.0,
     forget: Callable[[np.ndarray], None] = lambda ended: None,
 ) -> Rollout:
-    """`noise` is in normalised units. `forget` is told which episodes have just begun."""
+    """Play `episodes` episodes with the actions that `act` chooses, and then close `env`.
+
+    `noise` is the standard deviation of noise on the actions, in normalised units. Before each
+    step, `forget` is told which episodes have just begun, so that a policy can clear its memory.
+    """
     rng, spec = np.random.default_rng([seed, _DEMO_STREAM]), EnvSpec.of(env)
     collector = Collector(env, Communicator(), int(rng.integers(2**31)))
 

@@ -1,4 +1,4 @@
-"""From `--demo_file` to demonstrations."""
+"""Loads the demonstrations that `--demo_file` names, in any of their formats."""
 
 from collections.abc import Iterable, Iterator
 from itertools import islice

@@ -84,6 +84,6 @@ class GymFactory:
 
 
 def _register_robotics() -> None:
-    """So that Gymnasium-Robotics' ids work wherever it is installed. It prints notices."""
+    """Register Gymnasium-Robotics' ids if it is installed, and hide the notices that it prints."""
     with contextlib.suppress(ImportError), contextlib.redirect_stderr(io.StringIO()):
         importlib.import_module("gymnasium_robotics")
