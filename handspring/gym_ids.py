@@ -10,4 +10,9 @@ def register_environments() -> None:
     for name, recipe in {"Imitate": "ppo", "Heading": "heading", "Target": "target"}.items():
         # Hard starts remember earlier episodes, and Gymnasium expects a seed to settle one.
         options = {"arg_file": f"args/{recipe}.txt", "hard_start_share": 0}
-        gymnasium.register(f"Handspring/{name}-v0", "handspring.api:make_env", kwargs=options)
+        gymnasium.register(
+            f"Handspring/{name}-v0",
+            entry_point="handspring.api:make_env",
+            vector_entry_point="handspring.api:make_vector_env",
+            kwargs=options,
+        )
