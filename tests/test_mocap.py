@@ -55,10 +55,11 @@ def test_a_wrong_or_missing_file_is_refused_and_not_kept(asked, tmp_path):
     assert not list((tmp_path / "cache/mocap").iterdir())
 
 
-def test_with_no_network_the_advice_works(asked, tmp_path, monkeypatch):
-    with socket.socket() as deaf:  # it holds a port, and does not listen
-        deaf.bind(("127.0.0.1", 0))
-        monkeypatch.setenv("HANDSPRING_MOCAP_URL", f"http://127.0.0.1:{deaf.getsockname()[1]}/")
+def test_with_no_network_the_advice_works(asked, tmp_path):
+    # The `monkeypatch` fixture outlives `asked`, so it would put back a closed server's address.
+    with socket.socket() as deaf, pytest.MonkeyPatch.context() as patch:
+        deaf.bind(("127.0.0.1", 0))  # it holds a port, and does not listen
+        patch.setenv("HANDSPRING_MOCAP_URL", f"http://127.0.0.1:{deaf.getsockname()[1]}/")
         with pytest.raises(InputError, match=rf"cannot be reached.*\d/{HOP} on another") as refused:
             mocap.mocap_file("mocap:hop")
         saved = (tmp_path / "served" / HOP).rename(str(refused.value).partition(" here as ")[2])
