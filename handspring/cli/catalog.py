@@ -36,7 +36,7 @@ def catalog() -> str:
     sections = {
         "Policies, for replay, eval and --model_files": policies,
         "Recipes, for --arg_file": recipes,
-        "Nets, for ActorNet and the like": nets,
+        "Nets, for ActorNet and an agent file's other network keys": nets,
         "Clips, for --motion_file": clips,
         "Characters, for --character_files": dict.fromkeys(BUILTIN_CHARACTERS, ""),
     }

@@ -1,6 +1,5 @@
 """`handspring doctor`: tries each part of the installation."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -8,6 +7,7 @@ from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 
+from handspring.motion.errors import printable
 from handspring.solvers.communicator import mpi_library, usable_cores
 
 _JOIN = "from handspring.solvers.communicator import join; c = join(); assert c.sum(1) == 2"
@@ -32,17 +32,17 @@ def _learning() -> str:
 
 
 def _mpi() -> str:
-    library = mpi_library()
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
-    launcher = shutil.which("mpiexec", path=path)
-    if not (library and launcher):
-        raise RuntimeError('none found, so one rank only. Run pip install ".[mpi]" or load an MPI')
-    command = [launcher, "-n", "2", sys.executable, "-c", _JOIN]
-    if subprocess.run(command, capture_output=True, timeout=60, check=False).returncode:
-        raise RuntimeError(f"{launcher} could not start a 2-rank job with {library}")
-    first = shutil.which("mpiexec")
-    other = f"; beware that plain mpiexec is {first}" if first and first != launcher else ""
-    return f"{launcher} runs 2 ranks with {library}{other}"
+    library, first = mpi_library(), shutil.which("mpiexec")
+    beside = shutil.which("mpiexec", path=Path(sys.executable).parent)
+    launchers = list(dict.fromkeys(filter(None, [beside, first, shutil.which("mpiexec.openmpi")])))
+    if not (library and launchers):
+        raise RuntimeError('no MPI, so training uses one process. Run pip install ".[mpi]"')
+    for launcher in launchers:
+        command = [launcher, "-n", "2", sys.executable, "-c", _JOIN]
+        if not subprocess.run(command, capture_output=True, timeout=60, check=False).returncode:
+            other = f"; beware that plain mpiexec is {first}" if first and first != launcher else ""
+            return f"{launcher} runs 2 ranks with {library}{other}"
+    raise RuntimeError(f"{' and '.join(launchers)} could not start a 2-rank job with {library}")
 
 
 def _video() -> str:
@@ -85,8 +85,8 @@ def run_checks() -> bool:
     healthy = True
     for name, check in (_REQUIRED | _OPTIONAL).items():
         try:
-            print(f"ok       {name:<9} {check()}")
+            print(f"ok       {name:<9} {printable(check())}")
         except Exception as error:  # any failure is this command's answer
             healthy &= name not in _REQUIRED
-            print(f"{'FAILED' if name in _REQUIRED else 'missing':<8} {name:<9} {error}")
+            print(f"{'FAILED' if name in _REQUIRED else 'missing':<8} {name:<9} {printable(error)}")
     return healthy

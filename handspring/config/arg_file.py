@@ -1,4 +1,4 @@
-"""`--key value` arguments, from the command line and from DeepMimic-style arg files."""
+"""Splits `--key value` arguments, from the command line and from DeepMimic-style arg files."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence

@@ -35,50 +35,64 @@ class Limits(_Options):
     """Training stops at the first of these that it reaches."""
 
     max_iters: int | None = Field(None, ge=0)
-    """Stop at this many iterations, counting those before a resume."""
+    """Stop after this many iterations in all, including those before a resume. An iteration gathers
+    one batch of samples and learns from it."""
     max_samples: int | None = Field(None, ge=0)
-    """Stop at this many samples, counting those before a resume."""
+    """Stop after this many samples in all, including those before a resume. A sample is one step of
+    one environment. You may write `4e6`."""
     max_minutes: float | None = Field(None, gt=0)
-    """Stop this long after the launch."""
+    """Stop this many minutes after the command starts. With `--seeds`, each seed gets this long."""
 
 
 class RunOptions(_Options):
     arg_file: str | None = None
-    """A file of these keys. The command line wins over it."""
+    """A recipe: a text file of `--flag value` pairs. A flag on the command line overrides the same
+    flag in the file."""
     data_root: str | None = None
-    """The first folder in which relative paths are tried."""
+    """A folder in which to look for relative paths first, before the working directory."""
     env: str | None = None
-    """A Gymnasium id, or `file.py:make`, in place of a scene."""
+    """Use a Gymnasium environment instead of a character scene. Give its id, or `file.py:make` for
+    a function of yours that returns one."""
     character_files: str = "builtin:humanoid"
-    """A DeepMimic character file, MJCF (`.xml`) or URDF (`.urdf`)."""
+    """The character to simulate: a DeepMimic character file, a MuJoCo model (`.xml`) or a robot
+    description (`.urdf`)."""
     char_ctrl_files: str | None = None
-    """The controller file. Default: gains from the torque limits, at 30 Hz."""
+    """A DeepMimic controller file, which sets the joints' stiffness and damping and how often the
+    policy acts. Without one, they come from the torque limits, and it acts 30 times a second."""
     motion_file: str = "builtin:walk"
-    """A DeepMimic clip or dataset, a `.bvh`, a `.npz`, `builtin:NAME` or `mocap:NAME`."""
+    """The motion to imitate: a DeepMimic clip, a motion capture file such as `.bvh`, a `.npz` clip,
+    a dataset of clips, `builtin:NAME` or `mocap:NAME`."""
     agent_files: str | None = None
-    """The agent's JSON."""
+    """The JSON file that chooses the learning algorithm and holds its settings."""
     set: list[str] = []
-    """Overrides of the agent's keys, as `Key=Value` or `Outer.Inner=Value`."""
+    """Override keys of the agent file. Write each as `Key=Value`, or as `Outer.Inner=Value` for a
+    key inside another."""
     model_files: str | None = None
-    """A checkpoint or run folder whose weights to start from."""
+    """Start from the weights in this checkpoint, run folder or shipped policy."""
     reward_files: str | None = None
-    """A GAIL or AIRL checkpoint whose learned reward to start from."""
+    """For GAIL and AIRL: start from the reward that was learned in this checkpoint or run
+    folder."""
     train_agents: bool = True
-    """`false` replays `--model_files`."""
+    """If `false`, replay the policy that `--model_files` names instead of training."""
     output_path: str = "output"
-    """The run folder."""
+    """The run folder, which receives the log and the checkpoints. Unless you give it on the command
+    line, each new run gets a numbered subfolder of it."""
     int_output_path: str | None = None
-    """A folder in which to keep a policy every `IntOutputIters` iterations."""
+    """A folder in which to keep a copy of the policy every `IntOutputIters` iterations. If another
+    run has used it, this run gets a numbered subfolder."""
     dump_rollouts: bool = False
-    """Write each iteration's samples to `rollouts/` in the run folder, as demonstrations."""
+    """Save each iteration's samples in the run folder's `rollouts/`, in the format of
+    demonstrations."""
     resume: bool = False
-    """Continue the run in `--output_path`."""
+    """Continue the run in `--output_path` from its newest checkpoint."""
     seed: Seed = 0
-    """Seeds the weights, the exploration and the environments."""
+    """The random seed, which decides the first weights, the exploration and how episodes start."""
     seeds: list[Seed] = Field([], min_length=1, max_length=1000)
-    """Train one run for each of these seeds in turn, in subfolders `seed_N` of the run folder."""
+    """Train one run for each of these seeds, one after another, in the subfolders `seed_N` of the
+    run folder."""
     device: Literal["cpu", "gpu"] = "cpu"
-    """Where the networks are trained."""
+    """Whether the networks are trained on the `cpu` or a `gpu`. The simulation always uses the
+    CPU."""
 
     @field_validator("seeds")
     @classmethod
@@ -89,50 +103,56 @@ class RunOptions(_Options):
 
 
 class DemoOptions(_Options):
-    """For the agents that learn from demonstrations. A checkpoint holds the demonstrations."""
+    """For the agents that learn from demonstrations, which are recorded episodes of an expert."""
 
     demo_file: str | None = None
-    """A `.npz`, an mjrl pickle, a Minari dataset's folder or id, or `builtin:expert`."""
+    """The demonstrations to learn from: a `.npz` file, a pickle of mjrl's, a Minari dataset's
+    folder or id, or `builtin:expert` for a built-in task's scripted expert."""
     demo_episodes: int | None = Field(None, ge=1, le=100_000)
-    """Use only the first episodes of a file. For `builtin:expert`, how many: 25 by default."""
+    """Use only this many episodes from the start of the file. With `builtin:expert`, record this
+    many instead of 25."""
     demo_noise: float = Field(0, ge=0)
-    """The deviation of noise on `builtin:expert`'s actions, in normalised units."""
+    """The standard deviation of the noise that is added to actions while demonstrations are
+    recorded, where 1 is half of an action's range."""
     demo_transform: str | None = None
-    """`file.py:function`, from an episode and a random generator to a list of episodes."""
+    """A function of yours, as `file.py:function`, that changes or multiplies the demonstrations. It
+    takes an episode and a random generator, and returns a list of episodes."""
 
 
 class ReplayOptions(_Options):
-    """For `replay`, `--train_agents false` and `--scene kin_char`. With no file named: a window."""
+    """For `replay`, `motion view` and `--train_agents false`. With no file, a window opens."""
 
     seconds: float | None = Field(None, gt=0, le=MAX_REPLAY_SECONDS)
-    """How long to replay. Default: 10 for a file, and for a window until it is closed."""
+    """How many seconds to replay. Without it, a file gets 10 seconds and a window plays until you
+    close it."""
     video: str | None = None
-    """Write a `.mp4` or `.gif`."""
+    """Write a video to this `.mp4` or `.gif` file, instead of opening a window."""
     html: str | None = None
-    """Write a web page with a 3D view, which needs no other file."""
+    """Write a web page with a 3D view to this `.html` file. The page needs no other file."""
     export: str | None = None
-    """Write the motion, up to any fall: a DeepMimic clip (`.txt`), `.bvh` or `.npz`."""
+    """Write the motion, up to any fall, to this file: a DeepMimic clip (`.txt`), a `.bvh` or a
+    `.npz`."""
 
 
 class BulletOptions(_Options):
-    """DeepMimic's keys that choose nothing here."""
+    """Keys of DeepMimic's that are accepted, so that its arg files work, but change nothing."""
 
     num_update_substeps: int = 0
-    """No effect; see `--physics_rate`."""
+    """Has no effect. `--physics_rate` sets the size of a physics step."""
     num_sim_substeps: int = 0
-    """No effect; see `--physics_rate`."""
+    """Has no effect. `--physics_rate` sets the size of a physics step."""
     world_scale: float = 1
-    """No effect: MuJoCo needs no rescaling."""
+    """Has no effect, because MuJoCo does not need the world to be rescaled."""
     enable_char_soft_contact: bool = False
-    """No effect: MuJoCo's contacts are always soft."""
+    """Has no effect, because MuJoCo's contacts are always soft."""
     terrain_file: str | None = None
-    """Must describe a plane."""
+    """A DeepMimic terrain file. It is refused unless it describes flat ground."""
     char_types: Literal["general"] = "general"
-    """The only kind of character."""
+    """Must be `general`, the only kind of character."""
     char_ctrls: Literal["ct_pd"] = "ct_pd"
-    """The only kind of controller."""
+    """Must be `ct_pd`, the only kind of controller."""
     kin_ctrl: Literal["motion", "clips"] = "motion"
-    """Either; `--motion_file` itself shows whether it is a dataset."""
+    """Has no effect, because `--motion_file` itself shows whether it is a clip or a dataset."""
 
 
 GROUPS: tuple[type[BaseModel], ...] = (

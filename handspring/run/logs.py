@@ -36,7 +36,7 @@ class RunLog:
         if text.keys() - set(self._columns):
             self._rewrite([*read_log(self._path), text])
         else:
-            with self._path.open("a", newline="") as file:
+            with self._path.open("a", encoding="utf-8", newline="") as file:
                 csv.DictWriter(file, self._columns, lineterminator="\n").writerow(text)
         values = [{"tag": key, "simple_value": value} for key, value in known.items()]
         self._write_event(step=int(row["iteration"]), summary={"value": values})

@@ -1,4 +1,4 @@
-"""The world loop: iterate, log, evaluate, save, and stop when told to."""
+"""The training loop, which iterates, logs, evaluates and saves until it is time to stop."""
 
 import contextlib
 import math
