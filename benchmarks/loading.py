@@ -1,7 +1,7 @@
 """How the time and memory of loading grow with a clip's length and a dataset's size.
 
 With `--hours 10`, it measures instead how soon a library of that length opens from the cache, and
-how much of its memory two processes share. That needs Linux, and 330 MB of disk for each hour.
+how much of its memory two processes share. That needs Linux, and 270 MB of disk for each hour.
 """
 
 import argparse

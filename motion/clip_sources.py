@@ -74,7 +74,7 @@ def read_motion_json(path: Path) -> dict[str, Any]:
 
 
 def read_clip(member: Member, character: Character, alone: bool = False, warn: bool = True) -> Clip:
-    """A file that is read `alone` gets a progress bar, and a note of what was detected in it."""
+    """Logs what was detected in a capture file that is read `alone`, and its oddities if `warn`."""
     if Path(member.name).suffix.lower() in READERS:
         return _imported_clip(member, character, alone, warn)
     with _reading(member) as path:
@@ -92,7 +92,7 @@ def _imported_clip(member: Member, character: Character, alone: bool, warn: bool
         from handspring.motion.retarget import importer  # only some runs need so much code
 
         with _reading(member) as path:
-            clip, report, warnings = importer.import_capture(path, character, show_progress=alone)
+            clip, report, warnings = importer.import_capture(path, character)
         notes = json.dumps([report, warnings])
         kept = {"times": clip.times, "qpos": clip.qpos, "notes": np.array(notes)}
         cache.remember_arrays("clips", key, kept)

@@ -13,6 +13,14 @@ MAX_DEPTH = 64
 MAX_BONE_FRAMES = 10_000_000
 
 
+def unposed(frames: int, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Positions and rotations to fill in for `Poses.from_local`, at `offsets` [bones, 3]."""
+    # Each bone's frames lie together in memory, because the work goes bone by bone.
+    shifts = np.repeat(offsets[:, None], frames, axis=1)
+    turns = np.tile(rotations.IDENTITY, (len(offsets), frames, 1))
+    return shifts.swapaxes(0, 1), turns.swapaxes(0, 1)
+
+
 class Poses(NamedTuple):
     """Where a skeleton's bones are in each of F frames."""
 
@@ -34,8 +42,7 @@ class Poses(NamedTuple):
     @classmethod
     def from_offsets(cls, parents: list[int], offsets: np.ndarray) -> "Poses":
         """One frame in which no bone is turned, and each is `offsets` away from its parent."""
-        turns = np.tile(rotations.IDENTITY, (1, len(parents), 1))
-        return cls.from_local(parents, offsets[None].copy(), turns)
+        return cls.from_local(parents, *unposed(1, offsets))
 
     def at(self, frames: slice) -> "Poses":
         return Poses(self.pos[frames], self.quat[frames])
@@ -45,9 +52,10 @@ class Poses(NamedTuple):
         return self.at(slice(None, None, len(self.pos) // 200 + 1))
 
     def moved(self, turn: np.ndarray, scale: float) -> "Poses":
-        return Poses(
-            scale * self.pos @ rotations.to_matrix(turn).T, rotations.multiply(turn, self.quat)
-        )
+        quat = np.empty_like(self.quat)
+        for bone in range(quat.shape[1]):  # all at once would take four times the memory
+            quat[:, bone] = rotations.multiply(turn, self.quat[:, bone])
+        return Poses(scale * self.pos @ rotations.to_matrix(turn).T, quat)
 
     def distance(self, first: int, second: int) -> float:
         """The usual distance between two bones' joints."""

@@ -256,7 +256,8 @@ def test_a_slow_import_shows_its_progress(steps, humanoid, save, monkeypatch, ca
     monkeypatch.setattr("handspring.motion.progress._SECONDS_BEFORE_SHOWING", 0)
     caplog.set_level("INFO", "handspring")
     import_bvh(save(steps), humanoid)
-    assert "Importing rig.bvh: 100%" in capsys.readouterr().err
+    shown = capsys.readouterr().err
+    assert "Reading rig.bvh" in shown and "Retargeting rig.bvh" in shown
 
 
 def test_a_run_keeps_its_flight(humanoid, save):

@@ -11,8 +11,8 @@ from handspring.motion.errors import InputError
 from handspring.motion.files import MAX_CONFIG_BYTES, read_text
 from handspring.motion.readers import find_skeleton
 from handspring.motion.readers.asf import CHANNELS, Skeleton, lines_of, parse_asf
-from handspring.motion.readers.text import MAX_BYTES, line_error, number_fault, quote
-from handspring.motion.source_motion import MAX_BONE_FRAMES, Poses, SourceMotion
+from handspring.motion.readers.text import MAX_BYTES, line_error, number_fault, quote, reading
+from handspring.motion.source_motion import MAX_BONE_FRAMES, Poses, SourceMotion, unposed
 
 # Few files state their rate, and this is that of nearly all of CMU's.
 _USUAL_FPS = 120.0
@@ -44,7 +44,8 @@ class _Parser:
         self.fps, self.radians_per_unit = _USUAL_FPS, skeleton.radians_per_unit
 
     def parse(self, text: str) -> SourceMotion:
-        for self.line, (key, *words) in lines_of(text):
+        lines = reading(lines_of(text), self.source, text.count("\n"), "line")
+        for self.line, (key, *words) in lines:
             if key in self.awaited:
                 self._bone(key, words)
             elif key.startswith(":"):
@@ -113,8 +114,7 @@ class _Parser:
         # A bone starts where its parent ends.
         offsets = np.array([bones[p].direction * bones[p].length * (p >= 0) for p in parents])
 
-        shifts = np.tile(offsets, (self.frames, 1, 1))
-        turns = np.tile(rotations.IDENTITY, (self.frames, len(names), 1))
+        shifts, turns = unposed(self.frames, offsets)
         for index, bone in enumerate(bones):
             if not bone.channels:
                 continue

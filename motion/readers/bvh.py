@@ -10,22 +10,29 @@ from handspring.motion import rotations
 from handspring.motion.clip_file import MAX_FRAMES
 from handspring.motion.errors import InputError, suggest
 from handspring.motion.files import read_text
-from handspring.motion.readers.text import MAX_BYTES, MAX_MAGNITUDE, line_error, number_fault, quote
+from handspring.motion.readers.text import (
+    MAX_BYTES,
+    MAX_MAGNITUDE,
+    line_error,
+    number_fault,
+    quote,
+    reading,
+)
 from handspring.motion.source_motion import (
     MAX_BONE_FRAMES,
     MAX_BONES,
     MAX_DEPTH,
     Poses,
     SourceMotion,
+    unposed,
 )
 
 CHANNELS = ("Xposition", "Yposition", "Zposition", "Xrotation", "Yrotation", "Zrotation")
 
 _COMMENT = re.compile(r"(?<!\S)(?:#|//).*")
 _LINE = re.compile(r".*\n?")
-_WORD = re.compile(r"[{}]|[^\s{}]+")
+_WORD = re.compile(r"[{}]|[^\s{}:]+")
 _NAME = re.compile(r"[^{}\n]*")
-_LABEL_END = re.compile(r"(?i)\b(frames|time)[ \t]*+:")
 _CHANNEL_INDEX = {name.lower(): index for index, name in enumerate(CHANNELS)}
 
 
@@ -39,7 +46,7 @@ def parse_bvh(text: str, source: str) -> SourceMotion:
 
 class _Parser:
     def __init__(self, text: str, source: str) -> None:
-        self.text = _LABEL_END.sub(r"\1 ", _COMMENT.sub("", text))
+        self.text = _COMMENT.sub("", text) if "#" in text or "//" in text else text
         self.source = source
         self.position = 0
         self.names: list[str] = []
@@ -77,8 +84,7 @@ class _Parser:
         )
 
     def _poses(self, values: np.ndarray) -> Poses:
-        shifts = np.zeros((len(values), len(self.names), 3))
-        turns = np.tile(rotations.IDENTITY, (*shifts.shape[:2], 1))
+        shifts, turns = unposed(len(values), np.zeros((len(self.names), 3)))
         columns = iter(values.T)
         for bone, channels in enumerate(self.channels):
             for channel in channels:
@@ -142,7 +148,7 @@ class _Parser:
 
     def _frames(self, count: int, width: int) -> np.ndarray:
         rows: list[np.ndarray] = []
-        for words in self._rows(width):
+        for words in reading(self._rows(width), self.source, count, "frame"):
             self._limit(len(rows) + 1)
             try:
                 row = np.array(words[:width], dtype=float)

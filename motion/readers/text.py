@@ -1,11 +1,18 @@
 """What the readers of text formats share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
 
 from handspring.motion.errors import InputError
+from handspring.motion.progress import progress
 
 MAX_BYTES = 128 * 2**20
 MAX_MAGNITUDE = 1e9
+
+
+def reading(parts: Iterable[Any], source: str, total: int, unit: str) -> Any:
+    return progress(parts, f"Reading {Path(source).name}", total, unit, leave=False)
 
 
 def line_error(source: str, line: int, problem: str) -> InputError:

@@ -21,8 +21,9 @@ from handspring.motion.retarget.humanoid import Humanoid
 from handspring.motion.retarget.options import ImportOptions
 from handspring.motion.retarget.posing import retarget
 from handspring.motion.retarget.rig import analyse_rig
+from handspring.motion.source_motion import SourceMotion
 
-_STEPS = 6
+_STEPS = 5
 _DEFAULTS = ImportOptions()
 _WORKING_FPS = 60.0
 _LOOP_MARGIN_SECONDS = 1.5
@@ -37,23 +38,26 @@ class Imported(NamedTuple):
 
 
 def import_capture(
-    path: Path, character: Character, options: ImportOptions = _DEFAULTS, show_progress: bool = True
+    path: Path, character: Character, options: ImportOptions = _DEFAULTS
 ) -> Imported:
     """Reads a motion capture file of any format, and retargets it onto the character."""
-    with progress(None, f"Importing {path.name}", _STEPS, "step", show_progress) as bar:
-        return _import(path, character, options, bar.update)
-
-
-def _import(
-    path: Path, character: Character, options: ImportOptions, step_done: Callable[[], object]
-) -> Imported:
     if not 1 <= options.fps <= 120:
         raise InputError(f"--fps must be 1 to 120, not {options.fps:g}.")
     if options.facing is not None and not abs(options.facing) <= 360:
         raise InputError(f"--facing must be -360 to 360 degrees, not {options.facing:g}.")
-    motion = read_motion(path)
-    step_done()
     humanoid = Humanoid(character, str(path))
+    motion = read_motion(path)
+    with progress(None, f"Retargeting {path.name}", _STEPS, "step", leave=False) as bar:
+        return Imported(*_retarget_clip(motion, humanoid, options, bar.update), motion.warnings)
+
+
+def _retarget_clip(
+    motion: SourceMotion,
+    humanoid: Humanoid,
+    options: ImportOptions,
+    step_done: Callable[[], object],
+) -> tuple[Clip, dict[str, str]]:
+    character = humanoid.character
     rig = analyse_rig(motion, humanoid.leg_length, options)
     report = dict(rig.report)
     step_done()
@@ -63,7 +67,7 @@ def _import(
     times = np.arange(len(qpos)) * rig.frame_time
     if len(qpos) == 1:
         qpos, times = np.repeat(qpos, 2, axis=0), np.array([0, STILL_SECONDS])
-    clip, mended = mend_glitches(Clip(str(path), times, qpos, loop=False), character)
+    clip, mended = mend_glitches(Clip(motion.source, times, qpos, loop=False), character)
     if mended:
         report["glitches"] = f"bridged in {mended} of the file's frames"
     clip = editing.trim(clip, character, options.start, options.end)
@@ -88,7 +92,7 @@ def _import(
     centred[:, :2] -= clip.qpos[0, :2]
     clip = replace(clip, qpos=place(centred, np.zeros(3), np.full(len(centred), turn)))
     step_done()
-    return Imported(clip, report, motion.warnings)
+    return clip, report
 
 
 def _settle(clip: Clip, humanoid: Humanoid, step_done: Callable[[], object]) -> Clip:
