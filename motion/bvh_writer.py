@@ -79,7 +79,7 @@ def _offset(vector: np.ndarray) -> str:
 
 
 def _euler(quats: np.ndarray) -> np.ndarray:
-    """Degrees that do not jump by a full turn, as other programs interpolate them."""
+    """Euler angles in degrees. They never jump a full turn, which other programs would play."""
     turns = Rotation.from_quat(rotations.to_y_up(quats), scalar_first=True)
     with warnings.catch_warnings():
         # At gimbal lock the angles are not unique, but still give the right rotation.

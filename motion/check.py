@@ -152,7 +152,10 @@ def _sliding(character: Character, placement: Placement) -> Iterator[Finding]:
 
 
 def _slips(character: Character, placement: Placement, body: int) -> np.ndarray:
-    """[F - 1, 2] the step of the body's stillest low point. Rolling and pivoting give none."""
+    """[F - 1, 2] how far the body slides along the floor from each frame to the next.
+
+    Of its points near the floor, the one that moves least counts, so rolling and pivoting do not.
+    """
     centres, radii = _hull(character.model, character.body_ids[body])
     axes = rotations.to_matrix(placement.body_quat[:, body])
     origin = placement.joint_pos[:, body, None]
@@ -188,7 +191,7 @@ def _by_joint(character: Character, delta: np.ndarray) -> np.ndarray:
 
 
 def _jumps(clip: Clip, character: Character) -> Iterator[Finding]:
-    """Steps that neither neighbour accounts for, or that are too fast for any body."""
+    """Finds changes that are far larger than in the frames around, or too fast for a person."""
     seconds = np.diff(clip.times)[:, None]
     steps = character.difference(clip.qpos[:-1], clip.qpos[1:])
     # The median of five ignores one step that is out of line, and two that go out and back.

@@ -20,11 +20,13 @@ class Clip:
     weight: float = 1.0
     """How often it is drawn, relative to the other clips of its dataset."""
     carry_position: bool = True
-    """Whether each cycle starts where the last ended; likewise the next two."""
+    """Whether each cycle of a loop starts at the place on the floor where the last one ended."""
     carry_heading: bool = False
+    """Whether each cycle starts facing the way that the last one ended."""
     carry_height: bool = False
+    """Whether each cycle starts at the height where the last one ended, as on stairs."""
     velocity_cutoff: float = -1.0
-    """In Hz, of the low-pass filter on velocities. Not above 0: no filter."""
+    """The cutoff in Hz of a low-pass filter on velocities. At 0 or less there is no filter."""
 
     @property
     def duration(self) -> float:
@@ -45,7 +47,7 @@ class Clip:
         return shift * carried, float(turn[0])
 
     def poses_within(self, character: Character, times: np.ndarray) -> np.ndarray:
-        """[N, nq] poses of one cycle; the first and last are held outside it."""
+        """[N, nq] poses within one cycle. Times outside it give the first or the last pose."""
         position = np.interp(times, self.times, np.arange(len(self.times)))
         before = np.minimum(position.astype(int), len(self.times) - 2)
         delta = character.difference(self.qpos[before], self.qpos[before + 1])

@@ -43,13 +43,13 @@ def trim(clip: Clip, character: Character, start: float = 0, end: float | None =
 
 
 def resample(clip: Clip, character: Character, fps: float) -> Clip:
-    """Even frames, as near to `fps` as keeps the duration exact."""
+    """Evenly spaced frames, as near to `fps` as keeps the duration exact."""
     times = np.linspace(0, clip.duration, max(round(clip.duration * fps), 1) + 1)
     return replace(clip, times=times, qpos=clip.poses_within(character, times))
 
 
 def mirror(clip: Clip, character: Character) -> Clip:
-    """Left for right, across the XZ plane. Bodies are paired by their places, not their names."""
+    """Swaps left and right across the XZ plane. Bodies are paired by position, not by name."""
     model, rest = character.model, mujoco.MjData(character.model)
     rest.qpos[:7] = np.r_[np.zeros(3), rotations.IDENTITY]
     mujoco.mj_kinematics(model, rest)

@@ -57,7 +57,7 @@ class MotionLibrary:
         self.durations, self.loops = summary.durations, summary.loops
         self.cycle_shifts, self.cycle_turns = summary.cycle_shifts, summary.cycle_turns
         self.clearance = summary.clearance
-        """[clips, bodies] how near each body comes to being the one that bears the weight."""
+        """[clips, bodies] the least height of each body above the character's lowest point."""
         self.chances = summary.chances
         """[clips] how often `draw` picks each."""
         self._summary = summary
@@ -72,7 +72,7 @@ class MotionLibrary:
         return clips, rng.integers(self.steps[clips]) / self.steps[clips] * self.durations[clips]
 
     def states(self, clips: np.ndarray, times: np.ndarray) -> State:
-        """States in each clip's own frame. Times wrap in a loop, and else stop at the ends."""
+        """States in each clip's own axes. Time wraps in a loop, and otherwise stops at the end."""
         phase = times / self.durations[clips]
         phase = np.where(self.loops[clips], phase % 1, np.clip(phase, 0, 1))
         position = phase * self.steps[clips]

@@ -42,7 +42,7 @@ def find_bones(
 
 
 def _fault(motion: SourceMotion, poses: Poses, bones: dict[str, int]) -> str:
-    """Why `bones` are no human skeleton; empty if they are."""
+    """Why `bones` cannot be a human skeleton, or an empty string if they can."""
     if missing := [role for role in REQUIRED if role not in bones]:
         return f"found no bone for {', '.join(missing)}"
 

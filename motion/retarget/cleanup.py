@@ -33,7 +33,7 @@ def mend_glitches(clip: Clip, character: Character) -> tuple[Clip, int]:
 
 
 def smooth(clip: Clip, character: Character) -> Clip:
-    """Takes out marker noise, and the corners between a slow file's frames. Frames are even."""
+    """Smooths evenly spaced frames, to hide marker noise and the jerks of a low frame rate."""
     qpos, columns = clip.qpos.copy(), character.quat_columns
     qpos[:, columns] = rotations.keep_sign(qpos[:, columns])
     qpos = blur(qpos, _SMOOTHING_SECONDS / clip.times[1])

@@ -40,7 +40,7 @@ class Foot(NamedTuple):
         return steps
 
     def slips(self) -> np.ndarray:
-        """[F - 1, 3] the ankle's steps beyond those."""
+        """[F - 1, 3] how far the ankle moves in each frame, beyond what rolling explains."""
         return np.diff(self.ankle, axis=0) - self.rolling_steps()
 
 
@@ -75,7 +75,7 @@ def missing_travel(root: np.ndarray, feet: list[Foot], frame_time: float) -> np.
 
 
 def find_contacts(feet: list[Foot], frame_time: float) -> np.ndarray:
-    """[feet, F] booleans, for feet above a floor near height 0."""
+    """[feet, F] whether each foot is planted in each frame. The floor must be near height 0."""
     heights = np.array([foot.height() for foot in feet])
     contacts = []
     for foot, height in zip(feet, heights, strict=True):

@@ -98,7 +98,7 @@ def _root_correction(feet: list[Foot], contacts: np.ndarray, frame_time: float) 
 
 
 def _ankle_path(foot: Foot, contact: np.ndarray, frame_time: float) -> np.ndarray:
-    """[F, 3] rolling without slip in contact, and clear of the floor in between."""
+    """[F, 3] where the ankle must be for a planted foot not to slip, nor a swinging one scuff."""
     slid = np.r_[np.zeros((1, 3)), np.cumsum(foot.slips(), axis=0)]
     height = foot.height()
     shift = np.zeros_like(slid)

@@ -103,7 +103,7 @@ def _settle(clip: Clip, humanoid: Humanoid, step_done: Callable[[], object]) -> 
 
 
 def _settle_loop(cycle: Clip, humanoid: Humanoid, step_done: Callable[[], object]) -> Clip:
-    """Settles the middle one of several cycles, so that a contact may span the seam."""
+    """Plants the feet over several cycles and keeps the middle one, whose ends then match."""
     character, steps = humanoid.character, len(cycle.times) - 1
     cycle = editing.close_loop(cycle, character)
     margin = steps * int(np.ceil(_LOOP_MARGIN_SECONDS / cycle.duration))

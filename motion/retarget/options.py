@@ -11,7 +11,7 @@ FIRST_FRAMES = ("keep", "drop")
 
 @dataclass(frozen=True)
 class ImportOptions:
-    """None leaves a value to be detected."""
+    """The flags of `handspring motion import`. A value that is None is detected from the file."""
 
     start: float = 0.0
     end: float | None = None

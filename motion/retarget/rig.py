@@ -121,7 +121,7 @@ def _leading_frames(poses: Poses) -> int:
 
 
 def _upright(pose: Poses, bones: dict[str, int], leg: float) -> np.ndarray | None:
-    """The turn that makes a one-frame standing pose face +X with Z up; None if it is no such."""
+    """The turn that makes a one-frame pose face +X with Z up, or None if it is not standing."""
     hips, knees, ankles, shoulders = (
         both(pose, bones, joint)[:, 0] for joint in ("hip", "knee", "ankle", "shoulder")
     )

@@ -16,7 +16,7 @@ _MIN_ARM_TO_LEG = 0.35
 
 
 def bones_by_shape(motion: SourceMotion, poses: Poses) -> dict[str, int]:
-    """Legs and arms: the two longest pairs of like branches. Sides are left to `orient`."""
+    """Takes the two longest matching pairs of branches as the limbs. `orient` finds the sides."""
     reach, chains = _branches(motion, poses)
     pairs = _like_branches(motion, reach)
     if not pairs:
@@ -100,7 +100,7 @@ def _branches(motion: SourceMotion, poses: Poses) -> tuple[np.ndarray, list[list
 
 
 def _like_branches(motion: SourceMotion, reach: np.ndarray) -> list[tuple[int, int]]:
-    """Pairs of sibling bones with branches of like length, the longest and likest first."""
+    """Pairs of sibling bones with branches of similar length, longest and most alike first."""
     sizes = np.ones(len(reach))
     for bone in range(len(reach) - 1, 0, -1):
         sizes[motion.parents[bone]] += sizes[bone]
