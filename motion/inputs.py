@@ -18,12 +18,15 @@ from typing import Any
 from handspring.motion.errors import InputError
 
 
+class _Collision(BaseException):
+    """Not an `Exception`, so that no loader catches it and skips the file as missing or broken."""
+
+
 @dataclass
 class _Files:
     read: set[Path] = field(default_factory=set)
     doomed: dict[Path, str] = field(default_factory=dict)
     """The existing files that the command will replace, each with the flag that names it."""
-    collision: InputError | None = None
 
 
 _files: ContextVar[_Files | None] = ContextVar("files", default=None)
@@ -33,14 +36,11 @@ _files: ContextVar[_Files | None] = ContextVar("files", default=None)
 def guarding_inputs() -> Iterator[None]:
     """The span of one command. Outside it, the other functions here do nothing."""
     _install_hook()
-    token = _files.set(files := _Files())
+    token = _files.set(_Files())
     try:
         yield
-    except Exception as error:
-        # A loader may have caught the refusal, and blamed the file for being missing or broken.
-        if files.collision and files.collision is not error:
-            raise files.collision from None
-        raise
+    except _Collision as collision:
+        raise InputError(*collision.args) from None
     finally:
         _files.reset(token)
 
@@ -50,14 +50,15 @@ def note_input(path: Path) -> None:
     if files := _files.get():
         files.read.add(path.absolute())
         for output, flag in files.doomed.items():
-            _refuse_same(files, path, output, flag)
+            if _same(path, output):
+                raise _Collision(_message(output, flag))
 
 
 def refuse_input(output: Path, flag: str) -> None:
     """Refuses if the command has read `output`, under any name."""
-    if (files := _files.get()) and os.access(output, os.F_OK):
-        for path in files.read:
-            _refuse_same(files, path, output, flag)
+    files = _files.get()
+    if files and os.access(output, os.F_OK) and any(_same(path, output) for path in files.read):
+        raise InputError(_message(output, flag))
 
 
 def will_replace(output: Path, flag: str) -> None:
@@ -72,15 +73,15 @@ def has_replaced(output: Path) -> None:
         files.doomed.pop(output, None)
 
 
-def _refuse_same(files: _Files, path: Path, output: Path, flag: str) -> None:
+def _same(path: Path, output: Path) -> bool:
     try:
-        same = path.samefile(output)
+        return path.samefile(output)
     except (OSError, ValueError):  # Python also reports attempts to open what does not exist
-        return
-    if same:
-        problem = "is an input of this command. Choose another name."
-        files.collision = InputError(f"{flag} {output}: {problem}")
-        raise files.collision
+        return False
+
+
+def _message(output: Path, flag: str) -> str:
+    return f"{flag} {output}: is an input of this command. Choose another name."
 
 
 @cache

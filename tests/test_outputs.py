@@ -150,6 +150,15 @@ def test_a_file_that_a_users_code_reads_survives(tiny_run, project, capsys):
     assert Path("gains.npz").read_bytes() == before
 
 
+def test_a_clip_in_a_folder_is_refused_at_once_and_not_skipped(project, capsys):
+    Path("clips").mkdir()
+    for name in ("a.bvh", "b.bvh"):
+        shutil.copy("take.bvh", f"clips/{name}")
+    main(["motion", "check", "clips"])  # so that the next command finds them in the cache
+    message = refusal(capsys, "motion", "view", "clips", "--export", "clips/b.bvh")
+    assert "is an input" in message and "Skipped" not in message
+
+
 def test_a_models_mesh_survives(project, capsys):
     Path("foot.obj").write_text(
         "v 0 0 0\nv 1 0 0\nv 0 1 0\nv 0 0 1\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n"
