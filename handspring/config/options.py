@@ -60,8 +60,8 @@ class RunOptions(_Options):
     """A DeepMimic controller file, which sets the joints' stiffness and damping and how often the
     policy acts. Without one, they come from the torque limits, and it acts 30 times a second."""
     motion_file: str = "builtin:walk"
-    """The motion to imitate: a DeepMimic clip, a motion capture file such as `.bvh`, a `.npz` clip,
-    a dataset of clips, `builtin:NAME` or `mocap:NAME`."""
+    """The motion to imitate: a clip file, motion capture (`.bvh` or `.amc`), a name such as
+    `builtin:walk` or `mocap:backflip`, or many clips as a dataset file, folder, glob or archive."""
     agent_files: str | None = None
     """The JSON file that chooses the learning algorithm and holds its settings."""
     set: list[str] = []
