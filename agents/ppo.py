@@ -1,7 +1,7 @@
 """Proximal policy optimisation (Schulman et al. 2017), with DeepMimic's exploration and bounds."""
 
 from collections.abc import Callable
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import tensorflow as tf
@@ -14,6 +14,7 @@ from handspring.agents.building import behaviour_columns, fixed_normalizer, valu
 from handspring.agents.configs.actor_critic import PPOConfig
 from handspring.agents.rewards import RewardComponent
 from handspring.agents.rollout import Rollout, as_rows
+from handspring.agents.symmetry import symmetrize
 from handspring.agents.warm_start import warm_start
 from handspring.envs.protocols import RewardBounds
 from handspring.nets.heads import Critic
@@ -49,13 +50,27 @@ class PPOAgent(Agent):
         self.solvers = {"actor_critic": self.solver}
         self._stepsizes = Stepsizes(config, self, self.solver)
         self.reward.attach(self)
+        find_mirrors = context.spec.find_mirrors
+        self._mirrors = find_mirrors() if config.mirror_symmetry and find_mirrors else None
+        self._symmetrize()
 
     def prepare(self) -> None:
         warm_start(self.parts.actor, self.context, self.config.warm_start_steps)
 
     def iterate(self) -> dict[str, float]:
         self.anchor.fix_at_start()
-        return self.parts.collect_and(self.learn)
+        report = self.parts.collect_and(self.learn)
+        self._symmetrize()
+        return report
+
+    def describe_policy(self) -> dict[str, Any]:
+        critic = ["critic"] * self.config.share_critic
+        return super().describe_policy() | {"networks": ["actor", *critic]}
+
+    def _symmetrize(self) -> None:
+        if mirrors := self._mirrors:
+            symmetrize(self.parts.actor, mirrors["inputs"], mirrors["actions"])
+            symmetrize(self.parts.critic, mirrors["critic_inputs"])
 
     def learn(self, rollout: Rollout) -> dict[str, float]:
         config, comm, valid = self.config, self.context.comm, rollout.valid

@@ -18,7 +18,7 @@ _TILE, _SECONDS, _STRIDE, _COLOURS = (256, 192), 4, 2, 128
 def tiles(name: str) -> list[np.ndarray]:
     player = PolicyPlayer(open_trained(name, parse_options([])), EVALUATION_SEED)
     pictures = []
-    for image in render(player, record(player, _SECONDS)[::_STRIDE]):
+    for image in render(player, record(player, _SECONDS)[::_STRIDE], captioned=False):
         tile = Image.fromarray(image).resize(_TILE, Image.Resampling.BOX)
         ImageDraw.Draw(tile).text((8, 6), name, fill="black", font_size=14)
         pictures.append(np.array(tile))

@@ -36,8 +36,8 @@ class SceneConfig(FlatKeys, FrameOptions):
     """Every character scene takes these keys."""
 
     scene: str = "imitate"
-    """What the character must do: `imitate`, `imitate_amp`, `kin_char`, one of the tasks, or your
-    own task as `file.py:Class`."""
+    """What the character must do: `imitate`, `imitate_amp`, `tracker`, `kin_char`, one of the
+    tasks, or your own task as `file.py:Class`."""
     scene_file: str | None = None
     """A JSON file that adds, changes or removes the scene's rewards, observations and other
     terms."""
@@ -48,6 +48,9 @@ class SceneConfig(FlatKeys, FrameOptions):
     does not come to depend on it."""
     hard_start_share: Chance = 0
     """The share of training episodes that start where earlier episodes soon failed."""
+    hard_start_bin: Positive = 0.05
+    """The length of the stretches of a clip for which those failures are counted, in seconds. A
+    large library needs longer ones, as each is visited less often."""
 
     time_lim_min: Positive | None = None
     """The shortest time limit of a training episode, in seconds. By default it is the longest."""

@@ -38,22 +38,17 @@ class DiscriminatorFeatures:
     def of_clips(self, rng: np.random.Generator, count: int) -> np.ndarray:
         (clips, times), dt = self._scene.library.draw(rng, count), self._scene.dt
         ends = times + (1 - self._gap) * dt, times + dt
-        return np.hstack([self._describe_state(self._clip_states(clips, end)) for end in ends])
+        return np.hstack(
+            [self._describe_state(self._scene.library.unrolled_states(clips, end)) for end in ends]
+        )
 
     def _lead_in(self, ids: np.ndarray, steps: int) -> np.ndarray:
         """An episode's past is its clip's."""
         scene, each = self._scene, np.repeat(ids, steps)
         times = scene.start_time[each] + scene.dt * np.tile(np.arange(-steps, 0), len(ids))
-        states = self._clip_states(scene.start_clip[each], times)
+        states = self._scene.library.unrolled_states(scene.start_clip[each], times)
         states = states.placed(scene.start_origin[each], scene.start_turn[each])
         return self._describe_state(states).reshape(len(ids), -1)
-
-    def _clip_states(self, clips: np.ndarray, times: np.ndarray) -> State:
-        """The table holds one cycle, so the other cycles of a turning loop must be turned."""
-        library = self._scene.library
-        cycles = library.loops[clips] * (times // library.durations[clips])
-        shift = library.cycle_shifts[clips] * cycles[:, None]
-        return library.states(clips, times).placed(shift, library.cycle_turns[clips] * cycles)
 
     def _describe_state(self, state: State) -> np.ndarray:
         return self._describe(ClipView(self._scene.character, state))

@@ -16,7 +16,7 @@ class Events:
         self._scene, self._keys = scene, {name: entry.keys for name, entry in active.items()}
         self.terms: dict[str, Term] = {name: entry.build(scene) for name, entry in active.items()}
         self._timed = [name for name, keys in self._keys.items() if keys.every]
-        self.waits = np.zeros((len(self._timed), scene.num_envs))
+        self.waits = np.zeros((scene.num_envs, len(self._timed)))
         """Seconds until each timed event next happens to each character."""
 
     def run(self, moment: str, ids: np.ndarray) -> None:
@@ -26,12 +26,12 @@ class Events:
 
     def reset(self, ids: np.ndarray) -> None:
         self.run("reset", ids)
-        for name, waits in zip(self._timed, self.waits, strict=True):
+        for name, waits in zip(self._timed, self.waits.T, strict=True):
             waits[ids] = self._draw_waits(name, len(ids))
 
     def tick(self) -> None:
         self.waits -= self._scene.dt
-        for name, waits in zip(self._timed, self.waits, strict=True):
+        for name, waits in zip(self._timed, self.waits.T, strict=True):
             if len(due := np.flatnonzero(waits < 1e-9)):
                 self.terms[name](due)
                 waits[due] = self._draw_waits(name, len(due))

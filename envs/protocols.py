@@ -50,6 +50,19 @@ class RewardBounds(NamedTuple):
     success: float = 1.0
 
 
+class Mirror(NamedTuple):
+    """What a vector becomes when left and right are swapped."""
+
+    twins: np.ndarray
+    signs: np.ndarray
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        return values[..., self.twins] * self.signs
+
+    def unsigned(self) -> "Mirror":
+        return Mirror(self.twins, np.abs(self.signs))
+
+
 class Rules(NamedTuple):
     """What an environment can say of steps that it did not take. Each function takes batches.
 
@@ -124,6 +137,12 @@ class Demonstrating(Protocol):
 
 
 @runtime_checkable
+class Symmetric(Protocol):
+    def mirrors(self) -> dict[str, Mirror]:
+        """For the `inputs`, the `critic_inputs` and the `actions`."""
+
+
+@runtime_checkable
 class Scheduled(Protocol):
     def set_samples(self, samples: int) -> None:
         """Tell the environment how many samples the whole job has taken."""
@@ -178,6 +197,7 @@ class EnvSpec:
     family: Family | None
     critic_inputs: Scaling | None = None
     """For `critic_observation`, which also ends with the goal. None: the critic sees `inputs`."""
+    find_mirrors: Callable[[], dict[str, Mirror]] | None = None
 
     @property
     def input_size(self) -> int:
@@ -230,4 +250,5 @@ class EnvSpec:
             relabels=achieves and rules.compute_reward is not None,
             family=env.family if isinstance(env, Varied) else None,
             critic_inputs=env.critic_scaling() if isinstance(env, Scaled) else None,
+            find_mirrors=env.mirrors if isinstance(env, Symmetric) else None,
         )

@@ -16,10 +16,11 @@ from handspring.envs.meter import EpisodeMeter
 from handspring.envs.observations import Observer
 from handspring.envs.outcomes import Rewards, Terminations, Total
 from handspring.envs.physics import Ball, build_model
-from handspring.envs.protocols import Observation, Scaling
+from handspring.envs.protocols import Mirror, Observation, Scaling
 from handspring.envs.simulation import Simulation
 from handspring.envs.starts import Starts
 from handspring.envs.state import restore_parts, save_parts
+from handspring.envs.symmetry import find_mirrors
 from handspring.envs.tasks.tracking import ReferenceClip
 from handspring.envs.terms.scene_file import ACTOR, CRITIC, DISCRIMINATOR, SceneEntries
 from handspring.envs.terms.term import Command, Marker, Term
@@ -53,6 +54,8 @@ class EvalSettings:
     measured: bool = True
     refine: int = 1
     """Splits each physics step in this many, and changes nothing else."""
+    threads: int = 1
+    """How many threads share the physics."""
 
 
 class CharacterScene(SceneView, VectorEnv):
@@ -67,6 +70,7 @@ class CharacterScene(SceneView, VectorEnv):
     def __init__(
         self, parts: SceneParts, num_envs: int, evaluation: EvalSettings | None = None
     ) -> None:
+        self.parts = parts
         self.config, self.library, self.controller = parts.config, parts.library, parts.controller
         self.character, self.follows_clip = parts.library.character, parts.follows_clip
         self.num_envs, self.dt = num_envs, self.config.frame_skip / self.controller.rate
@@ -74,7 +78,8 @@ class CharacterScene(SceneView, VectorEnv):
         self.sim = self._build_simulation(_ball_of(parts.entries))
         self.set_first_index(0)
         self.fall_bodies = fall_bodies(self.config, self.library)
-        self._starts = Starts(self.library, 0 if evaluation else self.config.hard_start_share)
+        hard_share = 0 if evaluation else self.config.hard_start_share
+        self._starts = Starts(self.library, hard_share, self.config.hard_start_bin)
         self._samples, self._started_up = 0, False
         self._ended, self._failed = np.zeros((2, num_envs), dtype=bool)
 
@@ -98,12 +103,13 @@ class CharacterScene(SceneView, VectorEnv):
         self.action_space = batch_space(self.single_action_space, num_envs)
 
     def _build_simulation(self, ball: Ball | None) -> Simulation:
-        refine = self._evaluation.refine if self._evaluation else 1
+        settings = self._evaluation or EvalSettings()
+        refine = settings.refine
         substeps = max(round(self.config.physics_rate / self.controller.rate), 1)
         model = build_model(self.character, self.controller, substeps, ball)
         model.opt.timestep /= refine
         substeps *= refine * self.config.frame_skip
-        return Simulation(self.character, model, self.num_envs, substeps)
+        return Simulation(self.character, model, self.num_envs, substeps, settings.threads)
 
     def _build_terms(self, entries: SceneEntries) -> None:
         self.commands, self.clip = {}, None
@@ -142,6 +148,13 @@ class CharacterScene(SceneView, VectorEnv):
 
     def action_scaling(self) -> Scaling:
         return self.action_map.scaling
+
+    def mirrors(self) -> dict[str, Mirror]:
+        return find_mirrors(self)
+
+    @classmethod
+    def for_evaluation(cls, parts: SceneParts, count: int) -> "CharacterScene":
+        return cls(parts, count, EvalSettings(np.inf, measured=False))
 
     def expert_features(self, rng: np.random.Generator, count: int) -> np.ndarray:
         assert self.features
@@ -247,16 +260,23 @@ class CharacterScene(SceneView, VectorEnv):
 
     def get_state(self) -> dict[str, Any]:
         random, physics = self.np_random.bit_generator.state, self.sim.batch.state.copy()
-        return {"random": random, "physics": physics, "parts": save_parts(self._parts())}
+        return {"random": random, "physics": physics, "parts": save_parts(self._saved_parts())}
 
     def set_state(self, state: dict[str, Any]) -> Observation:
         self.np_random.bit_generator.state = state["random"]
         self.sim.batch.state[:] = state["physics"]
         self.sim.refresh()
-        restore_parts(self._parts(), state["parts"])
+        restore_parts(self._saved_parts(), state["parts"])
         return self.observer.observe()
 
-    def _parts(self) -> dict[str, Any]:
+    def state_of_copies(self, sources: np.ndarray) -> dict[str, Any]:
+        """The state in which each character is a copy of the one that `sources` [N] names."""
+        state = self.get_state()
+        for arrays in state["parts"].values():
+            arrays |= {k: v[sources] for k, v in arrays.items() if v.shape[:1] == sources.shape}
+        return state | {"physics": state["physics"][sources]}
+
+    def _saved_parts(self) -> dict[str, Any]:
         parts = {"scene": self, "starts": self._starts, "rewards": self.rewards}
         parts |= {"events": self.events} if self.events.terms else {}
         return parts | ({"discriminator": self.features} if self.features else {}) | self._terms
@@ -279,12 +299,22 @@ class CharacterScene(SceneView, VectorEnv):
         turn = self.np_random.uniform(-np.pi, np.pi, len(ids)) * self.config.enable_rand_rot_reset
         self.start_at(ids, clips, times, turn)
 
+    def start_from_beginning(self, clips: np.ndarray) -> None:
+        """Start every character in the first frame of its clip [N], in the clip's own place."""
+        zeros = np.zeros(self.num_envs)
+        self.start_at(np.arange(self.num_envs), clips, zeros, zeros, centred=False)
+
     def start_at(
-        self, ids: np.ndarray, clips: np.ndarray, times: np.ndarray, turn: np.ndarray
+        self,
+        ids: np.ndarray,
+        clips: np.ndarray,
+        times: np.ndarray,
+        turn: np.ndarray,
+        centred: bool = True,
     ) -> None:
-        """Begin episodes at the origin, in the clips' states at `times`, turned by `turn`."""
+        """Begin episodes in the clips' states at `times`: turned, and at the origin if asked."""
         state = self.library.states(clips, times)
-        origin = -rotations.turn(state.qpos[:, :3], turn) * [1, 1, 0]
+        origin = -rotations.turn(state.qpos[:, :3], turn) * [centred, centred, 0]
         self.start_clip[ids], self.start_time[ids] = clips, times
         self.start_turn[ids], self.start_origin[ids] = turn, origin
         state = state.placed(origin, turn)

@@ -15,13 +15,13 @@ class Simulation:
     """`state`, `com`, `body_pos`, `body_vel` and `on_floor` always describe the present."""
 
     def __init__(
-        self, character: Character, model: mujoco.MjModel, count: int, substeps: int
+        self, character: Character, model: mujoco.MjModel, count: int, substeps: int, threads: int
     ) -> None:
         silence_mujoco()
         self.model = model
         self._character, self._bodies = character, character.body_ids
         self._mass_shares = model.body_mass[self._bodies] / model.body_mass[self._bodies].sum()
-        self.batch = Batch(model, count, nthread=1)
+        self.batch = Batch(model, count, nthread=threads)
         self._count, self._substeps = count, substeps
         self._groups = [(np.arange(count), substeps)]
         joints = character.model.dof_jntid[6:] - 1

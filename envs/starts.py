@@ -7,7 +7,7 @@ import numpy as np
 from handspring.motion.library import MotionLibrary
 
 _SOON = 1.5  # seconds; a later failure says little about where its episode started
-_BIN_SECONDS, _MAX_BINS, _MEMORY = 0.05, 256, 0.9
+_MAX_BINS, _MEMORY = 256, 0.9
 _CANDIDATES = 32
 _LEAST_RATE = 0.01  # so that a start which has stopped failing is still tried
 
@@ -19,9 +19,11 @@ class Starts:
         hard_share: The share of starts that are drawn in proportion to that rate.
     """
 
-    def __init__(self, library: MotionLibrary, hard_share: float) -> None:
+    def __init__(
+        self, library: MotionLibrary, hard_share: float, bin_seconds: float = 0.05
+    ) -> None:
         self._hard_share = hard_share
-        bins = np.clip(np.round(library.durations / _BIN_SECONDS), 1, _MAX_BINS).astype(int)
+        bins = np.clip(np.round(library.durations / bin_seconds), 1, _MAX_BINS).astype(int)
         self._bins_per_second, self._first_bins = bins / library.durations, np.cumsum(bins) - bins
         self.failure_rates = np.ones(bins.sum() if hard_share else 0)
         self._unpooled = np.zeros_like(self.failure_rates)

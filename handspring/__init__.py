@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from handspring.agents.configs.actor_critic import AMPConfig, PPOConfig
     from handspring.agents.policy import Policy
     from handspring.agents.ppo import PPOAgent
-    from handspring.api import evaluate, load_policy, make_env, train
+    from handspring.api import evaluate, load_policy, make_env, simulate, train
     from handspring.envs.tasks.task import Task
     from handspring.envs.terms.term import Marker, Term
     from handspring.motion.errors import InputError
@@ -31,6 +31,7 @@ __all__ = [
     "evaluate",
     "load_policy",
     "make_env",
+    "simulate",
     "train",
 ]
 

@@ -5,7 +5,7 @@ import os
 import signal
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import gymnasium
 import numpy as np
@@ -23,6 +23,9 @@ from handspring.run.folder import open_checkpoint
 from handspring.run.stopping import Stop
 from handspring.run.training import Callback, run_training
 from handspring.solvers.communicator import join
+
+if TYPE_CHECKING:
+    from handspring.takes.take import Take
 
 PathLike = str | os.PathLike[str]
 
@@ -75,6 +78,28 @@ def evaluate(
         return open_for(EVALUATE, name, parsed).evaluate(episodes, seed)
 
     return over_seeds(os.fspath(checkpoint), parsed.folders, evaluate_one)
+
+
+def simulate(
+    clip: PathLike,
+    policy: PathLike = "tracker",
+    *,
+    search: bool = True,
+    refine_minutes: float = 0,
+    seconds: float | None = None,
+    seed: int = 0,
+    scene_file: PathLike | None = None,
+) -> "Take":
+    """Make a physical take of a clip, as `handspring simulate` does.
+
+    The take has `qpos`, the simulated poses; `dt`, the seconds between them; `report()`, the
+    figures that the command prints; and `write(path)`, which writes any format that `-o` takes.
+    """
+    from handspring.takes.command import simulate_clip  # brings the renderers
+
+    names = os.fspath(clip), os.fspath(policy)
+    terms = scene_file and os.fspath(scene_file)
+    return simulate_clip(*names, search, refine_minutes, seconds, seed, terms)
 
 
 def make_env(

@@ -138,7 +138,7 @@ def _sliding(character: Character, placement: Placement) -> Iterator[Finding]:
         contacts = runs(down[:-1] & down[1:])
         if not len(contacts):
             continue
-        travel = np.cumsum(np.r_[np.zeros((1, 2)), _slips(character, placement, body)], axis=0)
+        travel = np.cumsum(np.r_[np.zeros((1, 2)), slips(character, placement, body)], axis=0)
         slides = [rotations.length(travel[a : b + 1] - travel[a]).max() for a, b in contacts]
         (start, stop), worst = contacts[np.argmax(slides)], max(slides)
         yield from _graded(
@@ -151,7 +151,7 @@ def _sliding(character: Character, placement: Placement) -> Iterator[Finding]:
         )
 
 
-def _slips(character: Character, placement: Placement, body: int) -> np.ndarray:
+def slips(character: Character, placement: Placement, body: int) -> np.ndarray:
     """[F - 1, 2] how far the body slides along the floor from each frame to the next.
 
     Of its points near the floor, the one that moves least counts, so rolling and pivoting do not.

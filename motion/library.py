@@ -1,6 +1,7 @@
 """Clips resampled into one table, so that a batch of reference states is one look-up."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -66,6 +67,12 @@ class MotionLibrary:
         # Another rank makes or maps the table for itself, and is not sent a copy.
         return type(self), (self.character, self.clips)
 
+    @cached_property
+    def names(self) -> list[str]:
+        if isinstance(self.clips, CachedClips):
+            return [record["name"] for record in self.clips.records]
+        return [clip.name for clip in self.clips]
+
     def draw(self, rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Random clip indices, by weight, and a uniform time in each, on a row of the table."""
         clips = rng.choice(len(self.clips), size=count, p=self.chances)
@@ -84,6 +91,18 @@ class MotionLibrary:
         quats = self.character.quat_columns
         rows[:, quats] = rotations.normalize(rows[:, quats])
         return State(rows[:, :nq], rows[:, nq : nq + nv], offsets, rows[:, -3:])
+
+    def unrolled_states(self, clips: np.ndarray, times: np.ndarray) -> State:
+        """Like `states`, but a loop's other cycles are turned and shifted to follow on from it."""
+        cycles = self.loops[clips] * (times // self.durations[clips])
+        if not cycles.any():
+            return self.states(clips, times)
+        # Each cycle's shift is turned by those before it, so their sum is a geometric series.
+        turns, shifts = self.cycle_turns[clips], self.cycle_shifts[clips] * cycles[:, None]
+        laps = turns / (2 * np.pi) - np.round(turns / (2 * np.pi))
+        shifts[:, :2] *= (np.sinc(cycles * laps) / np.sinc(laps))[:, None]
+        shifts = rotations.turn(shifts, np.pi * laps * (cycles - 1))
+        return self.states(clips, times).placed(shifts, turns * cycles)
 
     def mean_pose(self) -> np.ndarray:
         """[nq] the average pose, by the clips' weights."""

@@ -90,7 +90,9 @@ def test_motion_view_plays_a_clip_on_its_character(tmp_path, monkeypatch):
 
 
 def test_shipped_policies_stay_small():
-    assert 0 < sum(path.stat().st_size for path in shipped_policies().values()) < 5e6
+    sizes = {name: path.stat().st_size for name, path in shipped_policies().items()}
+    assert sizes.pop("tracker") < 10e6
+    assert 0 < sum(sizes.values()) < 5e6
 
 
 def test_a_folder_of_the_same_name_wins_over_a_shipped_policy(tmp_path, monkeypatch):

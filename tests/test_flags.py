@@ -13,6 +13,9 @@ from handspring.cli import main
 from handspring.cli.parser import build_parser
 from handspring.config.effects import COMMAND_KEYS, NEWER_KEYS
 from handspring.config.options import KEYS, parse_options
+from handspring.envs.tasks.configs import SceneKeys
+from handspring.envs.tasks.presets import PRESETS
+from handspring.motion.controller import default_controller
 from handspring.run.launch import open_runs
 from tests.support import TESTS, refusal
 
@@ -147,3 +150,14 @@ def test_each_listed_flag_that_names_a_file_opens_it(command, capsys):
     assert len(files) >= 4
     for key in files:
         assert "absent: no such" in refusal(capsys, *RUNNABLE[command].split(), f"--{key}=absent")
+
+
+@pytest.mark.parametrize("scene", PRESETS)
+def test_each_of_a_tasks_flags_changes_its_terms(scene, humanoid):
+    preset, controller = PRESETS[scene], default_controller(humanoid, True)
+    usual = SceneKeys()
+    for key in {key for config in preset.configs for key in config.model_fields}:
+        value = getattr(usual, key)
+        other = [9, *value[1:]] if isinstance(value, list) else 0 if value is True else 0.77
+        changed = usual.model_copy(update={key: "positions" if value == "velocities" else other})
+        assert preset.terms(changed, controller) != preset.terms(usual, controller), key

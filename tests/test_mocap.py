@@ -20,7 +20,7 @@ from handspring.run.folder import open_checkpoint, shipped_policies
 from tests.mocap_server import serving_clips
 
 HOP = "humanoid3d_hop.txt"
-every_policy = pytest.mark.parametrize("name", shipped_policies())
+every_policy = pytest.mark.parametrize("name", sorted(shipped_policies().keys() - {"tracker"}))
 
 
 @pytest.fixture

@@ -32,6 +32,7 @@ USES = {
     ),
     "replay": (f"replay run --seconds 0.1 {SCENE}", [NEWEST, *SCENE_FILES]),
     "record": (f"record run --episodes 1 {SCENE}", [NEWEST, *SCENE_FILES]),
+    "simulate": ("simulate clip.txt --policy run --no_search --seconds 0.1", [NEWEST, "clip.txt"]),
     "export": ("export run", [NEWEST]),
     "motion import": (
         "motion import take.bvh --character_files body.json",
@@ -118,7 +119,7 @@ def test_files_survive_a_collision_or_a_failed_write(command, flag, suffix, proj
             assert cause in refusal(capsys, *words), name
         output.unlink()
 
-    if flag == "--video":
+    if suffix in OUTPUTS["video"]:
         try:
             open_gl().free()
         except InputError:

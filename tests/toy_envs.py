@@ -82,11 +82,6 @@ class Unseeded(Echo):
         return self.cue
 
 
-class Exploding(Echo):
-    def reward(self, action):
-        return np.nan
-
-
 class Pixels(Echo):
     observation_space = spaces.Box(0, 255, (8, 8, 3), np.uint8)
 

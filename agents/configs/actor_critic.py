@@ -127,6 +127,11 @@ class PPOConfig(ActorCriticConfig):
     target_kl: Positive = Field(0.02, alias="TargetKL")
     """The KL divergence from the old policy that the `adaptive` schedule aims for, as a mean over
     an iteration's steps."""
+    mirror_symmetry: bool = False
+    """Whether the actor and the critic are kept the same on the left as on the right, so that what
+    one side learns serves both. It needs a symmetric character and symmetric observations."""
+    share_critic: bool = False
+    """Whether an exported policy keeps the critic, which `handspring simulate` needs."""
     warm_start_steps: int = Field(0, ge=0, le=10**6)
     """In a character scene, the number of gradient steps that fit the actor to the clips before
     training."""
@@ -142,6 +147,11 @@ class PPOConfig(ActorCriticConfig):
         return self
 
     def misfit(self, env: EnvSpec) -> str | None:
+        if self.mirror_symmetry:
+            gated = env.goal_size and (self.actor_net.goal_gating or self.critic_net.goal_gating)
+            if gated or not env.find_mirrors:
+                return "MirrorSymmetry needs a character scene and no GoalGating; set it to false"
+            env.find_mirrors()  # refuses a scene that has none
         if self.warm_start_steps and not env.demonstrates:
             return "WarmStartSteps needs a character scene; set it to 0"
         return super().misfit(env)

@@ -43,7 +43,7 @@ class StyleConfig(FlatKeys):
 
 
 class DiscriminatorConfig(FlatKeys):
-    """The keys of every scene that has a discriminator, which is all of them but `imitate`."""
+    """The keys of the scenes with a discriminator, which are all but `imitate` and `tracker`."""
 
     enable_amp_obs_local_root: bool = False
     """Whether the direction that the character faces is hidden from the discriminator."""

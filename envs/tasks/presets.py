@@ -87,6 +87,34 @@ def _tracking(keys: Any, controller: Controller) -> Listing:
     }
 
 
+def _tracker(keys: Any, controller: Controller) -> Listing:
+    vectors = ("root_velocity", "root_angular_velocity", "com_velocity", "end_effector_offsets")
+    others = ["up_direction", "com_offset", "end_effector_heights", "root_error", "joint_errors"]
+    others += ["velocity_errors", "end_effector_errors", "future"]
+    actor: Listing = {"root_rotation": None, "root_position": None}
+    actor |= {name: {"Frame": "root"} for name in vectors} | {name: {} for name in others}
+    training = {"During": "training"}
+    return {
+        "Commands": {"clip": {"SyncPosition": False, "Leash": 0.3}},
+        ACTOR: actor,
+        "Rewards": {
+            "joint_positions": {"Weight": 0.3},
+            "world_positions": {"Weight": 0.25},
+            "pose": {"Weight": 0.15},
+            "end_effectors": {"Weight": 0.1},
+            "center_of_mass": {"Weight": 0.15, "Scale": 40},
+            "velocity": {"Weight": 0.05},
+        },
+        "Terminations": {
+            "fall": None,
+            "strayed": {"Distance": 0.25} | training,
+            "wrong_height": training,
+            "lost": {"During": "evaluation"},
+            "clip_end": {"Outcome": "timeout"},
+        },
+    }
+
+
 def _style(keys: Any, controller: Controller) -> Listing:
     return {"Terminations": _straying("off_style", keys)}
 
@@ -141,6 +169,7 @@ def _dribble(keys: Any, controller: Controller) -> Listing:
 _AMP = configs.DiscriminatorConfig
 PRESETS = {
     "imitate": Preset((configs.TrackingConfig,), _tracking, follows_clip=True),
+    "tracker": Preset((), _tracker, follows_clip=True),
     "imitate_amp": Preset((_AMP, configs.StyleConfig), _style, follows_clip=True),
     "heading_amp": Preset((_AMP, configs.HeadingConfig), _heading),
     "heading_amp_getup": Preset((_AMP, configs.HeadingConfig, configs.GetupConfig), _getup),

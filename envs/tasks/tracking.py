@@ -20,16 +20,22 @@ class ReferenceClip(Command):
     """A clip to follow, and its clock.
 
     Each time that the clip loops, `SyncPosition` moves it onto the character, and `SyncHeading`
-    turns it to the character's heading.
+    turns it to the character's heading. In training, a `Leash` drags it along the floor so that it
+    is never more than that many metres away.
     """
 
     saved = ("time", "turn", "origin")
 
     def __init__(
-        self, scene: SceneView, sync_position: bool = True, sync_heading: bool = False
+        self,
+        scene: SceneView,
+        sync_position: bool = True,
+        sync_heading: bool = False,
+        leash: Positive | None = None,
     ) -> None:
         super().__init__(scene)
         self._sync_position, self._sync_heading = sync_position, sync_heading
+        self._leash = None if scene.testing else leash
         self.time, self.turn = np.zeros((2, scene.num_envs))
         self.origin = np.zeros((scene.num_envs, 3))
 
@@ -50,8 +56,20 @@ class ReferenceClip(Command):
         scene, library, clips = self.scene, self.scene.library, self.scene.start_clip
         self.time += scene.dt
         wrapped = library.loops[clips] & (self.time >= library.durations[clips])
-        if not wrapped.any():
-            return
+        if wrapped.any():
+            self._wrap(wrapped)
+        if self._leash:
+            self._drag(self._leash)
+
+    def _drag(self, leash: float) -> None:
+        root = self.reference().qpos[:, :2]
+        gap = self.scene.root_pos[:, :2] - root
+        pull = gap * (1 - leash / np.maximum(rotations.length(gap), leash))[:, None]
+        self.origin[:, :2] += pull
+        root += pull  # which spares a second look-up of the reference
+
+    def _wrap(self, wrapped: np.ndarray) -> None:
+        library, clips = self.scene.library, self.scene.start_clip
         self.time[wrapped] %= library.durations[clips[wrapped]]
         self.origin[wrapped] += rotations.turn(library.cycle_shifts[clips], self.turn)[wrapped]
         self.turn[wrapped] += library.cycle_turns[clips[wrapped]]
@@ -91,6 +109,18 @@ class ReferenceClip(Command):
     def pose_error(self) -> np.ndarray:
         """[N] the joints' mean distance from the reference's, with the roots aligned."""
         return rotations.length(self.reference().offsets - self.state.offsets).mean(axis=1)
+
+    @once_per_state
+    def world_error(self) -> np.ndarray:
+        """[N] the joints' mean distance from the reference's, in the world."""
+        apart = self.reference().offsets - self.state.offsets + self.difference()[:, None, :3]
+        return rotations.length(apart).mean(axis=1)
+
+    def ahead(self, seconds: np.ndarray) -> State:
+        """The reference at each of `seconds` from now, with one character's rows together."""
+        clips, turn = (np.repeat(a, len(seconds)) for a in (self.scene.start_clip, self.turn))
+        later = self.scene.library.unrolled_states(clips, (self.time[:, None] + seconds).ravel())
+        return later.placed(np.repeat(self.origin, len(seconds), axis=0), turn)
 
     def servo_pose(self) -> np.ndarray:
         """[N, nq] the base of residual actions."""

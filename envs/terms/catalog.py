@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from handspring.envs.tasks import dribble, getup, heading, strike, style, target, tracking
+from handspring.envs.tasks import dribble, getup, heading, strike, style, target, tracker, tracking
 from handspring.envs.terms import body, general
 
 Maker = Callable[..., Any]
@@ -30,19 +30,22 @@ BODY_OBSERVATIONS = _named(
 )
 OBSERVATIONS = BODY_OBSERVATIONS | _named(
     *(general.contacts, general.last_action, tracking.phase, tracking.pose_difference),
+    *(tracker.root_error, tracker.joint_errors, tracker.velocity_errors, tracker.com_offset),
+    *(tracker.end_effector_errors, tracker.end_effector_heights, tracker.future),
     *(heading.heading_goal, getup.getup_time, target.target_goal, strike.strike_goal),
     *(dribble.ball_direction, dribble.ball_position, dribble.ball_velocity, dribble.dribble_goal),
 )
 REWARDS = _named(
     *(general.alive, general.action_rate, general.torque, general.foot_slide),
     *(tracking.pose, tracking.velocity, tracking.end_effectors, tracking.root),
-    *(tracking.center_of_mass, tracking.joint_positions),
+    *(tracking.center_of_mass, tracking.joint_positions, tracker.world_positions),
     *(heading.heading, getup.rise_or_heading),
     *(target.target_distance, target.target_pace, strike.strike),
     *(dribble.ball_chase, dribble.ball_distance, dribble.ball_pace, dribble.ball_delivery),
 )
 TERMINATIONS = _named(
     *(general.fall, tracking.root_turned, tracking.strayed, tracking.clip_end),
+    *(tracker.lost, tracker.wrong_height),
     *(getup.fall_when_up, target.too_far, strike.bumped, strike.struck),
     *(dribble.ball_lost, dribble.delivered),
 ) | {"off_style": style.OffStyle}

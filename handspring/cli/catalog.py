@@ -89,10 +89,12 @@ def _summary(recipe: Path) -> str:
 
 
 def _describe_policy(path: Path) -> str:
+    from handspring.run.stored_clips import stored_names  # brings in MuJoCo
+
     tree = read_checkpoint(path)
     agent, scene = tree["config"]["agent"]["AgentType"], tree["environment"]["scene"]["scene"]
-    clips = ", ".join(clip["name"] for clip in tree["environment"]["clips"].values())
-    return f"{agent} in {scene}, imitating {clips}"
+    clips = ", ".join(stored_names(tree["environment"]["clips"]))
+    return f"{agent} in {scene}, imitating {'any clip' if scene == 'tracker' else clips}"
 
 
 def _describe_net(path: Path) -> str:

@@ -67,6 +67,32 @@ def options_of(arguments: Namespace, *fixed: str) -> "Options":
     return options
 
 
+def simulate(arguments: Namespace) -> None:
+    """Make a motion clip physical: a simulated character performs it, from first frame to last.
+
+    It prints how closely the clip was followed, and where and why it could not be.
+    """
+    from handspring.replay import video
+    from handspring.takes.command import simulate_clip
+
+    outputs = arguments.output or []
+    if any(path.suffix.lower() in video.SUFFIXES for path in outputs):
+        video.open_gl().free()  # for its message, before any work is done
+    take = simulate_clip(
+        arguments.clip, arguments.policy, not arguments.no_search, arguments.refine_minutes,
+        arguments.seconds, arguments.seed, arguments.scene_file,
+    )  # fmt: skip
+    for path in outputs:
+        take.write(path)
+    report = take.report()
+    for obstacle in report["obstacles"]:
+        span = " to ".join(dict.fromkeys(f"{obstacle[end]:.1f}" for end in ("start", "end")))
+        log.warning(f"At {span} s, {obstacle['cause']}.")
+    if not arguments.json:
+        del report["obstacles"]
+    _print(report, arguments.json)
+
+
 def evaluate(arguments: Namespace) -> None:
     """Measure how well a policy does, with no exploration noise.
 
@@ -129,6 +155,7 @@ def inspect(arguments: Namespace) -> None:
     """Describe a checkpoint: its agent, its environment and how long it has trained."""
     from handspring.run.checkpoint import weights_sha256
     from handspring.run.folder import open_checkpoint
+    from handspring.run.stored_clips import stored_names
 
     tree = open_checkpoint(arguments.checkpoint)
     factory, progress = tree["environment"], tree["progress"]
@@ -136,7 +163,7 @@ def inspect(arguments: Namespace) -> None:
         "format_version": tree["format_version"],
         "agent": tree["config"]["agent"]["AgentType"],
         "environment": factory["env"] if "env" in factory else factory["scene"]["scene"],
-        "clips": [clip["name"] for clip in factory.get("clips", {}).values()],
+        "clips": stored_names(factory.get("clips", {})),
         "iteration": progress["iteration"],
         "samples": progress["samples"],
         "wall_seconds": progress["wall_seconds"],
@@ -213,8 +240,25 @@ def _print(report: dict[str, Any], as_json: bool) -> None:
     if as_json:
         print(json.dumps(report))
         return
+    tables = [report.pop(key) for key in list(report) if _is_table(report[key])]
     width = max(16, *map(len, report))
     for key, value in report.items():
-        text = ", ".join(value) if isinstance(value, list) else value
-        text = f"{value:.5g}" if isinstance(value, float) else text
-        print(printable(f"{key:<{width}} {'-' if text in (None, '') else text}"))
+        print(printable(f"{key:<{width}} {_shown(value)}"))
+    for rows in tables:
+        lines = [list(rows[0]), *([_shown(value) for value in row.values()] for row in rows)]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        print()
+        for line in lines:
+            print(printable("  ".join(map(str.ljust, line, widths)).rstrip()))
+
+
+def _is_table(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
+
+
+def _shown(value: Any) -> str:
+    if value in (None, "", []):
+        return "-"
+    if isinstance(value, list):
+        return ", ".join(value)
+    return f"{value:.5g}" if isinstance(value, float) else str(value)

@@ -7,6 +7,7 @@ from typing import Any
 
 from handspring.cli import commands, motion_commands
 from handspring.cli.flags import CommandParser, Output, count
+from handspring.takes import TAKE_SUFFIXES
 
 _CHECKPOINT = "a run folder, a checkpoint file, or the name of a shipped policy such as walk"
 _JSON = "print one JSON object and nothing else"
@@ -24,6 +25,7 @@ def build_parser() -> CommandParser:
     under = parser.add_subparsers(metavar="COMMAND", required=True)
     train = _add(under, "train", commands.train, keys="train")
     train.usage = "%(prog)s [--arg_file FILE] [--flag value ...]"
+    _add_simulate(under)
     _add_policy_commands(under)
     _add_motion_commands(under)
     _add_plot(under)
@@ -44,6 +46,32 @@ def _add(
     command.set_defaults(run=run)
     command.keys = keys
     return command
+
+
+def _add_simulate(under: Any) -> None:
+    add = _add(under, "simulate", commands.simulate).add_argument
+    add("clip", metavar="CLIP", help="a motion file such as dance.bvh, or a name like mocap:run")
+    add(
+        "-o", "--output", action=Output, suffixes=TAKE_SUFFIXES, several=True,
+        help="a file to write: a web page (.html), a video (.mp4 or .gif) or a motion (.bvh, .txt "
+        "or .npz). Repeat the flag to write several",
+    )  # fmt: skip
+    add("--policy", default="tracker", help=f"{_CHECKPOINT} (default: %(default)s)")
+    add(
+        "--refine_minutes", type=float, default=0, metavar="M",
+        help="first train the policy on this clip for this long",
+    )  # fmt: skip
+    add("--no_search", action="store_true", help="run the policy once, which is faster and worse")
+    add(
+        "--seconds", type=float, metavar="S",
+        help="how long to simulate; a looping clip repeats (default: the whole clip, once)",
+    )  # fmt: skip
+    add(
+        "--seed", type=count(0, 2**63 - 1), default=0, metavar="N",
+        help="another seed gives another take (default: %(default)s)",
+    )  # fmt: skip
+    add("--scene_file", metavar="FILE", help="the policy's scene file, if that names your own code")
+    add("--json", action="store_true", help=_JSON)
 
 
 def _add_policy_commands(under: Any) -> None:

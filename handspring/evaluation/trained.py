@@ -9,7 +9,8 @@ import threadpoolctl
 from handspring.agents.policy import Policy, TwoSided, policy_from_state
 from handspring.config.options import Options
 from handspring.envs.protocols import EnvSpec
-from handspring.envs.scene import EvalSettings
+from handspring.envs.scene import CharacterScene, EvalSettings
+from handspring.evaluation.clips import report_on_clips
 from handspring.evaluation.episodes import evaluate_policy, play_round, require_finite_returns
 from handspring.motion.errors import InputError
 from handspring.run.checkpoint import Tree
@@ -34,12 +35,14 @@ class Trained:
     def make_env(self, count: int, evaluation: EvalSettings) -> Any:
         return self.factory.make_env(count, self.tree["config"]["agent"]["ActionMode"], evaluation)
 
-    def evaluate(self, episodes: int, seed: int, refine: int = 1) -> dict[str, float]:
+    def evaluate(self, episodes: int, seed: int, refine: int = 1) -> dict[str, Any]:
         env = self.make_env(episodes, EvalSettings(refine=refine))
         with threadpoolctl.threadpool_limits(1):
             discount = self.tree["config"]["agent"]["Discount"]
             policy, family = self.policy_for(env), EnvSpec.of(env).family
             report = evaluate_policy(policy, env, Communicator(), seed, discount, family)
+            if isinstance(env, CharacterScene) and env.follows_clip:
+                report |= report_on_clips(self, env.library, seed, refine)
         env.close()
         require_finite_returns(report, environment_name(self.factory))
         return report

@@ -15,6 +15,8 @@ ENDING_SHOWN_SECONDS = 1.0
 _VERBS = {
     "fall": "fell",
     "strayed": "strayed too far from the reference",
+    "lost": "lost the reference",
+    "wrong_height": "strayed too far from the reference's height",
     "root_turned": "turned too far from the reference",
     "off_style": "strayed too far from the clips",
     "too_far": "went too far from the target",

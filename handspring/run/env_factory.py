@@ -106,5 +106,5 @@ def _check_terrain(options: Options) -> None:
     if options.bullet.terrain_file:
         path = find_file(options.bullet.terrain_file, options.folders)
         terrain = {key.lower(): value for key, value in read_json(path, MAX_CONFIG_BYTES).items()}
-        if str(terrain.get("type")).lower() != "plane":
+        if str(terrain.get("type")).strip().lower() != "plane":
             raise InputError(f'{path}: only flat ground is supported. Set "Type" to "plane".')

@@ -81,7 +81,9 @@ def resumed_experiment(options: Options, tree: Tree) -> Experiment:
         asked = stored_agent(config["agent"], run.set, options.folders, run.device)
     agent = asked if asked.own_class else stored_agent(config["agent"])
     factory = load_factory(options, tree["environment"])
-    was = config["agent"] | {"seed": config["seed"]} | tree["environment"]["settings"]
+    # Parsed again, a built-in agent gains the defaults of keys that are newer than its checkpoint.
+    settings = config["agent"] if asked.own_class else agent.model_dump(mode="json")
+    was = settings | {"seed": config["seed"]} | tree["environment"]["settings"]
     now = asked.model_dump(mode="json") | factory.settings()
     now["seed"] = run.seed if "seed" in run.model_fields_set else config["seed"]
     for key, value in now.items():

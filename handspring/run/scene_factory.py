@@ -14,6 +14,7 @@ from handspring.envs.episodes import fall_bodies, grounded_bodies
 from handspring.envs.scene import CharacterScene, EvalSettings, SceneParts
 from handspring.envs.tasks.configs import SceneKeys
 from handspring.envs.tasks.presets import find_preset
+from handspring.envs.tasks.tracking import ReferenceClip
 from handspring.envs.terms.scene_file import Listing, SceneEntries, describe, resolve
 from handspring.motion.character import Character
 from handspring.motion.clip import Clip
@@ -44,6 +45,9 @@ class SceneFactory:
     def entries(self) -> SceneEntries:
         terms = find_preset(self.config.scene).terms(self.config, self.controller)
         return resolve(terms, self.edits, self.config.scene_file or self.config.scene)
+
+    def tracks_clip(self) -> bool:
+        return any(entry.maker is ReferenceClip for entry in self.entries()["Commands"].values())
 
     def make_env(
         self, count: int, mode: ActionMode, evaluation: EvalSettings | None = None

@@ -31,6 +31,11 @@ def restore_clips(stored: dict[str, Any], character: Character) -> Sequence[Clip
     return [_restore_clip(stored[str(index)], character) for index in range(len(stored))]
 
 
+def stored_names(stored: dict[str, Any]) -> list[str]:
+    """Each clip's name, or the one name of a large library."""
+    return [stored["source"]] if "library" in stored else [c["name"] for c in stored.values()]
+
+
 def identify_clips(clips: Sequence[Clip]) -> list[dict[str, Any]]:
     """What `--resume` compares, to tell whether the clips are still the same."""
     if not isinstance(clips, CachedClips):
