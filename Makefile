@@ -11,12 +11,18 @@ setup: .venv/installed
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[mpi,meshes,onnx,dev]"
 	touch $@
 
+define show
+	@echo "Open $(CURDIR)/$(1) in a browser."
+	@if [ -n "$$DISPLAY$$WAYLAND_DISPLAY" ] || [ "$$(uname)" = Darwin ]; then \
+		$(BIN)/python -m webbrowser "file://$(CURDIR)/$(1)" >/dev/null 2>&1 & fi
+endef
+
 demo: setup
+	$(BIN)/handspring simulate builtin:jog --seconds 6 -o output/take.html
+	$(call show,output/take.html)
 	$(BIN)/mpiexec -n $(RANKS) $(BIN)/python train.py --arg_file args/amp.txt --max_minutes 10
 	$(BIN)/handspring replay output/amp --html output/demo.html
-	@echo "Open $(CURDIR)/output/demo.html in a browser."
-	@if [ -n "$$DISPLAY$$WAYLAND_DISPLAY" ] || [ "$$(uname)" = Darwin ]; then \
-		$(BIN)/python -m webbrowser "file://$(CURDIR)/output/demo.html" >/dev/null 2>&1 & fi
+	$(call show,output/demo.html)
 
 lint: setup
 	$(BIN)/ruff check .
@@ -25,4 +31,4 @@ lint: setup
 	$(BIN)/lint-imports
 
 test: lint
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder

@@ -1,20 +1,25 @@
 import gc
+import hashlib
 import os
+import sys
 from pathlib import Path
 
+import filelock
 import pytest
 from hypothesis import settings
 
 from handspring.motion.sources import load_character, load_clips
 from handspring.solvers.runtime import start_tensorflow
 from tests.mocap_server import local_downloads  # noqa: F401
-from tests.support import train_tiny
+from tests.support import start_quick_tensorflow, train_tiny
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
 
 
 def pytest_collection_finish():
+    if "tensorflow" in sys.modules:
+        start_quick_tensorflow()
     gc.freeze()  # test modules import TensorFlow themselves; see `lasting_imports`
 
 
@@ -55,12 +60,14 @@ def walk(humanoid):
 @pytest.fixture(scope="session")
 def tiny_run(tmp_path_factory):
     """`tiny_run(recipe, **options)` is a run folder of two small iterations. Do not change it."""
-    runs = {}
+    own = tmp_path_factory.getbasetemp()
+    shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
 
     def train(recipe, **options):
-        key = repr((recipe, options))
-        if key not in runs:
-            runs[key] = train_tiny(recipe, tmp_path_factory.mktemp("run"), **options)
-        return runs[key]
+        run = shared / f"run-{hashlib.sha256(repr((recipe, options)).encode()).hexdigest()[:16]}"
+        with filelock.FileLock(run.with_suffix(".lock")):
+            if not run.exists():
+                train_tiny(recipe, tmp_path_factory.mktemp("run"), **options).rename(run)
+        return run
 
     return train

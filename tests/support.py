@@ -1,6 +1,7 @@
 """Helpers that many tests share."""
 
 import json
+import re
 import shlex
 import shutil
 import subprocess
@@ -57,9 +58,23 @@ def _shrunk(agent):
     return nets | {key: value for key, value in _TINY.items() if agent.get(key)}
 
 
+def start_quick_tensorflow():
+    """Optimising its graphs takes a third of a tiny run. Jobs started by train.py still do it."""
+    start_tensorflow()
+    import tensorflow as tf
+
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+
+
 def train_tiny(recipe, folder, **options):
+    start_quick_tensorflow()
     settings = tiny_settings(recipe) | options.pop("set", {})
     return handspring.train(recipe, output_path=folder, set=settings, **{"max_iters": 2} | options)
+
+
+def evaluated_run(tiny_run, agent):
+    """Six iterations, with an evaluation after every second one."""
+    return tiny_run(recipe_of(agent), max_iters=6, set={"TestEpisodes": 2})
 
 
 def set_words(settings):
@@ -99,7 +114,7 @@ def toy(name):
 
 def make_world(recipe, comm=None, settings=(), **options):
     """A world of tiny size that has not begun."""
-    start_tensorflow()
+    start_quick_tensorflow()
     from handspring.run.world import World
 
     words = ["--arg_file", recipe, *set_words(tiny_settings(recipe) | dict(settings))]
@@ -123,6 +138,14 @@ def outcomes_of(scene):
     """Who would fail now, and who would succeed."""
     nobody = np.zeros(scene.num_envs, dtype=bool)
     return [ended.tolist() for ended in scene.terminations.judge(nobody, nobody)[:2]]
+
+
+def save_files_of(page, folder):
+    """Writes each of a manual page's code blocks that is titled with a file's name."""
+    text = (TESTS.parent / "docs" / page).read_text()
+    for name, code in re.findall(r"```\w+ title=(\S+)\n(.*?)```", text, re.DOTALL):
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(code)
 
 
 def recipe_of(agent):

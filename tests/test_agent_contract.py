@@ -12,6 +12,7 @@ from handspring.envs.protocols import as_vector
 from handspring.run.failures import TrainingError
 from handspring.run.folder import open_checkpoint
 from tests.support import (
+    evaluated_run,
     every_agent,
     make_world,
     recipe_of,
@@ -23,10 +24,12 @@ from tests.support import (
 
 @every_agent
 def test_the_seed_alone_decides_the_weights_even_with_evaluations(agent, tiny_run, tmp_path):
-    again = train_tiny(recipe_of(agent), tmp_path / "0", set={"TestEpisodes": 2, "OutputIters": 1})
-    other = train_tiny(recipe_of(agent), tmp_path / "1", seed=1)
-    assert all(row["length_mean"] for row in untimed_log(again))
-    assert weights(tiny_run(recipe_of(agent))) == weights(again) != weights(other)
+    """test_agent_ranks.py goes on to compare these two runs after several evaluations."""
+    plain, again = tiny_run(recipe_of(agent)), evaluated_run(tiny_run, agent)
+    other = train_tiny(recipe_of(agent), tmp_path, seed=1, max_iters=0)
+    assert all(row["length_mean"] for row in untimed_log(again)[1::2])
+    assert weights(plain) == weights(again / "checkpoints/00000002.safetensors")
+    assert weights(plain / "checkpoints/00000000.safetensors") != weights(other)
 
 
 @every_agent

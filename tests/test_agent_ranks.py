@@ -4,9 +4,11 @@ import shutil
 
 import pytest
 
+import handspring
 from handspring.agents.registry import AGENTS
 from handspring.run.folder import open_checkpoint
 from tests.support import (
+    evaluated_run,
     every_agent,
     needs_mpi,
     recipe_of,
@@ -20,36 +22,53 @@ UNBATCHED = ("BC", "PDVF")
 STOPPED = {"PG", "PPO", "AMP"}
 
 
-@pytest.fixture(
-    scope="module", params=[1, pytest.param(2, marks=needs_mpi)], ids=["1 rank", "2 ranks"]
-)
-def runs(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("contract")
-    run_worker(request.param, "contract", folder, "whole:6", *(f"resumed:3:{a}" for a in STOPPED))
-    for agent in AGENTS.keys() - STOPPED:  # as if killed, which spares a launch
-        run = shutil.copytree(folder / agent / "whole", folder / agent / "resumed")
-        for iteration in (4, 6):
-            (run / f"checkpoints/{iteration:08d}.safetensors").unlink()
-    run_worker(request.param, "contract", folder, "resumed:6")
+def assert_same_run(whole, resumed):
+    assert weights(resumed) == weights(whole) != weights(whole / "checkpoints/00000004.safetensors")
+    assert [row["iteration"] for row in untimed_log(resumed)] == list("123456")
+
+
+@pytest.fixture(scope="module")
+def on_one_rank(tiny_run, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("alone")
+    for agent in AGENTS:
+        run = shutil.copytree(tiny_run(recipe_of(agent)), folder / agent / "resumed")
+        if agent in STOPPED:
+            train_tiny(recipe_of(agent), run, max_iters=3, resume=True)
+    run_worker(1, "contract", folder, "resumed:6")
     return folder
 
 
 @every_agent
-def test_resuming_in_a_new_process_equals_an_unbroken_run(agent, runs):
-    whole, resumed = runs / agent / "whole", runs / agent / "resumed"
-    assert weights(resumed) == weights(whole) != weights(whole / "checkpoints/00000004.safetensors")
-    assert [row["iteration"] for row in untimed_log(resumed)] == list("123456")
-    assert untimed_log(resumed) == untimed_log(whole)
+def test_resuming_in_a_new_process_equals_an_unbroken_run(agent, tiny_run, on_one_rank):
+    """The unbroken run was evaluated on the way, which must change nothing but its log."""
+    whole, resumed = evaluated_run(tiny_run, agent), on_one_rank / agent / "resumed"
+    assert_same_run(whole, resumed)
+    evaluation = handspring.evaluate(resumed, episodes=2).keys() - {"episodes"}
+    unevaluated = [{k: row[k] for k in row.keys() - evaluation} for row in untimed_log(whole)]
+    assert untimed_log(resumed) == unevaluated
 
 
 @pytest.fixture(scope="module")
 def on_two_ranks(tiny_run, tmp_path_factory):
     """Saving also checks that the ranks agree, though their shares of 5 environments differ."""
-    folder = tmp_path_factory.mktemp("spread")
+    folder = tmp_path_factory.mktemp("together")
+    run_worker(2, "contract", folder, "whole:6", *(f"resumed:3:{agent}" for agent in STOPPED))
+    for agent in AGENTS.keys() - STOPPED:  # as if killed, which spares a launch
+        run = shutil.copytree(folder / agent / "whole", folder / agent / "resumed")
+        for iteration in (4, 6):
+            (run / f"checkpoints/{iteration:08d}.safetensors").unlink()
     for agent in AGENTS:
         shutil.copytree(tiny_run(recipe_of(agent)), folder / agent / "run")
-    run_worker(2, "contract", folder, "run:3")
+    run_worker(2, "contract", folder, "resumed:6", "run:3")
     return folder
+
+
+@needs_mpi
+@every_agent
+def test_resuming_on_two_ranks_equals_an_unbroken_run(agent, on_two_ranks):
+    whole, resumed = on_two_ranks / agent / "whole", on_two_ranks / agent / "resumed"
+    assert_same_run(whole, resumed)
+    assert untimed_log(resumed) == untimed_log(whole)
 
 
 @needs_mpi
