@@ -10,7 +10,7 @@ from handspring.cli import main
 from handspring.config.options import BulletOptions
 from handspring.envs.frames import FrameOptions
 from handspring.envs.tasks.configs import SceneKeys
-from tests.support import TESTS, train_tiny, weights
+from tests.support import TESTS, save_files_of, train_tiny, weights
 
 DOCS = TESTS.parent / "docs"
 
@@ -26,8 +26,15 @@ def test_the_python_example(tmp_path, monkeypatch):
     assert names["reward"] == 1 and (names["run"] / "log.csv").exists()
 
 
+def test_the_simulate_example(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    take = runpy.run_path(str(example("simulate.md", tmp_path / "example.py")))["take"]
+    assert take.qpos.shape == (16, 43) and (tmp_path / "jog.bvh").exists()
+
+
 def test_a_users_own_task_trains_resumes_exactly_and_replays(tmp_path):
-    scene = f"{example('tasks.md', tmp_path / 'crouch.py')}:Crouch"
+    save_files_of("tasks.md", tmp_path)
+    scene = f"{tmp_path / 'crouch.py'}:Crouch"
     whole = train_tiny("args/heading.txt", tmp_path / "whole", scene=scene)
     train_tiny("args/heading.txt", tmp_path / "run", scene=scene, max_iters=1)
     run = train_tiny("args/heading.txt", tmp_path / "run", scene=scene, resume=True)
@@ -52,6 +59,6 @@ def test_links_lead_somewhere(page):
 def test_the_deepmimic_page_lists_every_inherited_key():
     own = {"physics_rate", "reward_weights", "reward_scales", *FrameOptions.model_fields}
     own |= {"hard_start_share", "half_step_share", "pose_fail_dist", "joint_reward_share"}
-    own |= {"amp_obs_joints", "amp_obs_gap", "scene_file"}
+    own |= {"amp_obs_joints", "amp_obs_gap", "scene_file", "hard_start_bin"}
     listed = set(re.findall(r"`(\w+)`", (DOCS / "deepmimic.md").read_text()))
     assert {*SceneKeys.model_fields, *BulletOptions.model_fields} - listed == own

@@ -12,7 +12,7 @@ from handspring.cli import main
 from handspring.config.options import parse_options
 from handspring.motion.sources import load_character
 from handspring.run.experiment import new_experiment
-from tests.support import TESTS, set_words, tiny_settings
+from tests.support import TESTS, save_files_of, set_words, tiny_settings
 from tests.test_model_file import quadruped
 
 _PROGRAM = r'(?:mpiexec .*?)?(?:handspring|python train\.py|"\$\(command -v handspring\)") '
@@ -47,26 +47,34 @@ def run(words, is_read_later=True):
         words += ["--episodes", "1"] * ("--episodes" not in words)
     elif words[0] in ("replay", "train") or words[:2] == ["motion", "view"]:
         words += ["--seconds", "0.1", *["--html", "window.html"] * _FILE_FLAGS.isdisjoint(words)]
+    elif words[0] == "simulate":
+        words += [
+            "--seconds",
+            "0.1",
+            *["--refine_minutes", "0.001"] * ("--refine_minutes" in words),
+        ]
     main(words)
 
 
 def bring_files(page, request):
     """What the page takes the reader to have."""
+    if page != "README.md":
+        save_files_of(page, Path())
     if page == "checkpoints.md":
         run(["train", "--arg_file", "args/amp.txt"])
     elif page == "replay.md":
         run(["train", "--arg_file", "args/ppo.txt"])
     elif page == "deepmimic.md":
         Path("DeepMimic").symlink_to(request.getfixturevalue("outside_data") / "deepmimic")
+    elif page in ("README.md", "simulate.md"):
+        for name in ("my_dance.bvh", "capture/walk.bvh"):
+            main(["motion", "view", "builtin:walk", "--seconds", "0.5", "--export", name])
     elif page == "own-motion.md":
         main(["motion", "view", "builtin:walk", "--seconds", "3", "--export", "walk.bvh"])
     elif page == "own-character.md":
         Path("dog.urdf").write_text(quadruped())
         pose = load_character("dog.urdf", [Path()]).model.qpos0
         np.savez("trot.npz", qpos=[pose, pose], fps=1, loop=True)
-    elif page == "tasks.md":
-        text = (TESTS.parent / "docs" / page).read_text()
-        Path("crouch.py").write_text(re.findall(r"```python\n(.*?)```", text, re.DOTALL)[0])
 
 
 @pytest.mark.parametrize("page", COMMANDS)

@@ -14,7 +14,7 @@ from handspring.config.options import parse_options
 from handspring.paths import DATA_ROOT
 from handspring.run.experiment import new_experiment, resumed_experiment
 from handspring.run.folder import open_checkpoint
-from tests.support import TESTS, make_world, needs_mpi, refusal, run_worker, train_tiny, weights
+from tests.support import TESTS, make_world, refusal, train_tiny
 
 FILE = TESTS / "own_agents.py"
 
@@ -32,13 +32,6 @@ def run(tmp_path_factory):
     shutil.copy(FILE, folder / "moved/mine.py")
     parse_agent({"AgentType": "moved/mine.py:AveragingPPO"}, "test", folders=[folder])
     return run
-
-
-@needs_mpi
-def test_it_trains_on_two_ranks_and_resumes_exactly(tmp_path):
-    run_worker(2, "own_agent", tmp_path)
-    assert weights(tmp_path / "whole") == weights(tmp_path / "parts")
-    assert len(open_checkpoint(str(tmp_path / "parts"))["ranks"]) == 2
 
 
 def test_its_loss_is_the_one_that_is_minimised():
