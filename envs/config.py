@@ -51,6 +51,9 @@ class SceneConfig(FlatKeys, FrameOptions):
     hard_start_bin: Positive = 0.05
     """The length of the stretches of a clip for which those failures are counted, in seconds. A
     large library needs longer ones, as each is visited less often."""
+    start_by_duration: bool = False
+    """Whether training episodes start more often in longer clips, so that every second of a library
+    gets the same practice."""
 
     time_lim_min: Positive | None = None
     """The shortest time limit of a training episode, in seconds. By default it is the longest."""

@@ -79,7 +79,8 @@ class CharacterScene(SceneView, VectorEnv):
         self.set_first_index(0)
         self.fall_bodies = fall_bodies(self.config, self.library)
         hard_share = 0 if evaluation else self.config.hard_start_share
-        self._starts = Starts(self.library, hard_share, self.config.hard_start_bin)
+        by_duration = self.config.start_by_duration and not evaluation
+        self._starts = Starts(self.library, hard_share, self.config.hard_start_bin, by_duration)
         self._samples, self._started_up = 0, False
         self._ended, self._failed = np.zeros((2, num_envs), dtype=bool)
 

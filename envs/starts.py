@@ -17,12 +17,17 @@ class Starts:
 
     Args:
         hard_share: The share of starts that are drawn in proportion to that rate.
+        by_duration: Whether a clip's weight is multiplied by its length.
     """
 
     def __init__(
-        self, library: MotionLibrary, hard_share: float, bin_seconds: float = 0.05
+        self,
+        library: MotionLibrary,
+        hard_share: float,
+        bin_seconds: float = 0.05,
+        by_duration: bool = False,
     ) -> None:
-        self._hard_share = hard_share
+        self._hard_share, self._by_duration = hard_share, by_duration
         bins = np.clip(np.round(library.durations / bin_seconds), 1, _MAX_BINS).astype(int)
         self._bins_per_second, self._first_bins = bins / library.durations, np.cumsum(bins) - bins
         self.failure_rates = np.ones(bins.sum() if hard_share else 0)
@@ -34,8 +39,9 @@ class Starts:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Clips and times. Resampling the library's own draws keeps its clips' weights."""
         if not self._hard_share:
-            return library.draw(rng, count)
-        clips, times = (a.reshape(count, -1) for a in library.draw(rng, count * _CANDIDATES))
+            return library.draw(rng, count, self._by_duration)
+        candidates = library.draw(rng, count * _CANDIDATES, self._by_duration)
+        clips, times = (values.reshape(count, -1) for values in candidates)
         rates = self.failure_rates[self._bin(clips, times)] + _LEAST_RATE
         picks = np.argmax(rates / rng.exponential(size=rates.shape), axis=1)
         picks *= rng.random(count) < self._hard_share

@@ -98,7 +98,7 @@ def simulate(
     from handspring.takes.command import simulate_clip  # brings the renderers
 
     names = os.fspath(clip), os.fspath(policy)
-    terms = scene_file and os.fspath(scene_file)
+    terms = os.fspath(scene_file) if scene_file else None
     return simulate_clip(*names, search, refine_minutes, seconds, seed, terms)
 
 

@@ -73,9 +73,14 @@ class MotionLibrary:
             return [record["name"] for record in self.clips.records]
         return [clip.name for clip in self.clips]
 
-    def draw(self, rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
+    def draw(
+        self, rng: np.random.Generator, count: int, by_duration: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Random clip indices, by weight, and a uniform time in each, on a row of the table."""
-        clips = rng.choice(len(self.clips), size=count, p=self.chances)
+        chances = self.chances
+        if by_duration:
+            chances = chances * self.durations / (chances @ self.durations)
+        clips = rng.choice(len(self.clips), size=count, p=chances)
         return clips, rng.integers(self.steps[clips]) / self.steps[clips] * self.durations[clips]
 
     def states(self, clips: np.ndarray, times: np.ndarray) -> State:
@@ -84,8 +89,11 @@ class MotionLibrary:
         phase = np.where(self.loops[clips], phase % 1, np.clip(phase, 0, 1))
         position = phase * self.steps[clips]
         step = np.minimum(position.astype(int), self.steps[clips] - 1)
-        rows = self.table[self.first_rows[clips] + step].astype(float, copy=False)
-        rows += (self.table[self.first_rows[clips] + step + 1] - rows) * (position - step)[:, None]
+        table, earlier = np.asarray(self.table), self.first_rows[clips] + step
+        rows, change = table.take(earlier, axis=0), table.take(earlier + 1, axis=0)
+        change -= rows
+        change *= (position - step).astype(table.dtype)[:, None]
+        rows = np.add(rows, change, out=rows).astype(float, copy=False)
         nq, nv = self.character.model.nq, self.character.model.nv
         offsets = rows[:, nq + nv : -3].reshape(len(rows), -1, 3)
         quats = self.character.quat_columns

@@ -66,7 +66,7 @@ def bring_files(page, request):
         run(["train", "--arg_file", "args/ppo.txt"])
     elif page == "deepmimic.md":
         Path("DeepMimic").symlink_to(request.getfixturevalue("outside_data") / "deepmimic")
-    elif page in ("README.md", "simulate.md"):
+    elif page in ("README.md", "simulate.md", "animators.md"):
         for name in ("my_dance.bvh", "capture/walk.bvh"):
             main(["motion", "view", "builtin:walk", "--seconds", "0.5", "--export", name])
     elif page == "own-motion.md":

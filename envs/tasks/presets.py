@@ -98,11 +98,12 @@ def _tracker(keys: Any, controller: Controller) -> Listing:
         "Commands": {"clip": {"SyncPosition": False, "Leash": 0.3}},
         ACTOR: actor,
         "Rewards": {
-            "joint_positions": {"Weight": 0.3},
+            "joint_positions": {"Weight": 0.25},
             "world_positions": {"Weight": 0.25},
-            "pose": {"Weight": 0.15},
-            "end_effectors": {"Weight": 0.1},
+            "pose": {"Weight": 0.12},
+            "end_effectors": {"Weight": 0.08},
             "center_of_mass": {"Weight": 0.15, "Scale": 40},
+            "planted_feet": {"Weight": 0.1},
             "velocity": {"Weight": 0.05},
         },
         "Terminations": {

@@ -88,6 +88,14 @@ def world_positions(scene: SceneView, scale: NonNegative = 5) -> np.ndarray:
     return np.exp(-scale * scene.tracked_clip().world_error())
 
 
+@unit_range
+def planted_feet(scene: SceneView, scale: NonNegative = 5) -> np.ndarray:
+    """Pays for keeping the hands and feet from moving along the floor while they touch it."""
+    ends = scene.character.end_indices
+    speeds = rotations.length(scene.body_velocities[:, ends, :2]) * scene.contacts[:, ends]
+    return np.exp(-scale * speeds.sum(axis=1))
+
+
 def lost(scene: SceneView, distance: Positive = LOST_DISTANCE) -> np.ndarray:
     """In the world, the joints average more than `Distance` metres from the reference's."""
     return scene.tracked_clip().world_error() > distance

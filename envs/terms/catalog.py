@@ -39,7 +39,7 @@ REWARDS = _named(
     *(general.alive, general.action_rate, general.torque, general.foot_slide),
     *(tracking.pose, tracking.velocity, tracking.end_effectors, tracking.root),
     *(tracking.center_of_mass, tracking.joint_positions, tracker.world_positions),
-    *(heading.heading, getup.rise_or_heading),
+    *(tracker.planted_feet, heading.heading, getup.rise_or_heading),
     *(target.target_distance, target.target_pace, strike.strike),
     *(dribble.ball_chase, dribble.ball_distance, dribble.ball_pace, dribble.ball_delivery),
 )

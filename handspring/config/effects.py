@@ -15,7 +15,7 @@ from handspring.motion.errors import InputError, log
 
 Keys = frozenset[str]
 
-NEWER_KEYS = frozenset({"seeds", "scene_file", "hard_start_bin"})
+NEWER_KEYS = frozenset({"seeds", "scene_file", "hard_start_bin", "start_by_duration"})
 """No release has accepted these where they do nothing, so there they are refused.
 
 Every other key only draws a warning, because users' scripts may pass it. Add each new key here.
@@ -35,7 +35,7 @@ _TRAINING_EPISODES = frozenset(
     if key.startswith(("time_lim_", "time_end_lim_", "amp_obs_", "enable_amp_obs_"))
 ) | {
     "timer_type", "anneal_samples", "half_step_share", "hard_start_share", "pose_fail_dist",
-    "init_hit_prob", "recover_episode_prob", "hard_start_bin",
+    "init_hit_prob", "recover_episode_prob", "hard_start_bin", "start_by_duration",
 }  # fmt: skip
 
 TRAIN = frozenset(KEYS) - _BULLET
