@@ -40,7 +40,9 @@ class ActorCritic:
     def build_critic(self, value_norm: Normalizer) -> Critic:
         rng, goal_size = self._context.shared_rng, self._context.spec.goal_size
         spec, scale = self._config.critic_net, self._config.critic_init_output_scale
-        return Critic(spec, self.critic_norm, value_norm, rng, goal_size, scale)
+        critic = Critic(spec, self.critic_norm, value_norm, rng, goal_size, scale)
+        critic.sequence_length = self.actor.sequence_length
+        return critic
 
     def parameters(self) -> dict[str, Parameters]:
         c = self._config

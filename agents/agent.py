@@ -56,6 +56,8 @@ class Agent:
         self.schedules: dict[str, Any] = {}
         """Numbers that change as training goes, and are the same on every rank."""
         self.buffers: dict[str, ReplayBuffer] = {}
+        self.memories: dict[str, Stateful] = {}
+        """What this rank remembers of its running episodes, besides the policy's own state."""
 
     @property
     def finished(self) -> bool:
@@ -76,13 +78,11 @@ class Agent:
     def shared_state(self) -> dict[str, Any]:
         """The state that is identical on all ranks."""
         spec = self.context.spec
+        actions = {"discrete": spec.discrete, "low": spec.action_low, "high": spec.action_high}
+        inputs = {"packing": spec.packing.get_state()} if spec.packing else {}
         return {
-            "actions": {
-                "discrete": spec.discrete,
-                "low": spec.action_low,
-                "high": spec.action_high,
-            },
-            "policy": self.describe_policy() | {"input_size": spec.input_size},
+            "actions": actions | ({"choices": list(spec.choices)} if spec.choices else {}),
+            "policy": self.describe_policy() | {"input_size": spec.input_size} | inputs,
             "networks": {name: net.to_numpy().get_state() for name, net in self.networks.items()},
             "solvers": {name: solver.get_state() for name, solver in self.solvers.items()},
             "schedules": dict(self.schedules),
@@ -96,15 +96,18 @@ class Agent:
         self.schedules.update(state["schedules"])
 
     def rank_state(self) -> dict[str, Any]:
+        memories = {name: memory.get_state() for name, memory in self.memories.items()}
         return {
             "random": self.context.rng.bit_generator.state,
             "buffers": {name: buffer.get_state() for name, buffer in self.buffers.items()},
-        }
+        } | ({"memories": memories} if memories else {})
 
     def set_rank_state(self, state: dict[str, Any]) -> None:
         self.context.rng.bit_generator.state = state["random"]
         for name, buffer in self.buffers.items():
             buffer.set_state(state["buffers"][name])
+        for name, memory in self.memories.items():
+            memory.set_state(state["memories"][name])
 
     def inherit_rank_states(self, states: list[dict[str, Any]]) -> None:
         """Take over from a job with another number of ranks."""

@@ -7,11 +7,11 @@ import tensorflow as tf
 
 from handspring.agents import losses
 from handspring.agents.agent import Agent, Context
-from handspring.agents.building import value_normalizer
+from handspring.agents.building import images_of, normalizer_for, value_normalizer
 from handspring.agents.configs.on_policy import PolicyGradientConfig
 from handspring.envs.protocols import FIXED, Scaling
 from handspring.nets.heads import Critic
-from handspring.normalizers.running import Normalizer
+from handspring.nets.images import plain_values, split_row
 from handspring.solvers.batching import minibatch_rows
 from handspring.solvers.communicator import Communicator
 from handspring.solvers.gradient import GradientSolver, Parameters
@@ -81,8 +81,9 @@ class NetBaseline(Baseline):
         # Time keeps its scale: environments in step show only a sliver of it in each batch.
         parts = Scaling.unit(size), Scaling.unit(len(_TIME_POWERS), FIXED)
         limits = _MIN_STD, config.normalizer_clip, config.normalizer_samples
-        norms = Normalizer(*Scaling.join(*parts), *limits), value_normalizer(None, config)
-        self.critic = Critic(config.critic_net, *norms, context.shared_rng)
+        inputs = normalizer_for(images_of(context.spec), *Scaling.join(*parts), *limits)
+        values = value_normalizer(None, config)
+        self.critic = Critic(config.critic_net, inputs, values, context.shared_rng)
         optimizer = Optimizer("adam", config.critic_stepsize)
         parameters = Parameters(self.critic.trainable, optimizer, config.critic_weight_decay)
         self._solver = GradientSolver(
@@ -93,15 +94,21 @@ class NetBaseline(Baseline):
         agent.networks["baseline"], agent.solvers["baseline"] = self.critic, self._solver
 
     def predict(self, inputs: np.ndarray, steps: np.ndarray) -> np.ndarray:
-        return self.critic.numpy_value()(base_features(inputs, steps).astype(inputs.dtype))
+        return self.critic.numpy_value()(self._features(inputs, steps).astype(inputs.dtype))
 
     def fit(self, inputs: np.ndarray, steps: np.ndarray, returns: np.ndarray) -> None:
-        config, comm, features = self._config, self._context.comm, base_features(inputs, steps)
+        config, comm, features = self._config, self._context.comm, self._features(inputs, steps)
         self.critic.input_norm.update(features, comm)
         self.critic.rescale(returns, comm)
         sizes = config.critic_batch_size, config.critic_epochs
         rows = minibatch_rows(self._context.rng, np.ones(len(returns)), *sizes, comm)
         self._solver.minimize({"features": features, "returns": returns[:, None]}, rows)
+
+    def _features(self, inputs: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        if not (images := self.critic.images):
+            return base_features(inputs, steps)
+        plain = base_features(plain_values(inputs, images), steps).astype(np.float32, order="C")
+        return np.hstack([plain.view(np.uint8), *split_row(inputs, images)[1:]])
 
     def _objective(self, batch: Tensors, mask: tf.Tensor) -> dict[str, Mean]:
         value, target = self.critic(batch["features"]), self.critic.output_norm(batch["returns"])

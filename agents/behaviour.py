@@ -22,6 +22,18 @@ def restarted(state: PolicyState, initial: PolicyState, ended: np.ndarray) -> Po
     }
 
 
+def with_noise(
+    outputs: np.ndarray, std: np.ndarray | None, explored: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """An actor's `outputs`, drawn from its distribution in the rows that are `explored`.
+
+    With no `std` they are scores, of which the best are then a categorical draw.
+    """
+    if std is None:
+        return outputs + rng.gumbel(size=outputs.shape) * explored[:, None]
+    return outputs + std * (rng.standard_normal(outputs.shape, np.float32) * explored[:, None])
+
+
 class Behaviour(NamedTuple):
     act: Callable[[np.ndarray, PolicyState], tuple[np.ndarray, Extras, PolicyState]]
     """From inputs [N, size] and a state, which it leaves unchanged, to the actions, anything else

@@ -5,18 +5,44 @@ from typing import Any
 import numpy as np
 
 from handspring.agents.agent import Context
-from handspring.agents.behaviour import Behaviour, Extras, PolicyState
+from handspring.agents.behaviour import Behaviour, Extras, PolicyState, with_noise
 from handspring.agents.configs.base import AgentConfig
 from handspring.agents.returns import value_range
 from handspring.agents.rollout import Rollout
-from handspring.envs.protocols import ALONE, FIXED, RewardBounds, Scaling
+from handspring.agents.sequences import memory_column
+from handspring.envs.protocols import ALONE, FIXED, EnvSpec, RewardBounds, Scaling
+from handspring.nets.choices import best_options
 from handspring.nets.heads import Actor
+from handspring.nets.image_normalizer import ImageNormalizer
+from handspring.nets.images import Image
+from handspring.nets.recurrent import STATE
+from handspring.nets.spec import NetSpec
 from handspring.normalizers.running import Normalizer
 
 
-def input_normalizer(scaling: Scaling, config: AgentConfig) -> Normalizer:
+def images_of(spec: EnvSpec) -> tuple[Image, ...]:
+    parts = spec.packing.images if spec.packing else []
+    return tuple(Image(*part.frames(), part.dtype) for part in parts)
+
+
+def normalizer_for(images: tuple[Image, ...], *arguments: Any) -> Normalizer:
+    return ImageNormalizer(images, *arguments) if images else Normalizer(*arguments)
+
+
+def input_normalizer(
+    scaling: Scaling, config: AgentConfig, images: tuple[Image, ...] = ()
+) -> Normalizer:
     limits = config.normalizer_min_std, config.normalizer_clip, config.normalizer_samples
-    return Normalizer(*scaling, *limits, config.normalizer_memory)
+    return normalizer_for(images, *scaling, *limits, config.normalizer_memory)
+
+
+def sequence_length(config: Any, context: Context) -> int:
+    """The steps in each sequence that the agent learns from, or 0 if no net has memory."""
+    if not any(isinstance(net, NetSpec) and net.memory for net in vars(config).values()):
+        return 0
+    if config.batch_episodes or not config.collects:
+        return config.sequence_length
+    return min(config.sequence_length, context.collector.steps_for(config.batch_size))
 
 
 def fixed_normalizer(size: int) -> Normalizer:
@@ -35,9 +61,9 @@ def value_normalizer(bounds: RewardBounds | None, config: AgentConfig) -> Normal
 def build_actor(config: Any, context: Context, noise: float, learn_noise: bool = True) -> Actor:
     """`config` is an agent's that has `ActorNet` and `ActorInitOutputScale`."""
     spec = context.spec
-    return Actor(
+    actor = Actor(
         config.actor_net,
-        input_normalizer(spec.inputs, config),
+        input_normalizer(spec.inputs, config, images_of(spec)),
         Normalizer(*spec.actions, min_std=1e-3),
         context.shared_rng,
         spec.goal_size,
@@ -45,7 +71,10 @@ def build_actor(config: Any, context: Context, noise: float, learn_noise: bool =
         spec.discrete,
         noise,
         learn_noise,
+        spec.choices,
     )
+    actor.sequence_length = sequence_length(config, context)
+    return actor
 
 
 def sampling(actor: Actor, rng: np.random.Generator, rate: float = 1.0) -> Behaviour:
@@ -60,11 +89,11 @@ def sampling(actor: Actor, rng: np.random.Generator, rate: float = 1.0) -> Behav
         outputs, state = net.step(inputs, state)
         explored = rng.random(len(inputs)) < rate
         if actor.discrete:
-            gumbel = rng.gumbel(size=outputs.shape) * explored[:, None]
-            applied = actions = (outputs + gumbel).argmax(axis=1)
+            applied = actions = best_options(
+                with_noise(outputs, None, explored, rng), actor.choices
+            )
         else:
-            normal = rng.standard_normal(outputs.shape, dtype=np.float32) * explored[:, None]
-            actions = outputs + std * normal
+            actions = with_noise(outputs, std, explored, rng)
             applied = net.restore_units(actions)
         return applied, {"outputs": outputs, "actions": actions, "explored": explored}, state
 
@@ -83,4 +112,6 @@ def behaviour_columns(rollout: Rollout, actor: Actor) -> dict[str, np.ndarray]:
     }
     if "critic_inputs" in extras:
         columns["critic_inputs"] = extras["critic_inputs"]
+    if actor.spec.memory:
+        columns["memory"] = memory_column(extras[f"policy.{STATE}"], extras["steps"] == 0)
     return columns

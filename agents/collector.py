@@ -26,7 +26,7 @@ class Collector:
         self.running_score: float | None = None
         self.latest: Rollout | None = None
         self._finished: list[np.ndarray] = []
-        self._blown, self._seconds = 0, 0.0
+        self._blown, self._seconds, self._ended = 0, 0.0, np.zeros(env.num_envs, dtype=bool)
         self.restart(seed)
 
     def restart(self, seed: int | None = None) -> None:
@@ -42,11 +42,15 @@ class Collector:
         if config.batch_episodes:
             rollout = self.collect_episodes(behaviour, config.batch_episodes)
         else:
-            rollout = self.collect(behaviour, max(round(config.batch_size / self.total_envs), 1))
+            rollout = self.collect(behaviour, self.steps_for(config.batch_size))
         # A scene pays for a success with its greatest reward for ever. Where it has no greatest,
         # the critic's estimate stands in, or else finishing a clip would cost as much as a fall.
         unbounded_scene = isinstance(self.env, Bounded) and self.env.reward_bounds is None
         return rollout.with_successes_truncated() if unbounded_scene else rollout
+
+    def steps_for(self, samples: int) -> int:
+        """The steps of every environment that come nearest to that many samples."""
+        return max(round(samples / self.total_envs), 1)
 
     def collect(self, behaviour: Behaviour, steps: int) -> Rollout:
         """`steps` of every environment. Episodes run on from one call to the next."""
@@ -68,7 +72,7 @@ class Collector:
             wanted = owed > 0
             records.append(self._step(behaviour, wanted))
             taken += int(wanted.sum())
-            owed = (owed - (wanted & (self.steps == 0))) * (self.steps < MAX_EPISODE_STEPS)
+            owed = (owed - (wanted & self._ended)) * (self.steps < MAX_EPISODE_STEPS)
         if self.steps.any():
             self.restart()
         self.latest = Rollout.stack(records)
@@ -124,7 +128,8 @@ class Collector:
         state = self._policy_state or behaviour.initial_state(len(inputs))
         actions, extras, self._policy_state = behaviour.act(inputs, state)
         self._observation, rewards, terminated, truncated, info = self.env.step(actions)
-        final, valid = info["final_obs"], wanted & ~info["invalid"]
+        absent = info.get("absent", np.zeros_like(wanted))
+        final, valid = info["final_obs"], wanted & ~info["invalid"] & ~absent
         extras = extras | _prefixed(state) | {"applied": actions, "steps": self.steps}
         if "features" in info:
             extras["features"] = info["features"]
@@ -134,17 +139,18 @@ class Collector:
             extras["critic_inputs"] = before["critic_observation"].astype(np.float32)
             extras["next_critic_inputs"] = final["critic_observation"].astype(np.float32)
         self._returns += rewards
-        self.steps = self.steps + 1
-        if (ended := terminated | truncated).any():
+        self.steps = self.steps + ~absent
+        ended = self._ended = terminated | truncated
+        if (ended | absent).any():
             successes = info.get("metrics", {}).get("success_rate", np.full(len(ended), np.nan))
             self._finished.append(
                 np.array([self._returns, self.steps, successes])[:, ended & valid]
             )
-            self._blown += int((wanted & ~valid).sum())
+            self._blown += int((wanted & info["invalid"]).sum())
             self._returns[ended] = self.steps[ended] = 0
             if self._policy_state:
                 initial = behaviour.initial_state(len(ended))
-                self._policy_state = restarted(self._policy_state, initial, ended)
+                self._policy_state = restarted(self._policy_state, initial, ended | absent)
         ends = terminated, truncated, info["success"]
         return inputs, as_vector(final), rewards, *ends, valid, extras
 

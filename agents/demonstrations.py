@@ -19,5 +19,6 @@ class Demonstrations:
     last: np.ndarray
     """True on the last step of each episode."""
 
-    def share(self, rank: int, ranks: int) -> "Demonstrations":
-        return Demonstrations(*(column[rank::ranks] for column in vars(self).values()))
+    def share(self, rank: int, ranks: int, whole_episodes: bool = False) -> "Demonstrations":
+        owners = np.cumsum(self.last) - self.last if whole_episodes else np.arange(len(self.last))
+        return Demonstrations(*(column[owners % ranks == rank] for column in vars(self).values()))

@@ -14,9 +14,9 @@ from handspring.agents.building import behaviour_columns, fixed_normalizer, valu
 from handspring.agents.configs.adaptive import MetaPPOConfig
 from handspring.agents.ppo import Stepsizes, fit_targets, surrogate_terms, value_loss
 from handspring.agents.rollout import Rollout, as_rows
+from handspring.agents.sequences import Sequences
 from handspring.agents.warm_start import warm_start
 from handspring.nets.heads import Head
-from handspring.solvers.batching import minibatch_rows
 from handspring.solvers.gradient import (
     GradientSolver,
     Parameters,
@@ -69,9 +69,8 @@ class MetaPPOAgent(Agent):
     def learn(self, rollout: Rollout) -> dict[str, float]:
         config, context = self.config, self.context
         data, whole, report = self.prepare_batch(rollout)
-        rows = minibatch_rows(
-            context.rng, rollout.valid, config.mini_batch_size, config.epochs, context.comm
-        )
+        sequences = Sequences.of(rollout.valid, self.parts.actor.sequence_length, context.comm)
+        rows = sequences.minibatches(context.rng, config.mini_batch_size, config.epochs)
         report["actor_stepsize"] = self._stepsizes.set()
         report |= self.solver.minimize(data, rows, whole)
         self._stepsizes.adapt(report["kl"])
@@ -109,7 +108,7 @@ class MetaPPOAgent(Agent):
             means = {name: Mean.of(term, explored) for name, term in terms.items()}
         stepped = self._stepped_policy(tape, means["actor_loss"])
         old = parts.actor.distribution(batch["old_outputs"], batch["old_log_std"])
-        new = parts.actor.distribution_with(stepped, batch["inputs"])
+        new = parts.actor.distribution_with(stepped, batch["inputs"], batch.get("memory"))
         log_ratio = new.log_prob(batch["actions"]) - old.log_prob(batch["actions"])
         task_advantages = self._whitened(batch["task_advantages"], explored)
         meta = self._surrogate(log_ratio, task_advantages)

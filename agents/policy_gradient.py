@@ -15,8 +15,9 @@ from handspring.agents.building import behaviour_columns, build_actor, sampling
 from handspring.agents.configs.on_policy import NPGConfig, ReinforceConfig, TRPOConfig
 from handspring.agents.policy_steps import natural_gradient, natural_step, reinforce_step
 from handspring.agents.rewards import RewardComponent
-from handspring.agents.rollout import Rollout
-from handspring.solvers.natural import NaturalSolver, WholeBatch, weighted
+from handspring.agents.rollout import Rollout, as_rows
+from handspring.agents.sequences import Sequences
+from handspring.solvers.natural import NaturalSolver, WholeBatch
 from handspring.solvers.steps import Tensors
 
 
@@ -83,9 +84,9 @@ class PolicyGradientAgent(Agent):
 
     def _improve_policy(self, rollout: Rollout, advantages: np.ndarray) -> dict[str, float]:
         config, context = self.config, self.context
-        columns = behaviour_columns(rollout, self.actor) | {"advantages": advantages}
-        rows = {key: values[rollout.valid] for key, values in columns.items()}
-        data, count = weighted(rows, context.comm), int(context.comm.sum(rollout.valid.sum()))
+        rows = as_rows(behaviour_columns(rollout, self.actor) | {"advantages": advantages})
+        sequences = Sequences.of(rollout.valid, self.actor.sequence_length, context.comm)
+        data, count = sequences.whole(rows), int(context.comm.sum(rollout.valid.sum()))
         guidance, report = self.guide.gradient(count)
         gradient = self.solver.gain.gradient(data) + guidance
         report |= {"entropy": self._entropy.value(data), "gradient_norm": math.hypot(*gradient)}
@@ -95,7 +96,7 @@ class PolicyGradientAgent(Agent):
             return report | reinforce_step(self.solver, gradient, data, config, share)
         sample = data
         if config.fisher_share < 1:
-            sample = weighted(subsample(rows, config.fisher_share, context.rng), context.comm)
+            sample = sequences.subsample(config.fisher_share, context.rng).whole(rows)
         direction, ascent = natural_gradient(self.solver, gradient, sample, config)
         return report | natural_step(self.solver, direction, ascent, data, config, share)
 
@@ -114,14 +115,14 @@ class PolicyGradientAgent(Agent):
         }
 
     def _surrogate(self, data: Tensors) -> tf.Tensor:
-        new = self.actor.distribution(self.actor(data["inputs"]))
+        new = self.actor.distribution(self.actor(data["inputs"], memory=data.get("memory")))
         old = self.actor.distribution(data["old_outputs"], data["old_log_std"])
         gain = tf.exp(new.log_prob(data["actions"]) - old.log_prob(data["actions"]))
         gain *= data["advantages"]
         return tf.reduce_sum(data["share"] * (gain + self.config.entropy_weight * new.entropy()))
 
     def _kl(self, data: Tensors) -> tf.Tensor:
-        new = self.actor.distribution(self.actor(data["inputs"]))
+        new = self.actor.distribution(self.actor(data["inputs"], memory=data.get("memory")))
         old = self.actor.distribution(data["old_outputs"], data["old_log_std"])
         return tf.reduce_sum(data["share"] * old.kl_divergence(new))
 
@@ -130,11 +131,3 @@ class PolicyGradientAgent(Agent):
 
     def _floor_noise(self) -> None:
         self.actor.floor_log_std(self.config.min_log_std)
-
-
-def subsample(
-    rows: dict[str, np.ndarray], share: float, rng: np.random.Generator
-) -> dict[str, np.ndarray]:
-    count = len(rows["inputs"])
-    chosen = rng.permutation(count)[: math.ceil(share * count)]
-    return {key: values[chosen] for key, values in rows.items()}

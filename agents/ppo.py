@@ -14,11 +14,11 @@ from handspring.agents.building import behaviour_columns, fixed_normalizer, valu
 from handspring.agents.configs.actor_critic import PPOConfig
 from handspring.agents.rewards import RewardComponent
 from handspring.agents.rollout import Rollout, as_rows
+from handspring.agents.sequences import CriticMemory, Sequences
 from handspring.agents.symmetry import symmetrize
 from handspring.agents.warm_start import warm_start
 from handspring.envs.protocols import RewardBounds
 from handspring.nets.heads import Critic
-from handspring.solvers.batching import minibatch_rows
 from handspring.solvers.communicator import Communicator
 from handspring.solvers.gradient import GradientSolver
 from handspring.solvers.steps import Mean, Tensors
@@ -49,6 +49,8 @@ class PPOAgent(Agent):
         self.anchor = Anchor(config, self, self.parts.actor)
         self.solvers = {"actor_critic": self.solver}
         self._stepsizes = Stepsizes(config, self, self.solver)
+        self._memory = CriticMemory() if config.critic_net.memory else None
+        self.memories = {"critic": self._memory} if self._memory else {}
         self.reward.attach(self)
         find_mirrors = context.spec.find_mirrors
         self._mirrors = find_mirrors() if config.mirror_symmetry and find_mirrors else None
@@ -76,7 +78,7 @@ class PPOAgent(Agent):
         config, comm, valid = self.config, self.context.comm, rollout.valid
         rewards, report = self.reward.relabel(rollout)
         critic, bounds = self.parts.critic, self.reward.bounds()
-        advantages, fit = fit_targets(critic, rollout, rewards, bounds, config, comm)
+        advantages, fit = fit_targets(critic, rollout, rewards, bounds, config, comm, self._memory)
         errors, targets = advantages[valid], fit["targets"][valid]
         report["explained_variance"] = returns.explained_variance(errors, targets, comm)
         advantages = returns.whiten(advantages, rollout.extras["explored"] & valid, comm)
@@ -85,7 +87,8 @@ class PPOAgent(Agent):
             behaviour_columns(rollout, self.parts.actor) | fit | {"advantages": advantages}
         )
         data |= self.anchor.columns(data["inputs"])
-        rows = minibatch_rows(self.context.rng, valid, config.mini_batch_size, config.epochs, comm)
+        sequences = Sequences.of(valid, critic.sequence_length, comm)
+        rows = sequences.minibatches(self.context.rng, config.mini_batch_size, config.epochs)
         report["actor_stepsize"] = self._stepsizes.set()
         report |= self.solver.minimize(data, rows)
         self._stepsizes.adapt(report["kl"])
@@ -108,7 +111,8 @@ class PPOAgent(Agent):
         terms = surrogate_terms(config, parts, batch, batch["advantages"], self.policy_loss)
         means = {name: Mean.of(term, mask * batch["explored"]) for name, term in terms.items()}
         fitting = critic_inputs(batch), batch["old_values"], batch["targets"]
-        return means | {"critic_loss": Mean.of(value_loss(config, parts.critic, *fitting), mask)}
+        loss = value_loss(config, parts.critic, *fitting, batch.get("critic_memory"))
+        return means | {"critic_loss": Mean.of(loss, mask)}
 
 
 class Stepsizes:
@@ -147,16 +151,21 @@ def fit_targets(
     bounds: RewardBounds | None,
     config: PPOConfig,
     comm: Communicator,
+    memory: CriticMemory | None = None,
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """Advantages, and the critic's `old_values` and `targets`, to which it is also rescaled."""
-    seen = rollout.for_critic()
-    values, following = returns.state_values(seen, critic.numpy_value(), bounds, config.discount)
+    seen, columns, limits = rollout.for_critic(), {}, (bounds, config.discount)
+    if memory:
+        values, following, columns["critic_memory"] = memory.values(critic.to_numpy(), seen)
+        values, following = returns.within_bounds(seen, values, following, *limits)
+    else:
+        values, following = returns.state_values(seen, critic.numpy_value(), *limits)
     advantages = returns.lambda_advantages(
         rewards, values, following, rollout.ended, rollout.valid, config.discount, config.td_lambda
     )
     targets = np.clip(values + advantages, *returns.value_range(bounds, config.discount))
     critic.rescale(targets[rollout.valid], comm)
-    return advantages, {"old_values": values[..., None], "targets": targets[..., None]}
+    return advantages, columns | {"old_values": values[..., None], "targets": targets[..., None]}
 
 
 def surrogate_terms(
@@ -168,7 +177,7 @@ def surrogate_terms(
 ) -> Tensors:
     """[B] the actor's loss, and what is logged with it."""
     actor = parts.actor
-    outputs = actor(batch["inputs"])
+    outputs = actor(batch["inputs"], memory=batch.get("memory"))
     new = actor.distribution(outputs)
     old = actor.distribution(batch["old_outputs"], batch["old_log_std"])
     log_ratio = new.log_prob(batch["actions"]) - old.log_prob(batch["actions"])
@@ -191,7 +200,12 @@ def surrogate_terms(
 
 
 def value_loss(
-    config: PPOConfig, critic: Critic, inputs: tf.Tensor, old_values: tf.Tensor, targets: tf.Tensor
+    config: PPOConfig,
+    critic: Critic,
+    inputs: tf.Tensor,
+    old_values: tf.Tensor,
+    targets: tf.Tensor,
+    memory: tf.Tensor | None = None,
 ) -> tf.Tensor:
     old, wanted = critic.output_norm(old_values), critic.output_norm(targets)
-    return losses.clipped_value_loss(critic(inputs), old, wanted, config.value_clip)
+    return losses.clipped_value_loss(critic(inputs, memory=memory), old, wanted, config.value_clip)

@@ -61,11 +61,22 @@ def state_values(
     Args:
         value: From inputs [B, size] and the steps before each in its episode, to values [B].
     """
-    limits, steps = value_range(bounds, discount), rollout.extras["steps"]
+    steps, cut = rollout.extras["steps"], rollout.cut_short
     values = value(rollout.inputs.reshape(steps.size, -1), steps.ravel()).reshape(steps.shape)
-    following, cut = np.roll(values, -1, axis=0), rollout.truncated.copy()
-    cut[-1] = True
+    following = np.roll(values, -1, axis=0)
     following[cut] = value(rollout.next_inputs[cut], steps[cut] + 1)
+    return within_bounds(rollout, values, following, bounds, discount)
+
+
+def within_bounds(
+    rollout: Rollout,
+    values: np.ndarray,
+    following: np.ndarray,
+    bounds: RewardBounds | None,
+    discount: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    """A critic's [T, N] predictions, clipped, and with the known value after each termination."""
+    limits = value_range(bounds, discount)
     terminal = terminal_values(rollout.success, bounds, discount)
     return np.clip(values, *limits), np.where(rollout.terminated, terminal, following.clip(*limits))
 

@@ -37,12 +37,20 @@ class Rollout:
     def ended(self) -> np.ndarray:
         return self.terminated | self.truncated
 
+    @property
+    def cut_short(self) -> np.ndarray:
+        """Where the episode would have gone on, but its next step is not the next row."""
+        cut = self.truncated.copy()
+        cut[-1] = True
+        return cut
+
     def non_finite(self) -> list[tuple[str, float]]:
         """Each kind of value that the environment gave as NaN or infinite, with an example."""
         acted = np.isfinite(self.extras["applied"]).reshape(*self.valid.shape, -1).all(axis=2)
         if not acted.all() and np.isfinite(self.inputs[~acted][0]).all():
             return []  # the policy went wrong first, on a sound observation
         given = {"a reward": self.rewards[self.valid], "an observation": self.inputs}
+        given = {what: values for what, values in given.items() if values.dtype.kind == "f"}
         if "critic_inputs" in self.extras:
             given["a critic's observation"] = self.extras["critic_inputs"]
         faults = {what: values[~np.isfinite(values)] for what, values in given.items()}

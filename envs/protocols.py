@@ -3,12 +3,14 @@
 An environment is a Gymnasium `VectorEnv` with same-step autoreset. Its observation is a vector, or
 a Dict of `observation`, `desired_goal` and perhaps `achieved_goal`. A scene whose critic sees other
 things than its actor adds `critic_observation`, the critic's whole input; its Dict has
-`desired_goal` only if there is a goal. The `info` of each step holds dense arrays, taken before any
+`desired_goal` only if there is a goal. An observation with images is a row of bytes, which the
+environment's `packing` describes. The `info` of each step holds dense arrays, taken before any
 reset:
 
     final_obs   the observation that the step led to
     success     [N] a termination here is a success; any other is a failure
     invalid     [N] the simulation blew up, so the step means nothing
+    absent      [N] in a game: this player was out, so the step means nothing
     features    [N, F] for a discriminator, from an `Imitable` environment
     metrics     in evaluation: name -> [N], set where an episode ends and NaN where it has none
 """
@@ -20,6 +22,8 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import VectorEnv
+
+from handspring.envs.packing import Packing
 
 Observation = np.ndarray | dict[str, np.ndarray]
 FIXED, ALONE = -1, 0
@@ -173,7 +177,8 @@ def as_vector(observation: Observation) -> np.ndarray:
     if isinstance(observation, dict):
         parts = [observation[key] for key in ("observation", "desired_goal") if key in observation]
         observation = np.concatenate(parts, -1)
-    return np.asarray(observation, dtype=np.float32)
+    values = np.asarray(observation)
+    return values if values.dtype == np.uint8 else values.astype(np.float32, copy=False)
 
 
 @dataclass(frozen=True)
@@ -183,7 +188,7 @@ class EnvSpec:
     inputs: Scaling
     goal_size: int
     actions: Scaling
-    """One entry per action value, or per choice if `discrete`."""
+    """One entry per action value, or per option if `discrete`."""
     action_low: np.ndarray
     action_high: np.ndarray
     discrete: bool
@@ -198,6 +203,10 @@ class EnvSpec:
     critic_inputs: Scaling | None = None
     """For `critic_observation`, which also ends with the goal. None: the critic sees `inputs`."""
     find_mirrors: Callable[[], dict[str, Mirror]] | None = None
+    choices: tuple[int, ...] = ()
+    """If an action is several discrete choices, the number of options in each."""
+    packing: Packing | None = None
+    """If there are images. `inputs` then covers only the plain values."""
 
     @property
     def input_size(self) -> int:
@@ -209,6 +218,9 @@ class EnvSpec:
 
     def encode_actions(self, actions: np.ndarray) -> np.ndarray:
         """[..., action_size] as the environment applies them: normalised, or one-hot."""
+        if self.choices:
+            firsts = np.cumsum(self.choices) - self.choices
+            return np.eye(self.action_size, dtype=np.float32)[actions + firsts].sum(axis=-2)
         if self.discrete:
             return np.eye(self.action_size, dtype=np.float32)[actions]
         applied = np.clip(actions, self.action_low, self.action_high)
@@ -217,7 +229,9 @@ class EnvSpec:
     @classmethod
     def of(cls, env: VectorEnv) -> "EnvSpec":
         observed, acted = env.single_observation_space, env.single_action_space
-        if isinstance(observed, spaces.Dict):
+        if packing := getattr(env, "packing", None):
+            goal_size, input_size = 0, packing.plain_size
+        elif isinstance(observed, spaces.Dict):
             goal = observed.spaces.get("desired_goal")
             goal_size = 0 if goal is None else spaces.flatdim(goal)
             input_size = spaces.flatdim(observed["observation"]) + goal_size
@@ -241,7 +255,7 @@ class EnvSpec:
             actions,
             low,
             high,
-            discrete=isinstance(acted, spaces.Discrete),
+            discrete=isinstance(acted, (spaces.Discrete, spaces.MultiDiscrete)),
             reward_bounds=env.reward_bounds if isinstance(env, Bounded) else None,
             imitable=isinstance(env, Imitable) and env.imitable,
             has_task_reward=env.has_task_reward if isinstance(env, Imitable) else True,
@@ -251,4 +265,6 @@ class EnvSpec:
             family=env.family if isinstance(env, Varied) else None,
             critic_inputs=env.critic_scaling() if isinstance(env, Scaled) else None,
             find_mirrors=env.mirrors if isinstance(env, Symmetric) else None,
+            choices=tuple(acted.nvec.tolist()) if isinstance(acted, spaces.MultiDiscrete) else (),
+            packing=packing,
         )

@@ -9,6 +9,7 @@ from gymnasium import spaces
 
 from handspring.envs.gym_checks import CheckedEnv, StepResult, observation_rows
 from handspring.envs.gym_options import GymOptions
+from handspring.envs.packing import holds_image
 from handspring.envs.protocols import Rules
 
 
@@ -18,7 +19,9 @@ def wrap(env: gymnasium.Env, options: GymOptions, name: str) -> gymnasium.Env:
         env = FrameSkip(env, options.frame_skip)
     if options.reward_delay > 1:
         env = DelayedReward(env, options.reward_delay)
-    if options.frame_stack > 1:
+    if options.frame_stack > 1 and holds_image(env.observation_space):
+        env = gymnasium.wrappers.FrameStackObservation(env, options.frame_stack)
+    elif options.frame_stack > 1:
         env = FrameStack(env, options.frame_stack, name)
     return env
 

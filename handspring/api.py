@@ -19,7 +19,7 @@ from handspring.gym_scenes import make_batch, make_single
 from handspring.motion.errors import InputError
 from handspring.motion.inputs import guarding_inputs
 from handspring.run.failures import reporting
-from handspring.run.folder import open_checkpoint
+from handspring.run.folder import open_agent
 from handspring.run.stopping import Stop
 from handspring.run.training import Callback, run_training
 from handspring.solvers.communicator import join
@@ -61,7 +61,7 @@ def train(
 
 def load_policy(checkpoint: PathLike) -> Policy:
     """The policy in a checkpoint, a run folder or a shipped file. It runs without TensorFlow."""
-    return policy_from_state(open_checkpoint(os.fspath(checkpoint))["agent"])
+    return policy_from_state(open_agent(os.fspath(checkpoint))["agent"])
 
 
 def evaluate(

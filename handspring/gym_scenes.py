@@ -40,7 +40,7 @@ def _make_scene(factory: EnvFactory, options: Options, count: int) -> CharacterS
     if isinstance(factory, GymFactory):
         raise InputError(f"env is not a key of a scene. Give {factory.name} itself to make_vec.")
     run = options.run
-    agent = load_agent(run.agent_files, run.set, options.folders) if run.agent_files else None
+    agent = load_agent(run.agent_files[0], run.set, options.folders) if run.agent_files else None
     return factory.make_env(count, agent.action_mode if agent else "absolute")
 
 

@@ -20,9 +20,12 @@ _DAMAGE = (
 
 
 def read_npz(
-    path: Path, required: Sequence[str], optional: Sequence[str], how: str
+    path: Path, required: Sequence[str], optional: Sequence[str], how: str, images: bool = False
 ) -> dict[str, np.ndarray]:
-    """Other arrays in the file are never opened. `how` tells the user how to write one."""
+    """The named arrays as floats. Other arrays in the file are never opened.
+
+    `how` tells the user how to write such a file. With `images`, arrays of `uint8` stay so.
+    """
     try:
         with zipfile.ZipFile(path) as archive:
             members = {name.removesuffix(".npy").lower(): name for name in archive.namelist()}
@@ -31,14 +34,16 @@ def read_npz(
                     held = ", ".join(members)[:200] or "nothing"
                     raise InputError(f"{path}: has no array called {key}, only {held}. {how}")
             keys = [key for key in (*required, *optional) if key in members]
-            return {key: _read_array(archive, members[key], f"{path}: {key}") for key in keys}
+            return {
+                key: _read_array(archive, members[key], f"{path}: {key}", images) for key in keys
+            }
     except InputError:
         raise
     except _DAMAGE as error:
         raise InputError(f"{path}: not a readable .npz file ({str(error)[:80]}). {how}") from None
 
 
-def _read_array(archive: zipfile.ZipFile, member: str, place: str) -> np.ndarray:
+def _read_array(archive: zipfile.ZipFile, member: str, place: str, images: bool) -> np.ndarray:
     too_large = InputError(
         f"{place} is larger than the limit of {MAX_DATA_BYTES // 2**20} MB. Split it."
     )
@@ -52,7 +57,8 @@ def _read_array(archive: zipfile.ZipFile, member: str, place: str) -> np.ndarray
             shape, _, dtype = np.lib.format.read_array_header_2_0(file)
         if dtype.kind not in "biuf":
             raise InputError(f"{place} must hold plain numbers, not text, objects or ragged rows.")
-        if abs(math.prod(shape)) * max(dtype.itemsize, 8) > MAX_DATA_BYTES:
+        kept = dtype if images and dtype == np.uint8 else np.dtype(float)
+        if abs(math.prod(shape)) * max(dtype.itemsize, kept.itemsize) > MAX_DATA_BYTES:
             raise too_large
         file.seek(0)
-        return np.lib.format.read_array(file, allow_pickle=False).astype(float)
+        return np.lib.format.read_array(file, allow_pickle=False).astype(kept, copy=False)

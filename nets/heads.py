@@ -1,6 +1,7 @@
 """Actors, critics and discriminators: a network between its normalizers."""
 
 from collections.abc import Callable
+from typing import Any
 
 import keras
 import numpy as np
@@ -13,6 +14,8 @@ from tensorflow_probability.python.distributions import (
 from tensorflow_probability.python.distributions.distribution import Distribution
 
 from handspring.nets.builder import build_network, named_variables
+from handspring.nets.choices import option_table
+from handspring.nets.image_normalizer import ImageNormalizer
 from handspring.nets.numpy_net import NumpyNet
 from handspring.nets.spec import NetSpec
 from handspring.normalizers.running import Normalizer
@@ -39,6 +42,8 @@ class Head(NamedVariables):
 
     squashed = False
     output_names: tuple[str, ...] = ("output",)
+    sequence_length = 0
+    """With memory, a batch is made of sequences of this many consecutive steps."""
 
     def __init__(
         self,
@@ -54,26 +59,55 @@ class Head(NamedVariables):
         self.input_norm, self.output_norm = input_norm, output_norm
         inputs, outputs = input_norm.mean.shape[0], output_norm.mean.shape[0]
         self._shape = spec, action_size + inputs, goal_size, outputs, output_scale
-        self.network = build_network(*self._shape, rng, self.output_names)
+        self.images = input_norm.images if isinstance(input_norm, ImageNormalizer) else ()
+        self.network = self._build(rng)
         self.trainable = list(self.network.trainable_variables)
         self.variables = named_variables(self.network)
         for name, norm in (("input_norm", input_norm), ("output_norm", output_norm)):
             self.variables |= {f"{name}.{variable.name}": variable for variable in norm.weights}
 
-    def __call__(self, inputs: tf.Tensor, actions: tf.Tensor | None = None) -> tf.Tensor:
-        standard = self.input_norm(inputs)
-        return self.network(standard if actions is None else tf.concat([actions, standard], 1))
+    def __call__(
+        self, inputs: tf.Tensor, actions: tf.Tensor | None = None, memory: tf.Tensor | None = None
+    ) -> tf.Tensor:
+        """Without a `memory` column, a recurrent network takes each row as an episode's first."""
+        return self._finish(self.network(self._network_inputs(inputs, actions, memory)))
 
     def reinitialize(self, rng: np.random.Generator) -> None:
-        self.network.set_weights(build_network(*self._shape, rng, self.output_names).get_weights())
+        self.network.set_weights(self._build(rng).get_weights())
 
     def to_numpy(self) -> NumpyNet:
         clip = float(min(self.input_norm.clip, 1e30))  # JSON has no infinity
-        return NumpyNet(self.spec, self.goal_size, self.get_state(), clip, self.squashed)
+        return NumpyNet(
+            self.spec, self.goal_size, self.get_state(), clip, self.squashed, self.images
+        )
+
+    def _build(self, rng: np.random.Generator) -> keras.Model:
+        return build_network(*self._shape, rng, self.output_names, self.images)
+
+    def _finish(self, outputs: Any) -> tf.Tensor:
+        return outputs
+
+    def _network_inputs(
+        self, inputs: tf.Tensor, actions: tf.Tensor | None = None, memory: tf.Tensor | None = None
+    ) -> Any:
+        parts = self.input_norm.unpack(inputs) if self.images else [self.input_norm(inputs)]
+        if actions is not None:
+            parts[0] = tf.concat([actions, parts[0]], 1)
+        if self.spec.memory:
+            width = self.network.inputs[-1].shape[-1]
+            if memory is None:
+                parts.append(tf.zeros([tf.shape(inputs)[0], 1, width], parts[0].dtype))
+            else:
+                parts.append(tf.reshape(memory, [-1, self.sequence_length, width]))
+        return parts if len(parts) > 1 else parts[0]
 
 
 class Actor(Head):
-    """A diagonal Gaussian around the output, or a categorical with the output as logits."""
+    """A diagonal Gaussian around the output, or categoricals with the output as logits.
+
+    Args:
+        choices: If an action is several discrete choices, the number of options in each.
+    """
 
     def __init__(
         self,
@@ -86,9 +120,10 @@ class Actor(Head):
         discrete: bool,
         noise: float,
         learn_noise: bool,
+        choices: tuple[int, ...] = (),
     ) -> None:
         super().__init__(spec, input_norm, action_norm, rng, goal_size, output_scale)
-        self.discrete = discrete
+        self.discrete, self.choices = discrete, choices
         self.log_std = keras.Variable(
             np.full(action_norm.mean.shape, np.log(noise)), dtype=action_norm.dtype, name="log_std"
         )
@@ -97,20 +132,29 @@ class Actor(Head):
             self.trainable.append(self.log_std)
 
     def distribution(self, outputs: tf.Tensor, log_std: tf.Tensor | None = None) -> Distribution:
+        if self.choices:
+            columns, padding = option_table(self.choices)
+            logits = tf.gather(outputs, columns, axis=1) + tf.constant(padding, outputs.dtype)
+            return independent.Independent(categorical.Categorical(logits=logits), 1)
         if self.discrete:
             return categorical.Categorical(logits=outputs)
         std = tf.exp(self.log_std if log_std is None else log_std)
         return independent.Independent(normal.Normal(outputs, std), 1)
 
-    def distribution_with(self, weights: list[tf.Tensor], inputs: tf.Tensor) -> Distribution:
+    def distribution_with(
+        self, weights: list[tf.Tensor], inputs: tf.Tensor, memory: tf.Tensor | None = None
+    ) -> Distribution:
         """As it would be with `weights` in place of `trainable`."""
         count = len(self.network.trainable_variables)
-        outputs, _ = self.network.stateless_call(weights[:count], [], self.input_norm(inputs))
+        given = self._network_inputs(inputs, memory=memory)
+        outputs, _ = self.network.stateless_call(weights[:count], [], given)
         return self.distribution(outputs, *weights[count:])
 
-    def log_prob(self, inputs: tf.Tensor, applied: tf.Tensor) -> tf.Tensor:
+    def log_prob(
+        self, inputs: tf.Tensor, applied: tf.Tensor, memory: tf.Tensor | None = None
+    ) -> tf.Tensor:
         """[B] of actions in the environment's units. The density is in normalised ones."""
-        policy = self.distribution(self(inputs))
+        policy = self.distribution(self(inputs, memory=memory))
         return policy.log_prob(applied if self.discrete else self.output_norm(applied))
 
     def floor_log_std(self, least: float) -> None:
@@ -122,8 +166,8 @@ class SquashedActor(Head):
 
     squashed = True
 
-    def __call__(self, inputs: tf.Tensor, actions: tf.Tensor | None = None) -> tf.Tensor:
-        return tf.tanh(super().__call__(inputs))
+    def _finish(self, outputs: Any) -> tf.Tensor:
+        return tf.tanh(outputs)
 
 
 class SoftActor(Head):
@@ -133,12 +177,12 @@ class SoftActor(Head):
     output_names = ("output", "log_std")
     LOG_STD_RANGE = (-20.0, 2.0)
 
-    def __call__(self, inputs: tf.Tensor, actions: tf.Tensor | None = None) -> tf.Tensor:
-        return tf.tanh(self.gaussian(inputs)[0])
+    def _finish(self, outputs: Any) -> tf.Tensor:
+        return tf.tanh(outputs[0])
 
     def gaussian(self, inputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """The mean and the log deviation, before tanh."""
-        mean, log_std = super().__call__(inputs)
+        mean, log_std = self.network(self._network_inputs(inputs))
         return mean, tf.clip_by_value(log_std, *self.LOG_STD_RANGE)
 
 

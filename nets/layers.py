@@ -1,4 +1,4 @@
-"""Every kind of layer, with its Keras, NumPy and ONNX forms side by side.
+"""Dense layers and their companions, each with its Keras, NumPy and ONNX forms side by side.
 
 Keras trains a network, NumPy acts with it, and ONNX exports it. Keras and the ONNX graph arrive as
 arguments, so that acting needs only NumPy. Layer names are part of the checkpoint format.
@@ -11,20 +11,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from handspring.nets.activations import ACTIVATIONS
-from handspring.nets.spec import NetSpec
 
 LAYER_NORM_EPSILON = 1e-5
 
 Weights = dict[str, np.ndarray]
 """By `layer.variable`, such as `hidden0.kernel`."""
 Carried = dict[str, Any]
-"""What travels beside the hidden values: the encoded goal, and the state that layers keep."""
+"""What travels beside the hidden values: images, the encoded goal, and any memory."""
 
 
 class KerasTools(NamedTuple):
     keras: Any
-    initializer: Callable[[], Any]
-    """Makes a newly seeded one for each matrix of weights."""
+    initializer: Callable[..., Any]
+    """Makes a newly seeded one for each matrix: of the spec's kind, or of one that is named."""
 
 
 class Layer:
@@ -140,19 +139,3 @@ class GoalGate(Layer):
         scale = graph("Mul", self.scale.in_onnx(gate, carried, weights, graph), 2.0)
         shift = self.shift.in_onnx(gate, carried, weights, graph)
         return graph("Add", graph("Mul", scale, x), shift)
-
-
-def hidden_layers(spec: NetSpec, goal_size: int) -> list[Layer]:
-    """What lies between the normalised inputs, which end with the goal, and the output layer."""
-    gating = spec.goal_gating if goal_size and spec.layers else None
-    layers: list[Layer] = []
-    if gating:
-        layers.append(GoalEncoder(goal_size, Dense("gate", gating.shared_units, "relu")))
-    for index, units in enumerate(spec.layers):
-        layers.append(Dense(f"hidden{index}", units))
-        if spec.layer_norm:
-            layers.append(LayerNorm(f"norm{index}"))
-        if gating:
-            layers.append(GoalGate(index, units, gating.units))
-        layers.append(Activate(spec.activation))
-    return layers

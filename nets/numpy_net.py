@@ -10,7 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from handspring.nets.layers import Dense, Layer, hidden_layers
+from handspring.nets.architecture import hidden_layers
+from handspring.nets.images import Image, pictures_in, plain_values
+from handspring.nets.layers import Dense, Layer
 from handspring.nets.spec import NetSpec
 
 State = dict[str, np.ndarray]
@@ -25,14 +27,16 @@ class NumpyNet:
     input_clip: float
     squashed: bool
     """The output passes through tanh."""
+    images: tuple[Image, ...] = ()
 
     @property
     def input_size(self) -> int:
+        """The number of plain values, which leaves out any images."""
         return len(self.weights["input_norm.mean"])
 
     @cached_property
     def layers(self) -> list[Layer]:
-        return hidden_layers(self.spec, self.goal_size)
+        return hidden_layers(self.spec, self.goal_size, self.images)
 
     @cached_property
     def output_layer(self) -> Dense:
@@ -48,8 +52,8 @@ class NumpyNet:
         return {name: np.zeros((count, size), np.float32) for name, size in sizes.items()}
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
-        """The outputs of a network that has no state."""
-        return self.step(inputs, {})[0]
+        """The outputs of a network that has no state, or at the start of an episode."""
+        return self.step(inputs, self.initial_state(len(inputs)))[0]
 
     def step(self, inputs: np.ndarray, state: State) -> tuple[np.ndarray, State]:
         """Outputs in normalised units and the next state, from raw inputs [..., size]."""
@@ -60,6 +64,9 @@ class NumpyNet:
     def hidden(self, inputs: np.ndarray, state: State) -> tuple[np.ndarray, State]:
         """What the output layer is given, and the next state."""
         weights, carried = self.weights, dict(state)
+        if self.images:
+            carried |= {f"image{i}": p for i, p in enumerate(pictures_in(inputs, self.images))}
+            inputs = plain_values(inputs, self.images)
         hidden = (inputs - weights["input_norm.mean"]) / weights["input_norm.std"]
         hidden = np.minimum(np.maximum(hidden, -self.input_clip), self.input_clip)
         for layer in self.layers:
@@ -76,9 +83,10 @@ class NumpyNet:
             "weights": self.weights,
             "input_clip": self.input_clip,
             "squashed": self.squashed,
-        }
+        } | ({"images": [list(image) for image in self.images]} if self.images else {})
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "NumpyNet":
-        rest = (state[key] for key in ("goal_size", "weights", "input_clip", "squashed"))
-        return cls(NetSpec.model_validate(state["spec"]), *rest)
+        rest = {key: state[key] for key in ("goal_size", "weights", "input_clip", "squashed")}
+        images = tuple(Image(*image) for image in state.get("images", ()))
+        return cls(NetSpec.model_validate(state["spec"]), **rest, images=images)

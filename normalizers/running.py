@@ -74,7 +74,7 @@ class Normalizer(keras.layers.Layer):
     def update(self, samples: np.ndarray, comm: Communicator) -> None:
         """Merge in every rank's `samples` [N, size]. Ranks may bring different numbers, or none."""
         count, mean, squares = self.moments.numpy()
-        if count[0] >= self.max_samples or self.is_fixed:
+        if self.is_fixed or count[0] >= self.max_samples:
             return
         if not count[0]:  # squares about a far-off centre would cancel
             totals = comm.sum(np.append(samples.sum(0, dtype=np.float64), len(samples)))

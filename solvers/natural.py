@@ -125,7 +125,8 @@ class NaturalSolver:
         return Outcome()
 
 
-def weighted(data: Arrays, comm: Communicator) -> Tensors:
+def weighted(data: Arrays, comm: Communicator, counted: np.ndarray | None = None) -> Tensors:
     """`data` with a `share` for each row, such that a sum over rows and ranks is a mean."""
-    count = len(next(iter(data.values())))
-    return as_tensors(data | {"share": np.full(count, 1 / max(int(comm.sum(count)), 1))})
+    if counted is None:
+        counted = np.ones(len(next(iter(data.values()))), dtype=bool)
+    return as_tensors(data | {"share": counted / max(int(comm.sum(int(counted.sum()))), 1)})

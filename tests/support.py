@@ -48,7 +48,7 @@ _TINY = {
 def tiny_settings(recipe):
     """Agent keys that shrink any recipe to a moment's work."""
     options = parse_options(["--arg_file", recipe])
-    agent = load_agent(options.run.agent_files, options.run.set, options.folders).model_dump()
+    agent = load_agent(options.run.agent_files[0], options.run.set, options.folders).model_dump()
     learner = {f"Learner.{k}": value for k, value in _shrunk(agent.get("Learner", {})).items()}
     return _shrunk(agent) | learner
 

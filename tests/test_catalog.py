@@ -17,7 +17,7 @@ RECIPES = sorted(path.name for path in (DATA_ROOT / "args").glob("*.txt"))
 
 def agent_of(recipe):
     options = parse_options(["--arg_file", str(recipe)])
-    return load_agent(options.run.agent_files, options.run.set, options.folders)
+    return load_agent(options.run.agent_files[0], options.run.set, options.folders)
 
 
 @pytest.fixture
@@ -41,7 +41,7 @@ def test_copies_mean_the_same_and_name_only_copies(copies, monkeypatch):
     for name in RECIPES:
         assert agent_of(copies / name) == agent_of(f"args/{name}")
         options = parse_options(["--arg_file", str(copies / name)])
-        for file in (options.run.agent_files, options.run.motion_file):
+        for file in (*options.run.agent_files, options.run.motion_file):
             if file.endswith(".json"):
                 assert find_file(file, options.folders).is_relative_to(copies)
 

@@ -29,6 +29,7 @@ WRAPPED = {
     "shaped_scene": "--arg_file args/ppo.txt --frame_skip 2 --frame_stack 3 --reward_delay 4",
     "wrapped": "--env Handspring/PointMassGoal-v0 --frame_skip 2 --frame_stack 3 --reward_delay 4",
     "wind": "--env Handspring/SwimmerWind-v0 --horizon 9",
+    "images": f"--env '{toy('Lamp')}' --frame_skip 2",
 }
 ENVS = SCENES | GYM | SMALL | WRAPPED | {"goal": f"--env '{toy('Goal')}'"}
 every_env = pytest.mark.parametrize("words", ENVS.values(), ids=ENVS)
@@ -62,7 +63,8 @@ def test_steps_fit_the_spaces_and_reset_in_the_same_step(words):
     assert env.metadata["autoreset_mode"] == AutoresetMode.SAME_STEP
     for observation, reward, terminated, truncated, info in play(env, 50):
         assert observation in env.observation_space and info["final_obs"] in env.observation_space
-        assert as_vector(observation).shape == (4, spec.input_size)
+        size = spec.packing.row_size if spec.packing else spec.input_size
+        assert as_vector(observation).shape == (4, size)
         assert not (terminated & truncated).any()
         changed = (as_vector(observation) != as_vector(info["final_obs"])).any(axis=1)
         assert_array_equal(changed, terminated | truncated)
@@ -118,7 +120,7 @@ def test_a_small_task_is_the_same_through_gymnasium(name):
         action = single.action_space.sample()
         observation, reward, terminated, truncated, _ = single.step(action)
         *_, rewards, terminations, truncations, info = batch.step(np.array([action]))
-        assert_array_equal(as_vector(observation), as_vector(info["final_obs"])[0])
+        assert_array_equal(as_vector(observation).ravel(), as_vector(info["final_obs"])[0])
         ended = terminated or truncated
         assert (reward, terminated, ended) == (rewards, terminations, terminations | truncations)
 

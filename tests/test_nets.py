@@ -8,9 +8,10 @@ from numpy.testing import assert_allclose
 
 from handspring.envs.protocols import Scaling
 from handspring.nets.activations import Activation
+from handspring.nets.architecture import hidden_layers
 from handspring.nets.builder import build_network, named_variables
 from handspring.nets.heads import Head
-from handspring.nets.layers import Layer, hidden_layers
+from handspring.nets.layers import Layer
 from handspring.nets.spec import Initializer, NetSpec
 from handspring.normalizers.running import Normalizer
 from handspring.solvers.communicator import Communicator

@@ -98,5 +98,5 @@ def test_a_nets_name_means_the_users_copy_first(name, tmp_path, monkeypatch):
     (tmp_path / f"args/nets/{name}.json").write_text('{"Layers": [7]}')
     monkeypatch.chdir(DATA_ROOT)
     options = parse_options(["--arg_file", str(tmp_path / "args/ppo.txt")])
-    agent = load_agent(options.run.agent_files, [f"ActorNet={name}"], options.folders)
+    agent = load_agent(options.run.agent_files[0], [f"ActorNet={name}"], options.folders)
     assert agent.actor_net.layers == [7]

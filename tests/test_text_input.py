@@ -126,5 +126,5 @@ def test_relative_paths_are_tried_beside_the_arg_file_and_above_it(tmp_path, mon
     (tmp_path / "project/args/a.txt").write_text('--agent_files "my agents\\a.json"')
     monkeypatch.chdir(tmp_path)
     options = parse_options(["--arg_file", "project/args/a.txt"])
-    assert load_agent(options.run.agent_files, [], options.folders).actor_net.layers == [3]
+    assert load_agent(options.run.agent_files[0], [], options.folders).actor_net.layers == [3]
     assert parse_options(["--arg_file", "args/amp.txt"]).scene.scene == "imitate_amp"

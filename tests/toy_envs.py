@@ -85,9 +85,16 @@ class Unseeded(Echo):
 class Pixels(Echo):
     observation_space = spaces.Box(0, 255, (8, 8, 3), np.uint8)
 
+    def draw(self):
+        return np.full((8, 8, 3), 127 * (1 + super().draw()), np.uint8)
+
 
 class Buttons(Echo):
     action_space = spaces.MultiBinary(3)
+
+    def reward(self, action):
+        assert action in self.action_space
+        return float(action.sum())
 
 
 class Faulty(Echo):
@@ -150,3 +157,26 @@ class Crouch(handspring.Task):
     def markers(self, index):
         x, y, _ = self.scene.root_pos[index]
         return [handspring.Marker(np.array([x, y, self.height[index]]), radius=0.12)]
+
+
+class Lamp(Echo):
+    """Name the side on which the lamp is lit, or the other side if `flip` is 1."""
+
+    observation_space = spaces.Dict(
+        camera=spaces.Box(0, 255, (2, 6, 8), np.uint8),
+        depth=spaces.Box(0, 1, (5, 5, 1)),
+        flip=spaces.Discrete(2, start=3),
+        speed=spaces.Box(-1, 1, (2,)),
+    )
+    action_space = spaces.MultiDiscrete([2, 3], start=[1, -1])
+
+    def draw(self):
+        self.side, self.flip = self.np_random.integers(2, size=2)
+        camera = self.np_random.integers(30, size=(2, 6, 8), dtype=np.uint8)
+        camera[:, :, 7 * self.side] = 255
+        depth, speed = (self.np_random.random(s, np.float32) for s in ((5, 5, 1), 2))
+        return {"camera": camera, "depth": depth, "flip": 3 + self.flip, "speed": speed}
+
+    def reward(self, action):
+        assert action in self.action_space
+        return float(action[0] - 1 == self.side ^ self.flip)

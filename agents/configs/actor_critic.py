@@ -12,6 +12,7 @@ from handspring.agents.configs.base import (
     Momentum,
     NonNegative,
     Positive,
+    SequenceKeys,
     Share,
     dense_net,
 )
@@ -74,6 +75,9 @@ class ActorCriticConfig(AgentConfig):
     def uses_critic_inputs(self) -> bool:
         return True
 
+    def image_nets(self) -> tuple[str, ...]:
+        return "ActorNet", "CriticNet"
+
     @property
     def has_deepmimic_defaults(self) -> bool:
         return self.optimizer == "momentum" and "optimizer" not in self.model_fields_set
@@ -91,8 +95,9 @@ class PGConfig(ActorCriticConfig):
         return super().misfit(env)
 
 
-class PPOConfig(ActorCriticConfig):
+class PPOConfig(SequenceKeys, ActorCriticConfig):
     ignored = ("iters_per_update", "replay_buffer_size")
+    takes_several_choices = True
 
     epochs: int = Field(1, ge=1, le=1000)
     """The number of passes over each batch."""
@@ -146,8 +151,13 @@ class PPOConfig(ActorCriticConfig):
             raise ValueError("a linear StepsizeSchedule needs StepsizeAnnealSamples above 0")
         return self
 
+    def memory_nets(self) -> tuple[str, ...]:
+        return "ActorNet", "CriticNet"
+
     def misfit(self, env: EnvSpec) -> str | None:
         if self.mirror_symmetry:
+            if self.actor_net.memory or self.critic_net.memory:
+                return "MirrorSymmetry cannot be kept in a net with Memory; set it to false"
             gated = env.goal_size and (self.actor_net.goal_gating or self.critic_net.goal_gating)
             if gated or not env.find_mirrors:
                 return "MirrorSymmetry needs a character scene and no GoalGating; set it to false"

@@ -48,6 +48,12 @@ class MetaPPOConfig(PPOConfig):
     meta_stepsize: NonNegative = 1e-4
     """The intrinsic reward's step size. 0 freezes it."""
 
+    def memory_nets(self) -> tuple[str, ...]:
+        return ("ActorNet",)
+
+    def image_nets(self) -> tuple[str, ...]:
+        return ()
+
 
 class PDVFConfig(AgentConfig):
     policy_kind = "adaptive"

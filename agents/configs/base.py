@@ -33,6 +33,12 @@ def dense_net(*layers: int, activation: str = "relu") -> NetSpec:
     return NetSpec.model_validate({"Layers": list(layers), "Activation": activation})
 
 
+class SequenceKeys(JsonConfig):
+    sequence_length: int = Field(16, ge=1, le=256)
+    """For nets with `Memory`: the number of consecutive steps through which a gradient flows back.
+    The memory itself lasts for the whole episode."""
+
+
 class AgentConfig(JsonConfig):
     """What the world loop needs from every agent file."""
 
@@ -44,6 +50,10 @@ class AgentConfig(JsonConfig):
     """It can use a demonstration's step only together with what followed."""
     learners: ClassVar[tuple[str, ...]] = ()
     """For an agent with a `Learner` key: the types that it may name, the default first."""
+    takes_several_choices: ClassVar[bool] = False
+    """It can learn `MultiDiscrete` and `MultiBinary` actions."""
+    collects: ClassVar[bool] = True
+    """It learns from batches of `BatchSize` samples that it collects."""
     own_class: ClassVar[Any] = None
     """The agent's class, if it was loaded from a user's file."""
 
@@ -99,6 +109,14 @@ class AgentConfig(JsonConfig):
     def needs_given_reward(self) -> bool:
         """Whether it uses a learned reward that it does not train."""
         return False
+
+    def memory_nets(self) -> tuple[str, ...]:
+        """The keys of the nets that may have `Memory`."""
+        return ()
+
+    def image_nets(self) -> tuple[str, ...]:
+        """The keys of the nets that read images. Empty if the agent cannot learn from them."""
+        return ()
 
     def reward_settings(self) -> dict[str, Any]:
         """The keys without which a learned reward's weights would mean something else.

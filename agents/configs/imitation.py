@@ -14,6 +14,7 @@ from handspring.agents.configs.base import (
     Envs,
     NonNegative,
     Positive,
+    SequenceKeys,
     Share,
     Steps,
     dense_net,
@@ -42,7 +43,10 @@ class CloningKeys(JsonConfig):
     """Normalise inputs and actions by their means and standard deviations in the demonstrations."""
 
 
-class BCConfig(CloningKeys, StochasticActorKeys, AgentConfig):
+class BCConfig(SequenceKeys, CloningKeys, StochasticActorKeys, AgentConfig):
+    takes_several_choices = True
+    collects = False
+
     num_envs: Envs = 1
     clone_epochs: int = Field(5, ge=1, le=10_000)
     """The number of passes over the demonstrations in each iteration."""
@@ -50,6 +54,12 @@ class BCConfig(CloningKeys, StochasticActorKeys, AgentConfig):
     @property
     def needs_demonstrations(self) -> bool:
         return True
+
+    def memory_nets(self) -> tuple[str, ...]:
+        return ("ActorNet",)
+
+    def image_nets(self) -> tuple[str, ...]:
+        return ("ActorNet",)
 
     def misfit(self, env: EnvSpec) -> str | None:
         return None
@@ -80,6 +90,7 @@ LEARNERS: dict[str, type[AgentConfig]] = {
 
 class AdversarialConfig(DiscriminatorKeys, AgentConfig):
     learners = tuple(LEARNERS)
+    takes_several_choices = True
 
     learner: dict[str, Any] = Field({"AgentType": "PPO"})
     """The agent that learns from the reward: the `AgentType` and keys of PPO, REINFORCE, NPG, TRPO
@@ -169,6 +180,9 @@ class GAILConfig(AdversarialConfig):
     reward_form: Literal["survive", "hurry", "logit"] = "survive"
     """How the discriminator's output D becomes a reward. `survive` is -log(1 - D), which favours
     long episodes. `hurry` is log D, which favours short ones. `logit` is their sum."""
+
+    def memory_nets(self) -> tuple[str, ...]:
+        return tuple(f"Learner.{key}" for key in self.learner_config().memory_nets())
 
 
 class AIRLConfig(AdversarialConfig):

@@ -52,6 +52,8 @@ class ModelKeys(JsonConfig):
 
 
 class MBNPGConfig(ModelKeys, NPGConfig):
+    takes_several_choices = False
+
     batch_size: Batch = 100
     inner_steps: Steps = 10
     """The number of NPG steps on imagined episodes in each iteration."""
@@ -72,6 +74,12 @@ class MBNPGConfig(ModelKeys, NPGConfig):
     @property
     def uses_critic_inputs(self) -> bool:
         return False  # the model imagines only what the actor observes
+
+    def memory_nets(self) -> tuple[str, ...]:
+        return ()
+
+    def image_nets(self) -> tuple[str, ...]:
+        return ()
 
     def misfit(self, env: EnvSpec) -> str | None:
         if (

@@ -78,6 +78,9 @@ class OffPolicyConfig(AgentConfig):
             raise ValueError("RewardRange is the least reward and then the greatest; swap them")
         return self
 
+    def image_nets(self) -> tuple[str, ...]:
+        return "ActorNet", "CriticNet"
+
     def misfit(self, env: EnvSpec) -> str | None:
         if env.discrete:
             return f"{self.agent_type} needs continuous actions; use PPO or TRPO for discrete ones"

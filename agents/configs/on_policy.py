@@ -12,6 +12,7 @@ from handspring.agents.configs.base import (
     Discount,
     NonNegative,
     Positive,
+    SequenceKeys,
     Share,
     Steps,
     dense_net,
@@ -45,7 +46,9 @@ class CurvatureKeys(JsonConfig):
     """The share of the batch on which the Fisher matrix is estimated."""
 
 
-class PolicyGradientConfig(StochasticActorKeys, AgentConfig):
+class PolicyGradientConfig(SequenceKeys, StochasticActorKeys, AgentConfig):
+    takes_several_choices = True
+
     discount: Discount = 0.995
     td_lambda: Share | None = Field(0.97, alias="TDLambda")
     """The lambda of generalised advantage estimation. With 1 or `null`, an advantage is the return
@@ -77,6 +80,12 @@ class PolicyGradientConfig(StochasticActorKeys, AgentConfig):
     @property
     def uses_critic_inputs(self) -> bool:
         return self.baseline != "zero"
+
+    def memory_nets(self) -> tuple[str, ...]:
+        return ("ActorNet",)
+
+    def image_nets(self) -> tuple[str, ...]:
+        return {"mlp": ("ActorNet", "CriticNet"), "zero": ("ActorNet",)}.get(self.baseline, ())
 
     def baseline_input_size(self, env: EnvSpec) -> int:
         own = env.critic_inputs if self.uses_critic_inputs else None

@@ -11,7 +11,6 @@ from handspring.agents.buffers import Rows
 from handspring.agents.building import build_actor, sampling, value_normalizer
 from handspring.agents.configs.on_policy import HTRPOConfig
 from handspring.agents.htrpo.pairs import Episodes
-from handspring.agents.policy_gradient import subsample
 from handspring.agents.policy_steps import natural_gradient
 from handspring.agents.rollout import Rollout
 from handspring.nets.heads import Critic
@@ -94,7 +93,7 @@ class HTRPOAgent(Agent):
             return report | {"divergence": self.solver.divergence.value(data)}
         gradient, sample = self.solver.gain.gradient(data), data
         if config.fisher_share < 1:
-            part = subsample(rows, config.fisher_share, self.context.rng)
+            part = _subsample(rows, config.fisher_share, self.context.rng)
             sample = as_tensors(part | {"share": part["share"] / config.fisher_share})
         direction, ascent = natural_gradient(self.solver, gradient, sample, config)
         outcome, predicted = Outcome(), 0.0
@@ -138,3 +137,11 @@ class HTRPOAgent(Agent):
 
     def _floor(self) -> None:
         self.actor.floor_log_std(self.config.min_log_std)
+
+
+def _subsample(
+    rows: dict[str, np.ndarray], share: float, rng: np.random.Generator
+) -> dict[str, np.ndarray]:
+    count = len(rows["inputs"])
+    chosen = rng.permutation(count)[: math.ceil(share * count)]
+    return {key: values[chosen] for key, values in rows.items()}

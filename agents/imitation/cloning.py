@@ -8,12 +8,13 @@ import tensorflow as tf
 from handspring.agents.agent import Agent, Context
 from handspring.agents.building import build_actor
 from handspring.agents.configs.imitation import BCConfig, DAPGConfig
+from handspring.agents.sequences import Sequences, episode_memory
 from handspring.nets.heads import Actor
-from handspring.solvers.batching import minibatch_rows
+from handspring.nets.images import plain_values
 from handspring.solvers.gradient import GradientSolver, Parameters
-from handspring.solvers.natural import WholeBatch, weighted
+from handspring.solvers.natural import WholeBatch
 from handspring.solvers.optimizers import Optimizer
-from handspring.solvers.steps import Mean, Tensors
+from handspring.solvers.steps import Arrays, Mean, Tensors
 
 
 class Cloner:
@@ -21,9 +22,10 @@ class Cloner:
         assert context.demonstrations
         self._config, self._context, self._actor = config, context, actor
         self._all, comm = context.demonstrations, context.comm
-        own = self._all.share(comm.rank, comm.size)
-        self.rows = {"inputs": own.inputs, "actions": own.actions}
-        self._whole = weighted(self.rows, comm)
+        self._own = self._all.share(comm.rank, comm.size, whole_episodes=bool(actor.spec.memory))
+        valid = np.ones((len(self._own.last), 1), dtype=bool)
+        self._sequences = Sequences.of(valid, actor.sequence_length, comm)
+        self._whole: Tensors = {}
         self._mean_loss = WholeBatch(
             comm, actor.trainable, lambda data: tf.reduce_sum(data["share"] * self._losses(data))
         )
@@ -32,9 +34,24 @@ class Cloner:
         )
         self.solver = GradientSolver(comm, {"loss": parameters}, self._objective, config.compile)
 
+    def rows(self) -> Arrays:
+        """This rank's steps. An actor with memory watches each episode from its start."""
+        own, actor = self._own, self._actor
+        rows = {"inputs": own.inputs, "actions": own.actions}
+        if actor.spec.memory:
+            rows["memory"] = episode_memory(actor.to_numpy(), own.inputs, own.last)
+        return rows
+
+    def whole(self) -> Tensors:
+        """`rows`, with each one's `share` of a mean."""
+        if self._actor.spec.memory or not self._whole:
+            self._whole = self._sequences.whole(self.rows())
+        return self._whole
+
     def fix_scaling(self) -> None:
         """Statistics that went on changing would undo the clone."""
-        actor, inputs, actions = self._actor, self._all.inputs, self._all.actions
+        actor, actions = self._actor, self._all.actions
+        inputs = plain_values(self._all.inputs, actor.images)
         if not self._config.fit_scaling:
             actor.input_norm.freeze(actor.input_norm.mean.numpy(), actor.input_norm.std.numpy())
             return
@@ -44,19 +61,19 @@ class Cloner:
 
     def train(self, epochs: int) -> dict[str, float]:
         config, context = self._config, self._context
-        before, everything = self._mean_loss.value(self._whole), np.ones(len(self.rows["inputs"]))
-        rows = minibatch_rows(
-            context.rng, everything, config.clone_batch_size, epochs, context.comm
-        )
-        self.solver.minimize(self.rows, rows)
+        before = self._mean_loss.value(self.whole())
+        rows = self._sequences.minibatches(context.rng, config.clone_batch_size, epochs)
+        # What the actor remembers at the start of each sequence is found anew for each epoch.
+        for part in np.split(rows, epochs if self._actor.spec.memory else 1):
+            self.solver.minimize(self.rows(), part)
         self._actor.floor_log_std(config.min_log_std)
-        return {"clone_loss_before": before, "clone_loss": self._mean_loss.value(self._whole)}
+        return {"clone_loss_before": before, "clone_loss": self._mean_loss.value(self.whole())}
 
     def _losses(self, batch: Tensors) -> tf.Tensor:
-        actor = self._actor
+        actor, memory = self._actor, batch.get("memory")
         if actor.discrete or self._config.clone_loss == "mle":
-            return -actor.log_prob(batch["inputs"], batch["actions"])
-        errors = actor(batch["inputs"]) - actor.output_norm(batch["actions"])
+            return -actor.log_prob(batch["inputs"], batch["actions"], memory)
+        errors = actor(batch["inputs"], memory=memory) - actor.output_norm(batch["actions"])
         return tf.reduce_mean(tf.square(errors), axis=1)
 
     def _objective(self, batch: Tensors, mask: tf.Tensor) -> dict[str, Mean]:
@@ -80,5 +97,6 @@ class CloningAgent(Agent):
 
     def iterate(self) -> dict[str, float]:
         context, epochs = self.context, self.config.clone_epochs
-        context.collector.samples += epochs * int(context.comm.sum(len(self.cloner.rows["inputs"])))
+        assert context.demonstrations
+        context.collector.samples += epochs * len(context.demonstrations.inputs)
         return self.cloner.train(epochs)

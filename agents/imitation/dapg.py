@@ -9,7 +9,7 @@ from handspring.agents.imitation.cloning import Cloner
 from handspring.agents.policy_gradient import Guide, PolicyGradientAgent
 from handspring.agents.rewards import RewardComponent
 from handspring.solvers.natural import WholeBatch
-from handspring.solvers.steps import as_tensors
+from handspring.solvers.steps import Tensors
 
 
 def build_dapg(
@@ -25,12 +25,12 @@ class DemoGuide(Guide):
     def attach(self, agent: PolicyGradientAgent) -> None:
         actor, self._schedules = agent.actor, agent.schedules
         self._cloner = Cloner(self._config, agent.context, actor)
-        self._demonstrations = as_tensors(self._cloner.rows)
-        self._likelihood = WholeBatch(
-            agent.context.comm,
-            actor.trainable,
-            lambda data: tf.reduce_sum(actor.log_prob(data["inputs"], data["actions"])),
-        )
+
+        def likelihood(data: Tensors) -> tf.Tensor:
+            each = actor.log_prob(data["inputs"], data["actions"], data.get("memory"))
+            return tf.reduce_sum(tf.sign(data["share"]) * each)
+
+        self._likelihood = WholeBatch(agent.context.comm, actor.trainable, likelihood)
         self._schedules["demo_weight"] = self._config.demo_weight
 
     def prepare(self) -> None:
@@ -41,5 +41,5 @@ class DemoGuide(Guide):
     def gradient(self, samples: int) -> tuple[np.ndarray, dict[str, float]]:
         report = {k: v for k, v in self._schedules.items() if k.startswith(("clone_", "demo_"))}
         self._schedules["demo_weight"] *= self._config.demo_decay
-        pull = self._likelihood.gradient(self._demonstrations)
+        pull = self._likelihood.gradient(self._cloner.whole())
         return report["demo_weight"] / max(samples, 1) * pull, report

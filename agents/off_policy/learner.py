@@ -16,7 +16,7 @@ from handspring.solvers.batching import consecutive_rows
 from handspring.solvers.gradient import GradientSolver, Parameters
 from handspring.solvers.steps import Arrays, Mean, StepLoop, Tensors, graph
 
-_ROWS_AT_ONCE = 2**16
+_ROWS_AT_ONCE, _BYTES_AT_ONCE = 2**16, 2**26
 
 
 class QLearner:
@@ -52,7 +52,9 @@ class QLearner:
         """Take `steps` critic steps on transitions from `draw`. The report is of the last ones."""
         context = self._context
         width = max(context.comm.share(self._config.mini_batch_size), 1)
-        at_once = max(_ROWS_AT_ONCE // self._config.mini_batch_size, 1)
+        packing = context.spec.packing
+        most = min(_ROWS_AT_ONCE, _BYTES_AT_ONCE // (packing.row_size if packing else 1))
+        at_once = max(most // self._config.mini_batch_size, 1)
         for done in range(0, steps, at_once):
             rows = consecutive_rows(min(at_once, steps - done), width)
             shape = rows.size, 2, context.spec.action_size

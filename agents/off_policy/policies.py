@@ -14,7 +14,7 @@ import tensorflow as tf
 from handspring.agents import losses
 from handspring.agents.agent import Agent, Context
 from handspring.agents.behaviour import Behaviour, Extras, PolicyState
-from handspring.agents.building import input_normalizer
+from handspring.agents.building import images_of, input_normalizer
 from handspring.agents.configs.off_policy import OffPolicyConfig, SACConfig, TD3Config
 from handspring.envs.protocols import FIXED
 from handspring.nets.heads import Head, SoftActor, SquashedActor
@@ -56,7 +56,7 @@ class DeterministicPolicy:
 
     def __init__(self, config: TD3Config, context: Context) -> None:
         self._config, self._context = config, context
-        inputs = input_normalizer(context.spec.inputs, config)
+        inputs = input_normalizer(context.spec.inputs, config, images_of(context.spec))
         self.actor, self.target = (_actor(SquashedActor, inputs, config, context) for _ in range(2))
         self.parameters = {"actor_loss": _actor_parameters(self.actor, config)}
         self.followers: list[tuple[Head, Head]] = [(self.target, self.actor)]
@@ -100,7 +100,7 @@ class SoftPolicy:
 
     def __init__(self, config: SACConfig, context: Context) -> None:
         self._config, self._context = config, context
-        inputs = input_normalizer(context.spec.inputs, config)
+        inputs = input_normalizer(context.spec.inputs, config, images_of(context.spec))
         self.actor = _actor(SoftActor, inputs, config, context)
         start = np.array([math.log(config.init_temperature)])
         self.log_temperature = keras.Variable(start, dtype=inputs.dtype)

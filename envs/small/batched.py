@@ -17,6 +17,8 @@ class BatchedTask(VectorEnv):
     metadata: ClassVar[dict[str, Any]] = {"autoreset_mode": AutoresetMode.SAME_STEP}  # type: ignore[misc]
     horizon: int
     state: dict[str, np.ndarray]
+    picture: spaces.Box | None = None
+    """For a task that shows an image: its space. `observe` then gives each as a row of bytes."""
 
     def __init__(self, num_envs: int, actions: spaces.Space) -> None:
         self.num_envs, self.rules = num_envs, Rules.of(self)
@@ -88,14 +90,25 @@ class SingleTask(SingleEnv):
     def __init__(self, task: BatchedTask) -> None:
         super().__init__(task)
         self._task = task
+        self.observation_space = task.picture or self.observation_space
         vars(self).update({name: rule for name, rule in task.rules._asdict().items() if rule})
         if isinstance(task, Varied):
             self.family, self.set_member = task.family, task.set_members
 
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, dict[str, Any]]:
+        super().reset(seed=seed)
+        return self._observe(), {}
+
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         rewards, terminated, success = self._task.play(np.asarray(action)[None])
         info = {} if success is None else {"is_success": bool(success[0])}
-        return first_of(self._task.observe()), float(rewards[0]), bool(terminated[0]), False, info
+        return self._observe(), float(rewards[0]), bool(terminated[0]), False, info
+
+    def _observe(self) -> Observation:
+        observation, picture = first_of(self._task.observe()), self._task.picture
+        return np.reshape(np.asarray(observation), picture.shape) if picture else observation
 
 
 def goal_observation(
@@ -108,4 +121,6 @@ def goal_observation(
 def _space_of(observation: Observation) -> spaces.Space:
     if isinstance(observation, dict):
         return spaces.Dict({key: _space_of(values) for key, values in observation.items()})
+    if observation.dtype == np.uint8:
+        return spaces.Box(0, 255, observation.shape[1:], np.uint8)
     return spaces.Box(-np.inf, np.inf, observation.shape[1:])

@@ -15,6 +15,8 @@ SMALL_TASKS = {
     "Handspring/BitFlip-v0": "bit_flip:BitFlip",
     "Handspring/Push-v0": "push:Push",
     "Handspring/Spaceship-v0": "spaceship:Spaceship",
+    "Handspring/TMaze-v0": "t_maze:TMaze",
+    "Handspring/PixelChase-v0": "pixel_chase:PixelChase",
 }
 _WIND_TASKS = {
     "Handspring/SwimmerWind-v0": ("make_swimmer", 1000),

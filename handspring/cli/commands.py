@@ -5,6 +5,7 @@ import json
 import math
 import shlex
 from argparse import Namespace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from handspring.motion.errors import InputError, log, printable
@@ -39,9 +40,9 @@ def train(words: list[str], comm: Communicator) -> None:
     if run.train_agents and options.scene.scene != "kin_char":
         if given := sorted(options.replay.model_fields_set):
             raise InputError(f"--{given[0]} is for replays. Use handspring replay after training.")
-        if name := run.agent_files:  # refused sooner here, before MuJoCo is imported
+        for name in run.agent_files:  # refused sooner here, before MuJoCo is imported
             comm.on_root(
-                lambda: load_agent(name, run.set, options.folders, run.device), (InputError,)
+                partial(load_agent, name, run.set, options.folders, run.device), (InputError,)
             )
         with lasting_imports():
             from handspring.run.training import run_training
@@ -139,9 +140,11 @@ def record(arguments: Namespace) -> None:
     from handspring.demos.recording import MOST_ENVS, play_episodes
     from handspring.envs.scene import EvalSettings
     from handspring.evaluation.opening import open_for
+    from handspring.run.checkpoint import team_of
 
     options, episodes = options_of(arguments), arguments.episodes
     trained = open_for(RECORD, arguments.checkpoint, options)
+    team_of(trained.whole or {}, None, arguments.checkpoint)  # refuses several agents at once
     env = trained.make_env(min(episodes, MOST_ENVS), EvalSettings(measured=False))
     policy, seed, noise = trained.policy_for(env), options.run.seed, options.demos.demo_noise
     arrays = demo_arrays(play_episodes(env, policy.act, episodes, seed, noise, policy.reset))
@@ -159,23 +162,25 @@ def inspect(arguments: Namespace) -> None:
 
     tree = open_checkpoint(arguments.checkpoint)
     factory, progress = tree["environment"], tree["progress"]
+    agents = tree.get("teams", {"": tree})
+    networks = {team: own["agent"]["networks"] for team, own in agents.items()}
     summary = {
         "format_version": tree["format_version"],
-        "agent": tree["config"]["agent"]["AgentType"],
+        "agent": ", ".join(own["config"]["agent"]["AgentType"] for own in agents.values()),
         "environment": factory["env"] if "env" in factory else factory["scene"]["scene"],
         "clips": stored_names(factory.get("clips", {})),
         "iteration": progress["iteration"],
         "samples": progress["samples"],
         "wall_seconds": progress["wall_seconds"],
-        "resumable": "ranks" in tree,
-        "weights_sha256": weights_sha256(tree["agent"]),
-    }
+        "resumable": all("ranks" in own for own in agents.values()),
+        "weights_sha256": weights_sha256(tree.get("agent") or {"networks": networks}),
+    } | ({"agents": list(agents)} if "teams" in tree else {})
     _print(summary, arguments.json)
 
 
 def export(arguments: Namespace) -> None:
     """Write only the policy, as .onnx for other programs or as .safetensors for sharing."""
-    from handspring.run.checkpoint import SUFFIX, policy_only, write_checkpoint
+    from handspring.run.checkpoint import SUFFIX, policy_only, team_of, write_checkpoint
     from handspring.run.folder import open_checkpoint
 
     tree = open_checkpoint(arguments.checkpoint)
@@ -185,7 +190,7 @@ def export(arguments: Namespace) -> None:
         elif importlib.util.find_spec("onnx"):
             from handspring.export.writer import write_onnx
 
-            write_onnx(tree, draft)
+            write_onnx(team_of(tree, None, arguments.checkpoint), draft)
         else:
             raise InputError("ONNX needs the onnx extra. In the checkout: pip install '.[onnx]'")
 

@@ -52,7 +52,7 @@ class RunOptions(_Options):
     """A folder in which to look for relative paths first, before the working directory."""
     env: str | None = None
     """Use a Gymnasium environment instead of a character scene. Give its id, or `file.py:make` for
-    a function of yours that returns one."""
+    a function of yours that returns one. For a PettingZoo game, give `module:parallel_env`."""
     character_files: str = "builtin:humanoid"
     """The character to simulate: a DeepMimic character file, a MuJoCo model (`.xml`) or a robot
     description (`.urdf`)."""
@@ -62,8 +62,9 @@ class RunOptions(_Options):
     motion_file: str = "builtin:walk"
     """The motion to imitate: a clip file, motion capture (`.bvh` or `.amc`), a name such as
     `builtin:walk` or `mocap:backflip`, or many clips as a dataset file, folder, glob or archive."""
-    agent_files: str | None = None
-    """The JSON file that chooses the learning algorithm and holds its settings."""
+    agent_files: list[str] = Field([], min_length=1, max_length=64)
+    """The JSON file that chooses the learning algorithm and holds its settings. For a PettingZoo
+    game, give one for all the players to share, one for each role, or one for each player."""
     set: list[str] = []
     """Override keys of the agent file. Write each as `Key=Value`, or as `Outer.Inner=Value` for a
     key inside another."""
@@ -220,9 +221,9 @@ def parse_options(words: Sequence[str]) -> Options:
 def _note_named_files(arguments: dict[str, Argument], folders: list[Path]) -> None:
     """Makes them count as inputs from the start, even those that the command does not read."""
     for key, argument in arguments.items():
-        if key.endswith(("_file", "_files")) and argument.words:
+        for name in argument.words if key.endswith(("_file", "_files")) else ():
             with contextlib.suppress(InputError):  # reported if the file is needed
-                find_file(argument.words[0], folders)
+                find_file(name, folders)
 
 
 def _folders(arguments: dict[str, Argument], file_folders: list[Path]) -> list[Path]:
@@ -246,7 +247,8 @@ def _build(group: type[Model], arguments: dict[str, Argument]) -> Model:
 
 def takes_one_value(key: str) -> bool:
     """False for a list, and for a switch, whose value may be left out."""
-    return _kind(key) is not bool and get_origin(_kind(key)) is not list
+    is_list = get_origin(_kind(key)) is list and key != "agent_files"  # only `train` takes several
+    return _kind(key) is not bool and not is_list
 
 
 def _kind(key: str) -> Any:
@@ -256,7 +258,7 @@ def _kind(key: str) -> Any:
 
 def _value(key: str, argument: Argument) -> Any:
     kind, words = _kind(key), argument.words
-    if get_origin(kind) is list:
+    if get_origin(kind) is list and (words or key != "agent_files"):
         return words
     if kind is bool and not words:
         return True

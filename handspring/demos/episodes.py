@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from handspring.agents.demonstrations import Demonstrations
-from handspring.envs.protocols import EnvSpec
+from handspring.envs.protocols import EnvSpec, Packing
 from handspring.motion.errors import InputError
 
 MAX_VALUES = 2**26
@@ -49,16 +49,22 @@ def _checked(episode: Any, spec: EnvSpec, place: str) -> Episode:
     if not (isinstance(episode, Mapping) and {"observations", "actions"} <= episode.keys()):
         raise InputError(f"{place}: must be a dict with observations and actions.")
     observations = episode["observations"]
-    if isinstance(observations, Mapping):
+    if spec.packing:
+        observations = _packed(observations, spec.packing, place)
+    elif isinstance(observations, Mapping):
         if not set(GOAL_PARTS) <= observations.keys():
             raise InputError(f"{place}: a dict of observations needs observation and desired_goal.")
         parts = [_table(observations[key], key, place) for key in GOAL_PARTS]
         if len(parts[0]) != len(parts[1]):
             raise InputError(f"{place}: needs one desired_goal for each observation.")
         observations = np.hstack(parts)
-    observations = _table(observations, "observations", place)
+    if not spec.packing:
+        observations = _table(observations, "observations", place)
     actions = _table(episode["actions"], "actions", place)
-    widths = {"observations": spec.input_size, "actions": 1 if spec.discrete else spec.action_size}
+    widths = {
+        "observations": spec.packing.row_size if spec.packing else spec.input_size,
+        "actions": len(spec.choices) or (1 if spec.discrete else spec.action_size),
+    }
     for (key, width), table in zip(widths.items(), (observations, actions), strict=True):
         if table.shape[1] != width:
             raise InputError(
@@ -71,15 +77,27 @@ def _checked(episode: Any, spec: EnvSpec, place: str) -> Episode:
             "observation for each action, and perhaps a final one."
         )
     if spec.discrete:
-        if not np.isin(actions, np.arange(spec.action_size)).all():
-            raise InputError(
-                f"{place}: actions must be whole numbers from 0 to {spec.action_size - 1}."
-            )
-        actions = actions[:, 0].astype(np.int64)
+        highest = np.array(spec.choices or [spec.action_size]) - 1
+        if (actions != np.clip(np.rint(actions), 0, highest)).any():
+            limits = ", ".join(map(str, highest))
+            raise InputError(f"{place}: actions must be whole numbers from 0 to {limits}.")
+        actions = (actions if spec.choices else actions[:, 0]).astype(np.int64)
     else:  # as the environment applied them
         actions = np.clip(actions, spec.action_low, spec.action_high).astype(np.float32)
     terminated = isinstance(flag := episode.get("terminated"), (bool, np.bool_)) and bool(flag)
     return {"observations": observations, "actions": actions, "terminated": terminated}
+
+
+def _packed(observations: Any, packing: Packing, place: str) -> np.ndarray:
+    arrays = observations.values() if isinstance(observations, Mapping) else [observations]
+    try:
+        if not all(isinstance(values, np.ndarray) for values in arrays):
+            raise ValueError("give them as NumPy arrays")
+        return packing.pack(observations).reshape(-1, packing.row_size)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"{place}: its observations do not fit the environment: {error}."
+        ) from None
 
 
 def _table(values: Any, key: str, place: str) -> np.ndarray:

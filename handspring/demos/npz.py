@@ -21,7 +21,7 @@ _FLAGS = (*_TERMINATIONS, *_TRUNCATIONS, _STARTS)
 
 def read_demo_npz(path: Path) -> Iterator[Episode]:
     optional = ["next_observations", *_FLAGS]
-    arrays = read_npz(path, ["observations", "actions"], optional, _HOW)
+    arrays = read_npz(path, ["observations", "actions"], optional, _HOW, images=True)
     arrays = {key: np.atleast_1d(values) for key, values in arrays.items()}
     count = len(arrays["actions"])
     for key in _FLAGS:

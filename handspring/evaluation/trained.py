@@ -1,6 +1,7 @@
 """A checkpoint, opened for use: its policy in its environment. Needs no TensorFlow."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,17 @@ from handspring.agents.policy import Policy, TwoSided, policy_from_state
 from handspring.config.options import Options
 from handspring.envs.protocols import EnvSpec
 from handspring.envs.scene import CharacterScene, EvalSettings
+from handspring.envs.team_env import TeamEnv
 from handspring.evaluation.clips import report_on_clips
 from handspring.evaluation.episodes import evaluate_policy, play_round, require_finite_returns
 from handspring.motion.errors import InputError
-from handspring.run.checkpoint import Tree
+from handspring.run.checkpoint import Tree, team_of
 from handspring.run.env_factory import EnvFactory, load_factory
 from handspring.run.experiment import environment_name
 from handspring.run.folder import open_checkpoint
+from handspring.run.gym_factory import GymFactory
 from handspring.run.pretrained import check_policy_fits
+from handspring.run.teams import as_partner, joined_reports
 from handspring.solvers.communicator import Communicator
 
 
@@ -26,16 +30,26 @@ class Trained:
     name: str
     tree: Tree
     factory: EnvFactory
+    whole: Tree | None = None
+    """The checkpoint, if it has several agents and none was named. `tree` is the first one's."""
 
     def policy_for(self, env: Any) -> Policy:
         spec = EnvSpec.of(env)
         check_policy_fits(self.tree, spec, self.name)
+        if isinstance(env, TeamEnv):
+            env.partners = {
+                team: as_partner(policy_from_state(agent), exploring=False)
+                for team, agent in self.tree.get("partners", {}).items()
+            }
         return policy_from_state(self.tree["agent"], spec.rules)
 
     def make_env(self, count: int, evaluation: EvalSettings) -> Any:
         return self.factory.make_env(count, self.tree["config"]["agent"]["ActionMode"], evaluation)
 
     def evaluate(self, episodes: int, seed: int, refine: int = 1) -> dict[str, Any]:
+        if self.whole:
+            reports = {team: own.evaluate(episodes, seed) for team, own in self._each_agent()}
+            return {"episodes": episodes} | joined_reports(reports)
         env = self.make_env(episodes, EvalSettings(refine=refine))
         with threadpoolctl.threadpool_limits(1):
             discount = self.tree["config"]["agent"]["Discount"]
@@ -64,8 +78,17 @@ class Trained:
         env.close()
         return {"held_out_best_of_two_return_mean": float(np.max(returns, axis=0).mean())}
 
+    def _each_agent(self) -> Iterator[tuple[str, "Trained"]]:
+        assert self.whole and isinstance(self.factory, GymFactory)
+        for team in self.whole["teams"]:
+            tree = team_of(self.whole, team, self.name)
+            yield team, Trained(self.name, tree, replace(self.factory, team=team))
+
 
 def open_trained(name: str, options: Options) -> Trained:
     """Scene keys among `options` replace the checkpoint's own."""
     tree = open_checkpoint(name, options.folders)
-    return Trained(name, tree, load_factory(options, tree["environment"]))
+    factory = load_factory(options, tree["environment"])
+    if "teams" not in tree:
+        return Trained(name, tree, factory)
+    return Trained(name, team_of(tree, next(iter(tree["teams"])), name), factory, whole=tree)

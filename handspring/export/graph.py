@@ -25,13 +25,13 @@ class Graph:
         self._nodes.append(helper.make_node(operator, names, [output], **attributes))
         return output
 
-    def input(self, name: str, *shape: int, whole: bool = False) -> str:
-        self._inputs.append(_batch_of(name, shape, whole))
+    def input(self, name: str, *shape: int, dtype: str = "float32") -> str:
+        self._inputs.append(_batch_of(name, shape, dtype))
         return name
 
-    def output(self, name: str, value: str, *shape: int, whole: bool = False) -> None:
+    def output(self, name: str, value: str, *shape: int, dtype: str = "float32") -> None:
         self._nodes.append(helper.make_node("Identity", [value], [name]))
-        self._outputs.append(_batch_of(name, shape, whole))
+        self._outputs.append(_batch_of(name, shape, dtype))
 
     def model(self) -> onnx.ModelProto:
         graph = helper.make_graph(
@@ -47,6 +47,6 @@ class Graph:
         return name
 
 
-def _batch_of(name: str, shape: tuple[int, ...], whole: bool) -> onnx.ValueInfoProto:
-    kind = onnx.TensorProto.INT64 if whole else onnx.TensorProto.FLOAT
+def _batch_of(name: str, shape: tuple[int, ...], dtype: str) -> onnx.ValueInfoProto:
+    kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
     return helper.make_tensor_value_info(name, kind, ["batch", *shape])

@@ -55,7 +55,7 @@ def _reference(graph: Graph, library: MotionLibrary, lead: float) -> str:
     # The library's own rows, since a table sampled from it would lose the end of each loop.
     table, first_rows, step_counts = library.table, library.first_rows, library.steps
     time = graph("Add", graph.input("time"), lead)
-    clip = graph.input("clip", whole=True) if len(library.clips) > 1 else np.zeros(1, dtype=int)
+    clip = graph.input("clip", dtype="int64") if len(library.clips) > 1 else np.zeros(1, dtype=int)
 
     def of_clip(values: np.ndarray) -> str:
         return graph("Gather", values, clip)

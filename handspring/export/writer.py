@@ -1,6 +1,7 @@
 """From a checkpoint to an ONNX file. docs/replay.md describes its inputs, outputs and metadata."""
 
 import json
+import math
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import mujoco
 import onnx
 
 from handspring.config.options import parse_options
+from handspring.envs.packing import Packing
 from handspring.envs.scene import CharacterScene
 from handspring.export.actor import add_actor
 from handspring.export.graph import Graph
@@ -27,12 +29,16 @@ def write_onnx(tree: Tree, path: Path) -> None:
             "hold it. Export it as .safetensors, for handspring.load_policy."
         )
     graph, actor = Graph(), NumpyNet.from_state(tree["agent"]["networks"]["actor"])
-    action = add_actor(graph, actor, tree["agent"]["actions"])
+    packing = Packing(parts) if (parts := tree["agent"]["policy"].get("packing")) else None
+    action = add_actor(graph, actor, tree["agent"]["actions"], packing)
     factory, observed = tree["environment"], actor.input_size - actor.goal_size
     name = factory["env"] if "env" in factory else factory["scene"]["scene"]
     metadata = {"environment": Path(name).name if ".py:" in name else name}
     metadata["goal_size"] = actor.goal_size
-    if "env" in factory:
+    if packing:
+        plain = [part for part in packing.parts if part not in packing.images]
+        metadata["observation_layout"] = [[part.key, math.prod(part.shape)] for part in plain]
+    elif "env" in factory:
         metadata["observation_layout"] = [["observation", observed]]
     else:
         mode = tree["config"]["agent"]["ActionMode"]

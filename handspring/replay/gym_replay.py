@@ -8,7 +8,6 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 
-from handspring.envs.gym_adapter import GymAdapter
 from handspring.evaluation.trained import Trained
 from handspring.motion.errors import InputError
 from handspring.motion.progress import progress
@@ -26,7 +25,7 @@ def replay_gym(
             raise InputError(f"{NO_DISPLAY} Write a file with --video F.mp4.")
         os.environ.setdefault("MUJOCO_GL", "egl")
         os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
-    env = GymAdapter(lambda: _make(factory, "rgb_array" if path else "human"), 1, factory.name)
+    env = factory.adapt(lambda: _make(factory, "rgb_array" if path else "human"), 1)
     policy = trained.policy_for(env)
     fps = env.envs[0].metadata.get("render_fps", 30)
     if path and type(env.envs[0].unwrapped).__module__.startswith("gymnasium.envs.mujoco"):
@@ -63,7 +62,7 @@ def _make(factory: GymFactory, mode: str) -> gymnasium.Env:
 
 
 def _picture(env: gymnasium.Env, name: str) -> np.ndarray:
-    image = np.asarray(env.render() if env.render_mode == "rgb_array" else None)
+    image = np.asarray(env.render() if getattr(env, "render_mode", "") == "rgb_array" else None)
     if image.shape[2:] != (3,):
         raise InputError(f'{name} cannot draw itself: it needs the render mode "rgb_array".')
     return image.astype(np.uint8)

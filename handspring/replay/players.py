@@ -41,8 +41,10 @@ class Player(Source, Protocol):
 class _WholeClips(MotionLibrary):
     """Starts a clip that does not loop at its beginning, so that a replay shows all of it."""
 
-    def draw(self, rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
-        clips, times = super().draw(rng, count)
+    def draw(
+        self, rng: np.random.Generator, count: int, by_duration: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
+        clips, times = super().draw(rng, count, by_duration)
         return clips, times * self.loops[clips]
 
 

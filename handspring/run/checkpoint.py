@@ -13,7 +13,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from handspring.motion.errors import InputError
+from handspring.motion.errors import InputError, suggest
 from handspring.motion.inputs import note_input
 from handspring.outputs import replacing
 from handspring.run.migration import FORMAT_VERSION, migrate
@@ -75,10 +75,29 @@ def read_checkpoint(path: Path) -> Tree:
 
 def policy_only(tree: Tree) -> Tree:
     """The light form, for sharing: enough to act, evaluate and replay."""
-    agent = tree["agent"]
+    kept = {key: tree[key] for key in ("config", "environment", "progress") if key in tree}
+    if "teams" in tree:
+        return kept | {"teams": {team: policy_only(own) for team, own in tree["teams"].items()}}
+    agent, partners = tree["agent"], {"partners": tree["partners"]} if "partners" in tree else {}
     networks = {name: agent["networks"][name] for name in agent["policy"]["networks"]}
     light = {"actions": agent["actions"], "policy": agent["policy"], "networks": networks}
-    return {key: tree[key] for key in ("config", "environment", "progress")} | {"agent": light}
+    return kept | partners | {"agent": light}
+
+
+def team_of(tree: Tree, team: str | None, name: str) -> Tree:
+    """One agent's checkpoint, with the others' policies as `partners`. `name` is for messages."""
+    teams = tree.get("teams", {})
+    if team is None and not teams:
+        return tree
+    if team is None:
+        examples = " or ".join(f"{name.rstrip('/')}/{label}" for label in list(teams)[:2])
+        raise InputError(f"{name}: holds {len(teams)} agents. Name one, such as {examples}.")
+    if team not in teams:
+        raise InputError(f"{name}: has no agent called {team}. {suggest(team, teams)}")
+    environment = tree["environment"] | {"team": team}
+    shared = {"environment": environment, "format_version": tree["format_version"]}
+    partners = {label: policy_only(own)["agent"] for label, own in teams.items() if label != team}
+    return teams[team] | shared | {"partners": partners}
 
 
 def weights_sha256(agent: Tree) -> str:

@@ -31,7 +31,8 @@ def load_factory(options: Options, stored: Stored | None = None) -> EnvFactory:
     if run.env:
         if naming & options.typed or (naming and "env" not in options.typed):
             raise InputError(f"--env and --{min(naming)} exclude each other. Keep one.")
-        return GymFactory(locate_code(run.env, options.folders), GymOptions(**shaping))
+        name, teams = locate_code(run.env, options.folders), stored.get("teams")
+        return GymFactory(name, GymOptions(**shaping), teams, stored.get("team", ""))
     if "env" in stored and not naming:
         return GymFactory(_refuse_code(stored["env"], "env"), GymOptions(**shaping))
     if misplaced := sorted(options.gym.model_fields_set - options.scene.model_fields_set):

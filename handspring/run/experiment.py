@@ -1,8 +1,10 @@
 """Resolves what the user asked for into all that a job needs, before TensorFlow is imported."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
+from handspring.agents.configs.abilities import inability
 from handspring.agents.configs.base import AgentConfig
 from handspring.agents.demonstrations import Demonstrations
 from handspring.config.agent_file import load_agent, stored_agent
@@ -11,12 +13,12 @@ from handspring.deepmimic.notices import report_notices
 from handspring.demos.sources import demonstrations_for
 from handspring.envs.protocols import EnvSpec
 from handspring.motion.errors import InputError, log
-from handspring.run.checkpoint import Tree
+from handspring.run.checkpoint import Tree, team_of
 from handspring.run.env_factory import EnvFactory, load_factory
 from handspring.run.gym_factory import GymFactory
 from handspring.run.pretrained import describe_weights, pretrained_policy, pretrained_reward
 
-_MAX_BATCH_VALUES = 2**30
+_MAX_BATCH_VALUES, _MAX_BUFFER_BYTES = 2**30, 2**33
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,12 @@ class Experiment:
     reward_networks: Tree | None = None
     """From `--reward_files`."""
     demonstrations: Demonstrations | None = None
+    others: tuple["Experiment", ...] = ()
+    """In a game with several agents, those after the first."""
+
+    def by_team(self) -> dict[str, "Experiment"]:
+        each = [replace(self, others=()), *self.others]
+        return {getattr(own.factory, "team", ""): own for own in each}
 
     def config(self) -> dict[str, Any]:
         """As `config.json` and checkpoints hold it."""
@@ -44,6 +52,8 @@ class Experiment:
         }
         if self.agent.own_class:  # so that --model_files need not run its code to learn this
             config["own_policy"] = describe_weights(self.agent)
+        if self.others:
+            config["agents"] = {team: own.config()["agent"] for team, own in self.by_team().items()}
         return config
 
 
@@ -58,9 +68,27 @@ def new_experiment(options: Options) -> Experiment:
     run = options.run
     if not run.agent_files:
         raise InputError("No agent: give --agent_files args/agents/ppo.json, or an --arg_file.")
-    agent = load_agent(run.agent_files, run.set, options.folders, run.device)
-    factory = load_factory(options)
-    spec = _check_fit(agent, factory, run.agent_files)
+    agents = [load_agent(name, run.set, options.folders, run.device) for name in run.agent_files]
+    factories = _one_for_each_agent(load_factory(options), options)
+    first, *others = map(partial(_new_agent, options), run.agent_files, agents, factories)
+    return replace(first, others=tuple(others))
+
+
+def _one_for_each_agent(factory: EnvFactory, options: Options) -> list[EnvFactory]:
+    count = len(options.run.agent_files)
+    game = factory.with_teams(count) if isinstance(factory, GymFactory) else None
+    if count > 1 and not (game and game.teams):
+        raise InputError(
+            f"--agent_files names {count} files, but {environment_name(factory)} has one player. "
+            "Name one file, and quote a path with spaces. Several are for a PettingZoo game."
+        )
+    if count > 1 and options.run.dump_rollouts:
+        raise InputError("--dump_rollouts is for one agent. Use handspring record after training.")
+    return [replace(game, team=team) for team in game.teams] if game and game.teams else [factory]
+
+
+def _new_agent(options: Options, name: str, agent: AgentConfig, factory: EnvFactory) -> Experiment:
+    run, spec = options.run, _check_fit(agent, factory, name)
     pretrained = (
         pretrained_policy(options, agent, factory, spec),
         pretrained_reward(options, agent, spec),
@@ -74,9 +102,18 @@ def new_experiment(options: Options) -> Experiment:
 
 def resumed_experiment(options: Options, tree: Tree) -> Experiment:
     """The checkpoint's experiment. Options may change its limits, and must agree on the rest."""
+    trees = [team_of(tree, team, "--resume") for team in tree.get("teams", [None])]
+    names = options.run.agent_files or [""] * len(trees)
+    if len(names) != len(trees):
+        raise InputError(f"--resume: the run has {len(trees)} agent(s). Repeat its --agent_files.")
+    first, *others = map(partial(_resumed_agent, options), names, trees)
+    return replace(first, others=tuple(others))
+
+
+def _resumed_agent(options: Options, name: str, tree: Tree) -> Experiment:
     run, config = options.run, tree["config"]
-    if run.agent_files:
-        asked = load_agent(run.agent_files, run.set, options.folders, run.device)
+    if name:
+        asked = load_agent(name, run.set, options.folders, run.device)
     else:
         asked = stored_agent(config["agent"], run.set, options.folders, run.device)
     agent = asked if asked.own_class else stored_agent(config["agent"])
@@ -113,11 +150,15 @@ def _check_fit(agent: AgentConfig, factory: EnvFactory, source: str) -> EnvSpec:
     env = factory.make_env(1, agent.action_mode)
     spec = EnvSpec.of(env)
     env.close()
-    if problem := agent.misfit(spec):
+    if problem := agent.misfit(spec) or inability(agent, spec):
         raise InputError(f"{source}: {problem}.")
-    if agent.batch_size * spec.input_size > _MAX_BATCH_VALUES:
-        most = _MAX_BATCH_VALUES // spec.input_size
-        raise InputError(f"{source}: BatchSize: the limit with {spec.input_size} inputs is {most}.")
+    size = spec.packing.row_size if spec.packing else spec.input_size
+    if agent.batch_size * size > _MAX_BATCH_VALUES:
+        most = _MAX_BATCH_VALUES // size
+        raise InputError(f"{source}: BatchSize: the limit with {size} inputs is {most}.")
+    if spec.packing and getattr(agent, "replay_buffer_size", 0) * size > _MAX_BUFFER_BYTES:
+        most = _MAX_BUFFER_BYTES // size
+        raise InputError(f"{source}: ReplayBufferSize: the limit with these images is {most}.")
     if spec.critic_inputs is not None and not agent.uses_critic_inputs:
         log.warning(
             f"{source}: this {agent.agent_type} agent cannot use the scene's critic observations, "

@@ -19,6 +19,7 @@ from handspring.run.checkpoint import (
     DamagedCheckpoint,
     Tree,
     read_checkpoint,
+    team_of,
     write_checkpoint,
 )
 from handspring.run.stopping import STOP_FILE
@@ -147,10 +148,18 @@ def shipped_policies() -> dict[str, Path]:
 
 
 def open_checkpoint(name: str, folders: Sequence[Path] = (Path(),)) -> Tree:
-    """From a checkpoint file, a run folder, a folder of numbered runs, or a shipped policy."""
+    """From a checkpoint file, a run folder, a folder of numbered runs, or a shipped policy.
+
+    Where that holds several agents, `NAME/AGENT` stands for one of them.
+    """
     tried = list(dict.fromkeys(folder / user_path(name) for folder in folders))
     shipped = shipped_policies()
     path = next(filter(os.path.exists, tried), shipped.get(name.lower()))
+    for place in [] if path else tried:
+        if os.path.isfile(place.parent) or checkpoints_of(newest_run(place.parent)):  # noqa: PTH113
+            if "teams" in (tree := open_checkpoint(str(place.parent))):
+                return team_of(tree, place.name, str(place.parent))
+            break
     if _TENSORFLOW_1.search(name) and not (path and path.is_dir()):
         raise InputError(
             f"{name} is a TensorFlow 1 checkpoint. Its policy is fitted to Bullet's physics and to "
@@ -171,6 +180,12 @@ def open_checkpoint(name: str, folders: Sequence[Path] = (Path(),)) -> Tree:
     if not checkpoints_of(run):
         raise InputError(f"{path}: holds no checkpoint. Name a run folder or a {SUFFIX} file.")
     return _newest_sound(run)[0]
+
+
+def open_agent(name: str, folders: Sequence[Path] = (Path(),), team: str = "") -> Tree:
+    """The checkpoint of one agent. If `name` holds several, `team` says which."""
+    tree = open_checkpoint(name, folders)
+    return team_of(tree, team or None if "teams" in tree else None, name)
 
 
 def checkpoint_name(tree: Tree) -> str:

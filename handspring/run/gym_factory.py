@@ -3,7 +3,9 @@
 import contextlib
 import importlib
 import io
-from dataclasses import dataclass
+import pkgutil
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import gymnasium
@@ -16,6 +18,8 @@ from handspring.envs.gym_options import GymOptions
 from handspring.envs.scene import EvalSettings
 from handspring.envs.simulation import silence_mujoco
 from handspring.envs.small.registry import SMALL_TASKS, make_batch, make_single
+from handspring.envs.team_env import TeamEnv
+from handspring.envs.teams import Teams, form_teams, is_game
 from handspring.envs.user_code import load_by_path
 from handspring.envs.wrappers import wrap
 from handspring.motion.errors import InputError
@@ -25,17 +29,55 @@ from handspring.motion.errors import InputError
 class GymFactory:
     name: str
     options: GymOptions
+    teams: Teams | None = None
+    """Only a PettingZoo game has any. The environments that are made are those of `team`."""
+    team: str = ""
+
+    def with_teams(self, agents: int) -> "GymFactory":
+        """Deals out the players to that many agents, if this is a game."""
+        if ":" not in self.name:
+            return self
+        with self._blaming_kwargs():
+            env = self._make_bare(self._kwargs())
+        env.close()
+        if not is_game(env):
+            return self
+        if hasattr(env, "agent_iter"):
+            raise InputError(
+                f"--env {self.name}: its players take turns. Name a parallel environment, or wrap "
+                "this one with pettingzoo.utils.aec_to_parallel in a file of your own."
+            )
+        if self.options.wraps:
+            raise InputError(
+                "--frame_skip, --frame_stack and --reward_delay do not apply to a PettingZoo game. "
+                "Wrap it in a file of your own, and pass --env file.py:make."
+            )
+        teams = form_teams(env, agents, self.name)
+        return replace(self, teams=teams, team=next(iter(teams)))
 
     def make(self, **settings: Any) -> gymnasium.Env:
         silence_mujoco()
         with self._blaming_kwargs():
-            return wrap(self._make_bare(self._kwargs() | settings), self.options, self.name)
+            env = self._make_bare(self._kwargs() | settings)
+        if is_game(env) != bool(self.teams):
+            raise InputError(
+                f"--env {self.name}: only a checkpoint from a PettingZoo game can play one, and it "
+                "can play nothing else. Use the environment that it was trained in."
+            )
+        return env if self.teams else wrap(env, self.options, self.name)
+
+    def adapt(self, make: Callable[[], Any], count: int) -> "GymAdapter | TeamEnv":
+        """`count` copies from `make`, as one vector environment."""
+        if not self.teams:
+            return GymAdapter(make, count, self.name)
+        games = [make() for _ in range(count)]
+        return TeamEnv(games, self.teams, self.team, self.name, self.options.horizon)
 
     def make_env(
         self, count: int, mode: ActionMode, evaluation: EvalSettings | None = None
     ) -> VectorEnv:
         if self.name not in SMALL_TASKS or self.options.wraps:
-            return GymAdapter(self.make, count, self.name)
+            return self.adapt(self.make, count)
         with self._blaming_kwargs():
             task = make_batch(self.name, count, **self._kwargs())
         task.horizon = self.options.horizon or task.horizon
@@ -48,7 +90,8 @@ class GymFactory:
         return []
 
     def get_state(self) -> dict[str, Any]:
-        return {"env": self.name, "options": self.options.model_dump()}
+        state = {"env": self.name, "options": self.options.model_dump()}
+        return state | ({"teams": self.teams, "team": self.team} if self.teams else {})
 
     def _kwargs(self) -> dict[str, Any]:
         return dict(parse_assignment(word, "--env_kwargs") for word in self.options.env_kwargs)
@@ -57,8 +100,16 @@ class GymFactory:
         horizon = self.options.horizon
         if self.name in SMALL_TASKS:
             return make_single(self.name, horizon, **settings)
+        if ".py:" not in self.name and self.name.endswith(":parallel_env"):
+            try:
+                make = pkgutil.resolve_name(self.name)
+            except (ImportError, AttributeError, ValueError) as error:
+                raise InputError(f"--env {self.name}: {error}. Install its package.") from None
+            return make(**settings)
         if ".py:" in self.name:
             env = load_by_path(self.name)(**settings)
+            if is_game(env):
+                return env
             if not isinstance(env, gymnasium.Env):
                 raise InputError(
                     f"--env {self.name}: must return a gymnasium.Env, not a {type(env).__name__}. "

@@ -9,7 +9,7 @@ from handspring.envs.protocols import EnvSpec
 from handspring.motion.errors import InputError
 from handspring.run.checkpoint import Tree
 from handspring.run.env_factory import EnvFactory
-from handspring.run.folder import open_checkpoint
+from handspring.run.folder import open_agent
 from handspring.run.scene_factory import SceneFactory
 
 
@@ -24,7 +24,7 @@ def pretrained_policy(
     name = options.run.model_files
     if not name or options.run.resume:
         return None
-    tree = open_checkpoint(name, options.folders)
+    tree = open_agent(name, options.folders, getattr(factory, "team", ""))
     check_policy_fits(tree, spec, name)
     keys = tree["config"]["agent"]
     theirs = tree["config"].get("own_policy") or describe_weights(stored_agent(keys))
@@ -48,7 +48,7 @@ def pretrained_reward(options: Options, agent: AgentConfig, spec: EnvSpec) -> Tr
         return None
     if not (ours := agent.reward_settings()):
         raise InputError(f"--reward_files: {agent.agent_type} has no learned reward. Leave it out.")
-    tree = open_checkpoint(name, options.folders)
+    tree = open_agent(name, options.folders)
     check_policy_fits(tree, spec, name)
     networks = {k: v for k, v in tree["agent"]["networks"].items() if k.startswith("reward")}
     if not networks:
@@ -62,11 +62,17 @@ def check_policy_fits(tree: Tree, spec: EnvSpec, name: str) -> None:
     if (
         has != (spec.input_size, spec.action_size)
         or tree["agent"]["actions"]["discrete"] != spec.discrete
+        or tuple(tree["agent"]["actions"].get("choices", ())) != spec.choices
     ):
         raise InputError(
             f"{name}: its policy has {has[0]} inputs and {has[1]} actions, but this environment "
             f"has {spec.input_size} and {spec.action_size}, or actions of another kind. Use a "
             "checkpoint trained on the same scene, character and controller."
+        )
+    if tree["agent"]["policy"].get("packing") != (spec.packing and spec.packing.get_state()):
+        raise InputError(
+            f"{name}: its policy was trained on other images than this environment shows. Use a "
+            "checkpoint trained on the same environment."
         )
 
 

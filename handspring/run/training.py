@@ -24,6 +24,7 @@ from handspring.solvers.communicator import Communicator
 from handspring.solvers.runtime import lasting_imports, start_tensorflow
 
 if TYPE_CHECKING:
+    from handspring.run.shared_world import SharedWorld
     from handspring.run.world import World
 
 Callback = Callable[[dict[str, float]], object]
@@ -61,7 +62,7 @@ class _Job:
     plan: _Plan
     opened: OpenRun
     run_log: RunLog
-    world: "World"
+    world: "World | SharedWorld"
 
     def __init__(
         self,
@@ -96,7 +97,7 @@ class _Job:
         self._on_disk(self._open_log)
         if self.plan.earlier_seconds is None:
             self._save(is_best=False)
-        bar = ProgressBar(limits, self.started, world.iteration, world.collector.samples)
+        bar = ProgressBar(limits, self.started, world.iteration, world.samples)
         done, interrupted = self._should_stop()
         while not done:
             row = world.iterate()
@@ -109,7 +110,7 @@ class _Job:
             self._on_disk(self._write_row, row)
             if self._callback_stops(row):
                 done = interrupted = True
-            if self.options.run.dump_rollouts and (rollout := world.collector.latest):
+            if self.options.run.dump_rollouts and (rollout := world.latest):
                 self.dumped = True
                 self._on_disk(self._dump, self.comm.gather(demo_arrays(rollout)))
             keep = self.experiment.int_output_path and config.int_output_iters
@@ -129,9 +130,8 @@ class _Job:
         if warning := self.comm.crowding():
             log.warning(warning)
         verb = "Training" if self.plan.earlier_seconds is None else "Resuming"
-        log.info(
-            f"{verb} {self.experiment.agent.agent_type} on {self.comm.size} rank(s): {self.path}"
-        )
+        types = " and ".join(own.agent.agent_type for own in self.experiment.by_team().values())
+        log.info(f"{verb} {types} on {self.comm.size} rank(s): {self.path}")
         if self.comm.size > 1:  # some launchers kill the ranks at Ctrl-C, before they can save
             log.info(f"To save and stop early: touch {self.plan.home / STOP_FILE}")
         device = self.options.run.device
@@ -139,12 +139,13 @@ class _Job:
         if self.comm.max(int(device == "gpu" and not gpus)):
             raise InputError("--device gpu: TensorFlow finds no GPU. Use --device cpu.")
         with lasting_imports():
-            from handspring.run.world import World  # imports TensorFlow
+            from handspring.run.shared_world import SharedWorld  # imports TensorFlow
+            from handspring.run.world import World
 
         self.cleanup.enter_context(threadpoolctl.threadpool_limits(1))
         # A diverging run is reported once, by the world, and not by a flood of NumPy warnings.
         self.cleanup.enter_context(np.errstate(over="ignore", invalid="ignore"))
-        self.world = World(self.experiment, self.comm)
+        self.world = (SharedWorld if self.experiment.others else World)(self.experiment, self.comm)
         self.cleanup.callback(self.world.close)
         if self.plan.earlier_seconds is None:
             self.world.begin()
@@ -190,9 +191,9 @@ class _Job:
         """Whether to stop, and whether a user asked to. Every rank gets the same answer."""
         limits = self.experiment.limits
         minutes = (time.monotonic() - self.started) / 60
-        counts = self.world.iteration, self.world.collector.samples, minutes
+        counts = self.world.iteration, self.world.samples, minutes
         goals = limits.max_iters, limits.max_samples, limits.max_minutes
-        reached = self.world.agent.finished or any(
+        reached = self.world.finished or any(
             goal is not None and at >= goal for at, goal in zip(counts, goals, strict=True)
         )
         asked = bool(self.requests.agree(self.comm))

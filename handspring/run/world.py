@@ -11,6 +11,7 @@ from handspring.agents.agent import Context
 from handspring.agents.collector import Collector
 from handspring.agents.policy import policy_from_state
 from handspring.agents.registry import build_agent
+from handspring.agents.rollout import Rollout
 from handspring.envs.protocols import EnvSpec, Pooled
 from handspring.envs.scene import EvalSettings
 from handspring.evaluation.episodes import (
@@ -32,8 +33,9 @@ _FEWEST_BLOW_UPS = 8
 class World:
     """Every method is collective: all ranks must call it together."""
 
-    def __init__(self, experiment: Experiment, comm: Communicator) -> None:
-        self.experiment, self.comm = experiment, comm
+    def __init__(self, experiment: Experiment, comm: Communicator, stream: int = 0) -> None:
+        """Agents that share a seed draw different numbers, if each has its own `stream`."""
+        self.experiment, self.comm, self._stream = experiment, comm, [stream] * bool(stream)
         config, factory = experiment.agent, experiment.factory
         self.iteration, self.best_score = 0, -math.inf
 
@@ -46,7 +48,7 @@ class World:
         if isinstance(env, Pooled):
             env.set_first_index(sum(counts[: comm.rank]))
         self.collector = Collector(env, comm, int(rng.integers(2**31)))
-        shared_rng = np.random.default_rng([experiment.seed, _WEIGHT_STREAM])
+        shared_rng = np.random.default_rng([experiment.seed, _WEIGHT_STREAM, *self._stream])
         context = Context(
             EnvSpec.of(env),
             comm,
@@ -58,7 +60,19 @@ class World:
         )
         self.agent = build_agent(config, context)
         episodes = comm.share(config.test_episodes)
-        self._test_env = make_env(episodes, EvalSettings()) if episodes else None
+        self.test_env = make_env(episodes, EvalSettings()) if episodes else None
+
+    @property
+    def samples(self) -> int:
+        return self.collector.samples
+
+    @property
+    def finished(self) -> bool:
+        return self.agent.finished
+
+    @property
+    def latest(self) -> Rollout | None:
+        return self.collector.latest
 
     def begin(self) -> None:
         """Start a new run."""
@@ -120,7 +134,7 @@ class World:
         spec = self.agent.context.spec
         policy = policy_from_state(self._checked_state(), spec.rules)
         seed, discount = self.experiment.seed, self.experiment.agent.discount
-        report = evaluate_policy(policy, self._test_env, self.comm, seed, discount, spec.family)
+        report = evaluate_policy(policy, self.test_env, self.comm, seed, discount, spec.family)
         require_finite_returns(report, environment_name(self.experiment.factory))
         is_best = score(report) >= self.best_score
         self.best_score = max(score(report), self.best_score)
@@ -155,12 +169,12 @@ class World:
         }
 
     def close(self) -> None:
-        for env in filter(None, (self.collector.env, self._test_env)):
+        for env in filter(None, (self.collector.env, self.test_env)):
             env.close()
 
     def _rank_stream(self) -> np.random.Generator:
         return np.random.default_rng(
-            [self.experiment.seed, _RANK_STREAM, self.comm.rank, self.iteration]
+            [self.experiment.seed, _RANK_STREAM, self.comm.rank, self.iteration, *self._stream]
         )
 
     def _checked_state(self) -> Tree:
