@@ -89,6 +89,9 @@ def simulate(
     seconds: float | None = None,
     seed: int = 0,
     scene_file: PathLike | None = None,
+    take: str | int | None = None,
+    fit: bool = False,
+    rig: PathLike | None = None,
 ) -> "Take":
     """Make a physical take of a clip, as `handspring simulate` does.
 
@@ -98,8 +101,8 @@ def simulate(
     from handspring.takes.command import simulate_clip  # brings the renderers
 
     names = os.fspath(clip), os.fspath(policy)
-    terms = os.fspath(scene_file) if scene_file else None
-    return simulate_clip(*names, search, refine_minutes, seconds, seed, terms)
+    flags = {"seed": seed, "scene_file": scene_file or None, "take": take, "fit": fit, "rig": rig}
+    return simulate_clip(*names, search, refine_minutes, seconds, flags)
 
 
 def make_env(

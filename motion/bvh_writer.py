@@ -1,4 +1,4 @@
-"""Any character's motion as a BVH file: metres, Y up, facing +X."""
+"""A skeleton and its animation as a BVH file. One that came from BVH keeps its channels."""
 
 import itertools
 import re
@@ -9,79 +9,98 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from handspring.motion import rotations
-from handspring.motion.character import Character
-from handspring.motion.clip import Clip
-from handspring.motion.editing import resample
-from handspring.motion.kinematics import forward_kinematics
-from handspring.motion.rotations import inverse, multiply, rotate, to_y_up
+from handspring.motion.readers.bvh import CHANNELS
+from handspring.motion.rotations import inverse, multiply
+from handspring.motion.source_motion import END, Poses, SourceMotion
 
-_POSITIONS, _ROTATIONS = "Xposition Yposition Zposition", "Zrotation Xrotation Yrotation"
+_POSITIONS, _ROTATIONS = [0, 1, 2], [5, 3, 4]
 _LONGEST_NAME = 190
+_TIP = 0.3  # of a last bone's distance from its parent, where the skeleton does not say
+_NO_TURN = 1e-3  # degrees
 
 
-def write_bvh(clip: Clip, character: Character, path: Path) -> None:
-    """One bone per body. Frames of uneven length are resampled, as BVH has one frame time."""
-    steps = np.diff(clip.times)
-    if np.ptp(steps) > 1e-3 * steps.mean():
-        clip = resample(clip, character, min(1 / steps.min(), 120))
-    model = character.model
-    rest = forward_kinematics(character, model.qpos0[None])
-    moving = forward_kinematics(character, clip.qpos)
-    # Bones have no rest rotation, so each one's frame is the world's in the rest pose.
-    quats = multiply(moving.body_quat, inverse(rest.body_quat))
-    index_of = {body: index for index, body in enumerate(character.body_ids)}
-    parents = [index_of.get(model.body_parentid[body], -1) for body in character.body_ids]
-    names = _bone_names(character.bodies)
+def write_bvh(motion: SourceMotion, path: Path) -> None:
+    # BVH has no rest rotations, so each bone's frame is the world's in the rest pose.
+    rest, poses = motion.rest, motion.poses
+    quats = np.empty_like(poses.quat)
+    for bone, at_rest in enumerate(rest.quat[0]):
+        quats[:, bone] = multiply(poses.quat[:, bone], inverse(at_rest))
+    offsets = rest.pos[0] - np.r_[np.zeros((1, 3)), rest.pos[0, motion.parents[1:]]]
+    ends = [_is_end(motion, bone) for bone in range(len(offsets))]
+    channels = [
+        {} if ends[bone] else _channels(motion, bone, offsets[bone], shift, quat)
+        for bone, (shift, quat) in enumerate(Poses(poses.pos, quats).in_parents(motion.parents))
+    ]
+    names = motion.names if motion.channels else _bone_names(motion.names)
     columns: list[np.ndarray] = []
 
-    def bone(index: int) -> Iterator[str]:
-        parent, name = parents[index], names[index]
-        offset, position, quat = np.zeros(3), moving.joint_pos[:, index], quats[:, index]
-        if parent >= 0:
-            offset = rest.joint_pos[0, index] - rest.joint_pos[0, parent]
-            position = rotate(inverse(quats[:, parent]), position - moving.joint_pos[:, parent])
-            quat = multiply(inverse(quats[:, parent]), quat)
-        # A body whose joint is away from its origin shifts as it turns.
-        shifts = parent < 0 or np.abs(position - offset).max() > 1e-6
-        columns.extend([to_y_up(position)] * int(shifts) + [_euler(quat)])
-        yield from (f"{'ROOT' if parent < 0 else 'JOINT'} {name}", "{", _offset(offset))
-        yield f"\tCHANNELS 6 {_POSITIONS} {_ROTATIONS}" if shifts else f"\tCHANNELS 3 {_ROTATIONS}"
-        children = [child for child, owner in enumerate(parents) if owner == index]
-        for child in children:
-            yield from (f"\t{line}" for line in bone(child))
-        if not children:
-            tip = rotate(rest.body_quat[0, index], 2 * model.body_ipos[character.body_ids[index]])
-            yield from ("\tEnd Site", "\t{", f"\t{_offset(tip)}", "\t}")
+    def lines(bone: int) -> Iterator[str]:
+        yield "End Site" if ends[bone] else f"{'JOINT' if bone else 'ROOT'} {names[bone]}"
+        yield from ("{", _offset(offsets[bone]))
+        if not ends[bone]:
+            kinds = [CHANNELS[kind] for kind in channels[bone]]
+            yield " ".join(["\tCHANNELS", str(len(kinds)), *kinds])
+            columns.extend(channels[bone].values())
+        for child in motion.children[bone]:
+            yield from (f"\t{line}" for line in lines(child))
+        if not (motion.children[bone] or ends[bone] or motion.channels):
+            yield from ("\tEnd Site", "\t{", f"\t{_offset(_TIP * offsets[bone])}", "\t}")
         yield "}"
 
-    header = ["HIERARCHY", *bone(parents.index(-1)), "MOTION", f"Frames: {len(clip.times)}"]
-    header.append(f"Frame Time: {clip.duration / (len(clip.times) - 1):.10f}")
+    header = ["HIERARCHY", *lines(0), "MOTION", f"Frames: {len(quats)}"]
+    header.append(f"Frame Time: {_decimal(motion.frame_time)}")
     with path.open("w", encoding="utf-8") as file:
-        np.savetxt(file, np.hstack(columns), fmt="%.6f", header="\n".join(header), comments="")
+        table = np.column_stack(columns)
+        np.savetxt(file, table, fmt="%.6f", header="\n".join(header), comments="")
 
 
-def _bone_names(bodies: list[str]) -> list[str]:
-    """Distinct names of one word each. A body whose name is such a word already keeps it."""
-    words = [re.sub(r'[\s{}#"]+|//+', "_", body)[:_LONGEST_NAME] or "_" for body in bodies]
-    taken = {word for word, body in zip(words, bodies, strict=True) if word == body}
-    names = []
-    for word, body in zip(words, bodies, strict=True):
-        numbered = (f"{word}_{number}" for number in itertools.count(2))
-        free = (name for name in itertools.chain([word], numbered) if name not in taken)
-        names.append(word if word == body else next(free))
-        taken.add(names[-1])
+def _is_end(motion: SourceMotion, bone: int) -> bool:
+    is_named_so = bone > 0 and motion.names[bone] == motion.names[motion.parents[bone]] + END
+    has_channels = motion.channels and motion.channels.kinds[bone]
+    return is_named_so and not motion.children[bone] and not has_channels
+
+
+def _channels(
+    motion: SourceMotion, bone: int, offset: np.ndarray, shift: np.ndarray, quat: np.ndarray
+) -> dict[int, np.ndarray]:
+    """The values of the bone's own channels, and of any others that the motion needs."""
+    kinds, origin = _POSITIONS * (bone == 0) + _ROTATIONS, np.zeros(3)
+    if motion.channels:
+        kinds, origin = motion.channels.kinds[bone], motion.channels.origins[bone]
+    fixed = [axis for axis in _POSITIONS if axis not in kinds]
+    leeway = 1e-5 * np.ptp(motion.rest.pos[0], axis=0).max()
+    if (np.abs(shift - offset)[:, fixed] > leeway).any():
+        kinds, origin = fixed + kinds, np.zeros(3)
+    order = list(dict.fromkeys([kind for kind in kinds if kind in _ROTATIONS] + _ROTATIONS))
+    angles = dict(zip(order, _euler(quat, "".join("XYZ"[k - 3] for k in order)).T, strict=True))
+    turning = [kind for kind in order if np.abs(angles[kind]).max() > _NO_TURN]
+    values = dict(enumerate((shift - origin).T)) | angles
+    return {kind: values[kind] for kind in kinds + turning}
+
+
+def _bone_names(wishes: list[str]) -> list[str]:
+    """Distinct names of one word each. A bone whose name is such a word already keeps it."""
+    words = [re.sub(r'[\s{}#"]+|//+', "_", wish)[:_LONGEST_NAME] or "_" for wish in wishes]
+    reserved, names = set(words) & set(wishes), []
+    for word, wish in zip(words, wishes, strict=True):
+        options = itertools.chain([word], (f"{word}_{number}" for number in itertools.count(2)))
+        free = (n for n in options if n not in names and (n == wish or n not in reserved))
+        names.append(next(free))
     return names
 
 
 def _offset(vector: np.ndarray) -> str:
-    return "\tOFFSET " + " ".join(f"{value:.6f}" for value in to_y_up(vector) + 0.0)
+    return "\tOFFSET " + " ".join(map(_decimal, vector))
 
 
-def _euler(quats: np.ndarray) -> np.ndarray:
+def _decimal(value: float) -> str:
+    return np.format_float_positional(round(value, 10) + 0.0, min_digits=6)
+
+
+def _euler(quats: np.ndarray, order: str) -> np.ndarray:
     """Euler angles in degrees. They never jump a full turn, which other programs would play."""
-    turns = Rotation.from_quat(rotations.to_y_up(quats), scalar_first=True)
+    turns = Rotation.from_quat(quats, scalar_first=True)
     with warnings.catch_warnings():
         # At gimbal lock the angles are not unique, but still give the right rotation.
         warnings.filterwarnings("ignore", "Gimbal lock")
-        return np.degrees(np.unwrap(turns.as_euler("ZXY"), axis=0))
+        return np.degrees(np.unwrap(turns.as_euler(order), axis=0))

@@ -69,7 +69,11 @@ class _CharacterFile(DataFile):
 
 
 def read_character(path: Path) -> Character:
-    document = validate(_CharacterFile, _read_document(path), str(path))
+    return parse_character(_read_document(path), str(path))
+
+
+def parse_character(content: dict[str, Any], path: str) -> Character:
+    document = validate(_CharacterFile, content, path)
     joints = document.skeleton.joints
     _check_skeleton(path, joints, len(document.body_defs))
     character = Character(
@@ -102,7 +106,7 @@ def _is_actuated(joint: _Joint) -> bool:
     return joint.parent >= 0 and joint.type in ("spherical", "revolute")
 
 
-def _check_skeleton(path: Path, joints: list[_Joint], body_count: int) -> None:
+def _check_skeleton(path: str, joints: list[_Joint], body_count: int) -> None:
     if body_count != len(joints):
         raise InputError(f"{path}: {len(joints)} Joints need as many BodyDefs, not {body_count}.")
     if broken := [joint.name for joint in joints if "\0" in joint.name]:

@@ -20,7 +20,8 @@ from handspring.motion.gait import GAITS, generate_gait
 from handspring.motion.members import Member
 from handspring.motion.mocap import MOCAP, mocap_file
 from handspring.motion.npz_clip import read_npz_clip
-from handspring.motion.readers import CAPTURE_FORMATS, READERS
+from handspring.motion.readers import CAPTURE_FORMATS, READERS, is_capture
+from handspring.motion.retarget.options import ImportOptions
 
 BUILTIN = "builtin:"
 _JSON_SUFFIXES = (".txt", ".json")
@@ -73,10 +74,16 @@ def read_motion_json(path: Path) -> dict[str, Any]:
     )
 
 
-def read_clip(member: Member, character: Character, alone: bool = False, warn: bool = True) -> Clip:
+def read_clip(
+    member: Member,
+    character: Character,
+    alone: bool = False,
+    warn: bool = True,
+    take: str | None = None,
+) -> Clip:
     """Logs what was detected in a capture file that is read `alone`, and its oddities if `warn`."""
-    if Path(member.name).suffix.lower() in READERS:
-        return _imported_clip(member, character, alone, warn)
+    if Path(member.name).suffix.lower() in READERS or is_capture(member.path()):
+        return _imported_clip(member, character, alone, warn, take)
     with _reading(member) as path:
         if is_json(path):
             clip = parse_clip(read_motion_json(path), character, str(path))
@@ -85,14 +92,18 @@ def read_clip(member: Member, character: Character, alone: bool = False, warn: b
     return replace(clip, name=member.name)
 
 
-def _imported_clip(member: Member, character: Character, alone: bool, warn: bool) -> Clip:
+def _imported_clip(
+    member: Member, character: Character, alone: bool, warn: bool, take: str | None
+) -> Clip:
     """From the cache, or else by retargeting."""
-    key = cache.key_of(member.key(), cache.character_key(character))
+    key = cache.key_of(member.key(), cache.character_key(character), *[take] * (take is not None))
     if (kept := cache.recall_arrays("clips", key)) is None:
         from handspring.motion.retarget import importer  # only some runs need so much code
 
         with _reading(member) as path:
-            clip, report, warnings = importer.import_capture(path, character)
+            clip, report, warnings = importer.import_capture(
+                path, character, ImportOptions(take=take)
+            )
         notes = json.dumps([report, warnings])
         kept = {"times": clip.times, "qpos": clip.qpos, "notes": np.array(notes)}
         cache.remember_arrays("clips", key, kept)

@@ -1,4 +1,4 @@
-"""Finding and reading the text files that users bring."""
+"""Finding and reading the files that users bring."""
 
 import json
 import os
@@ -41,15 +41,20 @@ def find_file(name: str, folders: Sequence[Path]) -> Path:
     raise InputError(f"{name}: no such file. Tried {', '.join(map(str, tried))}.")
 
 
-def read_text(path: Path, max_bytes: int = MAX_DATA_BYTES) -> str:
-    """UTF-8, -16 or -32 text, with or without a byte-order mark, with Unix line ends."""
+def read_bytes(path: Path, max_bytes: int = MAX_DATA_BYTES) -> bytes:
     try:
         if path.stat().st_size > max_bytes:
             raise InputError(f"{path}: larger than the limit of {max_bytes // 2**20} MB.")
-        data = path.read_bytes()
-        text = data.decode(json.detect_encoding(data))
+        return path.read_bytes()
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror}).") from None
+
+
+def read_text(path: Path, max_bytes: int = MAX_DATA_BYTES) -> str:
+    """UTF-8, -16 or -32 text, with or without a byte-order mark, with Unix line ends."""
+    data = read_bytes(path, max_bytes)
+    try:
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}, line {line}: not UTF-8 text. Save the file as UTF-8.") from None

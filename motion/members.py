@@ -18,10 +18,11 @@ from handspring.motion.files import find_file, user_path
 from handspring.motion.readers import READERS, find_skeleton
 
 MAX_CLIPS = 100_000
-UNREAD_SUFFIXES = (".fbx", ".glb", ".gltf", ".c3d", ".trc", ".dae")
+UNREAD_SUFFIXES = (".c3d", ".trc", ".dae")
 """Motion formats with no reader. Such a file is reported, where a picture is just passed over."""
 _MOTION_SUFFIXES = {*READERS, ".txt", ".npz", *UNREAD_SUFFIXES}
 _SKELETON_SUFFIXES = {r.skeleton_suffix for r in READERS.values() if r.skeleton_suffix}
+_GLTF, _GLTF_BUFFER = ".gltf", ".bin"
 
 
 class NotFound(InputError):
@@ -35,7 +36,7 @@ class Member:
     place: str
     """Where the user would look for it."""
     key: Callable[[], str]
-    """A hash of its content, and of its skeleton file's."""
+    """A hash of its content, and of any file that it needs beside it."""
     path: Callable[[], Path]
     """Where to read it. An archive is unpacked only when this is first called."""
 
@@ -116,6 +117,10 @@ def _skeletons_in(folder: Path) -> list[Path]:
 
 
 def _key_on_disk(path: Path, skeletons_in: Callable[[Path], list[Path]]) -> str:
+    if path.suffix.lower() == _GLTF:
+        from handspring.motion.readers.gltf import buffer_files  # only some runs need so much code
+
+        return key_of(_GLTF, *map(file_key, [path, *buffer_files(path)]))
     skeleton = find_skeleton(path, skeletons_in(path.parent))
     return key_of(path.suffix.lower(), file_key(path), skeleton and file_key(skeleton))
 
@@ -124,7 +129,9 @@ def _in_archive(archive: Path, cleanup: ExitStack) -> list[Member]:
     @cache
     def unpacked() -> tuple[Path, dict[str, str]]:
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="handspring-")))
-        wanted = partial(_is_motion, suffixes=_MOTION_SUFFIXES | _SKELETON_SUFFIXES)
+        wanted = partial(
+            _is_motion, suffixes=_MOTION_SUFFIXES | _SKELETON_SUFFIXES | {_GLTF_BUFFER}
+        )
         return folder, archives.unpack(archive, folder, wanted)
 
     def path(name: str) -> Path:
@@ -147,6 +154,8 @@ def _in_archive(archive: Path, cleanup: ExitStack) -> list[Member]:
 
     def key(name: str) -> str:
         file = PurePosixPath(name)
+        if file.suffix.lower() == _GLTF:  # its data may be in any other file of the archive
+            return key_of(name, listing)
         skeleton = find_skeleton(file, skeletons[file.parent])
         return key_of(file.suffix.lower(), hashes[name], skeleton and hashes[str(skeleton)])
 

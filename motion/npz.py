@@ -5,7 +5,8 @@ import math
 import tokenize
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -26,17 +27,26 @@ def read_npz(
 
     `how` tells the user how to write such a file. With `images`, arrays of `uint8` stay so.
     """
+    with _opened(path, how) as (archive, members):
+        for key in required:
+            if key not in members:
+                held = ", ".join(members)[:200] or "nothing"
+                raise InputError(f"{path}: has no array called {key}, only {held}. {how}")
+        keys = [key for key in (*required, *optional) if key in members]
+        return {key: _read_array(archive, members[key], f"{path}: {key}", images) for key in keys}
+
+
+def array_names(path: Path) -> set[str]:
+    with _opened(path, "") as (_, members):
+        return set(members)
+
+
+@contextmanager
+def _opened(path: Path, how: str) -> Iterator[tuple[zipfile.ZipFile, dict[str, str]]]:
+    """The archive, and the name in it of each array."""
     try:
         with zipfile.ZipFile(path) as archive:
-            members = {name.removesuffix(".npy").lower(): name for name in archive.namelist()}
-            for key in required:
-                if key not in members:
-                    held = ", ".join(members)[:200] or "nothing"
-                    raise InputError(f"{path}: has no array called {key}, only {held}. {how}")
-            keys = [key for key in (*required, *optional) if key in members]
-            return {
-                key: _read_array(archive, members[key], f"{path}: {key}", images) for key in keys
-            }
+            yield archive, {name.removesuffix(".npy").lower(): name for name in archive.namelist()}
     except InputError:
         raise
     except _DAMAGE as error:

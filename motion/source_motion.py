@@ -1,16 +1,33 @@
 """A skeleton and its animation: what every file reader returns, and what retargeting takes."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from handspring.motion import rotations
+from handspring.motion.clip_file import MAX_FRAMES
+from handspring.motion.errors import InputError
+
+if TYPE_CHECKING:
+    from handspring.motion.gltf.skeleton import Model
 
 MAX_BONES = 1024
 MAX_DEPTH = 64
 MAX_BONE_FRAMES = 10_000_000
+END = ".End"
+"""After a bone's name, this names the point at its tip."""
+
+
+def check_length(source: str, frames: int, bones: int) -> None:
+    if frames > MAX_FRAMES:
+        raise InputError(f"{source}: more frames than the limit of {MAX_FRAMES:,}. Split the file.")
+    if frames * bones > MAX_BONE_FRAMES:
+        raise InputError(
+            f"{source}: frames times bones passes the limit of {MAX_BONE_FRAMES:,}. Split the file."
+        )
 
 
 def unposed(frames: int, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -44,6 +61,14 @@ class Poses(NamedTuple):
         """One frame in which no bone is turned, and each is `offsets` away from its parent."""
         return cls.from_local(parents, *unposed(1, offsets))
 
+    def in_parents(self, parents: list[int]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Each bone's positions [F, 3] and rotations [F, 4] in its parent's frame."""
+        yield self.pos[:, 0], self.quat[:, 0]
+        for bone, parent in enumerate(parents[1:], start=1):
+            undo = rotations.inverse(self.quat[:, parent])
+            shift = rotations.rotate(undo, self.pos[:, bone] - self.pos[:, parent])
+            yield shift, rotations.multiply(undo, self.quat[:, bone])
+
     def at(self, frames: slice) -> "Poses":
         return Poses(self.pos[frames], self.quat[frames])
 
@@ -62,6 +87,15 @@ class Poses(NamedTuple):
         return float(np.median(rotations.length(self.pos[:, first] - self.pos[:, second])))
 
 
+class Channels(NamedTuple):
+    """The columns of a BVH file."""
+
+    kinds: list[list[int]]
+    """For each bone: 0 to 2 for a position along X, Y or Z, and 3 to 5 for a rotation about one."""
+    origins: np.ndarray
+    """[bones, 3] what its position channels count from."""
+
+
 @dataclass(frozen=True, eq=False)
 class SourceMotion:
     """A performance in the file's own units and axes, which retargeting works out for itself.
@@ -78,9 +112,16 @@ class SourceMotion:
     """One frame: the skeleton with no animation applied."""
     poses: Poses
     frame_time: float
-    """The seconds from one frame to the next."""
+    """The seconds from one frame to the next, or NaN if the file does not say."""
     warnings: tuple[str, ...] = ()
     """What was odd about the file, though it could be read."""
+    is_animated: bool = True
+    """If not, `poses` is the rest pose, and the file can serve only as a rig."""
+    roles: dict[str, int] = field(default_factory=dict)
+    """The bone at each of the humanoid's joints, if the file says."""
+    channels: Channels | None = None
+    model: "Model | None" = None
+    """With `channels`, what it takes to write another motion in the form of the same file."""
 
     @cached_property
     def children(self) -> list[list[int]]:

@@ -22,6 +22,8 @@ from handspring.motion.datasets import Item, list_dataset, load_dataset
 from handspring.motion.errors import InputError, suggest
 from handspring.motion.files import find_file
 from handspring.motion.members import find_members, single_member
+from handspring.motion.readers import is_capture
+from handspring.motion.retarget.options import ImportOptions
 
 _MAX_WARNINGS = 8
 # The last two are read only to say what to do with them.
@@ -41,8 +43,19 @@ def load_character(name: str, folders: Sequence[Path]) -> Character:
     return read_character(BUILTIN_CHARACTERS[name.lower()])
 
 
-def load_clips(name: str, character: Character, folders: Sequence[Path]) -> Sequence[Clip]:
+def fitted_character(name: str, clip: str, folders: Sequence[Path], take: str | None) -> Character:
+    from handspring.motion.retarget.fit import fit_humanoid  # only some runs need so much code
+
+    return fit_humanoid(name, one_capture(clip, folders, "--fit"), ImportOptions(take=take))[0]
+
+
+def load_clips(
+    name: str, character: Character, folders: Sequence[Path], take: str | None = None
+) -> Sequence[Clip]:
     """The one clip, or the dataset's clips, that `name` stands for."""
+    if take is not None:
+        member = single_member(one_capture(name, folders, "--take"))
+        return [read_clip(member, character, alone=True, take=take)]
     if is_named(name):
         return [named_clip(name.lower(), character)]
     with ExitStack() as cleanup:
@@ -56,6 +69,16 @@ def load_clips(name: str, character: Character, folders: Sequence[Path]) -> Sequ
             return [parse_clip(document, character, str(found))]
         items = list_dataset(found, document, [*folders, *found.resolve().parents], cleanup)
         return load_dataset(items, character, str(found))
+
+
+def one_capture(name: str, folders: Sequence[Path], flag: str) -> Path:
+    with ExitStack() as cleanup:
+        found = None if is_named(name) else find_members(name, folders, cleanup)
+    if not (isinstance(found, Path) and is_capture(found)):
+        raise InputError(
+            f"{flag} is for one motion capture file, which {name} is not. Leave it out."
+        )
+    return found
 
 
 def clip_warnings(clips: Sequence[Clip], character: Character) -> list[str]:

@@ -9,12 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from handspring.motion import rotations
-from handspring.motion.bvh_writer import write_bvh
 from handspring.motion.character import Character
 from handspring.motion.errors import InputError
 from handspring.motion.kinematics import forward_kinematics
 from handspring.motion.readers import read_motion
 from handspring.motion.readers.bvh import parse_bvh
+from handspring.motion.rig_file import write_skeleton
 from handspring.motion.source_motion import MAX_BONES, MAX_DEPTH
 from tests.bvh_rigs import (
     ORDERS,
@@ -150,7 +150,7 @@ def test_another_library_reads_what_is_written(humanoid, tmp_path):
     pybvh = pytest.importorskip("pybvh")
     clip = random_clip(humanoid, frames=20)
     clip.qpos[3, 3:7] = rotations.about(0, np.pi / 2)  # gimbal lock
-    write_bvh(clip, humanoid, tmp_path / "out.bvh")
+    write_skeleton(clip, humanoid, tmp_path / "out.bvh")
     other = pybvh.read_bvh_file(tmp_path / "out.bvh", world_up="+y")
     order = [other.joint_names.index(name) for name in humanoid.bodies]
     assert other.frame_time == pytest.approx(1 / 30)
@@ -162,7 +162,7 @@ def test_another_library_reads_what_is_written(humanoid, tmp_path):
 def test_any_character_can_be_written(tmp_path):
     character = crab()
     clip = random_clip(character)
-    write_bvh(clip, character, tmp_path / "out.bvh")
+    write_skeleton(clip, character, tmp_path / "out.bvh")
     capture = read_motion(tmp_path / "out.bvh")
     order = [capture.names.index(name.replace(" ", "_")) for name in character.bodies]
     positions = capture.poses.pos[:, order]
@@ -174,13 +174,13 @@ def test_bodies_with_like_names_stay_distinct(tmp_path):
     mjcf = "".join(f'<body name="{name}" pos="0 0 1"><geom size="0.1"/>' for name in bodies)
     mjcf = mjcf.replace("<geom", "<freejoint/><geom", 1) + "</body>" * len(bodies)
     character = Character(f"<mujoco><worldbody>{mjcf}</worldbody></mujoco>", bodies, [], {}, {})
-    write_bvh(random_clip(character), character, tmp_path / "out.bvh")
+    write_skeleton(random_clip(character), character, tmp_path / "out.bvh")
     assert read_motion(tmp_path / "out.bvh").names[:5] == ["a_b_3", "a_b", "a_b_4", "a_b_2", "_a"]
 
 
 def test_uneven_frames_keep_their_timing(humanoid, tmp_path):
     clip = replace(random_clip(humanoid, frames=3), times=np.array([0, 0.1, 0.4]))
-    write_bvh(clip, humanoid, tmp_path / "out.bvh")
+    write_skeleton(clip, humanoid, tmp_path / "out.bvh")
     capture = read_motion(tmp_path / "out.bvh")
     assert capture.frame_time == pytest.approx(0.1)
     roots = capture.poses.pos[[0, 1, 4], 0]

@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 
 from handspring.cli.motion_commands import add_commands
 from handspring.motion import editing, rotations
-from handspring.motion.bvh_writer import write_bvh
 from handspring.motion.check import check_clip
 from handspring.motion.errors import InputError
 from handspring.motion.inputs import guarding_inputs
@@ -23,6 +22,7 @@ from handspring.motion.retarget.geometry import arc, envelope, unit
 from handspring.motion.retarget.importer import import_capture
 from handspring.motion.retarget.options import ImportOptions
 from handspring.motion.retarget.rig import analyse_rig
+from handspring.motion.rig_file import write_skeleton
 from handspring.motion.sources import load_character, load_clips
 from tests.bvh_rigs import (
     NAMINGS,
@@ -335,7 +335,7 @@ def test_overrides(steps, humanoid, save):
 
 
 def test_an_export_imports_again(walk, humanoid, tmp_path):
-    write_bvh(walk, humanoid, tmp_path / "walk.bvh")
+    write_skeleton(walk, humanoid, tmp_path / "walk.bvh")
     clip = import_bvh(tmp_path / "walk.bvh", humanoid)
     assert errors(walk.qpos, clip.poses(humanoid, walk.times), humanoid).mean() < 3
 

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from handspring.motion.bvh_writer import write_bvh
 from handspring.motion.errors import InputError
+from handspring.motion.rig_file import write_skeleton
 from handspring.motion.sources import load_clips
 
 
@@ -105,7 +105,7 @@ def test_damage_is_refused_or_harmless(path, humanoid, walk, data):
 
 def test_a_dataset_mixes_formats(tmp_path, humanoid, walk):
     np.savez(tmp_path / "a.npz", qpos=walk.qpos[:11], fps=20)
-    write_bvh(walk, humanoid, tmp_path / "b.BVH")
+    write_skeleton(walk, humanoid, tmp_path / "b.BVH")
     entries = [{"File": "a.npz", "Weight": 3}, {"File": "b.BVH"}, {"File": "builtin:walk"}]
     (tmp_path / "all.json").write_text(json.dumps({"Motions": entries}))
     clips = load_clips(str(tmp_path / "all.json"), humanoid, [Path()])

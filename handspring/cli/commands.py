@@ -74,14 +74,17 @@ def simulate(arguments: Namespace) -> None:
     It prints how closely the clip was followed, and where and why it could not be.
     """
     from handspring.replay import video
+    from handspring.replay.rigs import check_outputs
     from handspring.takes.command import simulate_clip
 
     outputs = arguments.output or []
     if any(path.suffix.lower() in video.SUFFIXES for path in outputs):
         video.open_gl().free()  # for its message, before any work is done
+    check_outputs(arguments.rig, outputs)
+    flags = {key: getattr(arguments, key) for key in ("seed", "scene_file", "take", "fit", "rig")}
     take = simulate_clip(
         arguments.clip, arguments.policy, not arguments.no_search, arguments.refine_minutes,
-        arguments.seconds, arguments.seed, arguments.scene_file,
+        arguments.seconds, flags, outputs,
     )  # fmt: skip
     for path in outputs:
         take.write(path)

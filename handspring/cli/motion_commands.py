@@ -1,6 +1,8 @@
 """`handspring motion import` and `handspring motion check`."""
 
 import argparse
+import json
+from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,7 +18,7 @@ from handspring.motion.retarget.options import (
     UP_AXES,
     ImportOptions,
 )
-from handspring.outputs import writing
+from handspring.outputs import reserve, writing
 
 if TYPE_CHECKING:
     from handspring.motion.character import Character
@@ -31,6 +33,7 @@ def add_commands(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser
     add("capture", metavar="FILE", help=f"the file to import; {CAPTURE_FORMATS} are read")
     add("-o", "--output", action=Output, required=True, metavar="OUT.txt", help="the clip to write")
     _add_character(importer)
+    add_performance_flags(add)
     add("--start", type=float, default=0.0, metavar="S", help="the second of the file to start at")
     add("--end", type=float, metavar="S", help="the second of the file to stop at")
     add("--mirror", action="store_true", help="swap left and right")
@@ -83,6 +86,15 @@ def add_commands(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser
     _add_character(checker)
 
 
+def add_performance_flags(add: Callable[..., object]) -> None:
+    add(
+        "--take",
+        metavar="NAME",
+        help="which of the file's animations to use, by name or number (default: the longest)",
+    )
+    add("--fit", action="store_true", help="give the humanoid the performer's proportions")
+
+
 def _add_character(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--character_files",
@@ -94,19 +106,28 @@ def _add_character(parser: argparse.ArgumentParser) -> None:
 
 def run_import(args: argparse.Namespace) -> None:
     from handspring.motion.clip_file import write_clip
+    from handspring.motion.retarget.fit import fit_humanoid
     from handspring.motion.retarget.importer import import_capture
     from handspring.motion.sources import load_character
 
     source, output = find_file(args.capture, [Path()]), args.output
     if output.suffix.lower() in (*READERS, ".asf", ".npz"):
         raise InputError(f"{output}: the clip is written as JSON text. End its name with .txt.")
-    character = load_character(args.character_files, [Path()])
     options = ImportOptions(**{key.name: getattr(args, key.name) for key in fields(ImportOptions)})
+    if args.fit:
+        character_file = reserve(output.with_suffix(".character.json"), "--fit")
+        character, fitted = fit_humanoid(args.character_files, source, options)
+    else:
+        character = load_character(args.character_files, [Path()])
     clip, report, warnings = import_capture(source, character, options)
     for warning in warnings:
         log.warning("%s: %s", source, warning)
     with writing(output, "-o") as draft:
         write_clip(clip, character, draft)
+    if args.fit:
+        with writing(character_file, "--fit") as draft:
+            draft.write_text(json.dumps(fitted, indent=2) + "\n", encoding="utf-8")
+        report["fitted"] = f"use the clip with --character_files {character_file}"
     print(printable(str(source)))
     for key, value in report.items():
         print(printable(f"  {key + ':':13}{value}"))

@@ -50,11 +50,17 @@ def _add(
 
 def _add_simulate(under: Any) -> None:
     add = _add(under, "simulate", commands.simulate).add_argument
-    add("clip", metavar="CLIP", help="a motion file such as dance.bvh, or a name like mocap:run")
+    add("clip", metavar="CLIP", help="a motion file such as dance.fbx, or a name like mocap:run")
     add(
         "-o", "--output", action=Output, suffixes=TAKE_SUFFIXES, several=True,
-        help="a file to write: a web page (.html), a video (.mp4 or .gif) or a motion (.bvh, .txt "
-        "or .npz). Repeat the flag to write several",
+        help="a file to write: a web page (.html), a video (.mp4 or .gif) or a motion (.glb, .bvh, "
+        ".txt or .npz). Repeat the flag to write several",
+    )  # fmt: skip
+    motion_commands.add_performance_flags(add)
+    add(
+        "--rig", metavar="FILE",
+        help="write a .glb or .bvh on this file's skeleton, or with none on the simulated "
+        "character's (default: the clip's own, if it is motion capture)",
     )  # fmt: skip
     add("--policy", default="tracker", help=f"{_CHECKPOINT} (default: %(default)s)")
     add(

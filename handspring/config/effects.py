@@ -15,7 +15,9 @@ from handspring.motion.errors import InputError, log
 
 Keys = frozenset[str]
 
-NEWER_KEYS = frozenset({"seeds", "scene_file", "hard_start_bin", "start_by_duration"})
+NEWER_KEYS = frozenset(
+    {"seeds", "scene_file", "hard_start_bin", "start_by_duration", "take", "fit", "rig"}
+)
 """No release has accepted these where they do nothing, so there they are refused.
 
 Every other key only draws a warning, because users' scripts may pass it. Add each new key here.
@@ -43,7 +45,7 @@ EVALUATE = TRAIN - _LEARNING - REPLAY_KEYS - _TRAINING_EPISODES
 MAKE_ENV = EVALUATE - {"seed"} | _TRAINING_EPISODES | {"agent_files", "set"}
 RECORD = EVALUATE | {"demo_noise"}
 REPLAY = EVALUATE | REPLAY_KEYS
-VIEW = _SEARCH | REPLAY_KEYS | {"character_files", "char_ctrl_files"}
+VIEW = _SEARCH | REPLAY_KEYS | {"character_files", "char_ctrl_files", "take", "fit"}
 
 COMMAND_KEYS = {
     "train": TRAIN,

@@ -60,8 +60,13 @@ class RunOptions(_Options):
     """A DeepMimic controller file, which sets the joints' stiffness and damping and how often the
     policy acts. Without one, they come from the torque limits, and it acts 30 times a second."""
     motion_file: str = "builtin:walk"
-    """The motion to imitate: a clip file, motion capture (`.bvh` or `.amc`), a name such as
+    """The motion to imitate: a clip file, motion capture such as `.bvh` or `.fbx`, a name such as
     `builtin:walk` or `mocap:backflip`, or many clips as a dataset file, folder, glob or archive."""
+    take: str | None = None
+    """Which of the animations in an FBX or glTF file to use, by its name or its number. Without
+    this flag, the longest is used."""
+    fit: bool = False
+    """Give the built-in humanoid the proportions of the performer in the motion capture file."""
     agent_files: list[str] = Field([], min_length=1, max_length=64)
     """The JSON file that chooses the learning algorithm and holds its settings. For a PettingZoo
     game, give one for all the players to share, one for each role, or one for each player."""
@@ -131,8 +136,11 @@ class ReplayOptions(_Options):
     html: str | None = None
     """Write a web page with a 3D view to this `.html` file. The page needs no other file."""
     export: str | None = None
-    """Write the motion, up to any fall, to this file: a DeepMimic clip (`.txt`), a `.bvh` or a
-    `.npz`."""
+    """Write the motion, up to any fall, to this file: a DeepMimic clip (`.txt`), a `.bvh`, a
+    `.glb` or a `.npz`."""
+    rig: str | None = None
+    """Put an exported `.bvh` or `.glb` on the skeleton of this file, such as a character in `.fbx`
+    or `.glb`. A `.glb` also keeps that file's mesh."""
 
 
 class BulletOptions(_Options):

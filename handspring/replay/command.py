@@ -9,6 +9,7 @@ from handspring.outputs import reserve, writing
 from handspring.replay import exports, page, video
 from handspring.replay.gym_replay import replay_gym
 from handspring.replay.players import ClipPlayer, Player, PolicyPlayer, record
+from handspring.replay.rigs import check_outputs, find_rig
 from handspring.replay.window import show
 from handspring.run.env_factory import load_factory
 from handspring.run.gym_factory import GymFactory
@@ -22,7 +23,7 @@ def view_clips(options: Options) -> None:
     _reserve_outputs(options.replay)
     factory = load_factory(options)
     assert isinstance(factory, SceneFactory)
-    play(ClipPlayer(factory), options.replay)
+    play(ClipPlayer(factory), options)
 
 
 def run_replay(checkpoint: str | None, options: Options) -> None:
@@ -37,7 +38,7 @@ def run_replay(checkpoint: str | None, options: Options) -> None:
         raise InputError("--train_agents false replays a policy. Name one with --model_files.")
     trained = open_for(REPLAY, checkpoint, options)
     if not isinstance(trained.factory, GymFactory):
-        play(PolicyPlayer(trained, options.run.seed), replay)
+        play(PolicyPlayer(trained, options.run.seed), options)
     elif others := sorted(replay.model_fields_set - {"video", "seconds"}):
         raise InputError(f"--{others[0]} needs a character scene. Use --video for this checkpoint.")
     else:
@@ -46,7 +47,10 @@ def run_replay(checkpoint: str | None, options: Options) -> None:
         replay_gym(trained, trained.factory, options.run.seed, seconds, path)
 
 
-def play(player: Player, replay: ReplayOptions) -> None:
+def play(player: Player, options: Options) -> None:
+    replay, rig = options.replay, find_rig(options, player.character)
+    if rig and replay.export:
+        rig.prepare(user_path(replay.export))
     if not (replay.html or replay.export or replay.video):
         show(player, replay.seconds)
         return
@@ -61,10 +65,11 @@ def play(player: Player, replay: ReplayOptions) -> None:
             video.write_video(video.render(player, frames), 1 / player.dt, draft)
     if replay.export:
         with writing(replay.export, "--export") as draft:
-            exports.write_motion(player, frames, draft)
+            exports.write_motion(player, frames, draft, rig)
 
 
 def _reserve_outputs(replay: ReplayOptions) -> None:
+    check_outputs(replay.rig, [user_path(replay.export or "")])
     for key, suffixes in OUTPUTS.items():
         if (name := getattr(replay, key)) is not None:
             reserve(name, f"--{key}", suffixes)

@@ -1,7 +1,8 @@
 """A replay's motion as a file for other programs."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -9,11 +10,17 @@ from handspring.motion.clip import Clip
 from handspring.motion.clip_file import write_clip
 from handspring.motion.errors import InputError, log
 from handspring.replay.frames import Ending, Frame, Source, first_episode
+from handspring.replay.rigs import RIG_SUFFIXES
 
-SUFFIXES = (".txt", ".bvh", ".npz")
+if TYPE_CHECKING:
+    from handspring.motion.rig_file import RigFile
+
+SUFFIXES = (".txt", *RIG_SUFFIXES, ".npz")
 
 
-def write_motion(source: Source, frames: list[Frame], path: Path) -> None:
+def write_motion(
+    source: Source, frames: list[Frame], path: Path, rig: "RigFile | None" = None
+) -> None:
     """Write the first episode alone, as a reset would be a jump, and say how it ended."""
     character, kept = source.character, first_episode(frames)
     if len(kept) < 2:
@@ -23,10 +30,13 @@ def write_motion(source: Source, frames: list[Frame], path: Path) -> None:
 
     if path.suffix == ".npz":
         _write_arrays(source, kept, qpos, path)
-    elif path.suffix == ".bvh":
-        from handspring.motion.bvh_writer import write_bvh  # brings SciPy, which is slow to import
+    elif path.suffix in RIG_SUFFIXES and rig:
+        followed = [frame.qpos if frame.reference is None else frame.reference for frame in kept]
+        rig.write(clip, replace(clip, qpos=np.array(followed)[:, : qpos.shape[1]]), path)
+    elif path.suffix in RIG_SUFFIXES:
+        from handspring.motion.rig_file import write_skeleton  # brings SciPy, which is slow
 
-        write_bvh(clip, character, path)
+        write_skeleton(clip, character, path)
     else:
         write_clip(clip, character, path)
     _report(kept[-1].ending, clip.duration)

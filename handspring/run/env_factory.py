@@ -14,7 +14,7 @@ from handspring.motion.clip import Clip
 from handspring.motion.controller import Controller, default_controller, read_controller
 from handspring.motion.errors import InputError, log
 from handspring.motion.files import MAX_CONFIG_BYTES, find_file, read_json
-from handspring.motion.sources import load_character, load_clips
+from handspring.motion.sources import fitted_character, load_character, load_clips
 from handspring.run.gym_factory import GymFactory
 from handspring.run.scene_factory import SceneFactory
 from handspring.run.stored_clips import restore_clips
@@ -51,7 +51,11 @@ def _load_scene(options: Options, stored: Stored) -> SceneFactory:
         flags = ", ".join(f"--{key}" for key in others)
         log.warning(f"No effect in the {config.scene} scene, as only other tasks use it: {flags}.")
 
-    if stored and "character_files" not in run.model_fields_set:
+    if run.fit:
+        character = fitted_character(
+            run.character_files, run.motion_file, options.folders, run.take
+        )
+    elif stored and "character_files" not in run.model_fields_set:
         character = Character(**stored["character"])
     else:
         character = load_character(run.character_files, options.folders)
@@ -87,10 +91,11 @@ def _scene_keys(options: Options, stored: Stored) -> tuple[SceneKeys, Listing]:
 
 
 def _clips(options: Options, stored: Stored, character: Character) -> Sequence[Clip]:
-    named = "motion_file" in options.run.model_fields_set
+    run = options.run
+    named = {"motion_file", "take"} & run.model_fields_set
     if stored and not named and stored["character"]["bodies"] == character.bodies:
         return restore_clips(stored["clips"], character)
-    return load_clips(options.run.motion_file, character, options.folders)
+    return load_clips(run.motion_file, character, options.folders, run.take)
 
 
 def _refuse_code(name: str, key: str, value: str | None = None) -> str:

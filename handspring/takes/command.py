@@ -1,10 +1,14 @@
 """From a clip's name and a policy's to a take."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 from handspring.config.options import parse_options
 from handspring.evaluation.trained import open_trained
 from handspring.motion.errors import InputError
+from handspring.replay.rigs import RIG_SUFFIXES, find_rig
 from handspring.run.scene_factory import SceneFactory
 from handspring.solvers.communicator import usable_cores
 from handspring.takes.search import POLICY_ALONE, SearchSettings
@@ -20,17 +24,19 @@ def simulate_clip(
     search: bool,
     refine_minutes: float,
     seconds: float | None,
-    seed: int,
-    scene_file: str | None,
+    flags: dict[str, Any],
+    outputs: Sequence[Path] = (),
 ) -> Take:
+    """`flags` are those that `train` has too. `outputs` are what the take will be written to."""
     if not 0 <= refine_minutes <= MAX_REFINE_MINUTES:
         raise InputError(f"--refine_minutes must be from 0 to {MAX_REFINE_MINUTES}.")
     if seconds is not None and not 0 < seconds <= MAX_SECONDS:
         raise InputError(f"--seconds must be above 0, and at most {MAX_SECONDS}.")
-    keys = {"motion_file": clip, "seed": seed, "scene_file": scene_file}
-    trained = open_trained(
-        policy, parse_options([f"--{k}={v}" for k, v in keys.items() if v is not None])
+    keys = {"motion_file": clip} | flags
+    options = parse_options(
+        [f"--{key}={value}" for key, value in keys.items() if value is not None]
     )
+    trained, seed = open_trained(policy, options), options.run.seed
     factory = trained.factory
     if not (isinstance(factory, SceneFactory) and factory.tracks_clip()):
         raise InputError(
@@ -42,6 +48,10 @@ def simulate_clip(
             f"{clip}: holds {len(factory.clips)} clips, but simulate takes one. To try a policy on "
             f"them all, run handspring eval {policy} --motion_file {clip}"
         )
+    if rig := find_rig(options, factory.character, of_take=True):
+        for path in outputs:
+            if path.suffix.lower() in RIG_SUFFIXES:
+                rig.prepare(path)
     # In `imitate`, the reference would otherwise jump to the character each time that it loops.
     fixed = {"sync_char_root_pos": False, "sync_char_root_rot": False}
     trained = replace(
@@ -52,4 +62,6 @@ def simulate_clip(
 
         trained = refined(trained, refine_minutes, seed)
     threads = min(len(usable_cores()), _MOST_THREADS) if search else 1
-    return make_take(trained, SearchSettings() if search else POLICY_ALONE, seed, seconds, threads)
+    take = make_take(trained, SearchSettings() if search else POLICY_ALONE, seed, seconds, threads)
+    take.rig = rig
+    return take

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import mujoco
 import numpy as np
@@ -19,6 +19,9 @@ from handspring.takes import TAKE_SUFFIXES
 from handspring.takes.causes import Obstacle, find_obstacles
 from handspring.takes.search import Search, SearchSettings
 
+if TYPE_CHECKING:
+    from handspring.motion.rig_file import RigFile
+
 
 class Take:
     """One unbroken physical trajectory that follows a clip, in the clip's own world frame.
@@ -26,12 +29,14 @@ class Take:
     Attributes:
         qpos: [frames, nq] MuJoCo poses, `dt` seconds apart.
         reference: The clip's poses at the same times.
+        rig: The file whose skeleton a .bvh or .glb is written on, if not the character's own.
     """
 
     def __init__(self, scene: CharacterScene, states: np.ndarray, policy: str) -> None:
         self.character, self.model, self.dt = scene.character, scene.sim.model, scene.dt
         self.title = Path(scene.library.clips[0].name).name
         self.subtitle = f"Simulated with the policy {Path(policy).name}"
+        self.rig: RigFile | None = None
         self._states = states
         self.qpos = states[:, 1 : 1 + self.character.model.nq]  # a state starts with its time
         times = self.dt * np.arange(len(states))
@@ -47,7 +52,7 @@ class Take:
         return {"seconds": seconds} | self._quality._asdict() | {"obstacles": obstacles}
 
     def write(self, path: str | Path) -> None:
-        """Write a page (.html), a video (.mp4 or .gif) or a motion (.bvh, .txt or .npz)."""
+        """Write a page (.html), a video (.mp4 or .gif) or a motion (.glb, .bvh, .txt or .npz)."""
         with writing(path, "-o", TAKE_SUFFIXES) as draft:
             frames = self._frames(with_physics=draft.suffix == ".npz")
             if draft.suffix in page.SUFFIXES:
@@ -55,7 +60,7 @@ class Take:
             elif draft.suffix in video.SUFFIXES:
                 video.write_video(video.render(self, frames), 1 / self.dt, draft)
             else:
-                exports.write_motion(self, frames, draft)
+                exports.write_motion(self, frames, draft, self.rig)
 
     def _obstacles(self) -> list[Obstacle]:
         return find_obstacles(self.character, self.reference, self.dt, self._quality.fell_at)

@@ -22,21 +22,38 @@ class Reader(NamedTuple):
     title: str
     skeleton_suffix: str | None = None
     """Set if the format keeps its skeleton in a second file, beside the motion."""
+    has_takes: bool = False
+    """Whether a file may hold several animations. `read` is then also told which one."""
 
 
+_GLTF = Reader("gltf", "glTF (.gltf, .glb, .vrm or .vrma)", has_takes=True)
+_SMPL = Reader("smpl", "SMPL poses (.npz)")
 READERS = {
     ".bvh": Reader("bvh", "BVH (.bvh)"),
     ".amc": Reader("amc", "AMC (.amc, with its .asf skeleton beside it)", ".asf"),
+    ".fbx": Reader("fbx", "FBX (.fbx)", has_takes=True),
+    **dict.fromkeys([".gltf", ".glb", ".vrm", ".vrma"], _GLTF),
 }
-CAPTURE_FORMATS = " and ".join(reader.title for reader in READERS.values())
+_TITLES = ", ".join(dict.fromkeys(reader.title for reader in READERS.values()))
+CAPTURE_FORMATS = f"{_TITLES} and {_SMPL.title}"
 
 
-def read_motion(path: Path) -> "SourceMotion":
+def is_capture(path: Path) -> bool:
+    """Whether a file holds a performer's motion, and not a clip that is made for a character."""
+    if path.suffix.lower() == ".npz":
+        return bool(importlib.import_module(f"{__name__}.{_SMPL.module}").holds_poses(path))
+    return path.suffix.lower() in READERS
+
+
+def read_motion(path: Path, take: str | None = None) -> "SourceMotion":
     """Reads a file by its suffix. One with another suffix may be BVH under another name."""
-    known = path.suffix.lower() in READERS
-    reader = READERS[path.suffix.lower() if known else ".bvh"]
+    known = (READERS | {".npz": _SMPL}).get(path.suffix.lower())
+    reader = known or READERS[".bvh"]
+    if take is not None and not reader.has_takes:
+        raise InputError(f"{path}: a file of this kind holds only one take. Leave --take out.")
+    read = importlib.import_module(f"{__name__}.{reader.module}").read
     try:
-        return importlib.import_module(f"{__name__}.{reader.module}").read(path)
+        return read(path, take) if reader.has_takes else read(path)
     except InputError:
         if known:
             raise

@@ -12,7 +12,7 @@ from handspring.motion.files import MAX_CONFIG_BYTES, read_text
 from handspring.motion.readers import find_skeleton
 from handspring.motion.readers.asf import CHANNELS, Skeleton, lines_of, parse_asf
 from handspring.motion.readers.text import MAX_BYTES, line_error, number_fault, quote, reading
-from handspring.motion.source_motion import MAX_BONE_FRAMES, Poses, SourceMotion, unposed
+from handspring.motion.source_motion import END, MAX_BONE_FRAMES, Poses, SourceMotion, unposed
 
 # Few files state their rate, and this is that of nearly all of CMU's.
 _USUAL_FPS = 120.0
@@ -109,7 +109,7 @@ class _Parser:
         bones = self.skeleton.bones
         carriers = {bone.parent for bone in bones}
         tips = [index for index, bone in enumerate(bones) if bone.name not in carriers]
-        names = [bone.name for bone in bones] + [f"{bones[tip].name}.End" for tip in tips]
+        names = [bone.name for bone in bones] + [bones[tip].name + END for tip in tips]
         parents = [-1, *(names.index(str(bone.parent)) for bone in bones[1:]), *tips]
         # A bone starts where its parent ends.
         offsets = np.array([bones[p].direction * bones[p].length * (p >= 0) for p in parents])

@@ -19,11 +19,13 @@ from handspring.motion.readers.text import (
     reading,
 )
 from handspring.motion.source_motion import (
-    MAX_BONE_FRAMES,
+    END,
     MAX_BONES,
     MAX_DEPTH,
+    Channels,
     Poses,
     SourceMotion,
+    check_length,
     unposed,
 )
 
@@ -73,18 +75,21 @@ class _Parser:
         values = self._frames(stated, sum(map(len, self.channels)))
         # Some exporters, such as Rokoko's, write the last frame's index in place of the count.
         miscount = f"says Frames: {stated}, but has {len(values)} rows. All of them are used."
+        poses, origins = self._poses(values)
         return SourceMotion(
             self.source,
             self.names,
             self.parents,
             Poses.from_offsets(self.parents, np.array(self.offsets)),
-            self._poses(values),
+            poses,
             frame_time,
             warnings=(miscount,) if len(values) > stated else (),
+            channels=Channels(self.channels, origins),
         )
 
-    def _poses(self, values: np.ndarray) -> Poses:
-        shifts, turns = unposed(len(values), np.zeros((len(self.names), 3)))
+    def _poses(self, values: np.ndarray) -> tuple[Poses, np.ndarray]:
+        origins = np.zeros((len(self.names), 3))
+        shifts, turns = unposed(len(values), origins)
         columns = iter(values.T)
         for bone, channels in enumerate(self.channels):
             for channel in channels:
@@ -93,8 +98,9 @@ class _Parser:
                 else:
                     step = rotations.about(channel - 3, np.radians(next(columns)))
                     turns[:, bone] = rotations.multiply(turns[:, bone], step)
-            shifts[:, bone] += self._fixed_offset(bone, shifts[:, bone])
-        return Poses.from_local(self.parents, shifts, turns)
+            origins[bone] = self._fixed_offset(bone, shifts[:, bone])
+            shifts[:, bone] += origins[bone]
+        return Poses.from_local(self.parents, shifts, turns), origins
 
     def _fixed_offset(self, bone: int, shift: np.ndarray) -> np.ndarray:
         """Position channels replace the OFFSET, except from exporters that leave them near 0."""
@@ -104,12 +110,7 @@ class _Parser:
         return offset if is_relative else unmoved
 
     def _limit(self, frames: int) -> None:
-        if frames > MAX_FRAMES:
-            raise self._error(f"more frames than the limit of {MAX_FRAMES:,}. Split the file")
-        if frames * len(self.names) > MAX_BONE_FRAMES:
-            raise self._error(
-                f"frames times bones passes the limit of {MAX_BONE_FRAMES:,}. Split the file"
-            )
+        check_length(self.source, frames, len(self.names))
 
     def _bone(self, name: str, parent: int, depth: int, is_end: bool = False) -> None:
         if len(self.names) == MAX_BONES:
@@ -131,7 +132,7 @@ class _Parser:
                 self._bone(self._name(), bone, depth + 1)
             else:
                 self._name()  # "Site", or whatever the exporter calls it
-                self._bone(f"{name}.End", bone, depth + 1, is_end=True)
+                self._bone(name + END, bone, depth + 1, is_end=True)
             word = self._expect("JOINT", "End", "}")
 
     def _channels(self, channels: list[int]) -> None:

@@ -19,8 +19,8 @@ def find_bones(
     motion: SourceMotion, poses: Poses, bone_map: Path | None
 ) -> tuple[dict[str, int], str]:
     """The bone at each of `REQUIRED` and, if there is one, the head; and how they were found."""
-    named = bones_by_name(motion)
-    bones, method = named, "by name"
+    named = bones_by_name(motion) | motion.roles
+    bones, method = named, "as the file lists them" if motion.roles else "by name"
     if _fault(motion, poses, named):
         shaped = bones_by_shape(motion, poses)
         if not _fault(motion, poses, shaped):

@@ -46,7 +46,12 @@ def import_capture(
     if options.facing is not None and not abs(options.facing) <= 360:
         raise InputError(f"--facing must be -360 to 360 degrees, not {options.facing:g}.")
     humanoid = Humanoid(character, str(path))
-    motion = read_motion(path)
+    motion = read_motion(path, options.take)
+    if not motion.is_animated:
+        raise InputError(
+            f"{path}: has no animation. Export it with a take. To put another clip on this "
+            "character, name the file with --rig."
+        )
     with progress(None, f"Retargeting {path.name}", _STEPS, "step", leave=False) as bar:
         return Imported(*_retarget_clip(motion, humanoid, options, bar.update), motion.warnings)
 

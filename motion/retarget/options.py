@@ -13,6 +13,8 @@ FIRST_FRAMES = ("keep", "drop")
 class ImportOptions:
     """The flags of `handspring motion import`. A value that is None is detected from the file."""
 
+    take: str | None = None
+    """The name or the number of one of the file's animations."""
     start: float = 0.0
     end: float | None = None
     mirror: bool = False

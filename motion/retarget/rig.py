@@ -32,6 +32,11 @@ class Rig:
     """How much longer the character's steps are to be than they are in `poses`."""
     frame_time: float
     report: dict[str, str]
+    turn: np.ndarray
+    scale: float
+    """With `turn`, what took the file's poses to `poses`."""
+    metres: float
+    """The length of the file's unit. If it is no standard one, this is `scale`."""
 
 
 def analyse_rig(motion: SourceMotion, leg_length: float, options: ImportOptions) -> Rig:
@@ -71,19 +76,21 @@ def analyse_rig(motion: SourceMotion, leg_length: float, options: ImportOptions)
     up_axis = options.up_axis or _up_axis(sample, bones, leg, uprights["offsets"])
     frame_time = _frame_time(motion, options)
     guess = (u for u, size in METRES_PER_UNIT.items() if _HUMAN_LEG[0] < leg * size < _HUMAN_LEG[1])
+    units = options.units or next(guess, "no standard unit")
     limbs = ("/".join(motion.names[bones[role]] for role in limb) for limb in LIMBS)
     head = motion.names[bones["head"]] if "head" in bones else "no head"
     report = {
         "bones": f"{method}: {', '.join(limbs)}, {head}",
-        "units": f"{options.units or next(guess, 'no standard unit')}; legs are {leg:.4g} long, "
+        "units": f"{units}; legs are {leg:.4g} long, "
         f"and one unit of travel becomes {stride * scale:.4g} m",
         "up axis": up_axis,
         "rest pose": rest_pose,
         "first frame": {0: "kept", 1: "dropped"}.get(dropped, f"dropped, and {dropped - 1} more"),
         "frame rate": f"{1 / frame_time:.4g} per second",
     }
-    poses = poses.moved(arc(_AXES[up_axis], Z), scale)
-    return Rig(motion, bones, poses, standing, stride, frame_time, report)
+    z_up, metres = arc(_AXES[up_axis], Z), METRES_PER_UNIT.get(units, scale)
+    poses = poses.moved(z_up, scale)
+    return Rig(motion, bones, poses, standing, stride, frame_time, report, z_up, scale, metres)
 
 
 def both(poses: Poses, bones: dict[str, int], joint: str) -> np.ndarray:
@@ -93,6 +100,11 @@ def both(poses: Poses, bones: dict[str, int], joint: str) -> np.ndarray:
 
 def _frame_time(motion: SourceMotion, options: ImportOptions) -> float:
     rate = 1 / motion.frame_time if options.source_fps is None else options.source_fps
+    if np.isnan(rate) and options.source_fps is None:
+        raise InputError(
+            f"{motion.source}: does not say its frame rate. Give it to `handspring motion import` "
+            "as --source_fps."
+        )
     if not _FRAME_RATES[0] <= rate <= _FRAME_RATES[1]:
         raise InputError(
             f"{motion.source}: {rate:.4g} frames per second is outside {_FRAME_RATES[0]:.0f} to "

@@ -1,0 +1,99 @@
+"""The round trip of capture files with no physics: onto the humanoid, and back onto their own rigs.
+
+    python -m benchmarks.rigs FILE... [--blender PYTHON] [--validator FOLDER]
+
+PYTHON is an interpreter that has Blender's `bpy`. FOLDER is where `npm install gltf-validator` ran.
+"""
+
+import argparse
+import json
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from handspring.cli import main as handspring
+from handspring.motion import rotations
+from handspring.motion.readers import read_motion
+from handspring.motion.retarget.options import ImportOptions
+from handspring.motion.retarget.rig import analyse_rig
+from handspring.motion.source_motion import END
+
+_LEG_LENGTH = 0.8315  # the humanoid's, which sets the size of a file with no standard unit
+_PARTS = {"hips": "hip", "hands": "wrist", "feet": "ankle"}
+_VALIDATE = """
+const bytes = new Uint8Array(require("fs").readFileSync(process.argv[1]));
+require("gltf-validator").validateBytes(bytes).then(r => console.log(JSON.stringify(r.issues)));
+"""
+
+
+def part_errors(source: Path, result: Path) -> dict[str, float]:
+    """The mean distance in metres between the two files' hips, hands and feet."""
+    rig = analyse_rig(read_motion(source), _LEG_LENGTH, ImportOptions())
+    before, after = rig.motion, read_motion(result)
+    # A .glb is in metres with Y up, whatever its source was in.
+    moved = analyse_rig(after, _LEG_LENGTH, ImportOptions())
+    apart = {
+        part: [
+            before.poses.moved(rig.turn, rig.metres).pos[:, rig.bones[role]]
+            - after.poses.moved(moved.turn, moved.scale * rig.metres / rig.scale).pos[:, bone]
+            for role, bone in moved.bones.items()
+            if role.endswith(joint)
+        ]
+        for part, joint in _PARTS.items()
+    }
+    return {part: float(rotations.length(np.array(own)).mean()) for part, own in apart.items()}
+
+
+def blender_error(python: str, path: Path) -> float:
+    """The greatest distance between a joint in Blender and here, as a share of the rig's size."""
+    motion, seen = read_motion(path), path.with_suffix(".json")
+    script = Path(__file__).with_name("blender_peer.py")
+    subprocess.run(
+        [python, script, path, str(1 / motion.frame_time), seen], check=True, capture_output=True
+    )
+    # Blender calls a node that has no name Node_7, where it is node_7 here.
+    tracks = {
+        key.replace("Node_", "node_"): row for key, row in json.loads(seen.read_text()).items()
+    }
+    bones = [bone for bone, name in enumerate(motion.names) if name in tracks]
+    unseen = [name for name in motion.names if name not in tracks and not name.endswith(END)]
+    assert len(bones) > len(unseen), f"Blender found no {unseen}"
+    theirs = rotations.to_y_up(np.stack([tracks[motion.names[bone]] for bone in bones], axis=1))
+    ours = motion.poses.pos[:, bones]
+    return float(rotations.length(theirs - ours).max() / np.ptp(ours[0], axis=0).max())
+
+
+def validator_findings(folder: str, path: Path) -> str:
+    done = subprocess.run(
+        ["node", "-e", _VALIDATE, path], cwd=folder, capture_output=True, check=True
+    )
+    issues = json.loads(done.stdout)
+    codes = {message["code"] for message in issues["messages"] if message["severity"] < 2}
+    return " ".join([f"{issues['numErrors']} errors, {issues['numWarnings']} warnings", *codes])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("files", nargs="+", type=Path)
+    parser.add_argument("--blender")
+    parser.add_argument("--validator")
+    arguments = parser.parse_args()
+    for source in arguments.files:
+        for suffix in (".bvh", ".glb"):
+            with tempfile.TemporaryDirectory() as folder:
+                result = Path(folder, f"result{suffix}")
+                words = ["motion", "view", source, "--rig", source, "--export", result]
+                handspring([*map(str, words), "--seconds", "600"])
+                errors = part_errors(source, result)
+                cells = [f"{part} {100 * error:.1f} cm" for part, error in errors.items()]
+                if arguments.blender:
+                    cells.append(f"Blender {blender_error(arguments.blender, result):.1e}")
+                if arguments.validator and suffix == ".glb":
+                    cells.append(validator_findings(arguments.validator, result))
+                print(f"{source.name} to {suffix}: {', '.join(cells)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,37 @@
+"""Choosing the rig that an exported motion is put on."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from handspring.config.options import Options
+from handspring.motion.character import Character
+from handspring.motion.errors import InputError
+from handspring.motion.files import find_file
+from handspring.motion.readers import is_capture
+
+if TYPE_CHECKING:
+    from handspring.motion.rig_file import RigFile
+
+RIG_SUFFIXES = (".bvh", ".glb")
+_NO_RIG = "none"
+
+
+def check_outputs(rig: str | None, outputs: Sequence[Path]) -> None:
+    if rig is not None and not any(path.suffix.lower() in RIG_SUFFIXES for path in outputs):
+        raise InputError("--rig has no effect unless a .bvh or .glb file is written. Leave it out.")
+
+
+def find_rig(options: Options, character: Character, of_take: bool = False) -> "RigFile | None":
+    """The file that `--rig` names. For a take, the default is the file that it follows."""
+    name, own = options.replay.rig, None
+    with suppress(InputError):  # it may be a name such as builtin:walk, or a folder
+        own = find_file(options.run.motion_file, options.folders)
+    if name == _NO_RIG or (name is None and not (of_take and own and is_capture(own))):
+        return None
+    from handspring.motion.rig_file import RigFile  # brings SciPy, which is slow to import
+
+    path = find_file(name or options.run.motion_file, options.folders)
+    is_own = own is not None and path.samefile(own)
+    return RigFile(path, character, options.run.take if is_own else None, is_own and of_take)

@@ -1,0 +1,64 @@
+"""Writing a motion as BVH or GLB, on a file's rig or on the character's own skeleton."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from handspring.motion import rotations
+from handspring.motion.bvh_writer import write_bvh
+from handspring.motion.character import Character
+from handspring.motion.character_motion import character_motion
+from handspring.motion.clip import Clip
+from handspring.motion.gltf.writer import with_bare_model, write_glb
+from handspring.motion.readers import read_motion
+from handspring.motion.retarget.back import onto_rig
+from handspring.motion.retarget.geometry import Y, Z, arc
+from handspring.motion.retarget.humanoid import Humanoid
+from handspring.motion.retarget.options import ImportOptions
+from handspring.motion.retarget.rig import Rig, analyse_rig
+
+
+def write_skeleton(clip: Clip, character: Character, path: Path) -> None:
+    motion = character_motion(clip, character)
+    if path.suffix.lower() == ".glb":
+        write_glb(with_bare_model(motion, rotations.IDENTITY, 1.0), path)
+    else:
+        write_bvh(motion, path)
+
+
+@dataclass(frozen=True)
+class RigFile:
+    """A capture or character file, onto whose bones the humanoid's motion can be put."""
+
+    path: Path
+    character: Character
+    take: str | None = None
+    is_reference: bool = False
+    """Whether the motion is known to follow this file's own take, from its first frame."""
+
+    def prepare(self, output: Path) -> None:
+        """Reads all that `write` will need, so that any fault is reported before the work."""
+        model = self._rig.motion.model
+        if model and output.suffix.lower() == ".glb":
+            model.skeleton.document.embed_images()
+
+    def write(self, clip: Clip, reference: Clip, path: Path) -> None:
+        self.prepare(path)
+        rig = self._rig
+        motion, changed = onto_rig(rig, self._humanoid, clip, reference, self.is_reference)
+        if path.suffix.lower() != ".glb":
+            write_bvh(motion, path)
+            return
+        y_up = arc(rotations.rotate(rotations.inverse(rig.turn), Z), Y)
+        write_glb(
+            motion if motion.model else with_bare_model(motion, y_up, rig.metres), path, changed
+        )
+
+    @cached_property
+    def _humanoid(self) -> Humanoid:
+        return Humanoid(self.character, str(self.path))
+
+    @cached_property
+    def _rig(self) -> Rig:
+        leg_length = self._humanoid.leg_length
+        return analyse_rig(read_motion(self.path, self.take), leg_length, ImportOptions())
