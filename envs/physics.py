@@ -9,6 +9,7 @@ from handspring.motion.controller import Controller
 from handspring.motion.errors import InputError
 
 FLOOR_FRICTION = 0.9
+_HIDDEN_GROUP = 3
 _MAX_SERVO_LAG = 0.04  # seconds: the greatest ratio of damping to stiffness
 _STABILITY_MARGIN = 1.25  # nearer the bound, a light limb rings
 _LARGEST_ROTOR_RADIUS = 1.0  # metres, for a rotor with the whole character's mass
@@ -24,12 +25,17 @@ class Ball:
 
 
 def build_model(
-    character: Character, controller: Controller, substeps: int, ball: Ball | None = None
+    character: Character,
+    controller: Controller,
+    substeps: int,
+    ball: Ball | None = None,
+    drawn: bool = False,
 ) -> mujoco.MjModel:
     """The scene's model, which takes `substeps` physics steps for each action.
 
     Its `ctrl` is the pose that the servos aim for, laid out as `qpos[7:]`. Its sensor number i is
-    above 0 while the character's body number i touches the floor.
+    above 0 while the character's body number i touches the floor. If it is to be `drawn`, it also
+    has the character's looks.
     """
     spec = mujoco.MjSpec.from_string(character.mjcf)
     spec.option.timestep = 1 / (controller.rate * substeps)
@@ -56,6 +62,8 @@ def build_model(
         )
     if ball:
         _add_ball(spec, ball)
+    if drawn:
+        _add_looks(spec, character)
     model = spec.compile()
     # MuJoCo softens contacts and limits to two steps anyway. Stated, it holds when a step is split.
     for solref in (model.geom_solref, model.jnt_solref, model.pair_solref):
@@ -146,6 +154,21 @@ def _add_floor(spec: mujoco.MjSpec) -> None:
         friction=[FLOOR_FRICTION, 0, 0],
         priority=1,
     )
+
+
+def _add_looks(spec: mujoco.MjSpec, character: Character) -> None:
+    for name in {look["body"] for look in character.looks.values()}:
+        for geom in spec.body(name).geoms:
+            geom.group = _HIDDEN_GROUP
+    for key, look in character.looks.items():
+        shape = {name: look[name] for name in ("type", "size", "pos", "quat", "rgba")}
+        geom = spec.body(look["body"]).add_geom(contype=0, conaffinity=0, density=0, **shape)
+        if "vertices" in look:
+            geom.meshname = f"look{key}"
+            mesh = spec.add_mesh(
+                name=geom.meshname, inertia=mujoco.mjtMeshInertia.mjMESH_INERTIA_SHELL
+            )
+            mesh.uservert, mesh.userface = look["vertices"].ravel(), look["faces"].ravel()
 
 
 def _add_ball(spec: mujoco.MjSpec, ball: Ball) -> None:

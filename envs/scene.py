@@ -56,6 +56,8 @@ class EvalSettings:
     """Splits each physics step in this many, and changes nothing else."""
     threads: int = 1
     """How many threads share the physics."""
+    drawn: bool = False
+    """Whether the model has the shapes that are only there to be seen."""
 
 
 class CharacterScene(SceneView, VectorEnv):
@@ -107,7 +109,7 @@ class CharacterScene(SceneView, VectorEnv):
         settings = self._evaluation or EvalSettings()
         refine = settings.refine
         substeps = max(round(self.config.physics_rate / self.controller.rate), 1)
-        model = build_model(self.character, self.controller, substeps, ball)
+        model = build_model(self.character, self.controller, substeps, ball, settings.drawn)
         model.opt.timestep /= refine
         substeps *= refine * self.config.frame_skip
         return Simulation(self.character, model, self.num_envs, substeps, settings.threads)

@@ -40,6 +40,8 @@ class Character:
 
     Only geoms whose model states a friction have one. The others take the floor's friction.
     """
+    looks: dict[str, dict[str, Any]] = field(default_factory=dict, compare=False, repr=False)
+    """Shapes that a replay draws in place of their bodies' own. They are never simulated."""
 
     def __post_init__(self) -> None:
         # A checkpoint may come from anyone, and MJCF can name files and plugins.

@@ -44,7 +44,8 @@ def trim(clip: Clip, character: Character, start: float = 0, end: float | None =
 
 def resample(clip: Clip, character: Character, fps: float) -> Clip:
     """Evenly spaced frames, as near to `fps` as keeps the duration exact."""
-    times = np.linspace(0, clip.duration, max(round(clip.duration * fps), 1) + 1)
+    # Half a frame is common, and rounds down whichever way the file has rounded its frame time.
+    times = np.linspace(0, clip.duration, max(round(clip.duration * fps - 0.1), 1) + 1)
     return replace(clip, times=times, qpos=clip.poses_within(character, times))
 
 

@@ -21,7 +21,7 @@ _X, _Y, _Z = range(3)
 
 @dataclass(frozen=True)
 class Gait:
-    """Lengths in metres, angles in radians; the defaults are a walk."""
+    """Lengths in metres, angles in radians; the defaults are a walk on bent knees."""
 
     speed: float = 1.1
     period: float = 1.05
@@ -34,9 +34,19 @@ class Gait:
     """How far behind the hips the ankle is at mid-stance."""
     strike_pitch: float = 0.28
     push_pitch: float = 1.0
+    heel_rise: float = 0.5
+    """The share of the stance after which the heel leaves the floor."""
+    push_curve: float = 2.0
+    """The higher this power, the later most of the heel's rise comes."""
     foot_lift: float = 0.05
+    lift_curve: float = 0.9
+    """The lower this power, the earlier in its swing the foot is highest."""
+    reach: float = 0.996
+    """The most of its full length that a leg stretches to, which stops short of a locked knee."""
     bob: float = 0.018
     """The pelvis's rise at mid-stance; negative when running."""
+    bob_lead: float = 0.0
+    """How long before mid-stance the pelvis is highest, as an angle of the stride."""
     sway: float = 0.018
     pelvis_twist: float = 0.08
     lean: float = 0.04
@@ -46,10 +56,12 @@ class Gait:
     """The right fist punches ahead once in each stride."""
 
 
-_WALK = Gait()
-_SLOW = replace(
-    _WALK, speed=0.7, period=1.3, foot_behind=0.05, strike_pitch=0.2, push_pitch=0.7, bob=0.01
-)
+# Fitted to the usual curve of a person's knee over a stride (Winter, 1991).
+_WALK = Gait(
+    stance=0.606, strike_pitch=0.45, heel_rise=0.325, push_curve=4.5, foot_lift=0.037,
+    lift_curve=0.644, reach=0.9988, bob=0.008, bob_lead=0.218,
+)  # fmt: skip
+_SLOW = Gait(speed=0.7, period=1.3, foot_behind=0.05, strike_pitch=0.2, push_pitch=0.7, bob=0.01)
 _JOG = Gait(
     speed=2.0, period=0.76, stance=0.42, step_width=0.13, foot_behind=0.1, strike_pitch=0.12,
     push_pitch=0.8, foot_lift=0.1, bob=-0.022, sway=0.008, lean=0.1, arm_swing=0.4, elbow=1.4,
@@ -58,7 +70,7 @@ _RUN = replace(
     _JOG, speed=3.0, period=0.7, stance=0.33, foot_behind=0.13, foot_lift=0.2, bob=-0.028,
     lean=0.15, arm_swing=0.55,
 )  # fmt: skip
-_JAB = replace(_WALK, speed=1.0, jabs=True)
+_JAB = Gait(speed=1.0, jabs=True)
 GAITS = {
     "walk": _WALK,
     "walk_slow": _SLOW,
@@ -83,7 +95,7 @@ def generate_gait(gait: Gait, humanoid: Character, name: str) -> Clip:
     stride = 2 * np.pi * times / gait.period
     loaded = stride - np.pi * gait.stance  # zero at the right foot's mid-stance
     root_pos, heading = _path(gait, times, sideways=-gait.sway * np.cos(loaded))
-    root_pos[:, _Z] = gait.bob * np.cos(2 * loaded)
+    root_pos[:, _Z] = gait.bob * np.cos(2 * (loaded + gait.bob_lead))
     twist, drop = gait.pelvis_twist * np.cos(stride), -0.04 * np.cos(loaded + 0.6)
     bank = -gait.speed * gait.turn_rate / 9.81
     root_quat = _euler(heading + twist, gait.lean / 2, drop + bank)
@@ -95,8 +107,7 @@ def generate_gait(gait: Gait, humanoid: Character, name: str) -> Clip:
         for side in sides
     }
     thigh, shin = (-model.body(f"right_{joint}").pos[_Z] for joint in ("knee", "ankle"))
-    # As tall as the legs allow, short of locking a knee.
-    reach = 0.996 * (thigh + shin)
+    reach = gait.reach * (thigh + shin)  # the pelvis is as high as this allows
     spans = np.concatenate([feet[side][0] - hips[side] for side in sides])
     height = np.min(spans[:, _Z] + np.sqrt(reach**2 - rotations.length(spans[:, :2]) ** 2))
     root_pos[:, _Z] += height
@@ -160,7 +171,7 @@ def _foot_track(
         swing = (phase[frame] - gait.stance) / (1 - gait.stance)
         track[frame] = off + (strike - off) * swing**2 * (3 - 2 * swing)
         track[frame] += push * swing * (1 - swing) ** 2
-        track[frame, _Z] += gait.foot_lift * np.sin(np.pi * swing**0.9) ** 1.5
+        track[frame, _Z] += gait.foot_lift * np.sin(np.pi * swing**gait.lift_curve) ** 1.5
     return track[:, :3], _euler(track[:, 3], track[:, 4], 0)
 
 
@@ -170,8 +181,9 @@ def _stance(
     """[N, 5] ankle position, yaw and pitch, `progress` through stances that began at `strikes`."""
     middle = (strikes + gait.stance / 2) * gait.period
     footprint, heading = _path(gait, middle, sign * gait.step_width / 2)
-    landing, pushing = np.clip(1 - progress / 0.2, 0, 1), np.clip((progress - 0.5) / 0.5, 0, 1)
-    pitch = gait.push_pitch * pushing**2 - gait.strike_pitch * landing**2
+    landing = np.clip(1 - progress / 0.2, 0, 1)
+    pushing = np.clip((progress - gait.heel_rise) / (1 - gait.heel_rise), 0, 1)
+    pitch = gait.push_pitch * pushing**gait.push_curve - gait.strike_pitch * landing**2
     sole = humanoid.model.geom("right_ankle")
     edge = np.zeros((len(pitch), 3))
     edge[:, _X] = sole.pos[_X] + np.sign(pitch) * sole.size[_X]

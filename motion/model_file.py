@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from xml.etree.ElementTree import Element
+from typing import Any
+from xml.etree.ElementTree import Element, fromstring
 
 import mujoco
 import numpy as np
@@ -16,6 +17,7 @@ from handspring.motion.character_file import MAX_BODIES
 from handspring.motion.errors import InputError, log
 from handspring.motion.model_friction import floor_contacts, mark_mjcf_friction
 from handspring.motion.model_joints import actuators_of, reach, servo_stiffness, torque_limit
+from handspring.motion.model_looks import looks_of
 from handspring.motion.model_meshes import load_meshes
 from handspring.motion.model_mjcf import plain_mjcf, solid_geoms
 from handspring.motion.model_xml import ModelXml
@@ -81,14 +83,35 @@ def _derive(xml: ModelXml) -> Character:
     # The root of the share of the mass that a joint moves is close to DeepMimic's own weights.
     shares = model.body_subtreemass / model.body_subtreemass[bodies[0]]
     weights = np.sqrt(shares).round(3) * (model.body_jntnum > 0)
+    names = [model.body(body).name for body in bodies]
     return Character(
         mjcf=plain_mjcf(model, bodies),
-        bodies=[model.body(body).name for body in bodies],
+        bodies=names,
         end_effectors=[model.body(body).name for body in _limb_ends(model, bodies)],
         torque_limits=limits,
         pose_weights={model.body(body).name: float(weights[body]) for body in bodies},
         floor_contacts=floor_contacts(xml, model, bodies),
+        looks=_urdf_looks(xml.path, names) if xml.is_urdf else looks_of(model, names),
     )
+
+
+def _urdf_looks(path: Path, bodies: list[str]) -> dict[str, dict[str, Any]]:
+    """A robot can be simulated without its <visual> shapes, so a fault in them is only noted."""
+    try:
+        xml = ModelXml(path, visual=True)
+        if xml.root.find("mujoco/compiler") is None:
+            xml.root.insert(0, fromstring("<mujoco><compiler/></mujoco>"))
+        for compiler in xml.root.iter("compiler"):
+            compiler.set("discardvisual", "false")
+        spec = _urdf_spec(xml)
+        spec.compiler.fusestatic = False
+        for mesh in spec.meshes:
+            mesh.inertia = mujoco.mjtMeshInertia.mjMESH_INERTIA_SHELL  # it need not be closed
+        load_meshes(spec)
+        return looks_of(spec.compile(), bodies)
+    except (InputError, ValueError, mujoco.FatalError) as error:
+        log.info(f"Replays will draw the shapes that collide. {' '.join(str(error).split())}")
+        return {}
 
 
 def _check_scale(path: Path, model: mujoco.MjModel) -> None:

@@ -35,7 +35,7 @@ def plain_mjcf(model: mujoco.MjModel, bodies: np.ndarray) -> str:
         for joint in np.flatnonzero(model.jnt_bodyid == body.id).tolist():
             _add_joint(element, model, joint)
         own = model.geom_bodyid == body.id
-        # What collides is what is drawn, unless that would make a body invisible.
+        # Shapes that are only seen are in the character's `looks`, unless the body has no others.
         for geom in np.flatnonzero(own & solid if (own & solid).any() else own).tolist():
             _add_geom(element, assets, model, geom, solid[geom])
     _add_contact_rules(SubElement(root, "contact"), model, set(elements))
@@ -52,6 +52,12 @@ def solid_geoms(model: mujoco.MjModel) -> np.ndarray:
     solid = (model.geom_contype | model.geom_conaffinity) != 0
     solid[model.pair_geom1] = solid[model.pair_geom2] = True
     return solid
+
+
+def colour_of(model: mujoco.MjModel, geom: int) -> np.ndarray:
+    """As in MuJoCo, a geom's own colour wins over its material's."""
+    own, material = model.geom_rgba[geom], model.geom_matid[geom]
+    return model.mat_rgba[material] if material >= 0 and np.array_equal(own, _GREY) else own
 
 
 def _add_joint(body: Element, model: mujoco.MjModel, index: int) -> None:
@@ -91,9 +97,7 @@ def _add_geom(
                 _add(assets, "mesh", shape["mesh"], vertex=_hull(model, geom.dataid[0]))
             except scipy.spatial.QhullError:
                 return  # flat, so a decal: MuJoCo has refused any that collides
-    from_material = geom.matid[0] >= 0 and np.array_equal(geom.rgba, _GREY)
-    colour = model.mat_rgba[geom.matid[0]] if from_material else geom.rgba
-    values = {"pos": geom.pos, "quat": geom.quat, "rgba": [*colour[:3], 1]}
+    values = {"pos": geom.pos, "quat": geom.quat, "rgba": [*colour_of(model, index)[:3], 1]}
     # Bit 0 is the floor's. Moving the model's own masks up keeps its rules on self-collision.
     contype, conaffinity = (int(m[0]) << 1 & 2**31 - 1 for m in (geom.contype, geom.conaffinity))
     values |= {"contype": contype | int(solid), "conaffinity": conaffinity}

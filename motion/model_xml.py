@@ -42,8 +42,9 @@ class ModelXml:
     It remembers the file and line that each element came from, for messages.
     """
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, visual: bool = False) -> None:
+        """A URDF keeps either its <collision> shapes or, if `visual`, its <visual> ones."""
+        self.path, self._other_shapes = path, "collision" if visual else "visual"
         self._origins: dict[Element, tuple[Path, int]] = {}
         self._files: set[Path] = set()
         self._characters = 0
@@ -146,7 +147,9 @@ class ModelXml:
     def _is_used(self, child: Element, parent: Element) -> bool:
         if self.is_urdf and parent.tag != "mujoco":
             # Other programs' sections, such as <gazebo> with its plugins, never reach MuJoCo.
-            return child.tag in _USED_IN_URDF if parent is self.root else child.tag != "visual"
+            if parent is self.root:
+                return child.tag in _USED_IN_URDF
+            return child.tag != self._other_shapes
         used = child.tag == "compiler" if self.is_urdf else child.tag not in _UNUSED_IN_MJCF
         for element in [child] if used else child.iter():
             if reason := _REFUSED.get(element.tag):

@@ -1,12 +1,13 @@
 """Short rollouts of every scene, by which a change to what a scene does is noticed.
 
-`fixtures/golden.npz` holds what the first release gave. It must never be recorded again.
+`fixtures/golden.npz` holds what the first release's code gives. No later code may record it.
 """
 
 import numpy as np
 
 from handspring.envs.protocols import EnvSpec, as_vector
 from handspring.envs.scene import EvalSettings
+from handspring.motion.gait import generate_gait
 from tests.support import make_scene, toy
 
 _SHORT = (
@@ -29,6 +30,13 @@ SCENES = {
     "--target_succ_dist 2 --rand_tar_obj_time_min 0.1 --rand_tar_obj_time_max 0.3",
     "own_task": f"--scene '{toy('Crouch')}' {_TASK}",
 }
+
+
+def raised_gait(*arguments):
+    """Whether a foot that starts exactly on the floor touches it depends on the CPU's rounding."""
+    clip = generate_gait(*arguments)
+    clip.qpos[:, 2] += 1e-4
+    return clip
 
 
 def rollout(words, mode, evaluates, steps, count):

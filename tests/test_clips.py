@@ -159,3 +159,13 @@ def test_generated_gaits_plant_their_feet_and_close_their_loops(humanoid, name):
         GAITS[name].speed, rel=0.03
     )
     assert forward_kinematics(humanoid, clip.qpos).clearance.min() == pytest.approx(0, abs=1e-3)
+
+
+def test_the_walk_lands_on_its_heel_stands_straight_and_leaves_from_its_toe(walk, humanoid):
+    knee = -np.degrees(walk.qpos[:, humanoid.model.joint("right_knee").qposadr[0]])
+    foot = forward_kinematics(humanoid, walk.qpos).body_quat[
+        :, humanoid.bodies.index("right_ankle")
+    ]
+    toe_up, phase = np.degrees(np.arcsin(rotations.to_6d(foot)[:, 2])), walk.times / walk.duration
+    assert toe_up[0] > 20 and toe_up[np.searchsorted(phase, 0.6)] < -50
+    assert knee[phase < 0.45].max() < 18 and knee[phase < 0.45].min() < 10

@@ -10,8 +10,10 @@ import pytest
 
 from handspring.cli import main
 from handspring.config.options import parse_options
+from handspring.motion.readers import read_motion
 from handspring.motion.sources import load_character
 from handspring.run.experiment import new_experiment
+from tests.fbx_rigs import make_fbx
 from tests.support import TESTS, save_files_of, set_words, tiny_settings
 from tests.test_model_file import quadruped
 
@@ -67,8 +69,10 @@ def bring_files(page, request):
     elif page == "deepmimic.md":
         Path("DeepMimic").symlink_to(request.getfixturevalue("outside_data") / "deepmimic")
     elif page in ("README.md", "simulate.md", "animators.md"):
-        for name in ("my_dance.bvh", "capture/walk.bvh"):
+        for name in ("my_dance.bvh", "capture/walk.bvh", "hero.glb"):
             main(["motion", "view", "builtin:walk", "--seconds", "0.5", "--export", name])
+        rig = read_motion(Path("my_dance.bvh"))
+        Path("dance.fbx").write_text(make_fbx(rig, {"dance": slice(None)}))
     elif page == "own-motion.md":
         main(["motion", "view", "builtin:walk", "--seconds", "3", "--export", "walk.bvh"])
     elif page == "own-character.md":

@@ -9,6 +9,7 @@ import gymnasium
 import mujoco
 import numpy as np
 import pytest
+import trimesh
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial import ConvexHull
@@ -16,11 +17,14 @@ from scipy.spatial import ConvexHull
 from handspring.config.options import parse_options
 from handspring.envs.physics import Ball, build_model
 from handspring.evaluation.trained import open_trained
+from handspring.motion import model_looks
 from handspring.motion.character import Character
 from handspring.motion.controller import default_controller
 from handspring.motion.errors import InputError
 from handspring.motion.kinematics import forward_kinematics
 from handspring.motion.sources import load_character, load_clips
+from handspring.replay.figure import KINDS, visible_geoms
+from handspring.run.checkpoint import read_checkpoint, write_checkpoint
 
 GYMNASIUM = Path(gymnasium.__file__).parent / "envs" / "mujoco" / "assets"
 MOTOR = '<actuator><motor joint="knee" gear="30" ctrlrange="-1 1"/></actuator>'
@@ -364,6 +368,41 @@ def test_a_visual_geom_never_touches_the_floor(load):
     assert not floor_contacts(character, [0, 0, 0.2, 1, 0, 0, 0, 0])
 
 
+def test_a_replay_draws_the_visual_shapes_and_simulates_the_same(load):
+    character = load(
+        mjcf(shin=SHIN + '<geom type="box" size=".1 .2 .3" contype="0" conaffinity="0"/>')
+    )
+    stored, controller = Character(**asdict(character)), default_controller(character, True)
+    plain, drawn = (build_model(stored, controller, 2, drawn=drawn) for drawn in (False, True))
+    assert [KINDS[drawn.geom_type[geom]] for geom in visible_geoms(drawn)] == [
+        "sphere",
+        "capsule",
+        "box",
+    ]
+    ends = []
+    for model in (plain, drawn):
+        mujoco.mj_step(model, data := mujoco.MjData(model), 90)
+        ends.append(data.qpos.tolist())
+    assert ends[0] == ends[1]
+
+
+def test_a_urdfs_visual_mesh_is_coarsened_and_follows_its_link(load, tmp_path, monkeypatch):
+    monkeypatch.setattr(model_looks, "MAX_TRIANGLES", 500)
+    trimesh.creation.icosphere(4, radius=0.1).export(tmp_path / "ball.stl")
+    visual = '<visual><geometry><mesh filename="ball.stl"/></geometry></visual></link>'
+    extra = link("lamp").replace("</link>", visual) + joint(
+        "post", "fixed", "imu", "lamp", "0 0 .3"
+    )
+    character = load(quadruped(extra=extra), tmp_path)
+    (look,) = character.looks.values()
+    assert 100 < len(look["faces"]) <= 500
+    np.testing.assert_allclose(np.linalg.norm(look["vertices"], axis=1), 0.1, atol=0.003)
+    model = build_model(character, default_controller(character, True), 2, drawn=True)
+    mujoco.mj_kinematics(model, data := mujoco.MjData(model))
+    (place,) = data.geom_xpos[model.geom_dataid >= 0] - data.xpos[1]
+    np.testing.assert_allclose(place, [0.1, 0, 0.3], atol=0.005)
+
+
 def test_a_body_may_be_called_ball(load):
     character = load(mjcf().replace("shin", "ball"))
     assert build_model(character, default_controller(character, True), 2, Ball(0.2)).nq == 15
@@ -375,9 +414,12 @@ def test_includes_and_meshes_are_inlined(load, tmp_path):
     rest = '<compiler meshdir="assets"/><include file="motors.xml"/><asset><mesh file="egg.stl"/>'
     rest += '<texture name="t" file="lost.png"/><material name="m" texture="t" rgba="1 0 0 1"/>'
     shin = '<geom type="mesh" mesh="egg" material="m"/>'
-    stored = json.dumps(asdict(load(mjcf(shin=shin, rest=rest + "</asset>"), tmp_path)))
+    stored = tmp_path / "stored.safetensors"
+    write_checkpoint(asdict(load(mjcf(shin=shin, rest=rest + "</asset>"), tmp_path)), stored)
     (tmp_path / "assets" / "egg.stl").unlink()
-    character = Character(**json.loads(stored))
+    tree = read_checkpoint(stored)
+    character = Character(**{key: tree[key] for key in tree.keys() - {"format_version"}})
+    assert [len(look["vertices"]) for look in character.looks.values()] > [128]
     assert character.model.mesh_vertnum[0] <= 128
     assert character.model.geom_rgba[1] == pytest.approx([1, 0, 0, 1])
     lowest = forward_kinematics(character, character.model.qpos0[None]).clearance[0, 1]

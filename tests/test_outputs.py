@@ -99,7 +99,7 @@ def full_disk():
 
 def test_no_output_flag_is_overlooked():
     assert {command for command, _, _ in output_flags()} == USES.keys()
-    assert ReplayOptions.model_fields.keys() - OUTPUTS.keys() == {"seconds"}
+    assert ReplayOptions.model_fields.keys() - OUTPUTS.keys() == {"seconds", "rig"}
     for action in (action for parser in COMMANDS.values() for action in parser._actions):
         writes = "-o" in action.option_strings or "to write" in str(action.help)
         assert isinstance(action, Output) or not writes, action

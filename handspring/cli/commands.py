@@ -81,7 +81,8 @@ def simulate(arguments: Namespace) -> None:
     if any(path.suffix.lower() in video.SUFFIXES for path in outputs):
         video.open_gl().free()  # for its message, before any work is done
     check_outputs(arguments.rig, outputs)
-    flags = {key: getattr(arguments, key) for key in ("seed", "scene_file", "take", "fit", "rig")}
+    flags = {"seed": arguments.seed, "scene_file": arguments.scene_file, "take": arguments.take}
+    flags |= {"fit": arguments.fit, "rig": arguments.rig}
     take = simulate_clip(
         arguments.clip, arguments.policy, not arguments.no_search, arguments.refine_minutes,
         arguments.seconds, flags, outputs,

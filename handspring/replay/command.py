@@ -50,6 +50,7 @@ def run_replay(checkpoint: str | None, options: Options) -> None:
 def play(player: Player, options: Options) -> None:
     replay, rig = options.replay, find_rig(options, player.character)
     if rig and replay.export:
+        reserve(replay.export, "--export")  # again, now that the rig counts as an input
         rig.prepare(user_path(replay.export))
     if not (replay.html or replay.export or replay.video):
         show(player, replay.seconds)

@@ -11,13 +11,13 @@ import mujoco
 import numpy as np
 
 from handspring.motion.character import Character
+from handspring.motion.model_mjcf import colour_of
 
 _GEOM = mujoco.mjtGeom
 KINDS = {
     getattr(_GEOM, f"mjGEOM_{kind.upper()}").value: kind
     for kind in ("sphere", "capsule", "cylinder", "ellipsoid", "box", "mesh")
 }
-_DEFAULT_RGBA = (0.5, 0.5, 0.5, 1)
 _LINK_THICKNESS = 0.55  # as a share of the thinner of the two shapes that it joins
 
 
@@ -62,14 +62,8 @@ def visible_geoms(model: mujoco.MjModel) -> list[int]:
         if model.geom_bodyid[geom]
         and model.geom_type[geom] in KINDS
         and shown[np.clip(model.geom_group[geom], 0, len(shown) - 1)]
-        and color_of(model, geom)[3] > 0
+        and colour_of(model, geom)[3] > 0
     ]
-
-
-def color_of(model: mujoco.MjModel, geom: int) -> np.ndarray:
-    """As in MuJoCo, a geom's own colour wins over its material's."""
-    own, material = model.geom_rgba[geom], model.geom_matid[geom]
-    return model.mat_rgba[material] if material >= 0 and tuple(own) == _DEFAULT_RGBA else own
 
 
 def links(model: mujoco.MjModel) -> list[Link]:
@@ -121,4 +115,4 @@ def _anchor(model: mujoco.MjModel, geom: int, joint: np.ndarray) -> _Anchor:
         gap = np.linalg.norm(local - core) - radius
     else:
         gap = (np.abs(local) - halves).max()
-    return _Anchor(float(gap), centre + axes @ core, radius, color_of(model, geom))
+    return _Anchor(float(gap), centre + axes @ core, radius, colour_of(model, geom))

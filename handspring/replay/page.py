@@ -10,9 +10,10 @@ import mujoco
 import numpy as np
 
 from handspring.envs.terms.term import Marker
+from handspring.motion.model_mjcf import colour_of
 from handspring.motion.progress import progress
 from handspring.replay.drawing import centre_of, pose
-from handspring.replay.figure import KINDS, Link, color_of, extent, links, visible_geoms
+from handspring.replay.figure import KINDS, Link, extent, links, visible_geoms
 from handspring.replay.frames import (
     ENDING_SHOWN_SECONDS,
     Frame,
@@ -88,7 +89,7 @@ def _geom(model: mujoco.MjModel, geom: int) -> dict[str, Any]:
         "size": _rounded(model.geom_size[geom]),
         "position": _rounded(model.geom_pos[geom]),
         "quat": _rounded(model.geom_quat[geom]),
-        "color": _rounded(color_of(model, geom)),
+        "color": _rounded(colour_of(model, geom)),
         "meshId": int(model.geom_dataid[geom]),
     }
 

@@ -52,7 +52,9 @@ class PolicyPlayer:
     """Runs a trained policy in its scene, one episode after another."""
 
     def __init__(self, trained: Trained, seed: int) -> None:
-        scene: CharacterScene = trained.make_env(1, EvalSettings(_ENDLESS, measured=False))
+        scene: CharacterScene = trained.make_env(
+            1, EvalSettings(_ENDLESS, measured=False, drawn=True)
+        )
         self.scene, self.character = scene, scene.character
         self.model, self.dt = scene.sim.model, scene.dt
         self.title = Path(trained.name).resolve().name
@@ -132,7 +134,7 @@ class ClipPlayer:
 
     def __init__(self, factory: SceneFactory) -> None:
         self.character, self._clips = factory.character, factory.clips
-        self.model = build_model(factory.character, factory.controller, substeps=1)
+        self.model = build_model(factory.character, factory.controller, substeps=1, drawn=True)
         self.dt = 1 / factory.controller.rate
         self.title, self.subtitle = _names(factory.clips), "Played with no physics"
 

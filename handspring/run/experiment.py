@@ -17,6 +17,8 @@ from handspring.run.checkpoint import Tree, team_of
 from handspring.run.env_factory import EnvFactory, load_factory
 from handspring.run.gym_factory import GymFactory
 from handspring.run.pretrained import describe_weights, pretrained_policy, pretrained_reward
+from handspring.run.scene_factory import SceneFactory
+from handspring.run.stored_clips import as_stored
 
 _MAX_BATCH_VALUES, _MAX_BUFFER_BYTES = 2**30, 2**33
 
@@ -118,6 +120,8 @@ def _resumed_agent(options: Options, name: str, tree: Tree) -> Experiment:
         asked = stored_agent(config["agent"], run.set, options.folders, run.device)
     agent = asked if asked.own_class else stored_agent(config["agent"])
     factory = load_factory(options, tree["environment"])
+    if isinstance(factory, SceneFactory) and "clips" in tree["environment"]:
+        factory = replace(factory, clips=as_stored(factory.clips, tree["environment"]["clips"]))
     # Parsed again, a built-in agent gains the defaults of keys that are newer than its checkpoint.
     settings = config["agent"] if asked.own_class else agent.model_dump(mode="json")
     was = settings | {"seed": config["seed"]} | tree["environment"]["settings"]

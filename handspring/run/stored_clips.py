@@ -11,10 +11,11 @@ from handspring.motion.cached_clips import CachedClips
 from handspring.motion.character import Character
 from handspring.motion.clip import Clip
 from handspring.motion.clip_file import MAX_SECONDS
-from handspring.motion.clip_sources import named_clip
+from handspring.motion.clip_sources import BUILTIN, named_clip
 from handspring.motion.datasets import MIRRORED
-from handspring.motion.errors import InputError
+from handspring.motion.errors import InputError, log
 from handspring.motion.mocap import MOCAP
+from handspring.motion.readers import READERS
 
 
 def store_clips(clips: Sequence[Clip]) -> dict[str, Any]:
@@ -29,6 +30,26 @@ def restore_clips(stored: dict[str, Any], character: Character) -> Sequence[Clip
     if "library" in stored:
         return CachedClips(stored["library"], stored["source"])
     return [_restore_clip(stored[str(index)], character) for index in range(len(stored))]
+
+
+def as_stored(clips: Sequence[Clip], stored: dict[str, Any]) -> Sequence[Clip]:
+    """For a resumed run: its own copies of the clips that Handspring generates or imports.
+
+    A later release may make those differently, from the very same names and files.
+    """
+    if isinstance(clips, CachedClips) or "library" in stored or len(stored) != len(clips):
+        return clips
+    kept = []
+    for index, clip in enumerate(clips):
+        state, name = stored[str(index)], Path(clip.name).name
+        is_made = (
+            name.startswith(BUILTIN) or Path(name.removesuffix(MIRRORED)).suffix.lower() in READERS
+        )
+        if is_made and state["name"] == name and Clip(**state).digest() != clip.digest():
+            log.warning(f"{name} has changed since the run began. The run keeps its own copy.")
+            clip = replace(Clip(**state), weight=clip.weight)
+        kept.append(clip)
+    return kept
 
 
 def stored_names(stored: dict[str, Any]) -> list[str]:

@@ -98,7 +98,7 @@ def make_take(
     threads: int = 1,
 ) -> Take:
     """Follows the one clip of `trained`'s scene from its first frame: all of it, or `seconds`."""
-    evaluation = EvalSettings(np.inf, measured=False, threads=threads)
+    evaluation = EvalSettings(np.inf, measured=False, threads=threads, drawn=True)
     scene: CharacterScene = trained.make_env(settings.copies, evaluation)
     trained.policy_for(scene)  # refuses one that does not fit
     scene.reset(seed=seed)
@@ -107,5 +107,6 @@ def make_take(
     seconds = duration if seconds is None else seconds if loops else min(seconds, duration)
     with threadpoolctl.threadpool_limits(1):
         search = Search(scene, trained.tree["agent"], settings, seed)
-        states = search.run(max(int(seconds / scene.dt + 1e-6), 1))
+        # A file's frame time is rounded, which must not cost the take its last frame.
+        states = search.run(max(int(seconds / scene.dt + 0.05), 1))
     return Take(scene, states, trained.name)

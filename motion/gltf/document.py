@@ -226,6 +226,8 @@ def _whole(value: Any) -> int:
 
 def _chunks(content: bytes) -> tuple[bytes, bytes]:
     """The JSON and the binary data of a .glb file."""
+    if len(content) < 20:
+        raise ValueError("it is cut short")
     _, _, length = struct.unpack_from("<4sII", content)
     if length > len(content):
         raise ValueError(f"it is cut short, at {len(content):,} of its {length:,} bytes")

@@ -24,7 +24,7 @@ from handspring.motion.retarget.names import ARM, LEG, SIDES
 from handspring.motion.retarget.rig import Rig, both
 from handspring.motion.retarget.shape import find_toe
 from handspring.motion.rotations import about, inverse, multiply, rotate
-from handspring.motion.source_motion import Poses
+from handspring.motion.source_motion import Poses, SourceMotion
 
 # The sine of the bend above which a limb's plane says more about its twist than its bone does.
 _CLEAR_BEND = 0.35
@@ -79,6 +79,7 @@ def _trunk(rig: Rig, poses: Poses) -> tuple[np.ndarray, np.ndarray]:
 
     def line(of: Poses) -> np.ndarray:
         ends = [both(of, bones, joint).mean(axis=0)[:, None] for joint in ("hip", "shoulder")]
+        ends[1] += rotate(of.quat[:, [chest]], rig.scale * _lost_length(motion, chest))
         return np.concatenate([ends[0], of.pos[:, spine], ends[1]], axis=1)
 
     lengths = rotations.length(np.diff(line(rig.poses.sample()), axis=1)).mean(axis=0) + 1e-9
@@ -87,6 +88,17 @@ def _trunk(rig: Rig, poses: Poses) -> tuple[np.ndarray, np.ndarray]:
     lower, upper = shares @ steps, (1 - shares) @ steps
     hips, shoulders = (unit(np.subtract(*both(poses, bones, j))) for j in ("hip", "shoulder"))
     return axes_to_quat(hips, square_to(lower, hips)), axes_to_quat(shoulders, upper)
+
+
+def _lost_length(motion: SourceMotion, chest: int) -> np.ndarray:
+    """The chest bone's span in its own frame, if the file has shrunk it to a point. Else zero.
+
+    The usual BVH conversion of CMU's capture does that. There the bone below is just as long.
+    """
+    at_rest, children = motion.rest.pos[0], motion.children[chest]
+    if chest == 0 or len(children) < 3 or (at_rest[children] != at_rest[chest]).any():
+        return np.zeros(3)
+    return to_local(motion.rest.quat[0, chest], at_rest[chest] - at_rest[motion.parents[chest]])
 
 
 def _neck(rig: Rig, chest: np.ndarray) -> np.ndarray:
