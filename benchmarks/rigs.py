@@ -57,7 +57,8 @@ def blender_error(python: str, path: Path) -> float:
     tracks = {
         key.replace("Node_", "node_"): row for key, row in json.loads(seen.read_text()).items()
     }
-    bones = [bone for bone, name in enumerate(motion.names) if name in tracks]
+    # It also renames bones that share a name.
+    bones = [motion.names.index(name) for name in tracks if motion.names.count(name) == 1]
     unseen = [name for name in motion.names if name not in tracks and not name.endswith(END)]
     assert len(bones) > len(unseen), f"Blender found no {unseen}"
     theirs = rotations.to_y_up(np.stack([tracks[motion.names[bone]] for bone in bones], axis=1))

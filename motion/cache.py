@@ -22,7 +22,7 @@ from handspring.motion.errors import InputError
 from handspring.motion.inputs import note_input
 
 VARIABLE = "HANDSPRING_CACHE"
-VERSION = 1
+VERSION = 2
 """Raise this when a reader, the retargeter or the library's table gives other numbers."""
 # A file's timestamps are coarse, so one that was just written may change again unnoticed.
 _SETTLED_SECONDS = 2.0

@@ -1,16 +1,15 @@
 """What is wrong with a clip, before any time is spent training on it."""
 
-import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import mujoco
 import numpy as np
 
 from handspring.motion import rotations
 from handspring.motion.character import Character
 from handspring.motion.clip import Clip
 from handspring.motion.kinematics import Placement, forward_kinematics
+from handspring.motion.soles import TOUCHING, Sole
 
 # Each pair is (worth a note, serious).
 _DEPTH = 0.01, 0.08  # m
@@ -20,10 +19,8 @@ _SEAM_ANGLE = 0.15, 0.8  # rad
 _JUMP_DISTANCE = 0.1, 0.25  # m
 _JUMP_ANGLE = 0.7, 1.5  # rad
 _PAST_LIMIT = 0.03, 0.3  # rad
-_TOUCHING = 0.01  # m
 _HOVERING = 0.15  # m
 _FASTEST_ROOT, _FASTEST_JOINT = 15.0, 60.0  # m/s and rad/s, beyond any athlete
-_CORNERS = np.array(list(itertools.product((-1, 1), repeat=3)))
 
 
 @dataclass(frozen=True)
@@ -134,7 +131,7 @@ def _sliding(character: Character, placement: Placement) -> Iterator[Finding]:
     # A clip that is too high or too low as a whole is judged against its own floor.
     floor = np.quantile(np.minimum(placement.clearance.min(axis=1), 1e6), 0.25)
     for body in character.end_indices:
-        down = placement.clearance[:, body] < floor + _TOUCHING
+        down = placement.clearance[:, body] < floor + TOUCHING
         contacts = runs(down[:-1] & down[1:])
         if not len(contacts):
             continue
@@ -152,36 +149,9 @@ def _sliding(character: Character, placement: Placement) -> Iterator[Finding]:
 
 
 def slips(character: Character, placement: Placement, body: int) -> np.ndarray:
-    """[F - 1, 2] how far the body slides along the floor from each frame to the next.
-
-    Of its points near the floor, the one that moves least counts, so rolling and pivoting do not.
-    """
-    centres, radii = _hull(character.model, character.body_ids[body])
-    axes = rotations.to_matrix(placement.body_quat[:, body])
-    origin = placement.joint_pos[:, body, None]
-    local = centres - radii[:, None] * axes[:-1, None, 2]
-    before = origin[:-1] + local @ axes[:-1].swapaxes(1, 2)
-    after = origin[1:] + local @ axes[1:].swapaxes(1, 2)
-    steps, heights = (after - before)[..., :2], before[..., 2] + after[..., 2]
-    low = heights < heights.min(axis=1, keepdims=True) + 2 * _TOUCHING
-    stillest = np.where(low, rotations.length(steps), np.inf).argmin(axis=1)
-    return steps[np.arange(len(steps)), stillest]
-
-
-def _hull(model: mujoco.MjModel, body: int) -> tuple[np.ndarray, np.ndarray]:
-    """Centres and radii of spheres, in the body's frame, one of which meets the floor first."""
-    centres, radii = [], []
-    for geom in np.flatnonzero(model.geom_bodyid == body):
-        size, kind = model.geom_size[geom], model.geom_type[geom]
-        if kind == mujoco.mjtGeom.mjGEOM_SPHERE:
-            points, radius = np.zeros((1, 3)), size[0]
-        elif kind in (mujoco.mjtGeom.mjGEOM_CAPSULE, mujoco.mjtGeom.mjGEOM_CYLINDER):
-            points, radius = np.outer([-1, 1], [0, 0, size[1]]), size[0]
-        else:
-            points, radius = _CORNERS * size, 0.0
-        centres.append(model.geom_pos[geom] + rotations.rotate(model.geom_quat[geom], points))
-        radii += [radius] * len(points)
-    return np.concatenate(centres), np.array(radii)
+    """[F - 1, 2] how far the body slides along the floor from each frame to the next."""
+    places = np.hstack([placement.joint_pos[:, body], placement.body_quat[:, body]])
+    return Sole(character.model, character.body_ids[body]).slips(places[:-1], places[1:])[0]
 
 
 def _by_joint(character: Character, delta: np.ndarray) -> np.ndarray:

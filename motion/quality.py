@@ -8,10 +8,10 @@ from handspring.motion import rotations
 from handspring.motion.character import Character
 from handspring.motion.check import slips
 from handspring.motion.kinematics import Placement, forward_kinematics
+from handspring.motion.soles import TOUCHING
 
 LOST_DISTANCE = 0.5
 """A take fails once its joints average this many metres from the reference's (Luo et al. 2023)."""
-_PLANTED = 0.01  # m above the floor
 
 
 class TrackingQuality(NamedTuple):
@@ -43,7 +43,7 @@ def _foot_slide(character: Character, placement: Placement, dt: float) -> float:
     """The mean speed of the slowest point of each sole, over the steps that it is on the floor."""
     distances = [np.zeros(0)]
     for body in character.end_indices:
-        down = placement.clearance[:, body] < _PLANTED
+        down = placement.clearance[:, body] < TOUCHING
         if (planted := down[:-1] & down[1:]).any():
             distances.append(rotations.length(slips(character, placement, body))[planted])
     steps = np.concatenate(distances)

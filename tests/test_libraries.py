@@ -129,7 +129,12 @@ def test_a_dataset_selects_and_mirrors(load, humanoid, caplog):
 
 @pytest.mark.parametrize(
     ("name", "content"),
-    [("a.c3d", b"Kaydara FBX\0\xff"), ("a.blend", b"glTF\2\0\xe9"), ("a.csv", b"1,2\n"), ("a", b"")],
+    [
+        ("a.c3d", b"Kaydara FBX\0\xff"),
+        ("a.blend", b"glTF\2\0\xe9"),
+        ("a.csv", b"1,2\n"),
+        ("a", b""),
+    ],
 )
 def test_another_format_gets_the_list_of_those_that_are_read(name, content, load, capsys):
     Path(name).write_bytes(content)

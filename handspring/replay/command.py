@@ -48,7 +48,8 @@ def run_replay(checkpoint: str | None, options: Options) -> None:
 
 
 def play(player: Player, options: Options) -> None:
-    replay, rig = options.replay, find_rig(options, player.character)
+    replay = options.replay
+    rig = find_rig(options, player.character, in_step=isinstance(player, ClipPlayer))
     if rig and replay.export:
         reserve(replay.export, "--export")  # again, now that the rig counts as an input
         rig.prepare(user_path(replay.export))

@@ -23,15 +23,21 @@ def check_outputs(rig: str | None, outputs: Sequence[Path]) -> None:
         raise InputError("--rig has no effect unless a .bvh or .glb file is written. Leave it out.")
 
 
-def find_rig(options: Options, character: Character, of_take: bool = False) -> "RigFile | None":
-    """The file that `--rig` names. For a take, the default is the file that it follows."""
+def find_rig(
+    options: Options, character: Character, in_step: bool, or_own: bool = False
+) -> "RigFile | None":
+    """The file that `--rig` names, or else with `or_own` any capture file that the clip is.
+
+    Args:
+        in_step: Whether the motion follows the clip from its first frame, at its pace.
+    """
     name, own = options.replay.rig, None
     with suppress(InputError):  # it may be a name such as builtin:walk, or a folder
         own = find_file(options.run.motion_file, options.folders)
-    if name == _NO_RIG or (name is None and not (of_take and own and is_capture(own))):
+    if name == _NO_RIG or (name is None and not (or_own and own and is_capture(own))):
         return None
     from handspring.motion.rig_file import RigFile  # brings SciPy, which is slow to import
 
     path = find_file(name or options.run.motion_file, options.folders)
     is_own = own is not None and path.samefile(own)
-    return RigFile(path, character, options.run.take if is_own else None, is_own and of_take)
+    return RigFile(path, character, options.run.take if is_own else None, is_own and in_step)

@@ -48,7 +48,7 @@ def simulate_clip(
             f"{clip}: holds {len(factory.clips)} clips, but simulate takes one. To try a policy on "
             f"them all, run handspring eval {policy} --motion_file {clip}"
         )
-    if rig := find_rig(options, factory.character, of_take=True):
+    if rig := find_rig(options, factory.character, in_step=True, or_own=True):
         for path in outputs:
             if path.suffix.lower() in RIG_SUFFIXES:
                 rig.prepare(path)

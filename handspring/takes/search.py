@@ -17,6 +17,7 @@ from handspring.envs.scene import CharacterScene
 from handspring.motion import rotations
 from handspring.motion.progress import progress
 from handspring.motion.quality import LOST_DISTANCE
+from handspring.motion.soles import TOUCHING, Sole
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class SearchSettings:
     """For each m/s² of the joints' mean acceleration, in units of reward."""
     drift_cost: float = 1.0
     """For each metre of world error. The reward itself is almost flat far from the reference."""
+    slide_cost: float = 3.0
+    """For each m/s at which a hand or a foot slides along the floor."""
     retries: tuple[float, ...] = (1.0, 2.0, 3.0)
     """How many seconds to go back at each new attempt, after every copy has been lost."""
 
@@ -70,6 +73,11 @@ class Search:
         # Each survivor's first copy gets no new noise, and its later ones get more and more.
         self._noise_shares = np.linspace(0, 1, -(-count // self._survivors)).repeat(self._survivors)
         self._noise_shares = self._noise_shares[:count, None]
+        model, ends = scene.character.model, scene.character.body_ids[scene.character.end_indices]
+        self._ends = ends[model.body_geomnum[ends] > 0]
+        self._soles = [Sole(model, body) for body in self._ends]
+        scene.sim.batch.bind("xquat")
+        scene.sim.refresh()
 
     def run(self, steps: int) -> np.ndarray:
         """[steps + 1, size] rows of `Batch.state`. Each holds the servo targets that led to it."""
@@ -122,11 +130,13 @@ class Search:
             fresh = deviation * self._noise_shares * self._rng.standard_normal(scene.actions.shape)
             carried["noise"] = settings.noise_memory * carried["noise"] + fresh
             actions, memory = self._policy.step(observation, memory)
+            ends_before = self._end_places()
             blown_up = scene.simulate(actions + carried["noise"] * scene.action_scaling().scale)
             observation, joints = scene.observer.observe(), self._joints()
             moves = joints - carried["joints"]
             jitter = rotations.length(moves - carried["moves"]).mean(axis=1) / scene.dt**2
             costs = settings.jitter_cost * jitter + settings.drift_cost * clip.world_error()
+            costs += settings.slide_cost * self._slide(ends_before) / scene.dt
             gain = np.where(blown_up, -np.inf, scene.rewards.earned(blown_up) - costs)
             carried |= {"score": carried["score"] + gain, "joints": joints, "moves": moves}
             lost |= clip.world_error() > LOST_DISTANCE
@@ -149,6 +159,18 @@ class Search:
             [lines[index] for index in order],
             bool(lost[best[0]]),
         )
+
+    def _end_places(self) -> np.ndarray:
+        batch = self._scene.sim.batch
+        return np.concatenate([batch.xpos[:, self._ends], batch.xquat[:, self._ends]], axis=-1)
+
+    def _slide(self, before: np.ndarray) -> np.ndarray:
+        """[N] how far the hands and feet have slid in all, since they were at `before`."""
+        after, total = self._end_places(), np.zeros(len(before))
+        for index, sole in enumerate(self._soles):
+            steps, height = sole.slips(before[:, index], after[:, index])
+            total += rotations.length(steps) * (height < TOUCHING)
+        return total
 
     def _joints(self) -> np.ndarray:
         return self._scene.state.offsets + self._scene.root_pos[:, None]

@@ -12,8 +12,9 @@ from handspring.motion.retarget.geometry import blur, unit
 from handspring.motion.retarget.humanoid import Humanoid
 from handspring.motion.retarget.names import SIDES
 
-_COMPARED = ("chest", "neck", "left_elbow", "right_elbow", "left_knee", "right_knee")
-_SAME_MOTION = 0.04  # rad, on average
+# Planting the feet bends the knees, so they count for less.
+_WEIGHTS = {"chest": 1, "neck": 1, "elbow": 1, "knee": 0.25}
+_SAME_MOTION = 0.03  # rad, on average
 _SLACK_SECONDS, _CANDIDATES, _PROBES = 0.05, 10, 100
 _PLANTING_RANGE = 0.15  # m: more than planting the feet ever moves the root
 _ARM_SECONDS, _ARM_ANGLE = 0.05, np.radians(12)
@@ -22,7 +23,7 @@ _ARM_SECONDS, _ARM_ANGLE = 0.05, np.radians(12)
 def find_start(capture: Clip, reference: Clip, humanoid: Humanoid) -> float | None:
     """The second of `capture` at which `reference` starts, or None if it is another motion."""
     character, model = humanoid.character, humanoid.model
-    dofs = np.isin(model.dof_jntid, [model.joint(name).id for name in _COMPARED])
+    weights = [_WEIGHTS.get(model.joint(j).name.split("_")[-1], 0) for j in model.dof_jntid]
     starts = capture.times[capture.times + reference.duration < capture.duration + _SLACK_SECONDS]
     if not len(starts):
         return None
@@ -30,7 +31,7 @@ def find_start(capture: Clip, reference: Clip, humanoid: Humanoid) -> float | No
     def errors(capture_times: np.ndarray, times: np.ndarray) -> np.ndarray:
         own = capture.poses_within(character, capture_times)
         apart = character.difference(own, reference.poses_within(character, times))
-        return np.abs(apart[:, dofs]).mean(axis=1)
+        return np.average(np.abs(apart), axis=1, weights=weights)
 
     probes = reference.times[:: len(reference.times) // _PROBES + 1]
     likely = starts[np.argsort(errors(starts, 0 * starts))[:_CANDIDATES]]
