@@ -54,7 +54,10 @@ def tiny_settings(recipe):
 
 
 def _shrunk(agent):
-    nets = {key: _SMALL_NET for key in agent if key.endswith("Net")}
+    nets = {key: dict(_SMALL_NET) for key in agent if key.endswith("Net")}
+    for key, net in nets.items():
+        if isinstance(agent[key], dict) and agent[key].get("Convolutions"):
+            net["Convolutions"] = agent[key]["Convolutions"]
     return nets | {key: value for key, value in _TINY.items() if agent.get(key)}
 
 

@@ -14,6 +14,7 @@ from handspring.envs.tasks.tracking import phase
 from handspring.motion import rotations
 from handspring.motion.clip import Clip, place
 from handspring.motion.clip_file import write_clip
+from handspring.motion.gait import GAITS, Gait
 from handspring.motion.kinematics import forward_kinematics
 from handspring.motion.metrics import PoseSet
 from handspring.run.env_factory import load_factory
@@ -50,7 +51,8 @@ def clip_file(clip, humanoid, folder):
     return f"--motion_file '{folder / 'clip.txt'}'"
 
 
-def test_the_reference_scores_about_1_and_standing_still_much_less(humanoid):
+def test_the_reference_scores_about_1_and_standing_still_much_less(humanoid, monkeypatch):
+    monkeypatch.setitem(GAITS, "walk", Gait())  # with bent knees, so unlike standing
     rewards = []
     for pose in (None, standing(humanoid)):
         step = puppet(make_scene("--scene imitate"), pose)

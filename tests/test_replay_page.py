@@ -14,7 +14,7 @@ from PIL import Image
 from handspring.cli import main
 from handspring.config.options import parse_options
 from handspring.envs.terms.term import Marker
-from handspring.replay.figure import extent, links
+from handspring.replay.figure import extent, links, visible_geoms
 from handspring.replay.frames import Ending, Frame
 from handspring.replay.page import write_page
 from handspring.replay.players import ClipPlayer, record
@@ -340,7 +340,7 @@ def test_every_shape_and_its_shadow_are_where_mujocos_rays_find_them(visit, tmp_
             shaded[row, column] = mujoco.mj_ray(model, data, spot, sun, None, False, -1, hit) > 0
 
     drawn, solid = image[..., 0] > image[..., 2] + 20, (seen >= 0) & (seen != floor)
-    assert (player.model.ngeom, model.ngeom) == (7, 9)
+    assert (len(visible_geoms(player.model)), model.ngeom) == (6, 9)
     for geom in set(range(model.ngeom)) - {floor}:
         assert drawn[seen == geom].mean() > 0.97, mujoco.mjtGeom(model.geom_type[geom])
     assert solid[drawn].mean() > 0.99

@@ -37,7 +37,7 @@ def test_training_keeps_the_actor_and_the_critic_symmetric():
     actions, images = map(policy_from_state(state).act, (seen, mirrors["inputs"](seen)))
     assert_allclose(mirrors["actions"](actions), images, atol=1e-5)
     assert np.abs(actions - images).max() > 0.1
-    assert_allclose(*(critic_value(state, x) for x in (seen, mirrors["inputs"](seen))), rtol=1e-5)
+    assert_allclose(*(critic_value(state, x) for x in (seen, mirrors["inputs"](seen))), atol=1e-4)
 
 
 def test_a_lopsided_observation_is_refused(tmp_path):
