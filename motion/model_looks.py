@@ -22,10 +22,11 @@ Mesh = tuple[np.ndarray, np.ndarray]
 
 def looks_of(model: mujoco.MjModel, bodies: list[str]) -> dict[str, dict[str, Any]]:
     """For `Character.looks`. A shape on another body goes to the one of `bodies` above it."""
-    data, owners = mujoco.MjData(model), {}
+    data = mujoco.MjData(model)
     mujoco.mj_kinematics(model, data)
+    owners: dict[int, int] = {}
     for body in map(model.body, range(1, model.nbody)):
-        owners[body.id] = body.id if body.name in bodies else owners.get(body.parentid[0])
+        owners[body.id] = body.id if body.name in bodies else owners.get(body.parentid[0], 0)
     shown = [
         geom
         for geom in range(model.ngeom)

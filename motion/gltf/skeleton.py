@@ -82,7 +82,8 @@ class Skeleton:
                     raise ValueError(f"node {child} has two parents")
         skins = [self._checked(skin["joints"]) for skin in document.tree.get("skins", [])]
         joints = set().union(*skins)
-        line = self._shared_line(max(skins, key=len, default=moving or range(len(self._all))))
+        largest = max(skins, key=len, default=set(moving or range(len(self._all))))
+        line = self._shared_line(largest)
         top = next((node for node in line if node in joints or node in moving), line[-1])
         self.nodes = self._below(top, joints)
         self.others = len(joints.union(moving) - set(self.nodes))

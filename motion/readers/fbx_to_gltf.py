@@ -93,14 +93,16 @@ def _add_take(
     frames = max(round((stack.time_end - stack.time_begin) / frame_time), 0) + 1
     check_length(document.source, frames, len(moving))
     times = frame_time * np.arange(frames)
-    clock, channels, samplers = document.add_values(times[:, None]), [], []
+    clock = document.add_values(times[:, None])
+    channels: list[Json] = []
+    samplers: list[Json] = []
     anim, moments = stack.anim, (stack.time_begin + times).tolist()
     for node in moving:
         rows = np.array([_numbers(ufbx.evaluate_transform(anim, node, t)) for t in moments])
         rows[:, _PATHS["rotation"]] = rotations.keep_sign(rows[:, _PATHS["rotation"]])
-        at_rest = np.isclose(rows, _numbers(node.local_transform), atol=1e-6).all(axis=0)
+        at_rest = np.isclose(rows, _numbers(node.local_transform), atol=1e-6)
         for path, at in _PATHS.items():
-            if path == "rotation" or not at_rest[at].all():
+            if path == "rotation" or not at_rest[:, at].all():
                 target = {"node": node.typed_id - 1, "path": path}
                 channels.append({"sampler": len(samplers), "target": target})
                 samplers.append({"input": clock, "output": document.add_values(rows[:, at])})
@@ -108,7 +110,8 @@ def _add_take(
 
 
 def _numbers(transform: Any) -> list[float]:
-    return [*transform.translation, *transform.rotation, *transform.scale]
+    rotation = (min(max(value, -1.0), 1.0) for value in transform.rotation)  # glTF allows no more
+    return [*transform.translation, *rotation, *transform.scale]
 
 
 def main() -> None:

@@ -115,7 +115,8 @@ def _repose(
     for bone in (bone for bone in range(len(motion.names)) if mover in motion.lineage(bone)):
         poses.pos[:, bone] += shift
 
-    aims = {}  # hips differ in width, and aiming at the humanoid's ankles keeps planted feet still
+    # Hips differ in width, and aiming at the humanoid's ankles keeps planted feet still.
+    aims: dict[int, np.ndarray] = {}
     for side in SIDES:
         hip, ankle = bones[f"{side}_hip"], bones[f"{side}_ankle"]
         ends = poses.pos[:, ankle], after.pos[:, bodies.index(f"{side}_ankle")]
