@@ -1,7 +1,6 @@
 """Writing a motion as BVH or GLB, on a file's rig or on the character's own skeleton."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 from handspring.motion import rotations
@@ -36,29 +35,22 @@ class RigFile:
     is_reference: bool = False
     """Whether the motion is known to follow this file's own take, from its first frame."""
 
-    def prepare(self, output: Path) -> None:
-        """Reads all that `write` will need, so that any fault is reported before the work."""
-        model = self._rig.motion.model
-        if model and output.suffix.lower() == ".glb":
-            model.skeleton.document.embed_images()
+    def prepare(self, output: Path) -> Rig:
+        """Reads all that `write` needs. Call it before the work, to have any fault reported."""
+        leg_length = Humanoid(self.character, str(self.path)).leg_length
+        motion = read_motion(self.path, self.take)
+        if motion.model and output.suffix.lower() == ".glb":
+            motion.model.skeleton.document.embed_images()
+        return analyse_rig(motion, leg_length, ImportOptions())
 
     def write(self, clip: Clip, reference: Clip, path: Path) -> None:
-        self.prepare(path)
-        rig = self._rig
-        motion, changed = onto_rig(rig, self._humanoid, clip, reference, self.is_reference)
+        rig, humanoid = self.prepare(path), Humanoid(self.character, str(self.path))
+        motion, changed = onto_rig(rig, humanoid, clip, reference, self.is_reference)
+        y_up, metres = arc(rotations.rotate(rotations.inverse(rig.turn), Z), Y), rig.metres
+        del rig  # it holds a second copy of every pose
         if path.suffix.lower() != ".glb":
             write_bvh(motion, path)
-            return
-        y_up = arc(rotations.rotate(rotations.inverse(rig.turn), Z), Y)
-        write_glb(
-            motion if motion.model else with_bare_model(motion, y_up, rig.metres), path, changed
-        )
-
-    @cached_property
-    def _humanoid(self) -> Humanoid:
-        return Humanoid(self.character, str(self.path))
-
-    @cached_property
-    def _rig(self) -> Rig:
-        leg_length = self._humanoid.leg_length
-        return analyse_rig(read_motion(self.path, self.take), leg_length, ImportOptions())
+        elif motion.model:
+            write_glb(motion, path, changed)
+        else:
+            write_glb(with_bare_model(motion, y_up, metres), path)

@@ -48,10 +48,11 @@ def simulate_clip(
             f"{clip}: holds {len(factory.clips)} clips, but simulate takes one. To try a policy on "
             f"them all, run handspring eval {policy} --motion_file {clip}"
         )
-    if rig := find_rig(options, factory.character, in_step=True, or_own=True):
-        for path in outputs:
-            if path.suffix.lower() in RIG_SUFFIXES:
-                rig.prepare(path)
+    rig = find_rig(options, factory.character, in_step=True, or_own=True)
+    for path in outputs:
+        # The clip's own file has just been read, all but the pictures that a .glb takes in.
+        if rig and path.suffix.lower() in ([".glb"] if rig.is_reference else RIG_SUFFIXES):
+            rig.prepare(path)
     # In `imitate`, the reference would otherwise jump to the character each time that it loops.
     fixed = {"sync_char_root_pos": False, "sync_char_root_rot": False}
     trained = replace(

@@ -24,7 +24,7 @@ from handspring.motion.soles import TOUCHING, Sole
 class SearchSettings:
     copies: int = 160
     survivors: int = 20
-    steps_per_round: int = 3
+    steps_per_round: int = 2
     noise: float = 0.1
     """The largest deviation of the noise, in normalised action units. Each copy gets a share."""
     noise_memory: float = 0.7
@@ -33,7 +33,7 @@ class SearchSettings:
     """For each m/s² of the joints' mean acceleration, in units of reward."""
     drift_cost: float = 1.0
     """For each metre of world error. The reward itself is almost flat far from the reference."""
-    slide_cost: float = 3.0
+    slide_cost: float = 6.0
     """For each m/s at which a hand or a foot slides along the floor."""
     retries: tuple[float, ...] = (1.0, 2.0, 3.0)
     """How many seconds to go back at each new attempt, after every copy has been lost."""

@@ -22,6 +22,8 @@ from handspring.motion.retarget.rig import Rig, both
 from handspring.motion.rotations import inverse, multiply, rotate
 from handspring.motion.source_motion import Poses, SourceMotion, check_length
 
+_CHUNK = 4096  # frames
+
 
 class Returned(NamedTuple):
     motion: SourceMotion
@@ -31,7 +33,10 @@ class Returned(NamedTuple):
 
 
 def onto_rig(rig: Rig, humanoid: Humanoid, clip: Clip, reference: Clip, is_own: bool) -> Returned:
-    """`clip` is evenly spaced, and follows `reference`, which `is_own` if it is the rig's clip."""
+    """`clip` is evenly spaced, and follows `reference`, which `is_own` if it is the rig's clip.
+
+    A long capture takes much memory, so the rig's own poses may be overwritten.
+    """
     qpos = retarget(rig, humanoid)
     capture = Clip(clip.name, rig.frame_time * np.arange(len(qpos)), qpos, loop=False)
     if len(qpos) > 1:
@@ -55,8 +60,7 @@ def _over_capture(
     new = undo_import(new, followed, qpos, humanoid, rig.frame_time)
 
     dropped = len(rig.motion.poses.pos) - len(capture.times)
-    kept = rig.motion.poses.at(slice(dropped + first if first else 0, dropped + last))
-    poses = Poses(kept.pos.copy(), kept.quat.copy())
+    poses = rig.motion.poses.at(slice(dropped + first if first else 0, dropped + last))
     changed = _repose(rig, humanoid, poses.at(slice(-len(times), None)), qpos, new)
     is_whole = len(poses.pos) == len(rig.motion.poses.pos)
     return Returned(replace(rig.motion, poses=poses), changed if is_whole else None)
@@ -84,7 +88,7 @@ def _over_one_pose(rig: Rig, humanoid: Humanoid, qpos: np.ndarray, clip: Clip) -
     floor += humanoid.sole("left")[:, 2].min()
     new = place(new, floor * Z, np.full(len(new), faces))
     poses = Poses(*(values.repeat(len(times), axis=0) for values in pose))
-    _repose(rig, humanoid, poses, base, new)
+    _repose(rig, humanoid, poses, np.broadcast_to(base, new.shape), new)
     return Returned(replace(motion, poses=poses, frame_time=frame_time), None)
 
 
@@ -93,7 +97,9 @@ def _sample(clip: Clip, humanoid: Humanoid, times: np.ndarray) -> np.ndarray:
     character, last = humanoid.character, clip.qpos[-1:]
     beyond = character.displace(last, character.difference(clip.qpos[-2:-1], last))
     longer = np.r_[clip.times, clip.duration + clip.times[1]]
-    return replace(clip, times=longer, qpos=np.r_[clip.qpos, beyond]).poses_within(character, times)
+    clip = replace(clip, times=longer, qpos=np.r_[clip.qpos, beyond])
+    parts = np.array_split(times, len(times) // _CHUNK + 1)
+    return np.vstack([clip.poses_within(character, part) for part in parts])
 
 
 def _repose(
@@ -101,6 +107,13 @@ def _repose(
 ) -> set[int]:
     """Changes `poses` in place, as the humanoid changes from `old` to `new`. Returns the bones
     that no longer just follow their parents."""
+    parts = (slice(start, start + _CHUNK) for start in range(0, len(new), _CHUNK))
+    return set().union(*(_repose_part(rig, humanoid, poses.at(p), old[p], new[p]) for p in parts))
+
+
+def _repose_part(
+    rig: Rig, humanoid: Humanoid, poses: Poses, old: np.ndarray, new: np.ndarray
+) -> set[int]:
     motion, bones, bodies = rig.motion, rig.bones, humanoid.character.bodies
     before, after = (_in_file(rig, forward_kinematics(humanoid.character, q)) for q in (old, new))
     body_turns = multiply(after.quat, inverse(before.quat)).swapaxes(0, 1)
