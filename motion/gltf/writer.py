@@ -27,9 +27,9 @@ def with_bare_model(motion: SourceMotion, turn: np.ndarray, metres: float) -> So
     document.scene().append(0)
     skeleton = Skeleton(document, ())
     document.wrap(turn, metres)
-    rest, poses = (
-        Poses(*(values[:, skeleton.nodes] for values in own)) for own in (motion.rest, motion.poses)
-    )
+    # A slice makes no copy of a long take whose bones are in order already.
+    order = slice(None) if skeleton.nodes == sorted(skeleton.nodes) else skeleton.nodes
+    rest, poses = (Poses(*(v[:, order] for v in own)) for own in (motion.rest, motion.poses))
     names, parents, model = skeleton.names, skeleton.parents, Model(skeleton, None, 0.0)
     return SourceMotion(motion.source, names, parents, rest, poses, motion.frame_time, model=model)
 
