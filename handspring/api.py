@@ -4,6 +4,7 @@ import json
 import os
 import signal
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -102,7 +103,10 @@ def simulate(
 
     names = os.fspath(clip), os.fspath(policy)
     flags = {"seed": seed, "scene_file": scene_file or None, "take": take, "fit": fit, "rig": rig}
-    return simulate_clip(*names, search, refine_minutes, seconds, flags)
+    with guarding_inputs() as read:
+        result = simulate_clip(*names, search, refine_minutes, seconds, flags)
+    result.guard = partial(guarding_inputs, read)
+    return result
 
 
 def make_env(

@@ -7,7 +7,7 @@ that hands one a path calls `note_input`, as `find_file` does.
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -33,12 +33,15 @@ _files: ContextVar[_Files | None] = ContextVar("files", default=None)
 
 
 @contextmanager
-def guarding_inputs() -> Iterator[None]:
-    """The span of one command. Outside it, the other functions here do nothing."""
+def guarding_inputs(read: Iterable[Path] = ()) -> Iterator[set[Path]]:
+    """The span of one command. Outside it, the other functions here do nothing.
+
+    Yields the files that it reads, which a later span of the same work takes as `read`.
+    """
     _install_hook()
-    token = _files.set(_Files())
+    token = _files.set(files := _Files(set(read)))
     try:
-        yield
+        yield files.read
     except _Collision as collision:
         raise InputError(*collision.args) from None
     finally:

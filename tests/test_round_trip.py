@@ -14,6 +14,7 @@ from handspring.cli import main
 from handspring.motion import rotations
 from handspring.motion.bvh_writer import write_bvh
 from handspring.motion.character_file import BUILTIN_CHARACTERS, parse_character
+from handspring.motion.errors import InputError
 from handspring.motion.readers import read_motion
 from handspring.motion.retarget.options import ImportOptions
 from handspring.motion.retarget.rig import analyse_rig
@@ -127,6 +128,16 @@ def test_another_motion_goes_on_a_rig(style, humanoid):
             assert np.abs(found[:, 2] - track[:, 2]).mean() < 0.02, name
             travels = [rotations.length(own[-1] - own[0]) for own in (found, track)]
             assert travels[0] == pytest.approx(travels[1], abs=0.03)
+
+
+def test_a_take_in_python_is_not_written_over_its_clip(humanoid):
+    text = (path := save(Style(), humanoid)).read_text()
+    take = handspring.simulate(path, search=False, seconds=0.1)
+    with pytest.raises(InputError, match="is an input"):
+        take.write(path)
+    assert path.read_text() == text
+    for _ in range(2):  # an older output is replaced
+        take.write("out.bvh")
 
 
 def test_a_part_of_the_clip_is_found_and_put_back_in_its_place(humanoid):

@@ -1,5 +1,7 @@
 """A simulated take of a clip: making it, judging it and writing it."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -37,6 +39,8 @@ class Take:
         self.title = Path(scene.library.clips[0].name).name
         self.subtitle = f"Simulated with the policy {Path(policy).name}"
         self.rig: RigFile | None = None
+        self.guard: Callable[[], AbstractContextManager[object]] = nullcontext
+        """Protects the take's inputs while it is written, where no command is doing so."""
         self._states = states
         self.qpos = states[:, 1 : 1 + self.character.model.nq]  # a state starts with its time
         times = self.dt * np.arange(len(states))
@@ -53,7 +57,7 @@ class Take:
 
     def write(self, path: str | Path) -> None:
         """Write a page (.html), a video (.mp4 or .gif) or a motion (.glb, .bvh, .txt or .npz)."""
-        with writing(path, "-o", TAKE_SUFFIXES) as draft:
+        with self.guard(), writing(path, "-o", TAKE_SUFFIXES) as draft:
             frames = self._frames(with_physics=draft.suffix == ".npz")
             if draft.suffix in page.SUFFIXES:
                 page.write_page(self, frames, draft)
