@@ -88,6 +88,8 @@ class MetaPPOAgent(Agent):
         )
         advantages, fit = fit_targets(self.parts.critic, rollout, mixed, None, config, comm)
         bounds = self.context.spec.reward_bounds
+        if config.task_discount is not None:
+            config = config.model_copy(update={"discount": config.task_discount})
         task, task_fit = fit_targets(
             self.task_critic, rollout, rollout.rewards, bounds, config, comm
         )

@@ -16,6 +16,7 @@ class Rewards:
     saved = ("owed",)
 
     def __init__(self, scene: SceneView, entries: dict[str, Entry]) -> None:
+        entries = {name: entry for name, entry in entries.items() if entry.applies(scene.testing)}
         self._scene, self._entries = scene, entries
         self.terms = {name: entry.build(scene) for name, entry in entries.items()}
         self._weights = np.array([entry.keys.weight for entry in entries.values()])

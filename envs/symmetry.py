@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from handspring.envs.protocols import Mirror, as_vector
+from handspring.envs.terms.term import Command
 from handspring.motion.character import Character
 from handspring.motion.clip import Clip
 from handspring.motion.editing import mirror
@@ -26,7 +27,8 @@ def find_mirrors(scene: "CharacterScene") -> dict[str, Mirror]:
     """For the `inputs`, the `critic_inputs` and the `actions`."""
     rng, character = np.random.default_rng(0), scene.character
     clip = _tumble(character, rng)
-    library = MotionLibrary(character, [clip, mirror(clip, character)])
+    pairs = 1 + max(scene.config.getup_motion_ids, default=0)  # those clips must exist
+    library = MotionLibrary(character, [clip, mirror(clip, character)] * pairs)
     trial = scene.for_evaluation(replace(scene.parts, library=library), 2 * _POSES)
     trial.reset(seed=0)
 
@@ -37,6 +39,9 @@ def find_mirrors(scene: "CharacterScene") -> dict[str, Mirror]:
     state.qpos[:, 2] -= 0.1  # well into the floor, so that contacts are not in doubt
     trial.sim.place(everyone, state.qpos, state.qvel)
     trial.actions = library.states(clips, times / 2).qvel[:, 6:]
+    for command in trial.commands.values():
+        if isinstance(command, Command):
+            command.mirror(*np.split(everyone, 2))
 
     seen = trial.observer.observe()
     inputs = as_vector(seen)

@@ -47,6 +47,9 @@ class MetaPPOConfig(PPOConfig):
     """The intrinsic reward's network, whose output passes through tanh."""
     meta_stepsize: NonNegative = 1e-4
     """The intrinsic reward's step size. 0 freezes it."""
+    task_discount: float | None = Field(None, ge=0, lt=1)
+    """The discount of the task's return, which the intrinsic reward is trained to raise. By default
+    it is `Discount`."""
 
     def memory_nets(self) -> tuple[str, ...]:
         return ("ActorNet",)

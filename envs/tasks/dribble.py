@@ -2,15 +2,25 @@
 
 import numpy as np
 
+from handspring.envs.config import Positive
 from handspring.envs.physics import Ball
 from handspring.envs.tasks.configs import DribbleConfig
-from handspring.envs.tasks.geometry import bearing, draw_around, draw_between, speed_along
+from handspring.envs.tasks.geometry import (
+    bearing,
+    draw_around,
+    draw_between,
+    magnified,
+    speed_along,
+    unit_vectors,
+)
 from handspring.envs.tasks.target import Destination
 from handspring.envs.terms.term import unit_range
 from handspring.envs.view import SceneView
 from handspring.motion import rotations
 
 _POSSESSION_DISTANCE = 2.0
+_BERTH = 0.9  # metres at which the course passes the ball on its way behind it
+_LEAD_SECONDS = 0.3
 
 
 class Dribble(Destination):
@@ -39,6 +49,13 @@ class Dribble(Destination):
         if len(due := self.due()):
             self._move_target(due)
 
+    def mirror(self, plain: np.ndarray, images: np.ndarray) -> None:
+        super().mirror(plain, images)
+        self.ball_now[images] = self.ball_now[plain] * [1, -1, 1]
+        velocities = self.scene.sim.batch.qvel[:, -6:-3]
+        velocities[plain] = self.scene.np_random.normal(size=(len(plain), 3))
+        velocities[images] = velocities[plain] * [1, -1, 1]
+
     def metrics(self) -> dict[str, np.ndarray]:
         return {"success_rate": delivered(self.scene).astype(float)}
 
@@ -47,6 +64,19 @@ class Dribble(Destination):
 
     def to_ball(self) -> tuple[np.ndarray, np.ndarray]:
         return bearing(self.scene.previous_com, self.ball_now)
+
+    def course(self) -> np.ndarray:
+        """[N, 2] the direction of a path that goes round the ball and meets it from behind."""
+        ball = self.ball_now + _LEAD_SECONDS * self.scene.sim.batch.qvel[:, -6:-3]
+        (to_ball, distance), onward = (
+            bearing(self.scene.root_pos, ball),
+            bearing(ball, self.target)[0],
+        )
+        across = onward[:, 0] * to_ball[:, 1] - onward[:, 1] * to_ball[:, 0]
+        off_line = np.arctan2(across, np.sum(onward * to_ball, axis=1))
+        widest = np.arcsin(_BERTH / np.maximum(distance, _BERTH))
+        detour = np.clip(1.5 * off_line, -widest, widest)
+        return unit_vectors(np.arctan2(to_ball[:, 1], to_ball[:, 0]) + detour)
 
     def gap(self) -> np.ndarray:
         return rotations.length(self.target - self.ball_now)
@@ -79,6 +109,20 @@ def ball_direction(scene: SceneView) -> np.ndarray:
     """The direction of the ball, as the character sees it."""
     position = ball_position(scene)
     return bearing(np.zeros_like(position), position)[0]
+
+
+def ball_nearby(scene: SceneView) -> np.ndarray:
+    """Where the ball is from the root and from each end effector, in detail when it is near."""
+    places = np.hstack(
+        [scene.root_pos[:, None], scene.body_positions[:, scene.character.end_indices]]
+    )
+    offsets = scene.command(Dribble).ball_now[:, None, :2] - places[..., :2]
+    return scene.to_heading_frame(magnified(offsets))
+
+
+def dribble_course(scene: SceneView) -> np.ndarray:
+    """The way round the ball to its far side from the target, as the character sees it."""
+    return scene.to_heading_frame(scene.command(Dribble).course())
 
 
 def ball_velocity(scene: SceneView) -> np.ndarray:
@@ -121,6 +165,14 @@ def ball_delivery(scene: SceneView) -> np.ndarray:
     """Pays for the ball's being near the target."""
     task = scene.command(Dribble)
     return task.until_delivered(np.exp(-0.5 * task.gap()))
+
+
+@unit_range
+def on_course(scene: SceneView, speed: Positive = 1.5) -> np.ndarray:
+    """Pays for following `dribble_course` at `Speed`, which leads to a kick at the target."""
+    task = scene.command(Dribble)
+    error = rotations.length(scene.velocity[:, :2] - speed * task.course())
+    return task.until_delivered(np.maximum(1 - error / (2 * speed), 0))
 
 
 def ball_lost(scene: SceneView) -> np.ndarray:

@@ -16,6 +16,14 @@ def bearing(start: np.ndarray, end: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     return offset / np.maximum(distance, 1e-6)[:, None], distance
 
 
+def magnified(offsets: np.ndarray) -> np.ndarray:
+    """Offsets [..., 2 or 3] shrunk to under a metre, so that the near ones keep their detail.
+
+    Scaled to the spread of targets that lie metres away, a hand's breadth is lost in the noise.
+    """
+    return offsets / np.sqrt(1 + np.sum(offsets**2, axis=-1, keepdims=True))
+
+
 def speed_along(direction: np.ndarray, velocity: np.ndarray) -> np.ndarray:
     return np.sum(direction * velocity[..., :2], axis=-1)
 

@@ -45,6 +45,9 @@ class Getup(Command):
         self.time_left[staying] = self.window
         return staying
 
+    def mirror(self, plain: np.ndarray, images: np.ndarray) -> None:
+        self.time_left[images] = self.time_left[plain]
+
     def update(self) -> None:
         was_rising = self.time_left > 0
         self.time_left = np.maximum(self.time_left - self.scene.dt, 0)

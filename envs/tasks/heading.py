@@ -32,6 +32,9 @@ class Heading(Command):
         self._draw_speed(due[rng.random(len(due)) < config.speed_change_prob])
         self._wind_timer(due)
 
+    def mirror(self, plain: np.ndarray, images: np.ndarray) -> None:
+        self.speed[images] = self.speed[plain]
+
     def markers(self, index: int) -> list[Marker]:
         start = np.r_[self.scene.root_pos[index, :2], 0.03]
         reach = unit_vectors(self.direction[index]) * (0.5 + 0.4 * self.speed[index])

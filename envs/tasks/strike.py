@@ -3,12 +3,20 @@
 import numpy as np
 
 from handspring.envs.tasks.configs import StrikeConfig
-from handspring.envs.tasks.geometry import bearing, draw_around, speed_along, unit_vectors
+from handspring.envs.tasks.geometry import (
+    bearing,
+    draw_around,
+    magnified,
+    speed_along,
+    unit_vectors,
+)
 from handspring.envs.tasks.target import Destination
 from handspring.envs.terms.term import Marker, unit_range
 from handspring.envs.view import SceneView
 from handspring.motion import rotations
 from handspring.motion.errors import InputError
+
+_ARM_REACH = 0.8  # metres from the root
 
 
 class Strike(Destination):
@@ -48,7 +56,10 @@ class Strike(Destination):
         return [Marker(self.target[index].copy(), self.config.target_radius, color)]
 
     def metrics(self) -> dict[str, np.ndarray]:
-        return {"success_rate": self.hit.astype(float)}
+        return {
+            "success_rate": self.hit.astype(float),
+            "hit_and_survived": struck(self.scene) * 1.0,
+        }
 
     def gaps(self, bodies: np.ndarray) -> np.ndarray:
         return rotations.length(self.scene.body_positions[:, bodies] - self.target[:, None])
@@ -63,6 +74,24 @@ def strike_goal(scene: SceneView) -> np.ndarray:
     task = scene.command(Strike)
     offset = scene.to_heading_frame(task.target - scene.root_pos * [1, 1, 0])
     return np.c_[offset, np.minimum(task.since_hit / task.config.target_hit_reset_time, 1)]
+
+
+def strike_reach(scene: SceneView) -> np.ndarray:
+    """Where the target is from each striking body, in detail when it is near, and 1 after a hit."""
+    task = scene.command(Strike)
+    offsets = magnified(task.target[:, None] - scene.body_positions[:, task.strikers])
+    return np.c_[scene.to_heading_frame(offsets).reshape(scene.num_envs, -1), task.hit]
+
+
+@unit_range
+def strike_approach(scene: SceneView) -> np.ndarray:
+    """Pays up to 0.4 for walking at the target, as much for reaching it, and 1 after a hit."""
+    task = scene.command(Strike)
+    direction, distance = bearing(scene.root_pos, task.target)
+    pace = np.clip(speed_along(direction, scene.velocity) / task.config.tar_speed, -1, 1)
+    walking = np.where(distance < _ARM_REACH, 1, (1 + pace) / 2)
+    reaching = np.exp(-3 * task.gaps(task.strikers).min(axis=1))
+    return np.where(task.hit, 1.0, 0.4 * (walking + reaching))
 
 
 @unit_range

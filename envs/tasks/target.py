@@ -29,6 +29,9 @@ class Destination(Command):
     def markers(self, index: int) -> list[Marker]:
         return [Marker(self.target[index].copy(), 0.12)]
 
+    def mirror(self, plain: np.ndarray, images: np.ndarray) -> None:
+        self.target[images] = self.target[plain] * [1, -1, 1]
+
     def distance(self) -> np.ndarray:
         return bearing(self.scene.root_pos, self.target)[1]
 

@@ -34,14 +34,16 @@ OBSERVATIONS = BODY_OBSERVATIONS | _named(
     *(tracker.end_effector_errors, tracker.end_effector_heights, tracker.future),
     *(heading.heading_goal, getup.getup_time, target.target_goal, strike.strike_goal),
     *(dribble.ball_direction, dribble.ball_position, dribble.ball_velocity, dribble.dribble_goal),
+    *(dribble.ball_nearby, dribble.dribble_course, strike.strike_reach),
 )
 REWARDS = _named(
     *(general.alive, general.action_rate, general.torque, general.foot_slide),
     *(tracking.pose, tracking.velocity, tracking.end_effectors, tracking.root),
     *(tracking.center_of_mass, tracking.joint_positions, tracker.world_positions),
     *(tracker.planted_feet, heading.heading, getup.rise_or_heading),
-    *(target.target_distance, target.target_pace, strike.strike),
+    *(target.target_distance, target.target_pace, strike.strike, strike.strike_approach),
     *(dribble.ball_chase, dribble.ball_distance, dribble.ball_pace, dribble.ball_delivery),
+    dribble.on_course,
 )
 TERMINATIONS = _named(
     *(general.fall, tracking.root_turned, tracking.strayed, tracking.clip_end),

@@ -42,6 +42,9 @@ class ObservationKeys(EntryKeys):
 class RewardKeys(EntryKeys):
     weight: float = Field(1, ge=-1e12, le=1e12)
     """Multiplies the term. A negative weight makes it a penalty."""
+    during: During = "always"
+    """Whether the term is paid in training, in evaluations and replays, or in both. A reward that
+    only guides training leaves an evaluation's return as it was."""
 
 
 class TerminationKeys(EntryKeys):

@@ -66,6 +66,12 @@ class Command(Term):
         """Begin episodes for any of `failed` that should stay where they lie. Returns those."""
         return failed[:0]
 
+    def mirror(self, plain: np.ndarray, images: np.ndarray) -> None:
+        """Give the characters `images` the goals of `plain`, with Y reversed.
+
+        This is only for finding a scene's symmetry. A goal that starts at 0 must be varied here.
+        """
+
 
 def unit_range(reward: Reward) -> Reward:
     """Marks a reward that lies between 0 and 1. If all of a scene's do, values have bounds."""
