@@ -26,33 +26,39 @@ class ShuffledPolicy(AdaptivePolicy):
         return np.random.default_rng(EVALUATION_SEED).permutation(super().embed_dynamics(probes))
 
 
-def held_out_return(trained: Trained, policy: Policy, episodes: int, among_all: bool) -> float:
-    """Plays one batch of the held-out environments, or of the whole family `among_all`."""
+class StillPolicy(ActorPolicy):
+    def act(self, observation: Any) -> np.ndarray:
+        return 0 * super().act(observation)
+
+
+def held_out_returns(
+    trained: Trained, policy: Policy, episodes: int, among_all: bool = False
+) -> np.ndarray:
+    """[environments, episodes] from one batch of them, or of the whole family `among_all`."""
     family = EnvSpec.of(trained.make_env(1, EvalSettings())).family
     assert family
     members = np.repeat(np.arange(0 if among_all else family.training, family.total), episodes)
     env = trained.make_env(len(members), EvalSettings())
     env.set_members(members)
     played = play_round(policy, env, Communicator(), EVALUATION_SEED, 1)
-    return float(np.array([e["return_mean"] for e in played])[members >= family.training].mean())
+    returns = np.array([episode["return_mean"] for episode in played])
+    return returns[members >= family.training].reshape(-1, episodes)
 
 
 def compare(run: Path, episodes: int) -> dict[str, float]:
     trained = open_trained(str(run), parse_options([]))
     agent, rules = trained.tree["agent"], Rules()
-    pool = [
-        ActorPolicy(agent | {"networks": {"actor": actor}}, rules)
-        for actor in agent["solvers"]["pool"].values()
-    ]
-    pooled = [held_out_return(trained, policy, max(episodes // 5, 1), False) for policy in pool]
-    shuffled = ShuffledPolicy(agent, rules)
-    return {
-        "pdvf": held_out_return(trained, AdaptivePolicy(agent, rules), episodes, False),
-        "average_training_policy": float(np.mean(pooled)),
-        "best_training_policy": max(pooled),
-        "shuffled_among_all": held_out_return(trained, shuffled, episodes, True),
-        "shuffled_among_held_out": held_out_return(trained, shuffled, episodes, False),
+    actors = [agent | {"networks": {"actor": actor}} for actor in agent["solvers"]["pool"].values()]
+    pool = np.array([held_out_returns(trained, ActorPolicy(a, rules), episodes) for a in actors])
+    returns = {
+        "pdvf": held_out_returns(trained, AdaptivePolicy(agent, rules), episodes),
+        "shuffled": held_out_returns(trained, ShuffledPolicy(agent, rules), episodes, True),
+        "zero_actions": held_out_returns(trained, StillPolicy(actors[0], rules), episodes),
+        "average_training_policy": pool,
+        "oracle_for_each_environment": pool.mean(axis=2).max(axis=0),
+        "oracle_for_each_episode": pool.max(axis=0),
     }
+    return {name: float(values.mean()) for name, values in returns.items()}
 
 
 def one_policy_for_all(run: Path, episodes: int) -> float:
@@ -60,16 +66,20 @@ def one_policy_for_all(run: Path, episodes: int) -> float:
     trained, folder = open_trained(str(run), parse_options([])), run.with_name(f"{run.name}_ppo")
     config = trained.tree["config"]
     samples = len(trained.tree["agent"]["solvers"]["pool"]) * config["agent"]["PolicySamples"]
-    learner: dict[str, Any] = config["agent"]["Learner"] | {"ExpAnnealSamples": samples}
+    learner: dict[str, Any] = config["agent"]["Learner"] | {
+        "ExpAnnealSamples": samples,
+        "StepsizeAnnealSamples": samples,
+    }
     agent_file = folder.with_suffix(".json")
     agent_file.write_text(json.dumps(learner | {"TestEpisodes": 0}))
     options = {
         "env": trained.tree["environment"]["env"],
+        **{key: value for key, value in trained.tree["environment"]["options"].items() if value},
         "seed": config["seed"],
         "max_samples": samples,
     }
     handspring.train(agent_files=agent_file, output_path=folder, resume=folder.exists(), **options)
-    return held_out_return(trained, handspring.load_policy(folder), episodes, False)
+    return float(held_out_returns(trained, handspring.load_policy(folder), episodes).mean())
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Steps per second on one core, beside Stable-Baselines3 with equal settings on HalfCheetah-v5.
+"""Steps per second on one core, beside Stable-Baselines3 with equal settings.
 
 Installs Stable-Baselines3 in an environment of its own. Run it with nothing else running.
 """
@@ -20,13 +20,15 @@ from handspring.run.logs import read_log
 DEFAULT_VENV = Path("output/peers")
 # The peer, and what a Handspring scene needs without TensorFlow.
 _PACKAGES = ["stable-baselines3", "gymnasium[mujoco]", "pydantic", "safetensors", "filelock"]
-_PACKAGES += ["threadpoolctl", "tensorboardX"]
+_PACKAGES += ["threadpoolctl", "tensorboardX", "sb3-contrib"]
 _PPO = (
     "pg --env HalfCheetah-v5 --agent_files args/agents/ppo_gym.json --set NumEnvs=1 "
     "MiniBatchSize=64 TestEpisodes=0 Compile=true"
 )
 # The recipe and its changes, the steps, and how many of the first are not timed.
 _JOBS = {"ppo": (_PPO, 20_480, 2048), "td3": (ROWS["td3_cheetah"], 11_500, 10_100)}
+_SMALL_TASKS = {"memory": 150_000, "pixels": 40_000}
+_JOBS |= {task: (f"ppo_{task} --set TestEpisodes=0", n, 2048) for task, n in _SMALL_TASKS.items()}
 
 
 def our_rate(job: str, steps: int, untimed: int) -> float:
@@ -43,7 +45,8 @@ def peer_rate(venv: Path, agent: str, steps: int) -> float:
     if not python.exists():
         subprocess.run([sys.executable, "-m", "venv", venv], check=True)
         subprocess.run([python, "-m", "pip", "install", *_PACKAGES], check=True)
-    command = [str(word) for word in (python, "-m", "benchmarks.sb3_peer", agent, steps, 0)]
+    script = "benchmarks.sb3_small_tasks" if agent in _SMALL_TASKS else "benchmarks.sb3_peer"
+    command = [str(word) for word in (python, "-m", script, agent, steps, 0)]
     variables = os.environ | {"PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1"}
     with tempfile.TemporaryDirectory() as folder:  # MuJoCo writes a log where it runs
         printed = subprocess.check_output(command, cwd=folder, env=variables)
@@ -53,11 +56,13 @@ def peer_rate(venv: Path, agent: str, steps: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--venv", type=Path, default=DEFAULT_VENV)
-    venv = parser.parse_args().venv
+    parser.add_argument("--jobs", nargs="+", choices=_JOBS, default=list(_JOBS))
+    arguments = parser.parse_args()
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-    for agent, (job, steps, untimed) in _JOBS.items():
-        theirs, ours = peer_rate(venv, agent, steps), our_rate(job, steps, untimed)
+    for agent in arguments.jobs:
+        job, steps, untimed = _JOBS[agent]
+        theirs, ours = peer_rate(arguments.venv, agent, steps), our_rate(job, steps, untimed)
         print(f"{agent}: {ours:,.0f} steps/s, against {theirs:,.0f}: {ours / theirs:.2f} times")
 
 

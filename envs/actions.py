@@ -7,6 +7,7 @@ from gymnasium import spaces
 
 from handspring.envs.protocols import FIXED, Scaling
 from handspring.motion.character import Character
+from handspring.motion.robot import Robot
 
 ActionMode = Literal["absolute", "residual"]
 
@@ -15,13 +16,19 @@ class ActionMap:
     """An action turns each joint from a base pose: a rotation vector per ball, an angle per hinge.
 
     The base is the rest pose for `absolute` actions, and a reference pose for `residual` ones.
+    A robot's rest pose is its `Default`, and its actions are normalised by their `ActionScale`.
     """
 
-    def __init__(self, character: Character, mode: ActionMode) -> None:
+    def __init__(self, character: Character, mode: ActionMode, robot: Robot | None = None) -> None:
         self._character = character
         model = character.model
         offset, scale, reach = np.zeros(model.nv), np.ones(model.nv), np.full(model.nv, np.pi)
-        if mode == "absolute":
+        if robot:
+            scale[6:] = robot.values("action_scale", character) * robot.values(
+                "exploration", character
+            )
+            reach /= scale
+        elif mode == "absolute":
             # DeepMimic's units: pi for a ball joint, and twice its range for a hinge.
             scale *= np.pi
             limited = character.limited_hinges

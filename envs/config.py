@@ -36,13 +36,16 @@ class SceneConfig(FlatKeys, FrameOptions):
     """Every character scene takes these keys."""
 
     scene: str = "imitate"
-    """What the character must do: `imitate`, `imitate_amp`, `tracker`, `kin_char`, one of the
-    tasks, or your own task as `file.py:Class`."""
+    """What the character must do: `imitate`, `imitate_amp`, `tracker`, `robot`, `kin_char`, one
+    of the tasks, or your own task as `file.py:Class`."""
     scene_file: str | None = None
     """A JSON file that adds, changes or removes the scene's rewards, observations and other
     terms."""
     physics_rate: float = Field(120, ge=30, le=4800)
     """Physics steps per second. It is rounded to a whole number of steps for each action."""
+    simplify_robot: bool = True
+    """Whether a robot trains at that rate, with only the bodies that the clips bring to the floor
+    colliding. If not, it trains on its model as it is, which is several times slower."""
     half_step_share: Chance = 0
     """The share of training environments that run physics at twice that rate, so that the policy
     does not come to depend on it."""
@@ -79,8 +82,8 @@ class SceneConfig(FlatKeys, FrameOptions):
     enable_char_contact_fall: bool = True
     """Whether touching the floor can count as a fall."""
     getup_motion_ids: list[int] = []
-    """The dataset's clips that show getting up, counted from 0. A body that touches the floor only
-    in these clips still counts as falling."""
+    """The dataset's clips that show getting up, counted from 0. Their mirrored copies count too. A
+    body that touches the floor only in these clips still counts as falling."""
     enable_rand_rot_reset: bool = False
     """Whether each episode starts facing in a random direction."""
     amp_obs_gap: int = Field(1, ge=1, le=30)

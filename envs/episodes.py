@@ -3,6 +3,7 @@
 import numpy as np
 
 from handspring.envs.config import SceneConfig
+from handspring.motion.datasets import MIRRORED
 from handspring.motion.library import MotionLibrary
 
 _TOUCHING = 0.03
@@ -28,10 +29,23 @@ def draw_time_limits(
     return shortest + (longest - shortest) * rng.random(count)
 
 
+def getup_clips(config: SceneConfig, library: MotionLibrary) -> list[int]:
+    """Those that `--getup_motion_ids` lists, and their mirrored copies."""
+    listed, names = config.getup_motion_ids, library.names
+    copies = {names[index] + MIRRORED for index in listed if 0 <= index < len(names)}
+    return [*listed, *(index for index, name in enumerate(names) if name in copies)]
+
+
 def grounded_bodies(config: SceneConfig, library: MotionLibrary) -> np.ndarray:
     """[bodies] those that the clips, get-up clips aside, put on the floor."""
-    upright = [i for i in range(len(library.clips)) if i not in config.getup_motion_ids]
+    upright = np.setdiff1d(np.arange(len(library.clips)), getup_clips(config, library))
     return library.clearance[upright].min(axis=0, initial=np.inf) < _TOUCHING
+
+
+def colliding_bodies(library: MotionLibrary) -> list[str]:
+    """Those of a robot that training lets touch the floor."""
+    low = library.clearance.min(axis=0) < _TOUCHING / 2  # a shin may end just over its sole
+    return [name for name, is_low in zip(library.character.bodies, low, strict=True) if is_low]
 
 
 def fall_bodies(config: SceneConfig, library: MotionLibrary) -> np.ndarray:

@@ -13,6 +13,7 @@ from handspring.envs.view import SceneView
 from handspring.motion.errors import InputError
 
 MAX_VALUES = 100_000
+NOISE = "noise"
 
 
 class History(Term):
@@ -141,7 +142,7 @@ class Observer:
         scene, keys, source = self._scene, entry.keys, self._source(f"{group}.{name}", entry)
         size = self._sizes[source]
         filters: dict[str, Noise | History] = {}
-        if keys.noise and not scene.testing:
+        if keys.noise and (NOISE in scene.disturbances or not scene.testing):
             filters[f"noise.{group}.{name}"] = Noise(scene, keys.noise, size)
         if keys.history > 1:
             filters[f"history.{group}.{name}"] = History(scene, keys.history, size)

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import mujoco
 
+from handspring.envs.robot_physics import fit_robot
 from handspring.motion.character import Character
 from handspring.motion.controller import Controller
 from handspring.motion.errors import InputError
+from handspring.motion.robot import Robot
 
 FLOOR_FRICTION = 0.9
 _HIDDEN_GROUP = 3
@@ -30,27 +32,27 @@ def build_model(
     substeps: int,
     ball: Ball | None = None,
     drawn: bool = False,
+    robot: Robot | None = None,
+    colliding: list[str] | None = None,
 ) -> mujoco.MjModel:
     """The scene's model, which takes `substeps` physics steps for each action.
 
     Its `ctrl` is the pose that the servos aim for, laid out as `qpos[7:]`. Its sensor number i is
     above 0 while the character's body number i touches the floor. If it is to be `drawn`, it also
-    has the character's looks.
+    has the character's looks. For a `robot`, see `fit_robot`.
     """
     spec = mujoco.MjSpec.from_string(character.mjcf)
     spec.option.timestep = 1 / (controller.rate * substeps)
     # The implicit integrators add to a servo's torque after clamping it: up to 85% on a landing.
     spec.option.integrator = mujoco.mjtIntegrator.mjINT_EULER
+    _add_floor(spec)
+    if robot:
+        fit_robot(spec, character, robot, colliding)
+    else:
+        _add_contact_rules(spec, character)
+        _add_servos(spec, character, controller)
     # One character is one island, and the search for others takes 4% of a step.
     spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_ISLAND
-    _add_floor(spec)
-    # A pair overrides the floor's priority, and leaves the geom's other contacts as they were.
-    for geom, contact in character.floor_contacts.items():
-        condim, friction = contact["condim"], contact["friction"]
-        spec.add_pair(geomname1="floor", geomname2=geom, condim=condim, friction=friction)
-    _add_servos(spec, character, controller)
-    for first, second in _overlapping_at_rest(character):
-        spec.add_exclude(bodyname1=first, bodyname2=second)
     for body in character.bodies:
         spec.add_sensor(
             type=mujoco.mjtSensor.mjSENS_CONTACT,
@@ -70,6 +72,15 @@ def build_model(
         seconds = solref[:, 0]
         seconds[(seconds > 0) & (seconds < 2 * model.opt.timestep)] = 2 * model.opt.timestep
     return model
+
+
+def _add_contact_rules(spec: mujoco.MjSpec, character: Character) -> None:
+    # A pair overrides the floor's priority, and leaves the geom's other contacts as they were.
+    for geom, contact in character.floor_contacts.items():
+        condim, friction = contact["condim"], contact["friction"]
+        spec.add_pair(geomname1="floor", geomname2=geom, condim=condim, friction=friction)
+    for first, second in _overlapping_at_rest(character):
+        spec.add_exclude(bodyname1=first, bodyname2=second)
 
 
 def stable_servo(kp: float, kd: float, step: float) -> tuple[float, float]:

@@ -1,5 +1,6 @@
 """A batch of simulated characters as a Gymnasium vector environment."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,13 +11,14 @@ from gymnasium.vector.utils import batch_space
 from handspring.envs.actions import ActionMap, ActionMode
 from handspring.envs.config import SceneConfig
 from handspring.envs.discriminator import DiscriminatorFeatures
-from handspring.envs.episodes import draw_time_limits, fall_bodies
+from handspring.envs.episodes import colliding_bodies, draw_time_limits, fall_bodies
 from handspring.envs.events import Events
 from handspring.envs.meter import EpisodeMeter
 from handspring.envs.observations import Observer
 from handspring.envs.outcomes import Rewards, Terminations, Total
 from handspring.envs.physics import Ball, build_model
 from handspring.envs.protocols import Mirror, Observation, Scaling
+from handspring.envs.robot_physics import own_substeps
 from handspring.envs.simulation import Simulation
 from handspring.envs.starts import Starts
 from handspring.envs.state import restore_parts, save_parts
@@ -28,6 +30,7 @@ from handspring.envs.view import SceneView
 from handspring.motion import rotations
 from handspring.motion.controller import Controller
 from handspring.motion.library import MotionLibrary
+from handspring.motion.robot import Robot
 
 # Deviations around the clips, from which a demonstration shows the way back.
 _DEMO_POSITION_NOISE, _DEMO_ANGLE_NOISE = 0.02, 0.08
@@ -44,6 +47,7 @@ class SceneParts:
     action_mode: ActionMode
     follows_clip: bool
     """Whether the aim is the clip itself, so that evaluation measures pose error."""
+    robot: Robot | None = None
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,8 @@ class EvalSettings:
     """How many threads share the physics."""
     drawn: bool = False
     """Whether the model has the shapes that are only there to be seen."""
+    disturbances: Collection[str] = ()
+    """The names of events that otherwise happen only in training, and `noise` for the sensors'."""
 
 
 class CharacterScene(SceneView, VectorEnv):
@@ -77,6 +83,7 @@ class CharacterScene(SceneView, VectorEnv):
         self.character, self.follows_clip = parts.library.character, parts.follows_clip
         self.num_envs, self.dt = num_envs, self.config.frame_skip / self.controller.rate
         self.testing, self._evaluation = evaluation is not None, evaluation
+        self.robot, self.disturbances = parts.robot, evaluation.disturbances if evaluation else ()
         self.sim = self._build_simulation(_ball_of(parts.entries))
         self.set_first_index(0)
         self.fall_bodies = fall_bodies(self.config, self.library)
@@ -90,26 +97,40 @@ class CharacterScene(SceneView, VectorEnv):
         self.start_time, self.start_turn, self.time_limit = np.zeros((3, num_envs))
         self.start_origin, self.previous_com = np.zeros((num_envs, 3)), self.sim.com.copy()
         self.actions, self.previous_actions = np.zeros((2, *self.joint_velocities.shape))
+        self.targets = self.joint_angles.copy()
         self._build_terms(parts.entries)
         measured = evaluation and evaluation.measured
         self._meter = EpisodeMeter(self, evaluation.seconds) if evaluation and measured else None
 
-        self.action_map = ActionMap(self.character, parts.action_mode)
+        self.action_map = ActionMap(self.character, parts.action_mode, self.robot)
         residual = parts.action_mode == "residual"
         self._fixed_base = None
         if not (residual and self.clip):
-            base = self.library.mean_pose() if residual else self.character.model.qpos0
+            base = self.library.mean_pose() if residual else self._rest_pose()
             self._fixed_base = np.tile(base, (num_envs, 1))
         self.single_observation_space = self.observer.space()
         self.single_action_space = self.action_map.space
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
 
+    def _rest_pose(self) -> np.ndarray:
+        pose = self.character.model.qpos0.copy()
+        if self.robot:
+            pose[7:] = self.robot.values("default", self.character)
+        return pose
+
     def _build_simulation(self, ball: Ball | None) -> Simulation:
         settings = self._evaluation or EvalSettings()
         refine = settings.refine
         substeps = max(round(self.config.physics_rate / self.controller.rate), 1)
-        model = build_model(self.character, self.controller, substeps, ball, settings.drawn)
+        colliding = None
+        if self.robot and self.config.simplify_robot and not self.testing:
+            colliding = colliding_bodies(self.library)
+        elif self.robot:
+            substeps = own_substeps(self.character, self.robot)
+        model = build_model(
+            self.character, self.controller, substeps, ball, settings.drawn, self.robot, colliding
+        )
         model.opt.timestep /= refine
         substeps *= refine * self.config.frame_skip
         return Simulation(self.character, model, self.num_envs, substeps, settings.threads)
@@ -225,7 +246,8 @@ class CharacterScene(SceneView, VectorEnv):
         """Simulate one control step, and judge nothing. Returns which simulations blew up."""
         self.events.tick()
         self.previous_com = self.sim.com
-        invalid = self.sim.step(self.action_map.targets(self.base_pose(), actions))
+        self.targets = self.action_map.targets(self.base_pose(), actions)
+        invalid = self.sim.step(self.events.delayed(self.targets))
         self.previous_actions, self.actions = self.actions, self.action_map.normalized(actions)
         self.actions[invalid] = 0
         self.steps += 1
@@ -270,6 +292,7 @@ class CharacterScene(SceneView, VectorEnv):
         self.sim.batch.state[:] = state["physics"]
         self.sim.refresh()
         restore_parts(self._saved_parts(), state["parts"])
+        self.events.restore_models()
         return self.observer.observe()
 
     def state_of_copies(self, sources: np.ndarray) -> dict[str, Any]:

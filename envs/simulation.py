@@ -14,6 +14,11 @@ _BLOW_UP_SPEED = 1000.0
 class Simulation:
     """`state`, `com`, `body_pos`, `body_vel` and `on_floor` always describe the present."""
 
+    state: State
+    com: np.ndarray
+    body_pos: np.ndarray
+    body_vel: np.ndarray
+
     def __init__(
         self, character: Character, model: mujoco.MjModel, count: int, substeps: int, threads: int
     ) -> None:
@@ -77,24 +82,33 @@ class Simulation:
         self.batch.qvel[ids, :3] += velocity
         self.refresh(ids)
 
+    def update_constants(self, ids: np.ndarray) -> None:
+        """Call after changing a mass or an inertia in the models of simulations `ids`."""
+        self.batch.set_const(ids)
+        self.refresh(ids)
+
     def refresh(self, ids: np.ndarray | None = None) -> None:
         """Call after writing to `batch`."""
         self.batch.forward(ids, stage=_WITH_VELOCITIES)
-        self._read()
+        self._read(ids)
 
-    def _read(self) -> None:
+    def _read(self, ids: np.ndarray | None = None) -> None:
+        """Makes new arrays, as terms keep the old ones. Only the rows `ids` can have changed."""
         batch, bodies, own = self.batch, self._bodies, self._character.model
-        self.com = batch.subtree_com[:, bodies[0]].copy()
-        self.body_pos = batch.xipos[:, bodies]
-        spatial = batch.cvel[:, bodies]
-        self.body_vel = spatial[..., 3:] + np.cross(
-            spatial[..., :3], self.body_pos - self.com[:, None]
-        )
-        self.on_floor = batch.sensordata > 0
-        qpos = batch.qpos[:, : own.nq].copy()
-        offsets = batch.xpos[:, bodies] - qpos[:, None, :3]
-        com_vel = self._mass_shares @ self.body_vel
-        self.state = State(qpos, batch.qvel[:, : own.nv].copy(), offsets, com_vel)
+        rows = slice(None) if ids is None else ids
+        com, body_pos = batch.subtree_com[rows, bodies[0]].copy(), batch.xipos[rows][:, bodies]
+        spatial = batch.cvel[rows][:, bodies]
+        body_vel = spatial[..., 3:] + np.cross(spatial[..., :3], body_pos - com[:, None])
+        qpos, qvel = batch.qpos[rows, : own.nq].copy(), batch.qvel[rows, : own.nv].copy()
+        offsets = batch.xpos[rows][:, bodies] - qpos[:, None, :3]
+        fresh = [com, body_pos, body_vel, qpos, qvel, offsets, self._mass_shares @ body_vel]
+        if ids is not None:
+            kept = [old.copy() for old in (self.com, self.body_pos, self.body_vel, *self.state)]
+            for old, new in zip(kept, fresh, strict=True):
+                old[ids] = new
+            fresh = kept
+        self.com, self.body_pos, self.body_vel = fresh[:3]
+        self.state, self.on_floor = State(*fresh[3:]), batch.sensordata > 0
 
 
 def silence_mujoco() -> None:

@@ -39,6 +39,9 @@ def find_mirrors(scene: "CharacterScene") -> dict[str, Mirror]:
     state.qpos[:, 2] -= 0.1  # well into the floor, so that contacts are not in doubt
     trial.sim.place(everyone, state.qpos, state.qvel)
     trial.actions = library.states(clips, times / 2).qvel[:, 6:]
+    trial.targets = library.states(clips, times / 3).qpos[:, 7:]
+    for term in trial.observer.terms.values():
+        term.update()
     for command in trial.commands.values():
         if isinstance(command, Command):
             command.mirror(*np.split(everyone, 2))

@@ -3,7 +3,7 @@
 Every array has one row for each character. Units are metres, radians and seconds, and Z is up.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import wraps
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -16,6 +16,7 @@ from handspring.motion import rotations
 from handspring.motion.character import Character
 from handspring.motion.errors import InputError
 from handspring.motion.library import MotionLibrary, State
+from handspring.motion.robot import Robot
 
 if TYPE_CHECKING:
     from handspring.envs.tasks.tracking import ReferenceClip
@@ -93,6 +94,7 @@ class SceneView(BodyView):
 
     config: SceneConfig
     library: MotionLibrary
+    robot: Robot | None
     sim: Simulation
     commands: dict[str, Term]
     clip: "ReferenceClip | None"
@@ -104,6 +106,10 @@ class SceneView(BodyView):
     actions: np.ndarray
     """The latest action, in normalised units. It is 0 before an episode's first step."""
     previous_actions: np.ndarray
+    targets: np.ndarray
+    """[N, nq - 7] what the latest action asked of the servos, before any latency."""
+    disturbances: Collection[str]
+    """The events, and the `noise`, that an evaluation has turned on."""
     previous_com: np.ndarray
     """[N, 3] the centre of mass before the last step."""
     fall_bodies: np.ndarray
@@ -156,6 +162,11 @@ class SceneView(BodyView):
         if self.clip is None:
             raise InputError("it needs the clip command, which the imitate scene has")
         return self.clip
+
+    def real_robot(self) -> Robot:
+        if self.robot is None:
+            raise InputError("it needs a --robot_file, such as args/robots/g1.json")
+        return self.robot
 
     def command(self, kind: type[Found]) -> Found:
         for command in self.commands.values():

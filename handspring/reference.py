@@ -22,6 +22,7 @@ from handspring.envs.gym_options import GymOptions
 from handspring.envs.tasks.configs import TASK_CONFIGS, SceneKeys
 from handspring.envs.terms import schema as terms
 from handspring.envs.terms.entries import KINDS
+from handspring.motion.robot import JointKeys, RobotFile
 from handspring.nets.spec import NetSpec
 from handspring.paths import DATA_ROOT
 
@@ -149,6 +150,11 @@ def configuration_page() -> str:
     for name, schema in _definitions(configs.values()).items():
         if name not in configs:
             parts.append(_section(name, schema.get("description", ""), schema["properties"]))
+    parts.append(
+        "## Robot files\n\n`--robot_file` names a [robot file](robots.md#another-robot).\n"
+    )
+    for title, model in (("The robot", RobotFile), ("A joint", JointKeys)):
+        parts.append(_section(title, "", _schema_of(model)["properties"]))
     return "\n".join([*parts, *_term_tables()])
 
 

@@ -42,6 +42,9 @@ class Character:
     """
     looks: dict[str, dict[str, Any]] = field(default_factory=dict, compare=False, repr=False)
     """Shapes that a replay draws in place of their bodies' own. They are never simulated."""
+    physics: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    """A model file's own solver options, contact settings and order of motors. Only a robot's scene
+    uses them."""
 
     def __post_init__(self) -> None:
         # A checkpoint may come from anyone, and MJCF can name files and plugins.

@@ -68,6 +68,10 @@ class _CharacterFile(DataFile):
     body_defs: list[_Body]
 
 
+def builtin_humanoid() -> Character:
+    return read_character(BUILTIN_CHARACTERS["builtin:humanoid"])
+
+
 def read_character(path: Path) -> Character:
     return parse_character(_read_document(path), str(path))
 

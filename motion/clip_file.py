@@ -31,7 +31,7 @@ class _ClipFile(DataFile):
 
 def parse_clip(document: dict[str, Any], character: Character, name: str) -> Clip:
     header = validate(_ClipFile, document, name)
-    frames = _frame_array(header.frames, 1 + character.model.nq, name)
+    frames = frame_array(header.frames, 1 + character.model.nq, name)
     if len(frames) == 1:
         frames = np.repeat(frames, 2, axis=0)
         frames[0, 0] = STILL_SECONDS
@@ -89,7 +89,7 @@ def _file_columns(character: Character) -> np.ndarray:
     return np.concatenate([np.flatnonzero(column_body == body) for body in character.body_ids])
 
 
-def _frame_array(frames: Any, width: int, name: str) -> np.ndarray:
+def frame_array(frames: Any, width: int, name: str) -> np.ndarray:
     if not isinstance(frames, list) or not frames:
         raise InputError(f"{name}: Frames must be a list of frames, each of {width} numbers.")
     if len(frames) > MAX_FRAMES:

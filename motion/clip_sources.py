@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 
 from handspring.motion import cache
 from handspring.motion.character import Character
-from handspring.motion.character_file import BUILTIN_CHARACTERS, read_character
+from handspring.motion.character_file import builtin_humanoid
 from handspring.motion.clip import Clip
 from handspring.motion.clip_file import clip_document, parse_clip
 from handspring.motion.errors import InputError, log, suggest
@@ -20,10 +20,13 @@ from handspring.motion.gait import GAITS, generate_gait
 from handspring.motion.members import Member
 from handspring.motion.mocap import MOCAP, mocap_file
 from handspring.motion.npz_clip import read_npz_clip
+from handspring.motion.quadruped_json import is_quadruped_json, parse_quadruped_json
 from handspring.motion.readers import CAPTURE_FORMATS, READERS, is_capture
 from handspring.motion.retarget.options import ImportOptions
+from handspring.motion.robot_clips import is_beyondmimic, read_beyondmimic, read_csv_clip
 
 BUILTIN = "builtin:"
+CSV = ".csv"
 _JSON_SUFFIXES = (".txt", ".json")
 
 
@@ -32,12 +35,9 @@ def is_named(name: str) -> bool:
 
 
 def named_clip(name: str, character: Character) -> Clip:
-    humanoid = read_character(BUILTIN_CHARACTERS["builtin:humanoid"])
+    humanoid = builtin_humanoid()
     if _joint_kinds(character) != _joint_kinds(humanoid):
-        raise InputError(
-            f"{name}: named clips are for the humanoid, and this character has other joints. Name "
-            "a clip made for it with --motion_file."
-        )
+        return _retargeted(named_clip(name, humanoid), character)
     if name.startswith(MOCAP):
         return parse_clip(read_json(mocap_file(name)), character, name)
 
@@ -46,6 +46,18 @@ def named_clip(name: str, character: Character) -> Clip:
         raise InputError(f"{name}: no such clip. {suggest(name, gaits)}")
     document = clip_document(generate_gait(gaits[name], humanoid, name), humanoid)
     return parse_clip(document, character, name)
+
+
+def _retargeted(clip: Clip, robot: Character) -> Clip:
+    from handspring.motion.retarget import importer, limbs  # only some runs need so much code
+
+    if not set(limbs.BIPED_FEET) <= set(found := limbs.find_limbs(robot)):
+        raise InputError(
+            f"{clip.name}: named clips are for the humanoid or a robot with two legs, and this "
+            "character has other joints. Name a clip made for it with --motion_file."
+        )
+    clip = importer.onto_robot(clip, robot, found, ImportOptions.fps)
+    return replace(clip, name=f"{clip.name.partition(':')[2]} (retargeted)")
 
 
 def _joint_kinds(character: Character) -> list[int]:
@@ -58,7 +70,20 @@ def _joint_kinds(character: Character) -> list[int]:
 
 def is_json(path: Path) -> bool:
     """Whether a file is to be read as a DeepMimic clip or a dataset, whatever it is called."""
-    return path.suffix.lower() not in (*READERS, ".npz")
+    return path.suffix.lower() not in (*READERS, ".npz", CSV) and not is_capture(path)
+
+
+def is_robot_clip(path: Path) -> bool:
+    """Whether a file holds a robot's own poses, in one of the forms in which those are shared."""
+    if path.suffix.lower() in _JSON_SUFFIXES:
+        with suppress(InputError):
+            return is_quadruped_json(read_json(path))
+    return path.suffix.lower() in (CSV, ".npz") and not is_capture(path)
+
+
+def parse_json_clip(document: dict[str, Any], character: Character, name: str) -> Clip:
+    parse = parse_quadruped_json if is_quadruped_json(document) else parse_clip
+    return parse(document, character, name)
 
 
 def read_motion_json(path: Path) -> dict[str, Any]:
@@ -69,8 +94,8 @@ def read_motion_json(path: Path) -> dict[str, Any]:
             raise
     raise InputError(
         f"{path}: not a kind of motion file that is read. Those are {CAPTURE_FORMATS} for motion "
-        "capture, DeepMimic's clips and datasets in JSON (.txt or .json), and NumPy clips (.npz). "
-        "Convert the file to one of them."
+        "capture, clips and datasets in JSON (.txt or .json), NumPy clips (.npz) and robots' "
+        "poses (.csv). Convert the file to one of them."
     )
 
 
@@ -80,39 +105,48 @@ def read_clip(
     alone: bool = False,
     warn: bool = True,
     take: str | None = None,
+    fps: float | None = None,
 ) -> Clip:
-    """Logs what was detected in a capture file that is read `alone`, and its oddities if `warn`."""
+    """Logs what was detected in a capture file that is read `alone`, and its oddities if `warn`.
+
+    `fps` is the frame rate of a file that does not state one.
+    """
     if Path(member.name).suffix.lower() in READERS or is_capture(member.path()):
-        return _imported_clip(member, character, alone, warn, take)
+        return _imported_clip(member, character, alone, warn, ImportOptions(take, motion_fps=fps))
     with _reading(member) as path:
         if is_json(path):
-            clip = parse_clip(read_motion_json(path), character, str(path))
+            clip = parse_json_clip(read_motion_json(path), character, str(path))
+        elif path.suffix.lower() == CSV:
+            clip = read_csv_clip(path, character, fps)
+        elif is_beyondmimic(path):
+            clip = read_beyondmimic(path, character)
         else:
             clip = read_npz_clip(path, character)
     return replace(clip, name=member.name)
 
 
 def _imported_clip(
-    member: Member, character: Character, alone: bool, warn: bool, take: str | None
+    member: Member, character: Character, alone: bool, warn: bool, options: ImportOptions
 ) -> Clip:
     """From the cache, or else by retargeting."""
-    key = cache.key_of(member.key(), cache.character_key(character), *[take] * (take is not None))
+    given = [value for value in (options.take, options.motion_fps) if value is not None]
+    key = cache.key_of(member.key(), cache.character_key(character), *given)
     if (kept := cache.recall_arrays("clips", key)) is None:
         from handspring.motion.retarget import importer  # only some runs need so much code
 
         with _reading(member) as path:
-            clip, report, warnings = importer.import_capture(
-                path, character, ImportOptions(take=take)
-            )
+            clip, report, warnings = importer.import_capture(path, character, options)
         notes = json.dumps([report, warnings])
         kept = {"times": clip.times, "qpos": clip.qpos, "notes": np.array(notes)}
+        kept["loop"] = np.array([clip.loop, clip.carry_heading])
         cache.remember_arrays("clips", key, kept)
     report, warnings = json.loads(kept["notes"].item())
     if alone:
         log.info("%s: %s.", member.place, "; ".join(map(" ".join, report.items())))
     for warning in warnings if warn else []:
         log.warning("%s: %s", member.place, warning)
-    return Clip(member.name, kept["times"], kept["qpos"], loop=False)
+    loop, turns = map(bool, kept.get("loop", [False, False]))
+    return Clip(member.name, kept["times"], kept["qpos"], loop, carry_heading=turns)
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from handspring.motion.archives import BadArchive
 from handspring.motion.cached_clips import CachedClips
 from handspring.motion.character import Character
 from handspring.motion.clip import Clip
-from handspring.motion.clip_sources import is_named, named_clip, read_clip
+from handspring.motion.clip_sources import CSV, is_named, named_clip, read_clip
 from handspring.motion.errors import InputError, log
 from handspring.motion.members import MAX_CLIPS, Member, NotFound, find_members, single_member
 from handspring.motion.progress import progress
@@ -142,9 +142,14 @@ def _matches(name: str, pattern: str) -> bool:
     return fnmatchcase(f"/{path}/", f"*/{pattern.removeprefix('./')}/*")
 
 
-def load_dataset(items: list[Item], character: Character, name: str) -> Sequence[Clip]:
+def load_dataset(
+    items: list[Item], character: Character, name: str, fps: float | None = None
+) -> Sequence[Clip]:
     """A list of the clips or, if they last longer than `LARGE_SECONDS`, a `CachedClips`."""
-    key = cache.key_of(cache.character_key(character), [item.key() for item in items])
+    if fps is None:  # a folder of captures may well hold an index in CSV
+        items = [i for i in items if not (i.optional and i.name.lower().endswith(CSV))] or items
+    keys = [item.key() for item in items]
+    key = cache.key_of(cache.character_key(character), keys, *[fps] * (fps is not None))
     if known := cache.recall("datasets", key):
         library = CachedClips(known["library"], Path(name).name)
         if library.is_present():
@@ -152,7 +157,7 @@ def load_dataset(items: list[Item], character: Character, name: str) -> Sequence
             return library
 
     skipped: list[str] = []
-    stream, clips, seconds = _read(items, character, name, skipped), [], 0.0
+    stream, clips, seconds = _read(items, character, name, fps, skipped), [], 0.0
     for clip in stream:
         clips.append(clip)
         if (seconds := seconds + clip.duration) > LARGE_SECONDS:
@@ -162,7 +167,9 @@ def load_dataset(items: list[Item], character: Character, name: str) -> Sequence
     return clips
 
 
-def _read(items: list[Item], character: Character, name: str, skipped: list[str]) -> Iterator[Clip]:
+def _read(
+    items: list[Item], character: Character, name: str, fps: float | None, skipped: list[str]
+) -> Iterator[Clip]:
     """The clips that can be read. Why the others cannot is logged, and added to `skipped`."""
     seconds, weight, bad = 0.0, 0.0, set()
     for item in progress(items, f"Importing {Path(name).name}", unit="clip"):
@@ -172,7 +179,7 @@ def _read(items: list[Item], character: Character, name: str, skipped: list[str]
             continue
         else:
             try:
-                clip = read_clip(item.source, character, warn=not item.mirrored)
+                clip = read_clip(item.source, character, warn=not item.mirrored, fps=fps)
             except InputError as error:
                 if not item.optional or isinstance(error, BadArchive):
                     raise

@@ -28,6 +28,18 @@ def forward_kinematics(character: Character, qpos: np.ndarray) -> Placement:
     return Placement(*map(np.concatenate, zip(*chunks, strict=True)))
 
 
+def body_rotation(model: mujoco.MjModel, name: str, qpos: np.ndarray) -> np.ndarray:
+    """[N, 4] of one body, in a model with only hinges. It is far quicker than all the others'."""
+    body, turn = model.body(name).id, rotations.IDENTITY
+    while model.body_parentid[body]:
+        for joint in reversed(np.flatnonzero(model.jnt_bodyid == body).tolist()):
+            column = model.jnt_qposadr[joint]
+            rotvecs = np.outer(qpos[:, column] - model.qpos0[column], model.jnt_axis[joint])
+            turn = rotations.multiply(rotations.from_rotvec(rotvecs), turn)
+        body, turn = model.body_parentid[body], rotations.multiply(model.body_quat[body], turn)
+    return rotations.multiply(qpos[:, 3:7], turn)
+
+
 def _place(character: Character, qpos: np.ndarray) -> Placement:
     model, ids = character.model, character.body_ids
     data = mujoco.MjData(model)

@@ -20,7 +20,7 @@ from handspring.motion.readers import READERS, find_skeleton
 MAX_CLIPS = 100_000
 UNREAD_SUFFIXES = (".c3d", ".trc", ".dae")
 """Motion formats with no reader. Such a file is reported, where a picture is just passed over."""
-_MOTION_SUFFIXES = {*READERS, ".txt", ".npz", *UNREAD_SUFFIXES}
+_MOTION_SUFFIXES = {*READERS, ".txt", ".npz", ".csv", *UNREAD_SUFFIXES}
 _SKELETON_SUFFIXES = {r.skeleton_suffix for r in READERS.values() if r.skeleton_suffix}
 _GLTF, _GLTF_BUFFER = ".gltf", ".bin"
 
@@ -58,7 +58,7 @@ def find_members(name: str, folders: Sequence[Path], cleanup: ExitStack) -> Path
             return path
         members = _in_archive(path, cleanup)
     if not members:
-        suffixes = ", ".join([*READERS, ".txt", ".npz"])
+        suffixes = ", ".join([*READERS, ".txt", ".npz", ".csv"])
         raise InputError(f"{name}: holds no motion files, whose names end in {suffixes}.")
     if len(members) > MAX_CLIPS:
         raise InputError(f"{name}: holds more than the limit of {MAX_CLIPS:,} motion files.")

@@ -20,6 +20,7 @@ from handspring.motion.model_joints import actuators_of, reach, servo_stiffness,
 from handspring.motion.model_looks import looks_of
 from handspring.motion.model_meshes import load_meshes
 from handspring.motion.model_mjcf import plain_mjcf, solid_geoms
+from handspring.motion.model_physics import stated_physics
 from handspring.motion.model_xml import ModelXml
 
 MAX_JOINTS = 256
@@ -92,6 +93,7 @@ def _derive(xml: ModelXml) -> Character:
         pose_weights={model.body(body).name: float(weights[body]) for body in bodies},
         floor_contacts=floor_contacts(xml, model, bodies),
         looks=_urdf_looks(xml.path, names) if xml.is_urdf else looks_of(model, names),
+        physics=stated_physics(xml, model, bodies),
     )
 
 

@@ -9,20 +9,19 @@ from handspring.motion.errors import log
 from handspring.motion.model_mjcf import geom_name, solid_geoms
 from handspring.motion.model_xml import ModelXml
 
-_MARK = 0.5
 _SLIDING_CONDIM = 3
 
 
 def mark_mjcf_friction(xml: ModelXml) -> None:
     """Mark the geoms that state a friction, which a compiled model cannot tell from the default.
 
-    `solimp` is inherited from default classes just as friction is, and is left out of the
-    character, so it can carry the mark.
+    `castshadow` is inherited from default classes just as friction is, and is left out of
+    the character, so it can carry the mark.
     """
     for geom in xml.root.iter("geom"):
-        geom.attrib.pop("solimp", None)
+        geom.attrib.pop("castshadow", None)
         if "friction" in geom.attrib:
-            geom.set("solimp", str(_MARK))
+            geom.set("castshadow", "false")
 
 
 def floor_contacts(
@@ -38,15 +37,15 @@ def floor_contacts(
         # A geom's lower condim is meant for self-collision, unless it also claims priority.
         leads = model.geom_priority[index] > 0
         condim = geom.condim[0] if leads else max(geom.condim[0], _SLIDING_CONDIM)
-        if (pair := _pair_with_floor(model, index)) is not None:
+        if (pair := pair_with_floor(model, index)) is not None:
             friction, condim = model.pair_friction[pair].tolist(), model.pair_dim[pair]
-        elif not (link in by_link or model.geom_solimp[index, 0] == _MARK or leads):
+        elif not (link in by_link or not model.geom_castshadow[index] or leads):
             continue
         contacts[geom_name(index)] = {"condim": int(condim), "friction": [*map(float, friction)]}
     return contacts
 
 
-def _pair_with_floor(model: mujoco.MjModel, geom: int) -> int | None:
+def pair_with_floor(model: mujoco.MjModel, geom: int) -> int | None:
     grounds = mujoco.mjtGeom.mjGEOM_PLANE.value, mujoco.mjtGeom.mjGEOM_HFIELD.value
     for pair, geoms in enumerate(zip(model.pair_geom1, model.pair_geom2, strict=True)):
         if geom in geoms and any(model.geom_type[other] in grounds for other in geoms):

@@ -48,6 +48,8 @@ class ModelXml:
         self._origins: dict[Element, tuple[Path, int]] = {}
         self._files: set[Path] = set()
         self._characters = 0
+        self.options: list[Element] = []
+        """The `<option>` sections, which are left out of `root`."""
         self.root = self._parse(path)
         if self.root.tag not in ("mujoco", "robot"):
             raise InputError(
@@ -150,6 +152,7 @@ class ModelXml:
             if parent is self.root:
                 return child.tag in _USED_IN_URDF
             return child.tag != self._other_shapes
+        self.options += [child] * (child.tag == "option")
         used = child.tag == "compiler" if self.is_urdf else child.tag not in _UNUSED_IN_MJCF
         for element in [child] if used else child.iter():
             if reason := _REFUSED.get(element.tag):

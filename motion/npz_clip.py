@@ -1,5 +1,6 @@
-"""Clips as NumPy archives: `qpos` as MuJoCo has it, `fps`, and perhaps `loop`."""
+"""Clips as NumPy archives: `qpos` as MuJoCo has it, `fps`, and perhaps `loop` and `turns`."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,13 +17,26 @@ _HOW = "Write it with numpy.savez(name, qpos=poses, fps=30)."
 
 
 def read_npz_clip(path: Path, character: Character) -> Clip:
-    arrays = read_npz(path, ["qpos", "fps"], ["loop"], _HOW)
-    qpos, fps = _poses(arrays["qpos"], character, path), _number(arrays["fps"], "fps", path)
+    arrays = read_npz(path, ["qpos", "fps"], ["loop", "turns"], _HOW)
+    clip = checked_clip(arrays["qpos"], one_number(arrays["fps"], "fps", path), character, path)
+    return replace(
+        clip, loop=_flag(arrays, "loop", path), carry_heading=_flag(arrays, "turns", path)
+    )
+
+
+def write_npz_clip(clip: Clip, character: Character, path: Path) -> None:
+    """The clip's frames must be evenly spaced."""
+    fps, names = (len(clip.times) - 1) / clip.duration, np.array(character.joints, dtype=str)
+    flags = {"loop": clip.loop, "turns": clip.carry_heading}
+    np.savez_compressed(
+        path, allow_pickle=False, qpos=clip.qpos, fps=fps, joint_names=names, **flags
+    )
+
+
+def checked_clip(poses: np.ndarray, fps: float, character: Character, path: Path) -> Clip:
+    qpos = _poses(poses, character, path)
     if not 0 < fps <= MAX_FPS:
         raise InputError(f"{path}: fps must be above 0 and at most {MAX_FPS:,}, not {fps:g}.")
-    loop = _number(arrays["loop"], "loop", path) if "loop" in arrays else 0
-    if loop not in (0, 1):
-        raise InputError(f"{path}: loop must be True or False, not {loop:g}.")
     if len(qpos) - 1 > MAX_SECONDS * fps:
         raise InputError(
             f"{path}: at {fps:g} frames a second it is longer than the limit of "
@@ -31,10 +45,17 @@ def read_npz_clip(path: Path, character: Character) -> Clip:
     times = np.arange(len(qpos)) / fps
     if len(qpos) == 1:
         qpos, times = np.repeat(qpos, 2, axis=0), np.array([0, STILL_SECONDS])
-    return Clip(str(path), times, qpos, loop=bool(loop))
+    return Clip(str(path), times, qpos, loop=False)
 
 
-def _number(array: np.ndarray, key: str, path: Path) -> float:
+def _flag(arrays: dict[str, np.ndarray], key: str, path: Path) -> bool:
+    value = one_number(arrays[key], key, path) if key in arrays else 0
+    if value not in (0, 1):
+        raise InputError(f"{path}: {key} must be True or False, not {value:g}.")
+    return bool(value)
+
+
+def one_number(array: np.ndarray, key: str, path: Path) -> float:
     if array.size != 1:
         raise InputError(f"{path}: {key} must be one value, not {array.size}.")
     return array.item()

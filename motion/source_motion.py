@@ -117,11 +117,22 @@ class SourceMotion:
     """What was odd about the file, though it could be read."""
     is_animated: bool = True
     """If not, `poses` is the rest pose, and the file can serve only as a rig."""
+    points_only: bool = False
+    """Whether the file gave no rotations. Only animals' files are like that."""
     roles: dict[str, int] = field(default_factory=dict)
     """The bone at each of the humanoid's joints, if the file says."""
     channels: Channels | None = None
     model: "Model | None" = None
     """With `channels`, what it takes to write another motion in the form of the same file."""
+
+    @classmethod
+    def of_points(
+        cls, source: str, parents: list[int], points: np.ndarray, frame_time: float
+    ) -> "SourceMotion":
+        """From the joints' positions [F, bones, 3] alone."""
+        poses = Poses(points, np.broadcast_to(rotations.IDENTITY, (*points.shape[:2], 4)))
+        names = [f"point {index}" for index in range(len(parents))]
+        return cls(source, names, parents, poses.at(slice(1)), poses, frame_time, points_only=True)
 
     @cached_property
     def children(self) -> list[list[int]]:

@@ -9,12 +9,12 @@ from handspring.motion.character import Character
 from handspring.motion.character_file import BUILTIN_CHARACTERS, read_character
 from handspring.motion.check import serious_findings
 from handspring.motion.clip import Clip
-from handspring.motion.clip_file import parse_clip
 from handspring.motion.clip_sources import (
     BUILTIN,
     is_json,
     is_named,
     named_clip,
+    parse_json_clip,
     read_clip,
     read_motion_json,
 )
@@ -50,9 +50,16 @@ def fitted_character(name: str, clip: str, folders: Sequence[Path], take: str | 
 
 
 def load_clips(
-    name: str, character: Character, folders: Sequence[Path], take: str | None = None
+    name: str,
+    character: Character,
+    folders: Sequence[Path],
+    take: str | None = None,
+    fps: float | None = None,
 ) -> Sequence[Clip]:
-    """The one clip, or the dataset's clips, that `name` stands for."""
+    """The one clip, or the dataset's clips, that `name` stands for.
+
+    `fps` is the frame rate of any file that does not state one.
+    """
     if take is not None:
         member = single_member(one_capture(name, folders, "--take"))
         return [read_clip(member, character, alone=True, take=take)]
@@ -61,14 +68,14 @@ def load_clips(
     with ExitStack() as cleanup:
         found = find_members(name, folders, cleanup)
         if isinstance(found, list):
-            return load_dataset([Item(member) for member in found], character, name)
+            return load_dataset([Item(member) for member in found], character, name, fps)
         if not is_json(found):
-            return [read_clip(single_member(found), character, alone=True)]
+            return [read_clip(single_member(found), character, alone=True, fps=fps)]
         document = read_motion_json(found)
         if not any(key.strip().lower() == "motions" for key in document):
-            return [parse_clip(document, character, str(found))]
+            return [parse_json_clip(document, character, str(found))]
         items = list_dataset(found, document, [*folders, *found.resolve().parents], cleanup)
-        return load_dataset(items, character, str(found))
+        return load_dataset(items, character, str(found), fps)
 
 
 def one_capture(name: str, folders: Sequence[Path], flag: str) -> Path:

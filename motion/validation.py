@@ -36,6 +36,9 @@ def validate(model: type[Model], data: Any, source: str, key_prefix: str = "") -
 def _match_spelling(data: Any, annotation: Any, source: str, prefix: str) -> Any:
     if isinstance(data, list):
         return [_match_spelling(item, annotation, source, prefix) for item in data]
+    if isinstance(data, dict) and get_origin(annotation) is dict:  # whose keys are the user's own
+        kind = get_args(annotation)[1]
+        return {k: _match_spelling(v, kind, source, f"{prefix}{k}.") for k, v in data.items()}
     for kind in _leaf_types(annotation):
         if isinstance(data, str) and get_origin(kind) is Literal:
             choices = {str(choice).lower(): choice for choice in get_args(kind)}

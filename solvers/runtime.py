@@ -10,12 +10,14 @@ import tempfile
 from collections.abc import Iterator
 
 
-def start_tensorflow(device: str = "cpu") -> list[str]:
+def start_tensorflow(device: str = "cpu", convolutions: bool = False) -> list[str]:
     """Import TensorFlow quietly, with one maths thread. Returns the GPUs in use.
 
     One thread suits one rank per core, and makes updates bit-identical from run to run.
     """
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    if convolutions:  # a third faster, but TensorFlow turns it on by itself only on some CPUs
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     os.environ["KERAS_BACKEND"] = "tensorflow"
     _keep_freed_memory()
     with lasting_imports(), _stderr_held_back():

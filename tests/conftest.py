@@ -5,11 +5,13 @@ import sys
 from pathlib import Path
 
 import filelock
+import numpy as np
 import pytest
 from hypothesis import settings
 
 from handspring.motion.sources import load_character, load_clips
 from handspring.solvers.runtime import start_tensorflow
+from tests import toy_robots
 from tests.mocap_server import local_downloads  # noqa: F401
 from tests.support import start_quick_tensorflow, train_tiny
 
@@ -71,3 +73,16 @@ def tiny_run(tmp_path_factory):
         return run
 
     return train
+
+
+@pytest.fixture(scope="session")
+def robots(tmp_path_factory):
+    """A folder with `biped.xml` and its `walk.csv` at 60 frames a second, and with
+    `quadruped.xml` and a dog's `trot.txt`."""
+    folder = tmp_path_factory.mktemp("robots")
+    (folder / "biped.xml").write_text(toy_robots.biped())
+    (folder / "quadruped.xml").write_text(toy_robots.quadruped())
+    (walk,) = load_clips("builtin:walk", load_character("biped.xml", [folder]), [])
+    np.savetxt(folder / "walk.csv", toy_robots.as_csv_rows(walk.qpos), delimiter=",")
+    np.savetxt(folder / "trot.txt", toy_robots.dog_keypoints(), delimiter=",\t")
+    return folder

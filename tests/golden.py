@@ -8,12 +8,14 @@ import numpy as np
 from handspring.envs.protocols import EnvSpec, as_vector
 from handspring.envs.scene import EvalSettings
 from handspring.motion.gait import generate_gait
-from tests.support import make_scene, toy
+from tests.support import TESTS, make_scene, toy
 
 _SHORT = (
     "--time_lim_min 0.2 --time_lim_max 0.4 --rand_target_time_min 0.1 --rand_target_time_max 0.2"
 )
 _TASK = f"--motion_file args/datasets/locomotion.json --enable_rand_rot_reset {_SHORT}"
+# These recipes have since gained terms, which are not the scenes' own.
+_PLAIN = f"--scene_file '{TESTS / 'fixtures' / 'no_edits.json'}' {_SHORT}"
 SCENES = {
     "imitate": f"--arg_file args/ppo.txt {_SHORT} --pose_fail_dist 0.05",
     "imitate_synced": f"--scene imitate {_TASK} --sync_char_root_rot --enable_root_rot_fail "
@@ -24,9 +26,9 @@ SCENES = {
     "heading_amp_getup": f"--scene heading_amp_getup {_TASK} --getup_motion_ids 1 --head_id neck "
     "--recover_episode_prob 0.5 --fall_contact_bodies left_ankle",
     "target_amp": f"--arg_file args/target.txt {_SHORT} --tar_fail_dist 8 --target_succ_dist 2",
-    "strike_amp": f"--arg_file args/strike.txt {_SHORT} --init_hit_prob 0.5 "
+    "strike_amp": f"--arg_file args/strike.txt {_PLAIN} --init_hit_prob 0.5 "
     "--target_hit_reset_time 0.3 --target_radius 0.7",
-    "dribble_amp": f"--arg_file args/dribble.txt {_SHORT} --max_tar_obj_dist 3 "
+    "dribble_amp": f"--arg_file args/dribble.txt {_PLAIN} --max_tar_obj_dist 3 "
     "--target_succ_dist 2 --rand_tar_obj_time_min 0.1 --rand_tar_obj_time_max 0.3",
     "own_task": f"--scene '{toy('Crouch')}' {_TASK}",
 }

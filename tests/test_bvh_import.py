@@ -171,7 +171,7 @@ def test_a_mapping_file_supplies_what_is_missing(steps, humanoid, save, tmp_path
 
 
 def test_other_characters_are_refused(steps, save):
-    with pytest.raises(InputError, match=r"builtin:humanoid .* no ball joint chest"):
+    with pytest.raises(InputError, match=r"no two or four legs .* no ball joint chest"):
         import_bvh(save(steps), crab())
 
 

@@ -102,7 +102,7 @@ def test_smpl_rotations_compose_from_the_root_outward(tmp_path_factory, seed):
         ({"poses": np.zeros((0, 72))}, "has no poses"),
         ({"trans": np.full((9, 3), np.nan)}, "frame 0: trans is not finite"),
         ({"poses": np.array([[print]] * 9)}, "plain numbers"),
-        ({"mocap_framerate": None}, "--source_fps"),
+        ({"mocap_framerate": None}, "--motion_fps"),
     ],
 )
 def test_a_bad_smpl_file_gets_one_message(changes, message, humanoid, tmp_path):

@@ -76,7 +76,9 @@ def test_help_explains_every_flag_and_others_are_refused(command, capsys):
 def test_a_command_reads_each_flag_of_its_own(command):
     parser = COMMANDS[command]
     run = parser.get_default("run")
-    source = inspect.getsource(inspect.getmodule(run) if "motion " in command else run)
+    source = inspect.getsource(
+        inspect.getmodule(run) if "motion " in command or command == "sim2sim" else run
+    )
     read = {node.attr for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Attribute)}
     if "ImportOptions" in source:
         read |= inspect.getmodule(run).ImportOptions.__dataclass_fields__.keys()

@@ -14,6 +14,7 @@ def test_a_scene_does_what_it_did_in_the_first_release(name, monkeypatch):
     monkeypatch.setitem(GAITS, "walk_right", Gait(speed=1.0, turn_rate=-0.7))
     monkeypatch.setattr(clip_sources, "generate_gait", raised_gait)
     recorded, now = np.load(TESTS / "fixtures" / "golden.npz"), digest(name)
+    now.pop("strike_amp/absolute/hit_and_survived", None)  # a measure that is newer
     assert set(now) == {key for key in recorded if key.startswith(f"{name}/")}
     for key, values in now.items():
         # The tolerance is for another kind of CPU, which rounds differently.

@@ -132,7 +132,7 @@ def test_a_dataset_selects_and_mirrors(load, humanoid, caplog):
     [
         ("a.c3d", b"Kaydara FBX\0\xff"),
         ("a.blend", b"glTF\2\0\xe9"),
-        ("a.csv", b"1,2\n"),
+        ("a.tsv", b"1,2\n"),
         ("a", b""),
     ],
 )

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 from itertools import pairwise
 from pathlib import Path
 
@@ -49,6 +50,8 @@ def run(words, is_read_later=True):
         words += ["--episodes", "1"] * ("--episodes" not in words)
     elif words[0] in ("replay", "train") or words[:2] == ["motion", "view"]:
         words += ["--seconds", "0.1", *["--html", "window.html"] * _FILE_FLAGS.isdisjoint(words)]
+    elif words[0] == "sim2sim":
+        words += ["--seconds", "0.1"]
     elif words[0] == "simulate":
         words += [
             "--seconds",
@@ -75,6 +78,11 @@ def bring_files(page, request):
         Path("dance.fbx").write_text(make_fbx(rig, {"dance": slice(None)}))
     elif page == "own-motion.md":
         main(["motion", "view", "builtin:walk", "--seconds", "3", "--export", "walk.bvh"])
+    elif page == "robots.md":
+        own = {"biped.xml": "g1.xml", "quadruped.xml": "go2.xml", "walk.csv": "dance.csv"}
+        for path in request.getfixturevalue("robots").iterdir():
+            shutil.copy(path, own.get(path.name, path.name))
+        main(["motion", "view", "builtin:walk", "--seconds", "0.5", "--export", "walk.bvh"])
     elif page == "own-character.md":
         Path("dog.urdf").write_text(quadruped())
         pose = load_character("dog.urdf", [Path()]).model.qpos0

@@ -65,3 +65,9 @@ def test_with_only_the_task_reward_it_is_ppo():
     for head in ("actor", "critic"):
         for key, values in getattr(ppo.parts, head).get_state().items():
             assert_allclose(getattr(agent.parts, head).get_state()[key], values, atol=1e-9)
+
+
+def test_the_task_has_a_discount_of_its_own():
+    _, rollout, batch = prepared("Staggered", TaskDiscount=0, Discount=0.9)
+    assert_allclose(batch["task_targets"][:, 0], rollout.rewards.ravel())
+    assert not np.allclose(batch["targets"][:, 0], batch["old_rewards"].numpy().ravel(), atol=1e-3)

@@ -39,6 +39,10 @@ USES = {
         ["take.bvh", "body.json"],
     ),
     "motion view": (f"motion view set.json --seconds 0.1 {SCENE}", SCENE_FILES),
+    "sim2sim": (
+        "sim2sim out --character_files dog.xml --motion_file trot.npz --seconds 0.1",
+        ["out/params/deploy.yaml", "dog.xml", "trot.npz"],
+    ),
     "plot": ("plot run", ["run/log.csv"]),
 }
 
@@ -58,7 +62,7 @@ def output_flags():
 
 
 @pytest.fixture(scope="module")
-def template(tiny_run, tmp_path_factory):
+def template(tiny_run, robots, tmp_path_factory):
     folder = tmp_path_factory.mktemp("project")
     shutil.copytree(tiny_run("args/ppo.txt"), folder / "run")
     shutil.copy(TESTS.parent / "motion/data/humanoid.json", folder / "body.json")
@@ -66,6 +70,11 @@ def template(tiny_run, tmp_path_factory):
         main(["motion", "view", "builtin:walk", "--seconds", "1", "--export", str(folder / name)])
     (folder / "set.json").write_text('{"Motions": [{"File": "clip.txt"}]}')
     (folder / "scene.txt").write_text("--motion_file set.json\n--character_files body.json")
+    dog, trot = shutil.copy(robots / "quadruped.xml", folder / "dog.xml"), folder / "trot.npz"
+    words = ["--character_files", dog, "--motion_fps", 60, "-o", trot]
+    main(["motion", "import", *map(str, [robots / "trot.txt", *words])])
+    run = tiny_run("args/go2.txt", character_files=dog, motion_file=trot, max_iters=0)
+    main(["export", str(run), "--deploy", str(folder / "out")])
     return folder
 
 
@@ -102,7 +111,8 @@ def test_no_output_flag_is_overlooked():
     assert ReplayOptions.model_fields.keys() - OUTPUTS.keys() == {"seconds", "rig"}
     for action in (action for parser in COMMANDS.values() for action in parser._actions):
         writes = "-o" in action.option_strings or "to write" in str(action.help)
-        assert isinstance(action, Output) or not writes, action
+        # A deployment folder's files are reserved one by one; test_deploy.py checks that.
+        assert isinstance(action, Output) or not writes or action.dest == "deploy", action
 
 
 @pytest.mark.parametrize(("command", "flag", "suffix"), list(output_flags()))

@@ -46,3 +46,14 @@ def test_a_lopsided_observation_is_refused(tmp_path):
     (path := tmp_path / "scene.json").write_text(json.dumps(document))
     with pytest.raises(handspring.InputError, match="has no mirror image"):
         make_scene(f"--scene tracker --scene_file '{path}'").mirrors()
+
+
+@pytest.mark.parametrize("recipe", ["dribble", "target", "heading"])
+def test_a_tasks_goals_are_mirrored_with_the_body(recipe):
+    scene = make_scene(f"--arg_file args/{recipe}.txt")
+    layout, mirror = scene.observation_layout(), scene.mirrors()["inputs"]
+    size = sum(layout.values())
+    assert mirror(np.ones(size + 3))[size:].tolist() == [1, -1, 1]
+    if recipe == "dribble":
+        start = sum(list(layout.values())[: list(layout).index("ball_velocity")])
+        assert mirror(np.ones(size + 3))[start : start + 3].tolist() == [1, -1, 1]

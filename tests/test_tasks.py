@@ -163,3 +163,30 @@ def test_task_return_counts_zero_after_a_fall_and_one_after_a_success():
     scene.sim.batch.qpos[0, 2] = 0
     returns = scene.step(np.zeros((4, 28)))[-1]["metrics"]["task_return"]
     assert returns[:2].tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_dribbling_course_meets_the_ball_from_behind(seed):
+    scene = make_scene("--arg_file args/dribble.txt --min_tar_obj_dist 1.5", count=32)
+    scene.reset(seed=seed)
+    task, root = scene.commands["dribble"], scene.root_pos
+    for _ in range(400):
+        apart = np.linalg.norm(task.ball_now[:, :2] - root[:, :2], axis=1, keepdims=True)
+        root[:, :2] += 0.04 * task.course() * (apart > 0.3)
+    kick, wanted = task.ball_now[:, :2] - root[:, :2], (task.target - task.ball_now)[:, :2]
+    cosines = np.sum(kick * wanted, axis=1) / np.linalg.norm([kick, wanted], axis=2).prod(axis=0)
+    assert apart.max() <= 0.3 and cosines.min() > 0.85
+
+
+@pytest.mark.parametrize("recipe", ["dribble", "strike"])
+def test_rewards_that_guide_training_are_no_part_of_the_score(recipe):
+    words = f"--arg_file args/{recipe}.txt"
+    assert make_scene(words).rewards.best == 2
+    assert make_scene(words, evaluation=EvalSettings()).rewards.best == 1
+
+
+def test_a_mirrored_copy_of_a_getup_clip_is_one_too(tmp_path):
+    clips = '[{"File": "builtin:walk"}, {"File": "builtin:walk_slow"}]'
+    (path := tmp_path / "both.json").write_text(f'{{"Mirror": true, "Motions": {clips}}}')
+    scene = make_scene(f"--scene heading_amp_getup --motion_file {path} --getup_motion_ids 1", 32)
+    assert set(scene.start_clip[scene.commands["getup"].time_left > 0]) == {1, 3}

@@ -83,7 +83,7 @@ class AgentConfig(JsonConfig):
     rewards are tiny."""
     compile: bool = False
     """Compile the gradient steps with XLA. Small networks gain most, and each launch takes some
-    seconds longer."""
+    seconds longer. Convolutions become many times slower."""
     output_iters: int = Field(100, ge=1)
     """The number of iterations between evaluations. Each evaluation also saves a checkpoint."""
     int_output_iters: Count = 200
@@ -104,6 +104,10 @@ class AgentConfig(JsonConfig):
     def has_deepmimic_defaults(self) -> bool:
         """Whether the file seems to be DeepMimic's, whose settings are made for hours of work."""
         return False
+
+    @property
+    def has_convolutions(self) -> bool:
+        return any(isinstance(net, NetSpec) and net.convolutions for net in vars(self).values())
 
     @property
     def needs_given_reward(self) -> bool:

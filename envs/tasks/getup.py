@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from handspring.envs.episodes import getup_clips
 from handspring.envs.tasks.configs import GetupConfig
 from handspring.envs.tasks.heading import heading
 from handspring.envs.terms.general import push
 from handspring.envs.terms.term import Command, unit_range
 from handspring.envs.view import SceneView
+from handspring.motion import rotations
 from handspring.motion.errors import InputError
 
 # Evaluation shoves each character hard, once, so that there are falls to rise from.
@@ -21,7 +23,7 @@ class Getup(Command):
 
     def __init__(self, scene: SceneView, config: GetupConfig) -> None:
         super().__init__(scene)
-        self.config, self._clips = config, scene.config.getup_motion_ids
+        self.config, self._clips = config, getup_clips(scene.config, scene.library)
         count = len(scene.library.clips)
         if not self._clips or not all(0 <= clip < count for clip in self._clips):
             raise InputError(
@@ -87,6 +89,17 @@ def rise_or_heading(scene: SceneView) -> np.ndarray:
     root = np.clip(scene.root_pos[:, 2] / getup.config.getup_height_root, 0, 1)
     head = np.clip(getup.head_height() / getup.config.getup_height_head, 0, 1)
     return np.where(getup.time_left > 0, 0.2 * root + 0.8 * head, heading(scene))
+
+
+@unit_range
+def steady_rise(scene: SceneView) -> np.ndarray:
+    """While getting up, pays for standing still with the head high. At other times it is 1."""
+    getup = scene.command(Getup)
+    head = np.clip(getup.head_height() / getup.config.getup_height_head, 0, 1)
+    calm = np.exp(-0.7 * rotations.length(scene.velocity))
+    return np.where(
+        getup.time_left > 0, calm * (0.25 + 0.75 * head**2) * np.where(scene.fallen, 0.7, 1), 1
+    )
 
 
 def fall_when_up(scene: SceneView) -> np.ndarray:

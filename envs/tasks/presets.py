@@ -9,7 +9,7 @@ from pydantic.alias_generators import to_pascal
 from handspring.envs.config import FlatKeys, SceneConfig
 from handspring.envs.tasks import configs
 from handspring.envs.tasks.task import Task, task_terms
-from handspring.envs.terms.scene_file import ACTOR, DISCRIMINATOR, Listing
+from handspring.envs.terms.scene_file import ACTOR, CRITIC, DISCRIMINATOR, Listing
 from handspring.envs.user_code import load_by_path
 from handspring.motion.controller import Controller
 from handspring.motion.errors import InputError, suggest
@@ -116,6 +116,55 @@ def _tracker(keys: Any, controller: Controller) -> Listing:
     }
 
 
+def _robot(keys: Any, controller: Controller) -> Listing:
+    hidden = dict.fromkeys(_body("heading") | {"root_position": {}})
+    measured: Listing = {
+        "root_angular_velocity": {"Frame": "root", "Noise": 0.12},
+        "up_direction": {"Noise": 0.03},
+        "anchor_error": {"Noise": 0.03},
+        "reference_angles": {},
+        "reference_speeds": {},
+        "joint_errors": {"Noise": 0.006},
+        "joint_speed_errors": {"Noise": 0.3},
+        "last_target": {},
+    }
+    known = ["root_height", "com_offset", "end_effector_errors", "end_effector_heights", "contacts"]
+    critic: Listing = {name: {} for name in known} | {"future": {"Seconds": [0.15, 0.4]}}
+    critic |= {"com_velocity": {"Frame": "root"}, "com_velocity_error": {}}
+    reset, startup = {"At": "reset"}, {"At": "startup"}
+    return {
+        "Commands": {"clip": {}},
+        ACTOR: hidden | measured,
+        CRITIC: critic,
+        "Rewards": {
+            "alive": {"Weight": 0.2},
+            "joint_positions": {"Weight": 0.3, "Scale": 15},
+            "pose": {"Weight": 0.1},
+            "anchor_rotation": {"Weight": 0.15},
+            "center_of_mass": {"Weight": 0.15, "Scale": 40},
+            "end_effector_lifts": {"Weight": 0.1, "Scale": 40},
+            "action_rate": {"Weight": -0.002},
+            "torque": {"Weight": -0.1},
+            "joint_limits": {"Weight": -0.1, "Share": 0.98},
+        },
+        "Terminations": {
+            "fall": None,
+            "wrong_height": {"Distance": 0.25},
+            "strayed": {"Distance": 0.2, "During": "training"},
+            "anchor_turned": {"During": "training"},
+            "clip_end": {"Outcome": "timeout"},
+        },
+        "Events": {
+            "push": {"Every": [1, 3], "Speed": 0.3},
+            "latency": reset | {"Range": [0, 0.025]},
+            "friction": reset | {"Range": [0.35, 1.25]},
+            "gains": reset,
+            "mass": startup,
+            "center_of_mass": startup,
+        },
+    }
+
+
 def _style(keys: Any, controller: Controller) -> Listing:
     return {"Terminations": _straying("off_style", keys)}
 
@@ -171,6 +220,7 @@ _AMP = configs.DiscriminatorConfig
 PRESETS = {
     "imitate": Preset((configs.TrackingConfig,), _tracking, follows_clip=True),
     "tracker": Preset((), _tracker, follows_clip=True),
+    "robot": Preset((), _robot, follows_clip=True),
     "imitate_amp": Preset((_AMP, configs.StyleConfig), _style, follows_clip=True),
     "heading_amp": Preset((_AMP, configs.HeadingConfig), _heading),
     "heading_amp_getup": Preset((_AMP, configs.HeadingConfig, configs.GetupConfig), _getup),

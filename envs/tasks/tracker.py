@@ -39,6 +39,11 @@ def velocity_errors(scene: SceneView) -> np.ndarray:
     return np.hstack([wanted[:, 0], wanted[:, 1] - state.qvel[:, 3:6], joints])
 
 
+def com_velocity_error(scene: SceneView) -> np.ndarray:
+    """The velocity of the reference's centre of mass, less the character's."""
+    return in_frame(scene, scene.reference.com_vel - scene.state.com_vel, "root")
+
+
 def end_effector_errors(scene: SceneView) -> np.ndarray:
     """Where the reference's hands and feet are relative to its root, less the character's."""
     ends = scene.character.end_indices

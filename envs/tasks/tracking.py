@@ -8,6 +8,7 @@ from handspring.envs.config import NonNegative, Positive
 from handspring.envs.terms.term import Command, unit_range
 from handspring.envs.view import SceneView, once_per_state
 from handspring.motion import rotations
+from handspring.motion.kinematics import body_rotation
 from handspring.motion.library import State
 
 _HARMONICS = np.array([1, 2, 3])
@@ -42,6 +43,8 @@ class ReferenceClip(Command):
         character, model = scene.character, scene.character.model
         weights = [character.pose_weights[model.body(body).name] for body in model.dof_bodyid]
         self.dof_weights = np.array(weights)[3:] / sum(character.pose_weights.values())
+        if scene.robot:
+            self._servo_gains = scene.robot.base_gains(character)
 
     @property
     def state(self) -> State:
@@ -116,6 +119,14 @@ class ReferenceClip(Command):
         apart = self.reference().offsets - self.state.offsets + self.difference()[:, None, :3]
         return rotations.length(apart).mean(axis=1)
 
+    @once_per_state
+    def anchor_turn(self) -> np.ndarray:
+        """[N, 4] from the robot's `Anchor` body to the reference's, in the axes of the robot's."""
+        character, anchor = self.scene.character, self.scene.real_robot().anchor
+        both = np.concatenate([self.state.qpos, self.reference().qpos])
+        own, wanted = np.split(body_rotation(character.model, anchor, both), 2)
+        return rotations.multiply(rotations.inverse(own), wanted)
+
     def ahead(self, seconds: np.ndarray) -> State:
         """The reference at each of `seconds` from now, with one character's rows together."""
         clips, turn = (np.repeat(a, len(seconds)) for a in (self.scene.start_clip, self.turn))
@@ -125,6 +136,12 @@ class ReferenceClip(Command):
     def servo_pose(self) -> np.ndarray:
         """[N, nq] the base of residual actions."""
         scene = self.scene
+        if scene.robot:  # which is told only the clip's present angles and speeds
+            (lead, by_angle, by_speed), wanted = self._servo_gains, self.reference()
+            pose, speeds = wanted.qpos.copy(), wanted.qvel[:, 6:]
+            pose[:, 7:] += lead * speeds + by_angle * self.difference()[:, 6:]
+            pose[:, 7:] += by_speed * (speeds - scene.joint_velocities)
+            return pose
         return scene.library.states(scene.start_clip, self.time + TARGET_LEAD_STEPS * scene.dt).qpos
 
 

@@ -3,8 +3,18 @@
 from collections.abc import Callable
 from typing import Any
 
-from handspring.envs.tasks import dribble, getup, heading, strike, style, target, tracker, tracking
-from handspring.envs.terms import body, general
+from handspring.envs.tasks import (
+    dribble,
+    getup,
+    heading,
+    robot,
+    strike,
+    style,
+    target,
+    tracker,
+    tracking,
+)
+from handspring.envs.terms import body, disturbances, general
 
 Maker = Callable[..., Any]
 """A function of the scene, or a subclass of `Term`."""
@@ -28,27 +38,49 @@ BODY_OBSERVATIONS = _named(
     *(body.end_effector_offsets, body.joint_offsets),
     *(body.ball_joint_rotations, body.hinge_angles, body.joint_velocities),
 )
-OBSERVATIONS = BODY_OBSERVATIONS | _named(
-    *(general.contacts, general.last_action, tracking.phase, tracking.pose_difference),
-    *(tracker.root_error, tracker.joint_errors, tracker.velocity_errors, tracker.com_offset),
-    *(tracker.end_effector_errors, tracker.end_effector_heights, tracker.future),
-    *(heading.heading_goal, getup.getup_time, target.target_goal, strike.strike_goal),
-    *(dribble.ball_direction, dribble.ball_position, dribble.ball_velocity, dribble.dribble_goal),
-    *(dribble.ball_nearby, dribble.dribble_course, strike.strike_reach),
+OBSERVATIONS = (
+    BODY_OBSERVATIONS
+    | _named(
+        *(general.contacts, general.last_action, tracking.phase, tracking.pose_difference),
+        *(tracker.root_error, tracker.joint_errors, tracker.velocity_errors, tracker.com_offset),
+        *(tracker.end_effector_errors, tracker.end_effector_heights, tracker.future),
+        tracker.com_velocity_error,
+        *(heading.heading_goal, getup.getup_time, target.target_goal, strike.strike_goal),
+        *(
+            dribble.ball_direction,
+            dribble.ball_position,
+            dribble.ball_velocity,
+            dribble.dribble_goal,
+        ),
+        *(dribble.ball_nearby, dribble.dribble_course, strike.strike_reach),
+        *(
+            robot.reference_angles,
+            robot.reference_speeds,
+            robot.joint_speed_errors,
+            robot.anchor_error,
+        ),
+    )
+    | {"last_target": robot.LastTarget}
 )
 REWARDS = _named(
     *(general.alive, general.action_rate, general.torque, general.foot_slide),
     *(tracking.pose, tracking.velocity, tracking.end_effectors, tracking.root),
     *(tracking.center_of_mass, tracking.joint_positions, tracker.world_positions),
-    *(tracker.planted_feet, heading.heading, getup.rise_or_heading),
+    *(tracker.planted_feet, heading.heading, getup.rise_or_heading, getup.steady_rise),
     *(target.target_distance, target.target_pace, strike.strike, strike.strike_approach),
     *(dribble.ball_chase, dribble.ball_distance, dribble.ball_pace, dribble.ball_delivery),
-    dribble.on_course,
+    *(dribble.on_course, general.joint_limits, robot.anchor_rotation, robot.end_effector_lifts),
 )
 TERMINATIONS = _named(
     *(general.fall, tracking.root_turned, tracking.strayed, tracking.clip_end),
-    *(tracker.lost, tracker.wrong_height),
+    *(tracker.lost, tracker.wrong_height, robot.anchor_turned),
     *(getup.fall_when_up, target.too_far, strike.bumped, strike.struck),
     *(dribble.ball_lost, dribble.delivered),
 ) | {"off_style": style.OffStyle}
-EVENTS = _named(general.push)
+EVENTS = _named(general.push) | {
+    "latency": disturbances.Latency,
+    "friction": disturbances.Friction,
+    "mass": disturbances.Mass,
+    "center_of_mass": disturbances.CenterOfMass,
+    "gains": disturbances.Gains,
+}

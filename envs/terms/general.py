@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from handspring.envs.config import NonNegative
+from handspring.envs.config import Chance, NonNegative
 from handspring.envs.tasks.geometry import unit_vectors
 from handspring.envs.terms.term import unit_range
 from handspring.envs.view import SceneView
@@ -34,6 +34,14 @@ def action_rate(scene: SceneView) -> np.ndarray:
 def torque(scene: SceneView) -> np.ndarray:
     """The mean squared torque, as a share of each servo's limit. Give it a negative weight."""
     return np.mean((scene.torques / scene.sim.torque_limits) ** 2, axis=1)
+
+
+def joint_limits(scene: SceneView, share: Chance = 0.9) -> np.ndarray:
+    """The radians by which the hinges pass `Share` of their ranges. Give it a negative weight."""
+    model, hinges = scene.character.model, scene.character.limited_hinges
+    low, high = model.jnt_range[hinges].T
+    from_middle = np.abs(scene.state.qpos[:, model.jnt_qposadr[hinges]] - (low + high) / 2)
+    return np.maximum(from_middle - share * (high - low) / 2, 0).sum(axis=1)
 
 
 def foot_slide(scene: SceneView) -> np.ndarray:

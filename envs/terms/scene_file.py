@@ -89,12 +89,13 @@ def user_code_in(edits: Listing) -> list[str]:
 
 
 def resolve(preset: Listing, edits: Listing, source: str) -> SceneEntries:
-    """Every section's checked entries. The critic's is empty unless `edits` has one."""
+    """Every section's checked entries. The critic's is empty unless one is listed."""
     listed: Listing = {}
     for section in KINDS:
         base = preset.get(section, {})
-        if section == CRITIC and CRITIC in edits:
-            base = {name: _merged(keys, {"Noise": 0}) for name, keys in listed[ACTOR].items()}
+        if section == CRITIC and (base or CRITIC in edits):
+            actor = listed[ACTOR].items()
+            base = {name: _merged(keys, {"Noise": 0}) for name, keys in actor} | base
         entries = {name: {"Term": name} | keys for name, keys in base.items()}
         for name, keys in edits.get(section, {}).items():
             if keys is not None:

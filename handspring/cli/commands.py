@@ -1,13 +1,13 @@
 """What each command does. The docstrings are their help."""
 
 import importlib.util
-import json
-import math
 import shlex
 from argparse import Namespace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from handspring.cli.reports import print_report
+from handspring.cli.robot_commands import require_robots_extra
 from handspring.motion.errors import InputError, log, printable
 from handspring.motion.files import user_path
 from handspring.outputs import writing
@@ -95,7 +95,7 @@ def simulate(arguments: Namespace) -> None:
         log.warning(f"At {span} s, {obstacle['cause']}.")
     if not arguments.json:
         del report["obstacles"]
-    _print(report, arguments.json)
+    print_report(report, arguments.json)
 
 
 def evaluate(arguments: Namespace) -> None:
@@ -115,13 +115,15 @@ def evaluate(arguments: Namespace) -> None:
         trained, refine = open_for(EVALUATE, name, options), arguments.physics_refine
         if refine and isinstance(trained.factory, GymFactory):
             log.warning("--physics_refine has no effect on a Gymnasium environment.")
-        report = trained.evaluate(arguments.episodes, options.run.seed, refine or 1)
+        report = trained.evaluate(
+            arguments.episodes, options.run.seed, refine or 1, arguments.disturb
+        )
         if arguments.best_of_two:
             report |= trained.best_of_two(arguments.episodes, options.run.seed)
         return report
 
     report: dict[str, Any] = over_seeds(arguments.checkpoint, options.folders, evaluate_one)
-    _print(report if arguments.json else with_spreads(report), arguments.json)
+    print_report(report if arguments.json else with_spreads(report), arguments.json)
 
 
 def replay(arguments: Namespace) -> None:
@@ -179,15 +181,24 @@ def inspect(arguments: Namespace) -> None:
         "resumable": all("ranks" in own for own in agents.values()),
         "weights_sha256": weights_sha256(tree.get("agent") or {"networks": networks}),
     } | ({"agents": list(agents)} if "teams" in tree else {})
-    _print(summary, arguments.json)
+    print_report(summary, arguments.json)
 
 
 def export(arguments: Namespace) -> None:
-    """Write only the policy, as .onnx for other programs or as .safetensors for sharing."""
+    """Write only the policy: as .onnx, as .safetensors for sharing, or as a robot's folder."""
     from handspring.run.checkpoint import SUFFIX, policy_only, team_of, write_checkpoint
     from handspring.run.folder import open_checkpoint
 
+    if not (arguments.output or arguments.deploy):
+        raise InputError("Say what to write, with -o FILE or --deploy DIR.")
     tree = open_checkpoint(arguments.checkpoint)
+    if arguments.deploy:
+        require_robots_extra()
+        from handspring.export.deploy import write_deployment
+
+        write_deployment(team_of(tree, None, arguments.checkpoint), arguments.deploy)
+    if not arguments.output:
+        return
     with writing(arguments.output, "-o") as draft:
         if draft.suffix == SUFFIX:
             write_checkpoint(policy_only(tree), draft)
@@ -242,32 +253,3 @@ def doctor(arguments: Namespace) -> None:
 
     if not run_checks():
         raise SystemExit(1)
-
-
-def _print(report: dict[str, Any], as_json: bool) -> None:
-    report = {k: None if isinstance(v, float) and math.isnan(v) else v for k, v in report.items()}
-    if as_json:
-        print(json.dumps(report))
-        return
-    tables = [report.pop(key) for key in list(report) if _is_table(report[key])]
-    width = max(16, *map(len, report))
-    for key, value in report.items():
-        print(printable(f"{key:<{width}} {_shown(value)}"))
-    for rows in tables:
-        lines = [list(rows[0]), *([_shown(value) for value in row.values()] for row in rows)]
-        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        print()
-        for line in lines:
-            print(printable("  ".join(map(str.ljust, line, widths)).rstrip()))
-
-
-def _is_table(value: Any) -> bool:
-    return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
-
-
-def _shown(value: Any) -> str:
-    if value in (None, "", []):
-        return "-"
-    if isinstance(value, list):
-        return ", ".join(value)
-    return f"{value:.5g}" if isinstance(value, float) else str(value)

@@ -7,7 +7,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from handspring.cli.flags import Output
+from handspring.cli.flags import Output, number
 from handspring.motion.errors import InputError, log, printable
 from handspring.motion.files import find_file, user_path
 from handspring.motion.readers import CAPTURE_FORMATS, READERS
@@ -26,14 +26,26 @@ if TYPE_CHECKING:
 
 
 def add_commands(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
-    summary = "turn a motion capture file of a person into a clip for the humanoid"
+    summary = "turn a motion capture file into a clip for the humanoid or for a robot"
     importer = subparsers.add_parser("import", help=summary, description=summary)
     importer.set_defaults(run=run_import)
     add = importer.add_argument
-    add("capture", metavar="FILE", help=f"the file to import; {CAPTURE_FORMATS} are read")
-    add("-o", "--output", action=Output, required=True, metavar="OUT.txt", help="the clip to write")
+    add(
+        "capture",
+        metavar="FILE",
+        help=f"the file to import; {CAPTURE_FORMATS} are read, and so are robots' clips",
+    )
+    add(
+        "-o",
+        "--output",
+        action=Output,
+        required=True,
+        metavar="OUT",
+        help="the clip to write: a DeepMimic clip (.txt), or the poses as MuJoCo has them (.npz)",
+    )
     _add_character(importer)
     add_performance_flags(add)
+    add_rate_flag(add)
     add("--start", type=float, default=0.0, metavar="S", help="the second of the file to start at")
     add("--end", type=float, metavar="S", help="the second of the file to stop at")
     add("--mirror", action="store_true", help="swap left and right")
@@ -46,6 +58,13 @@ def add_commands(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser
         type=user_path,
         metavar="F.json",
         help='a file that says which bone starts at each joint, such as {"left_knee": "Bone007"}',
+    )
+    add(
+        "--limb_map",
+        type=user_path,
+        metavar="F.json",
+        help='a file that names the last body of each of a robot\'s limbs, such as {"left_foot": '
+        '"link6", "right_foot": "link12"}',
     )
     add(
         "--units",
@@ -84,6 +103,14 @@ def add_commands(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser
         help="a motion file, a name such as builtin:walk, or a dataset file, folder or archive",
     )
     _add_character(checker)
+    add_rate_flag(checker.add_argument)
+
+
+def add_rate_flag(add: Callable[..., object]) -> None:
+    add(
+        "--motion_fps", type=number(1, 2000), metavar="N",
+        help="the frames per second of a file that does not state them, such as a .csv",
+    )  # fmt: skip
 
 
 def add_performance_flags(add: Callable[..., object]) -> None:
@@ -106,24 +133,34 @@ def _add_character(parser: argparse.ArgumentParser) -> None:
 
 def run_import(args: argparse.Namespace) -> None:
     from handspring.motion.clip_file import write_clip
+    from handspring.motion.clip_sources import is_robot_clip, read_clip
+    from handspring.motion.members import single_member
+    from handspring.motion.npz_clip import write_npz_clip
     from handspring.motion.retarget.fit import fit_humanoid
-    from handspring.motion.retarget.importer import import_capture
+    from handspring.motion.retarget.importer import edit_clip, import_capture
     from handspring.motion.sources import load_character
 
     source, output = find_file(args.capture, [Path()]), args.output
-    if output.suffix.lower() in (*READERS, ".asf", ".npz"):
-        raise InputError(f"{output}: the clip is written as JSON text. End its name with .txt.")
+    if output.suffix.lower() in (*READERS, ".asf", ".csv"):
+        raise InputError(
+            f"{output}: a clip is not written in that format. End its name with .txt or .npz."
+        )
     options = ImportOptions(**{key.name: getattr(args, key.name) for key in fields(ImportOptions)})
     if args.fit:
         character_file = reserve(output.with_suffix(".character.json"), "--fit")
         character, fitted = fit_humanoid(args.character_files, source, options)
     else:
         character = load_character(args.character_files, [Path()])
-    clip, report, warnings = import_capture(source, character, options)
+    if is_robot_clip(source):
+        fps = args.source_fps or args.motion_fps
+        made = read_clip(single_member(source), character, take=args.take, fps=fps)
+        clip, report, warnings = edit_clip(made, character, options)
+    else:
+        clip, report, warnings = import_capture(source, character, options)
     for warning in warnings:
         log.warning("%s: %s", source, warning)
     with writing(output, "-o") as draft:
-        write_clip(clip, character, draft)
+        (write_npz_clip if draft.suffix == ".npz" else write_clip)(clip, character, draft)
     if args.fit:
         with writing(character_file, "--fit") as draft:
             draft.write_text(json.dumps(fitted, indent=2) + "\n", encoding="utf-8")
@@ -138,7 +175,7 @@ def run_check(args: argparse.Namespace) -> None:
     from handspring.motion.sources import load_character, load_clips
 
     character = load_character(args.character_files, [Path()])
-    for clip in load_clips(args.clip, character, [Path()]):
+    for clip in load_clips(args.clip, character, [Path()], fps=args.motion_fps):
         _print_findings(clip.name, clip, character)
 
 

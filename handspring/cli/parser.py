@@ -7,6 +7,8 @@ from typing import Any
 
 from handspring.cli import commands, motion_commands
 from handspring.cli.flags import CommandParser, Output, count
+from handspring.cli.robot_commands import add_sim2sim_flags, sim2sim
+from handspring.motion.files import user_path
 from handspring.takes import TAKE_SUFFIXES
 
 _CHECKPOINT = "a run folder, a checkpoint file, or the name of a shipped policy such as walk"
@@ -92,6 +94,11 @@ def _add_policy_commands(under: Any) -> None:
         help="split each physics step into N, to check that the policy does not rely on its size",
     )  # fmt: skip
     add(
+        "--disturb", nargs="+", type=str.lower, default=[], metavar="NAME",
+        help="turn on what otherwise happens only in training: any of the scene's events, such as "
+        "push or latency; noise, for that of the sensors; or all",
+    )  # fmt: skip
+    add(
         "--best_of_two", action="store_true",
         help="for a PD-VF policy: also report the better of both signs of its embedding, tried "
         "in each held-out environment",
@@ -119,9 +126,17 @@ def _add_policy_commands(under: Any) -> None:
     add = _add(under, "export", commands.export).add_argument
     add("checkpoint", help=_CHECKPOINT)
     add(
-        "-o", "--output", action=Output, suffixes=[".onnx", ".safetensors"], required=True,
+        "-o", "--output", action=Output, suffixes=[".onnx", ".safetensors"],
         help="the .onnx or .safetensors file to write",
     )  # fmt: skip
+    add(
+        "--deploy", type=user_path, metavar="DIR",
+        help="for a robot: the folder in which to write the files for Unitree's deployment program",
+    )  # fmt: skip
+
+    add = _add(under, "sim2sim", sim2sim).add_argument
+    add_sim2sim_flags(add)
+    add("--json", action="store_true", help=_JSON)
 
 
 def _add_motion_commands(under: Any) -> None:

@@ -17,6 +17,7 @@ Keys = frozenset[str]
 
 NEWER_KEYS = frozenset(
     {"seeds", "scene_file", "hard_start_bin", "start_by_duration", "take", "fit", "rig"}
+    | {"robot_file", "motion_fps", "simplify_robot"}
 )
 """No release has accepted these where they do nothing, so there they are refused.
 
@@ -38,6 +39,7 @@ _TRAINING_EPISODES = frozenset(
 ) | {
     "timer_type", "anneal_samples", "half_step_share", "hard_start_share", "pose_fail_dist",
     "init_hit_prob", "recover_episode_prob", "hard_start_bin", "start_by_duration",
+    "simplify_robot",
 }  # fmt: skip
 
 TRAIN = frozenset(KEYS) - _BULLET
@@ -45,7 +47,7 @@ EVALUATE = TRAIN - _LEARNING - REPLAY_KEYS - _TRAINING_EPISODES
 MAKE_ENV = EVALUATE - {"seed"} | _TRAINING_EPISODES | {"agent_files", "set"}
 RECORD = EVALUATE | {"demo_noise"}
 REPLAY = EVALUATE | REPLAY_KEYS
-VIEW = _SEARCH | REPLAY_KEYS | {"character_files", "char_ctrl_files", "take", "fit"}
+VIEW = _SEARCH | REPLAY_KEYS | {"character_files", "char_ctrl_files", "take", "fit", "motion_fps"}
 
 COMMAND_KEYS = {
     "train": TRAIN,

@@ -59,9 +59,14 @@ class RunOptions(_Options):
     char_ctrl_files: str | None = None
     """A DeepMimic controller file, which sets the joints' stiffness and damping and how often the
     policy acts. Without one, they come from the torque limits, and it acts 30 times a second."""
+    robot_file: str | None = None
+    """A JSON file with a real robot's gains, action scales and control rate, such as
+    `args/robots/g1.json`. With it, the model's own physics is kept."""
     motion_file: str = "builtin:walk"
     """The motion to imitate: a clip file, motion capture such as `.bvh` or `.fbx`, a name such as
     `builtin:walk` or `mocap:backflip`, or many clips as a dataset file, folder, glob or archive."""
+    motion_fps: float | None = Field(None, ge=1, le=2000)
+    """The frames per second of a motion file that does not state them, such as a `.csv`."""
     take: str | None = None
     """Which of the animations in an FBX or glTF file to use, by its name or its number. Without
     this flag, the longest is used."""

@@ -29,5 +29,7 @@ def report_notices(options: Options, agent: AgentConfig, factory: EnvFactory) ->
     if isinstance(factory, SceneFactory) and agent.has_deepmimic_defaults:
         recipe = _RECIPES.get(factory.config.scene, "heading")
         log.info(f"DeepMimic's settings take hours; args/{recipe}.txt learns this in minutes.")
+    if isinstance(factory, SceneFactory) and (simplified := factory.simplifications()):
+        log.info(simplified)
     for warning in factory.warnings():
         log.warning(warning)

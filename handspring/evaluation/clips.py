@@ -1,5 +1,6 @@
 """Runs a policy through each clip of its scene once, from the clip's first frame."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,22 +18,27 @@ _MOST_AT_ONCE = 128
 Row = dict[str, Any]
 
 
-def report_on_clips(trained: "Trained", library: MotionLibrary, seed: int, refine: int) -> Row:
+def report_on_clips(
+    trained: "Trained", library: MotionLibrary, seed: int, settings: EvalSettings, episodes: int
+) -> Row:
     """`completion`, and for several clips a row for each, worst first.
 
     Episodes that start at random times can all survive a clip whose hardest part few of them meet.
+    One clip with disturbances is followed as many times as there are `episodes`.
     """
     if len(library.clips) == 1 and library.loops[0]:
         return {}
     order = np.argsort(library.durations, kind="stable")  # so that few wait long for the others
+    if len(order) == 1 and settings.disturbances:
+        order = np.repeat(order, episodes)
     batches = np.array_split(order, -(-len(order) // _MOST_AT_ONCE))
     rows: list[Row] = []
     for clips in progress(batches, "Following each clip", unit="batch"):
-        scene = trained.make_env(len(clips), EvalSettings(np.inf, measured=False, refine=refine))
-        scene.reset(seed=seed)
+        scene = trained.make_env(len(clips), replace(settings, seconds=np.inf, measured=False))
+        scene.reset(seed=seed + len(rows))
         rows += _follow(trained, scene, clips)
     report = {"completion": float(np.mean([row["fell_at"] is None for row in rows]))}
-    return report | ({"clips": sorted(rows, key=_rank)} if len(rows) > 1 else {})
+    return report | ({"clips": sorted(rows, key=_rank)} if len(library.clips) > 1 else {})
 
 
 def _follow(trained: "Trained", scene: CharacterScene, clips: np.ndarray) -> list[Row]:

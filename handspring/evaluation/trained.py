@@ -1,6 +1,6 @@
 """A checkpoint, opened for use: its policy in its environment. Needs no TensorFlow."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,6 +9,7 @@ import threadpoolctl
 
 from handspring.agents.policy import Policy, TwoSided, policy_from_state
 from handspring.config.options import Options
+from handspring.envs.observations import NOISE
 from handspring.envs.protocols import EnvSpec
 from handspring.envs.scene import CharacterScene, EvalSettings
 from handspring.envs.team_env import TeamEnv
@@ -21,6 +22,7 @@ from handspring.run.experiment import environment_name
 from handspring.run.folder import open_checkpoint
 from handspring.run.gym_factory import GymFactory
 from handspring.run.pretrained import check_policy_fits
+from handspring.run.scene_factory import SceneFactory
 from handspring.run.teams import as_partner, joined_reports
 from handspring.solvers.communicator import Communicator
 
@@ -46,17 +48,20 @@ class Trained:
     def make_env(self, count: int, evaluation: EvalSettings) -> Any:
         return self.factory.make_env(count, self.tree["config"]["agent"]["ActionMode"], evaluation)
 
-    def evaluate(self, episodes: int, seed: int, refine: int = 1) -> dict[str, Any]:
+    def evaluate(
+        self, episodes: int, seed: int, refine: int = 1, disturb: Sequence[str] = ()
+    ) -> dict[str, Any]:
+        settings = EvalSettings(refine=refine, disturbances=self._disturbances(disturb))
         if self.whole:
             reports = {team: own.evaluate(episodes, seed) for team, own in self._each_agent()}
             return {"episodes": episodes} | joined_reports(reports)
-        env = self.make_env(episodes, EvalSettings(refine=refine))
+        env = self.make_env(episodes, settings)
         with threadpoolctl.threadpool_limits(1):
             discount = self.tree["config"]["agent"]["Discount"]
             policy, family = self.policy_for(env), EnvSpec.of(env).family
             report = evaluate_policy(policy, env, Communicator(), seed, discount, family)
             if isinstance(env, CharacterScene) and env.follows_clip:
-                report |= report_on_clips(self, env.library, seed, refine)
+                report |= report_on_clips(self, env.library, seed, settings, episodes)
         env.close()
         require_finite_returns(report, environment_name(self.factory))
         return report
@@ -77,6 +82,18 @@ class Trained:
             returns.append([episode["return_mean"] for part in rounds for episode in part])
         env.close()
         return {"held_out_best_of_two_return_mean": float(np.max(returns, axis=0).mean())}
+
+    def _disturbances(self, names: Sequence[str]) -> list[str]:
+        if not names:
+            return []
+        if not isinstance(self.factory, SceneFactory):
+            raise InputError("--disturb is for a character scene. Leave it out.")
+        known = [*self.factory.entries()["Events"], NOISE]
+        if unknown := [name for name in names if name not in (*known, "all")]:
+            raise InputError(
+                f"--disturb {unknown[0][:60]}: this scene has only {', '.join(known)}."
+            )
+        return known if "all" in names else list(names)
 
     def _each_agent(self) -> Iterator[tuple[str, "Trained"]]:
         assert self.whole and isinstance(self.factory, GymFactory)

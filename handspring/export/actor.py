@@ -51,11 +51,20 @@ def _action(graph: Graph, actor: NumpyNet, outputs: str, actions: dict[str, Any]
         action = graph("ArgMax", outputs, axis=-1, keepdims=0)
         graph.output("action", action, *([len(choices)] if choices else []), dtype="int64")
         return action
+    action = _in_own_units(graph, actor, outputs, actions)
+    graph.output("action", action, len(actions["low"]))
+    return action
+
+
+def add_action(graph: Graph, actor: NumpyNet, inputs: str, actions: dict[str, Any]) -> str:
+    """The continuous action of a network with no memory, which is no output of the graph."""
+    return _in_own_units(graph, actor, _network(graph, actor, inputs, {}), actions)
+
+
+def _in_own_units(graph: Graph, actor: NumpyNet, outputs: str, actions: dict[str, Any]) -> str:
     mean, std = actor.weights["output_norm.mean"], actor.weights["output_norm.std"]
     action = graph("Add", graph("Mul", outputs, std), mean)
-    action = graph("Min", graph("Max", action, actions["low"]), actions["high"])
-    graph.output("action", action, len(mean))
-    return action
+    return graph("Min", graph("Max", action, actions["low"]), actions["high"])
 
 
 def _network(graph: Graph, net: NumpyNet, inputs: str, carried: dict[str, str]) -> str:

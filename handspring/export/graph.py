@@ -13,7 +13,8 @@ _OPSET, _IR_VERSION = 17, 8
 class Graph:
     """Values are names. An array or number given in place of one becomes a constant."""
 
-    def __init__(self) -> None:
+    def __init__(self, batch: int | str = "batch") -> None:
+        self._batch = batch
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[onnx.TensorProto] = []
         self._inputs: list[onnx.ValueInfoProto] = []
@@ -26,12 +27,12 @@ class Graph:
         return output
 
     def input(self, name: str, *shape: int, dtype: str = "float32") -> str:
-        self._inputs.append(_batch_of(name, shape, dtype))
+        self._inputs.append(_described(name, [self._batch, *shape], dtype))
         return name
 
     def output(self, name: str, value: str, *shape: int, dtype: str = "float32") -> None:
         self._nodes.append(helper.make_node("Identity", [value], [name]))
-        self._outputs.append(_batch_of(name, shape, dtype))
+        self._outputs.append(_described(name, [self._batch, *shape], dtype))
 
     def model(self) -> onnx.ModelProto:
         graph = helper.make_graph(
@@ -47,6 +48,6 @@ class Graph:
         return name
 
 
-def _batch_of(name: str, shape: tuple[int, ...], dtype: str) -> onnx.ValueInfoProto:
+def _described(name: str, shape: list[int | str], dtype: str) -> onnx.ValueInfoProto:
     kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
-    return helper.make_tensor_value_info(name, kind, ["batch", *shape])
+    return helper.make_tensor_value_info(name, kind, shape)

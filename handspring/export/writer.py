@@ -46,7 +46,8 @@ def write_onnx(tree: Tree, path: Path) -> None:
         layout = factory["observation_layout"] or scene.observation_layout()
         if sum(layout.values()) != observed:
             raise InputError(f"{name} changes the observation, so ONNX cannot describe it.")
-        add_targets(graph, scene, action, mode, _tracks_clip(scene, factory["edits"]))
+        if not scene.robot:  # whose targets depend on its state, and are made by --deploy
+            add_targets(graph, scene, action, mode, _tracks_clip(scene, factory["edits"]))
         metadata |= {"observation_layout": list(layout.items())} | _describe(scene)
 
     model = graph.model()

@@ -14,6 +14,7 @@ from handspring.motion.clip import Clip
 from handspring.motion.controller import Controller, default_controller, read_controller
 from handspring.motion.errors import InputError, log
 from handspring.motion.files import MAX_CONFIG_BYTES, find_file, read_json
+from handspring.motion.robot import Robot, read_robot
 from handspring.motion.sources import fitted_character, load_character, load_clips
 from handspring.run.gym_factory import GymFactory
 from handspring.run.scene_factory import SceneFactory
@@ -56,19 +57,40 @@ def _load_scene(options: Options, stored: Stored) -> SceneFactory:
             run.character_files, run.motion_file, options.folders, run.take
         )
     elif stored and "character_files" not in run.model_fields_set:
+        if not stored["character"]:
+            raise InputError(
+                "This policy is shipped without its robot's model. Name it with --character_files."
+            )
         character = Character(**stored["character"])
     else:
         character = load_character(run.character_files, options.folders)
-    if run.char_ctrl_files:
+    robot = _robot(options, stored, character)
+    if robot:
+        controller = robot.controller()
+    elif config.scene == "robot":
+        raise InputError("--scene robot needs a --robot_file, such as args/robots/g1.json.")
+    elif run.char_ctrl_files:
         controller = read_controller(find_file(run.char_ctrl_files, options.folders), character)
     elif stored and set(stored["controller"]["kp"]) == set(character.joints):
         controller = Controller(**stored["controller"])
     else:
         controller = default_controller(character, world_root_rot=preset.follows_clip)
-    factory = SceneFactory(config, character, controller, _clips(options, stored, character), edits)
+    clips = _clips(options, stored, character)
+    factory = SceneFactory(config, character, controller, clips, edits, robot)
     if edits:
         factory.try_terms()
     return factory
+
+
+def _robot(options: Options, stored: Stored, character: Character) -> Robot | None:
+    run, robot = options.run, None
+    if run.robot_file:
+        robot = read_robot(find_file(run.robot_file, options.folders), character)
+    elif (kept := stored.get("robot")) and set(kept["joints"]) == set(character.joints):
+        robot = Robot(**kept)
+    if robot and run.char_ctrl_files:
+        raise InputError("--char_ctrl_files and --robot_file both set the gains. Keep one.")
+    return robot
 
 
 def _scene_keys(options: Options, stored: Stored) -> tuple[SceneKeys, Listing]:
@@ -93,9 +115,9 @@ def _scene_keys(options: Options, stored: Stored) -> tuple[SceneKeys, Listing]:
 def _clips(options: Options, stored: Stored, character: Character) -> Sequence[Clip]:
     run = options.run
     named = {"motion_file", "take"} & run.model_fields_set
-    if stored and not named and stored["character"]["bodies"] == character.bodies:
+    if stored and not named and (stored["character"] or {}).get("bodies") == character.bodies:
         return restore_clips(stored["clips"], character)
-    return load_clips(run.motion_file, character, options.folders, run.take)
+    return load_clips(run.motion_file, character, options.folders, run.take, run.motion_fps)
 
 
 def _refuse_code(name: str, key: str, value: str | None = None) -> str:

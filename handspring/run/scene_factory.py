@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from handspring.envs.actions import ActionMode
-from handspring.envs.episodes import fall_bodies, grounded_bodies
+from handspring.envs.episodes import colliding_bodies, fall_bodies, grounded_bodies
+from handspring.envs.robot_physics import own_substeps
 from handspring.envs.scene import CharacterScene, EvalSettings, SceneParts
 from handspring.envs.tasks.configs import SceneKeys
 from handspring.envs.tasks.presets import find_preset
@@ -20,6 +21,7 @@ from handspring.motion.character import Character
 from handspring.motion.clip import Clip
 from handspring.motion.controller import Controller
 from handspring.motion.library import MotionLibrary
+from handspring.motion.robot import Robot
 from handspring.motion.sources import clip_warnings
 from handspring.run.stored_clips import identify_clips, store_clips
 
@@ -37,6 +39,7 @@ class SceneFactory:
     clips: Sequence[Clip]
     edits: Listing = field(default_factory=dict)
     """What `--scene_file` changes."""
+    robot: Robot | None = None
 
     @cached_property
     def library(self) -> MotionLibrary:
@@ -55,7 +58,7 @@ class SceneFactory:
         follows_clip = find_preset(self.config.scene).follows_clip
         data = self.config, self.library, self.controller
         return CharacterScene(
-            SceneParts(*data, self.entries(), mode, follows_clip), count, evaluation
+            SceneParts(*data, self.entries(), mode, follows_clip, self.robot), count, evaluation
         )
 
     def try_terms(self) -> None:
@@ -72,6 +75,7 @@ class SceneFactory:
             "terms": describe(self.entries()),
             "character_files": hashlib.sha256(character.encode()).hexdigest(),
             "char_ctrl_files": asdict(self.controller),
+            "robot_file": self.robot and asdict(self.robot),
             "motion_file": identify_clips(self.clips),
         }
 
@@ -86,6 +90,22 @@ class SceneFactory:
             )
         return found
 
+    def simplifications(self) -> str:
+        """How a robot's training differs from its model, for the user to read."""
+        if not (self.robot and self.config.simplify_robot):
+            return ""
+        rate = self.robot.rate
+        steps = (
+            max(round(self.config.physics_rate / rate), 1),
+            own_substeps(self.character, self.robot),
+        )
+        return (
+            f"For speed, training takes {steps[0] * rate:g} physics steps a second with implicit "
+            f"servo damping and a looser solver, where the model takes {steps[1] * rate:g}. Only "
+            f"{', '.join(colliding_bodies(self.library))} collide, and only with the floor. "
+            "Evaluation uses the model as it is, and so does --simplify_robot false."
+        )
+
     def get_state(self) -> dict[str, Any]:
         # With the layout stored, an export can describe a user's observations without running them.
         layout = self.make_env(1, "absolute").observation_layout() if self.edits else None
@@ -95,6 +115,7 @@ class SceneFactory:
             "observation_layout": layout,
             "character": asdict(self.character),
             "controller": asdict(self.controller),
+            "robot": self.robot and asdict(self.robot),
             "clips": store_clips(self.clips),
         }
 

@@ -135,7 +135,8 @@ class _Job:
         if self.comm.size > 1:  # some launchers kill the ranks at Ctrl-C, before they can save
             log.info(f"To save and stop early: touch {self.plan.home / STOP_FILE}")
         device = self.options.run.device
-        gpus = start_tensorflow(device)
+        agents = [own.agent for own in self.experiment.by_team().values()]
+        gpus = start_tensorflow(device, any(agent.has_convolutions for agent in agents))
         if self.comm.max(int(device == "gpu" and not gpus)):
             raise InputError("--device gpu: TensorFlow finds no GPU. Use --device cpu.")
         with lasting_imports():

@@ -28,6 +28,7 @@ class Reader(NamedTuple):
 
 _GLTF = Reader("gltf", "glTF (.gltf, .glb, .vrm or .vrma)", has_takes=True)
 _SMPL = Reader("smpl", "SMPL poses (.npz)")
+_KEYPOINTS = Reader("keypoints", "a dog's keypoints (.txt)")
 READERS = {
     ".bvh": Reader("bvh", "BVH (.bvh)"),
     ".amc": Reader("amc", "AMC (.amc, with its .asf skeleton beside it)", ".asf"),
@@ -35,19 +36,25 @@ READERS = {
     **dict.fromkeys([".gltf", ".glb", ".vrm", ".vrma"], _GLTF),
 }
 _TITLES = ", ".join(dict.fromkeys(reader.title for reader in READERS.values()))
-CAPTURE_FORMATS = f"{_TITLES} and {_SMPL.title}"
+CAPTURE_FORMATS = f"{_TITLES}, {_SMPL.title} and {_KEYPOINTS.title}"
 
 
 def is_capture(path: Path) -> bool:
     """Whether a file holds a performer's motion, and not a clip that is made for a character."""
     if path.suffix.lower() == ".npz":
         return bool(importlib.import_module(f"{__name__}.{_SMPL.module}").holds_poses(path))
-    return path.suffix.lower() in READERS
+    return path.suffix.lower() in READERS or _holds_keypoints(path)
+
+
+def _holds_keypoints(path: Path) -> bool:
+    table = importlib.import_module(f"{__name__}.table")
+    return path.suffix.lower() == ".txt" and bool(table.starts_with_number(path))
 
 
 def read_motion(path: Path, take: str | None = None) -> "SourceMotion":
     """Reads a file by its suffix. One with another suffix may be BVH under another name."""
     known = (READERS | {".npz": _SMPL}).get(path.suffix.lower())
+    known = _KEYPOINTS if _holds_keypoints(path) else known
     reader = known or READERS[".bvh"]
     if take is not None and not reader.has_takes:
         raise InputError(f"{path}: a file of this kind holds only one take. Leave --take out.")

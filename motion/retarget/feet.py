@@ -50,7 +50,7 @@ def plant_feet(qpos: np.ndarray, humanoid: Humanoid, frame_time: float) -> np.nd
         feet[index] = Foot(feet[index].ankle, quat, rotate(quat[:, None], humanoid.sole(side)))
     move_all(_root_correction(feet, contacts, frame_time))
 
-    targets = [_ankle_path(*pair, frame_time) for pair in zip(feet, contacts, strict=True)]
+    targets = [ankle_path(*pair, frame_time) for pair in zip(feet, contacts, strict=True)]
     qpos[:, 2] += _lift(qpos, humanoid, frame_time, ("knee", "ankle"))
     qpos[:, 2] -= _crouch(qpos, humanoid, targets, contacts, frame_time)
     for side, target, foot in zip(SIDES, targets, feet, strict=True):
@@ -97,7 +97,7 @@ def _root_correction(feet: list[Foot], contacts: np.ndarray, frame_time: float) 
     return -np.c_[drift, average(np.array([foot.height() for foot in feet]), contacts)]
 
 
-def _ankle_path(foot: Foot, contact: np.ndarray, frame_time: float) -> np.ndarray:
+def ankle_path(foot: Foot, contact: np.ndarray, frame_time: float) -> np.ndarray:
     """[F, 3] where the ankle must be for a planted foot not to slip, nor a swinging one scuff."""
     slid = np.r_[np.zeros((1, 3)), np.cumsum(foot.slips(), axis=0)]
     height = foot.height()

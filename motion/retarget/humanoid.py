@@ -18,11 +18,10 @@ class Humanoid:
     """A character with DeepMimic's humanoid joints, in any proportions."""
 
     def __init__(self, character: Character, source: str) -> None:
-        if problem := _misfit(character):
+        if problem := misfit(character):
             raise InputError(
-                f"{source}: motion capture is retargeted onto builtin:humanoid or a character with "
-                f"its joints, such as DeepMimic's humanoid3d.txt, but {problem}. Change "
-                "--character_files, or bring a clip made for this character."
+                f"{source}: this needs builtin:humanoid or a character with its joints, such as "
+                f"DeepMimic's humanoid3d.txt, but {problem}. Change --character_files."
             )
         self.character, self.model = character, character.model
         self.thigh, self.shin = (-self.model.body(f"left_{name}").pos[2] for name in LEG[1:])
@@ -51,7 +50,7 @@ class Humanoid:
         return geom.pos + rotations.rotate(geom.quat, corners)
 
 
-def _misfit(character: Character) -> str:
+def misfit(character: Character) -> str:
     model = character.model
     kinds = {"chest": _BALL, "neck": _BALL}
     parents = {"chest": model.body(1).name, "neck": "chest"}

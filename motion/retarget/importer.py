@@ -1,7 +1,8 @@
-"""From a motion capture file to a clip for the humanoid."""
+"""From a motion capture file to a clip for a character."""
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,18 +10,22 @@ import numpy as np
 
 from handspring.motion import editing, rotations
 from handspring.motion.character import Character
+from handspring.motion.character_file import builtin_humanoid
 from handspring.motion.clip import Clip, place
 from handspring.motion.clip_file import STILL_SECONDS
 from handspring.motion.errors import InputError
 from handspring.motion.progress import progress
 from handspring.motion.readers import read_motion
+from handspring.motion.retarget import quadruped
 from handspring.motion.retarget.arms import clear_arms
+from handspring.motion.retarget.biped import onto_biped
 from handspring.motion.retarget.cleanup import mend_glitches, smooth
 from handspring.motion.retarget.feet import plant_feet
-from handspring.motion.retarget.humanoid import Humanoid
+from handspring.motion.retarget.humanoid import Humanoid, misfit
+from handspring.motion.retarget.limbs import QUADRUPED_FEET, Limb, find_limbs
 from handspring.motion.retarget.options import ImportOptions
 from handspring.motion.retarget.posing import retarget
-from handspring.motion.retarget.rig import analyse_rig
+from handspring.motion.retarget.rig import analyse_rig, frame_time_of
 from handspring.motion.source_motion import SourceMotion
 
 _STEPS = 5
@@ -41,19 +46,118 @@ def import_capture(
     path: Path, character: Character, options: ImportOptions = _DEFAULTS
 ) -> Imported:
     """Reads a motion capture file of any format, and retargets it onto the character."""
-    if not 1 <= options.fps <= 120:
-        raise InputError(f"--fps must be 1 to 120, not {options.fps:g}.")
-    if options.facing is not None and not abs(options.facing) <= 360:
-        raise InputError(f"--facing must be -360 to 360 degrees, not {options.facing:g}.")
-    humanoid = Humanoid(character, str(path))
+    check_options(options)
     motion = read_motion(path, options.take)
     if not motion.is_animated:
         raise InputError(
             f"{path}: has no animation. Export it with a take. To put another clip on this "
             "character, name the file with --rig."
         )
-    with progress(None, f"Retargeting {path.name}", _STEPS, "step", leave=False) as bar:
-        return Imported(*_retarget_clip(motion, humanoid, options, bar.update), motion.warnings)
+    return retarget_motion(motion, character, options)
+
+
+def check_options(options: ImportOptions) -> None:
+    if not 1 <= options.fps <= 120:
+        raise InputError(f"--fps must be 1 to 120, not {options.fps:g}.")
+    if options.facing is not None and not abs(options.facing) <= 360:
+        raise InputError(f"--facing must be -360 to 360 degrees, not {options.facing:g}.")
+
+
+def retarget_motion(
+    motion: SourceMotion, character: Character, options: ImportOptions, is_cycle: bool | None = None
+) -> Imported:
+    """`is_cycle` says whether an animal's motion is one stride that repeats, if that is known."""
+    source, name = motion.source, Path(motion.source).name
+    limbs = {}
+    if (problem := misfit(character)) or options.limb_map:
+        limbs = find_limbs(character, options.limb_map)
+        if not limbs:
+            raise InputError(
+                f"{source}: no two or four legs were found on the character, and it is not like "
+                f"the built-in humanoid, as {problem}. Name its feet and hands in a file, and "
+                "give that to handspring motion import as --limb_map."
+            )
+    with progress(None, f"Retargeting {name}", _STEPS, "step", leave=False) as bar:
+        if set(limbs) == set(QUADRUPED_FEET):
+            clip, report = _retarget_animal(motion, character, limbs, options, is_cycle)
+            clip = _finish(clip, character, options, report)
+        elif motion.points_only:
+            raise InputError(
+                f"{source}: is the motion of an animal with four legs, which this character is "
+                "not. Name a model that is with --character_files."
+            )
+        else:
+            humanoid = Humanoid(builtin_humanoid() if limbs else character, source)
+            clip, report = _retarget_clip(motion, humanoid, options, bar.update)
+            clip = _finish(clip, humanoid.character, options, report)
+            clip = onto_robot(clip, character, limbs, options.fps) if limbs else clip
+        bar.update()
+    if limbs:
+        report["limbs"] = ", ".join(character.model.body(limb.end).name for limb in limbs.values())
+    return Imported(clip, report, motion.warnings)
+
+
+def onto_robot(clip: Clip, robot: Character, limbs: dict[str, Limb], fps: float) -> Clip:
+    """A clip of the built-in humanoid's, for a robot with two legs."""
+    humanoid = Humanoid(builtin_humanoid(), clip.name)
+
+    def convert(even: Clip) -> Clip:
+        frame_time = float(even.times[1])
+        return replace(even, qpos=onto_biped(even.qpos, humanoid, robot, limbs, frame_time))
+
+    clip = editing.resample(clip, humanoid.character, _WORKING_FPS)
+    clip = _over_cycles(clip, humanoid.character, robot, convert) if clip.loop else convert(clip)
+    return editing.resample(clip, robot, fps)
+
+
+def _retarget_animal(
+    motion: SourceMotion,
+    character: Character,
+    limbs: dict[str, Limb],
+    options: ImportOptions,
+    is_cycle: bool | None,
+) -> tuple[Clip, dict[str, str]]:
+    animal, report = quadruped.find_animal(motion, options)
+    frame_time = frame_time_of(motion, options)
+    if len(animal.feet) < 3:
+        raise InputError(f"{motion.source}: has under three frames. Use a longer motion.")
+    report["scale"] = f"one unit becomes {quadruped.scale_for(animal, limbs):.4g} m"
+    report["frame rate"] = f"{1 / frame_time:.4g} per second"
+    if is_cycle is None:
+        is_cycle = not (options.start or options.end) and quadruped.is_one_cycle(animal)
+    steps = len(animal.feet) - 1
+    laps = int(np.ceil(_LOOP_MARGIN_SECONDS / (steps * frame_time))) * is_cycle
+    animal = animal.repeated(2 * laps + 1) if is_cycle else animal
+    qpos = quadruped.onto_quadruped(animal, character, limbs, frame_time)[laps * steps :][
+        : steps + 1
+    ]
+    clip = Clip(motion.source, np.arange(steps + 1) * frame_time, qpos, loop=False)
+    if is_cycle:
+        report["loop"] = "the whole file, as it ends as it begins"
+        return editing.close_loop(clip, character), report
+    clip = editing.trim(clip, character, options.start, options.end)
+    return cut_loop(clip, character, options, report), report
+
+
+def cut_loop(
+    clip: Clip, character: Character, options: ImportOptions, report: dict[str, str]
+) -> Clip:
+    """The clip's best cycle, if `--loop` asks for it."""
+    if not options.loop or clip.loop:
+        return clip
+    start, end = editing.find_loop(clip, character)
+    report["loop"] = f"{options.start + start:.2f} to {options.start + end:.2f} s"
+    return editing.close_loop(editing.trim(clip, character, start, end), character)
+
+
+def edit_clip(clip: Clip, character: Character, options: ImportOptions) -> Imported:
+    """Applies the options to a clip that is made for this character already."""
+    check_options(options)
+    report: dict[str, str] = {}
+    clip = editing.trim(clip, character, options.start, options.end)
+    return Imported(
+        _finish(cut_loop(clip, character, options, report), character, options, report), report, ()
+    )
 
 
 def _retarget_clip(
@@ -79,12 +183,14 @@ def _retarget_clip(
     clip = editing.resample(clip, character, 2 * _WORKING_FPS)
     clip = editing.resample(smooth(clip, character), character, _WORKING_FPS)
     step_done()
-    if options.loop:
-        start, end = editing.find_loop(clip, character)
-        report["loop"] = f"{options.start + start:.2f} to {options.start + end:.2f} s"
-        clip = _settle_loop(editing.trim(clip, character, start, end), humanoid, step_done)
-    else:
-        clip = _settle(clip, humanoid, step_done)
+    clip = cut_loop(clip, character, options, report)
+    settle = partial(_settle, humanoid=humanoid, step_done=step_done)
+    return _over_cycles(clip, character, character, settle) if clip.loop else settle(clip), report
+
+
+def _finish(
+    clip: Clip, character: Character, options: ImportOptions, report: dict[str, str]
+) -> Clip:
     if options.mirror:
         clip = editing.mirror(clip, character)
     clip = editing.resample(clip, character, options.fps)
@@ -95,9 +201,7 @@ def _retarget_clip(
     report["facing"] = f"{facing:.0f} degrees left of +X at the start"
     centred = clip.qpos.copy()
     centred[:, :2] -= clip.qpos[0, :2]
-    clip = replace(clip, qpos=place(centred, np.zeros(3), np.full(len(centred), turn)))
-    step_done()
-    return clip, report
+    return replace(clip, qpos=place(centred, np.zeros(3), np.full(len(centred), turn)))
 
 
 def _settle(clip: Clip, humanoid: Humanoid, step_done: Callable[[], object]) -> Clip:
@@ -107,16 +211,19 @@ def _settle(clip: Clip, humanoid: Humanoid, step_done: Callable[[], object]) -> 
     return replace(clip, qpos=clear_arms(qpos, humanoid, frame_time))
 
 
-def _settle_loop(cycle: Clip, humanoid: Humanoid, step_done: Callable[[], object]) -> Clip:
-    """Plants the feet over several cycles and keeps the middle one, whose ends then match."""
-    character, steps = humanoid.character, len(cycle.times) - 1
-    cycle = editing.close_loop(cycle, character)
+def _over_cycles(
+    cycle: Clip, before: Character, after: Character, convert: Callable[[Clip], Clip]
+) -> Clip:
+    """Converts several cycles and keeps the middle one, whose ends then match."""
+    steps = len(cycle.times) - 1
     margin = steps * int(np.ceil(_LOOP_MARGIN_SECONDS / cycle.duration))
     times = np.arange(2 * margin + steps + 1) * cycle.times[1]
-    cycles = Clip(cycle.name, times, cycle.poses(character, times), loop=False)
-    settled = _settle(cycles, humanoid, step_done)
-    middle = replace(cycle, qpos=settled.qpos[margin : margin + steps + 1])
-    return editing.close_loop(middle, character)
+    converted = convert(Clip(cycle.name, times, cycle.poses(before, times), loop=False))
+    qpos = converted.qpos[margin : margin + steps + 1].copy()
+    qpos[:, :2] -= qpos[0, :2]
+    back = np.full(len(qpos), -(margin // steps) * cycle.cycle()[1])
+    middle = replace(cycle, qpos=place(qpos, np.zeros(3), back))
+    return editing.close_loop(middle, after)
 
 
 def _course(clip: Clip) -> float:

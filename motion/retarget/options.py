@@ -28,5 +28,8 @@ class ImportOptions:
     """Where to learn what standing upright looks like."""
     first_frame: str | None = None
     source_fps: float | None = None
+    motion_fps: float | None = None
+    """The frame rate of a file that does not state one. `source_fps` overrides any file's."""
+    limb_map: Path | None = None
     facing: float | None = None
     """Degrees to the left of +X that the clip starts out facing."""

@@ -74,7 +74,7 @@ def analyse_rig(motion: SourceMotion, leg_length: float, options: ImportOptions)
         standing = candidates[rest_pose].moved(turn, scale)
 
     up_axis = options.up_axis or _up_axis(sample, bones, leg, uprights["offsets"])
-    frame_time = _frame_time(motion, options)
+    frame_time = frame_time_of(motion, options)
     guess = (u for u, size in METRES_PER_UNIT.items() if _HUMAN_LEG[0] < leg * size < _HUMAN_LEG[1])
     units = options.units or next(guess, "no standard unit")
     limbs = ("/".join(motion.names[bones[role]] for role in limb) for limb in LIMBS)
@@ -98,13 +98,14 @@ def both(poses: Poses, bones: dict[str, int], joint: str) -> np.ndarray:
     return poses.pos[:, [bones[f"{side}_{joint}"] for side in SIDES]].swapaxes(0, 1)
 
 
-def _frame_time(motion: SourceMotion, options: ImportOptions) -> float:
+def frame_time_of(motion: SourceMotion, options: ImportOptions) -> float:
     rate = 1 / motion.frame_time if options.source_fps is None else options.source_fps
     if np.isnan(rate) and options.source_fps is None:
-        raise InputError(
-            f"{motion.source}: does not say its frame rate. Give it to `handspring motion import` "
-            "as --source_fps."
-        )
+        if options.motion_fps is None:
+            raise InputError(
+                f"{motion.source}: does not say its frame rate. Give it as --motion_fps."
+            )
+        rate = options.motion_fps
     if not _FRAME_RATES[0] <= rate <= _FRAME_RATES[1]:
         raise InputError(
             f"{motion.source}: {rate:.4g} frames per second is outside {_FRAME_RATES[0]:.0f} to "
