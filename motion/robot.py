@@ -54,8 +54,8 @@ class RobotFile(DataFile):
     """How the robot's deployment program tells the policy where it is in the clip: by playing the
     `motion`, or by a `gait_phase`, which serves only for a clip that loops."""
     joints: dict[str, JointKeys] = Field(min_length=1, max_length=MAX_PATTERNS)
-    """By a joint's name, or by a pattern in which `*` stands for any text. Where several match, a
-    later one's keys replace an earlier one's."""
+    """By a joint's name, or by a pattern in which `*` stands for any text. Where several match, the
+    keys of the one that spells out more of the name win."""
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ def read_robot(path: Path, character: Character) -> Robot:
             "the robot's model with --character_files."
         )
     given: dict[str, dict[str, float]] = {name: {} for name in character.joints}
-    for pattern, keys in document.joints.items():
+    for pattern in sorted(document.joints, key=lambda text: (len(text.replace("*", "")), text)):
         # Other tools take regular expressions, of which `.*` is nearly all that people write.
         glob = pattern.strip().lower().replace(".*", "*")
         if not (names := [name for name in given if fnmatchcase(name.lower(), glob)]):
@@ -102,7 +102,7 @@ def read_robot(path: Path, character: Character) -> Robot:
                 f"{suggest(pattern, given)}"
             )
         for name in names:
-            given[name] |= keys.model_dump(exclude_none=True)
+            given[name] |= document.joints[pattern].model_dump(exclude_none=True)
     anchor = document.anchor or character.bodies[0]
     if anchor not in character.bodies:
         hint = suggest(anchor, character.bodies)

@@ -144,7 +144,8 @@ def test_a_dogs_stride_becomes_a_loop_with_planted_feet(robots, quadruped):
 
 
 @pytest.mark.parametrize(
-    "shape", [{}, {"size": 1.4, "ankle_roll": False}, {"size": 0.6, "arms_out": True}]
+    "shape",
+    [{}, {"size": 1.4, "ankle_roll": False}, {"size": 0.6, "arms_out": True}, {"crouched": True}],
 )
 def test_a_walk_fits_any_biped(shape, humanoid, tmp_path):
     robot, source = made(toy_robots.biped(**shape), tmp_path), "builtin:walk_left"
@@ -221,3 +222,9 @@ def test_real_captures_fit_unitrees_robots(outside_data, model, motion):
     (clip,) = load_clips(motion, robot, [outside_data / "robots"], fps=60)
     assert forward_kinematics(robot, clip.qpos).clearance.min() > -0.01
     assert [finding for finding in check_clip(clip, robot) if finding.serious] == []
+
+
+def test_a_spreadsheets_error_is_no_comment(tmp_path):
+    (tmp_path / "a.csv").write_text("1,2\n#DIV/0!,3\n")
+    with pytest.raises(InputError, match="line 2"):
+        read_table(tmp_path / "a.csv")

@@ -28,9 +28,11 @@ def robot_from(joints, robots, folder, **keys):
     return read_robot(path, load_character("quadruped.xml", [robots]))
 
 
-def test_later_patterns_replace_earlier_ones(robots, tmp_path):
+def test_the_more_exact_pattern_wins(robots, tmp_path):
     joints = {"*": {"Stiffness": 20, "damping": 1}, ".*_calf_joint": {"Stiffness": 30}}
-    robot = robot_from(joints | {"FL_calf_joint": {"TorqueLimit": 12}}, robots, tmp_path)
+    robot = robot_from(
+        {"FL_calf_joint": {"TorqueLimit": 12}} | dict(reversed(joints.items())), robots, tmp_path
+    )
     calf, hip = robot.joints["FL_calf_joint"], robot.joints["RR_hip_joint"]
     assert (calf["stiffness"], calf["damping"], calf["action_scale"]) == (30, 1, 0.1)
     assert (hip["stiffness"], hip["torque_limit"], robot.anchor) == (20, 60, "base")

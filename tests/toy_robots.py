@@ -25,18 +25,18 @@ def _rod(length, radius=0.025, mass=1):
     return f'type="capsule" fromto="0 0 -0.04 0 0 {0.07 - length}" size="{radius}" mass="{mass}"'
 
 
-def _model(height, trunk, limbs, options="", armature=0.02):
+def _model(height, trunk, limbs, options=""):
     """Its motors are in the reverse of its joints' order."""
-    joints = re.findall(r'<joint name="(\w+)"', limbs)
+    joints = re.findall(r'<joint .*?name="(\w+)"', limbs)
     motors = "".join(f'<motor joint="{name}" ctrlrange="-60 60"/>' for name in reversed(joints))
     return f"""<mujoco><compiler angle="radian"/><option timestep="0.004" {options}/>
-    <default><joint armature="{armature}" damping="0.05" frictionloss="0.1"/></default>
+    <default><joint armature="0.02" damping="0.05" frictionloss="0.1"/></default>
     <worldbody><geom type="plane" size="0 0 1" friction="0.7"/>
     <body name="base" pos="0 0 {height}"><freejoint/><geom {trunk}/>{limbs}</body></worldbody>
     <actuator>{motors}</actuator></mujoco>"""
 
 
-def biped(size=1.0, ankle_roll=True, arms_out=False, armature=0.02):
+def biped(size=1.0, ankle_roll=True, arms_out=False, crouched=False):
     global _numbers
     _numbers, here, wide, leg, arm = itertools.count(), "0 0 0", "-2.6 2.6", 0.32 * size, 0.2 * size
     foot = 'type="box" pos="0.03 0 -0.03" size="0.09 0.035 0.01" mass="0.4"'
@@ -56,7 +56,13 @@ def biped(size=1.0, ankle_roll=True, arms_out=False, armature=0.02):
             ),
             (f"{side}_ankle_roll", "roll", "-0.3 0.3", here, foot),
         ]
-        legs += _chain(links[: 5 + ankle_roll])
+        chain = _chain(links[: 5 + ankle_roll])
+        for joint, turn in (("hip_pitch", -0.5), ("knee", 1), ("ankle_pitch", -0.5)) * crouched:
+            chain = chain.replace(
+                f'><joint name="{side}_{joint}_joint"',
+                f' euler="0 {turn} 0"><joint ref="{turn}" name="{side}_{joint}_joint"',
+            )
+        legs += chain
         links = [
             (f"{side}_shoulder_pitch", "pitch", wide, f"0 {0.17 * sign} 0.25", None),
             (f"{side}_shoulder_roll", "roll", wide, here, None),
@@ -74,7 +80,7 @@ def biped(size=1.0, ankle_roll=True, arms_out=False, armature=0.02):
         ("waist_pitch", "pitch", "-0.5 0.5", here, 'pos="0 0 0.17" size="0.09" mass="6"'),
     ]
     limbs = legs + _chain(waist, arms)
-    return _model(0.12 + 2 * leg, 'size="0.05" mass="4"', limbs, armature=armature)
+    return _model(0.12 + 2 * leg, 'size="0.05" mass="4"', limbs)
 
 
 def quadruped():

@@ -48,7 +48,7 @@ def is_capture(path: Path) -> bool:
 
 def _holds_keypoints(path: Path) -> bool:
     table = importlib.import_module(f"{__name__}.table")
-    return path.suffix.lower() == ".txt" and bool(table.starts_with_number(path))
+    return path.suffix.lower() == ".txt" and bool(table.is_wide_table(path))
 
 
 def read_motion(path: Path, take: str | None = None) -> "SourceMotion":

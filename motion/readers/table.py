@@ -11,14 +11,15 @@ from handspring.motion.files import read_text
 from handspring.motion.readers.text import MAX_BYTES, line_error, number_fault
 
 _WORD = re.compile(r"[^,;\s\"]+")
-_NUMBER_FIRST = re.compile(r"[\s\"]*[-+]?\.?\d")
+_COMMENT = re.compile(r"#(\s.*|$)")  # but not a spreadsheet's #DIV/0!
+_ROW = re.compile(r'^[ \t"]*[-+]?\.?\d[-+.,;\deE \t"]{100}', re.MULTILINE)
 
 
 def read_table(path: Path) -> np.ndarray:
     """[rows, columns], split at commas, semicolons or spaces. Headings and comments are skipped."""
     rows: list[list[float]] = []
     for number, line in enumerate(read_text(path, MAX_BYTES).split("\n"), start=1):
-        line = line.partition("#")[0]
+        line = _COMMENT.sub("", line)
         # Where semicolons part the columns, a comma is a decimal point.
         words = _WORD.findall(line.replace(",", ".") if ";" in line else line)
         if not words or (not rows and all(number_fault([word]) for word in words)):
@@ -36,10 +37,10 @@ def read_table(path: Path) -> np.ndarray:
     return np.array(rows)
 
 
-def starts_with_number(path: Path) -> bool:
-    """Which tells a table from a clip in JSON, when both are called .txt."""
+def is_wide_table(path: Path) -> bool:
+    """Which tells keypoints from a clip in JSON, when both are called .txt."""
     try:
-        lines = (line for line in read_text(path, MAX_BYTES)[:4096].split("\n") if line.strip())
+        start = read_text(path, MAX_BYTES)[:4096]
     except InputError:
         return False
-    return bool(_NUMBER_FIRST.match(next((n for n in lines if n.lstrip()[0] != "#"), "")))
+    return "{" not in start and bool(_ROW.search(start))

@@ -10,7 +10,7 @@ from handspring.motion.character import Character
 from handspring.motion.kinematics import forward_kinematics
 from handspring.motion.retarget.contacts import Foot, find_contacts
 from handspring.motion.retarget.feet import ankle_path
-from handspring.motion.retarget.geometry import Y, Z, unit
+from handspring.motion.retarget.geometry import Y, Z, arc, unit
 from handspring.motion.retarget.humanoid import Humanoid
 from handspring.motion.retarget.ik import Aims, Marker, Solver
 from handspring.motion.retarget.limbs import Limb
@@ -32,7 +32,7 @@ def onto_biped(
     joints = dict(zip(humanoid.character.bodies, placement.joint_pos.swapaxes(0, 1), strict=True))
     quats = dict(zip(humanoid.character.bodies, placement.body_quat.swapaxes(0, 1), strict=True))
     legs = [limbs[f"{side}_foot"] for side in SIDES]
-    leg_length = rotations.length(legs[0].top - legs[0].tip)
+    leg_length = legs[0].lengths.sum()
     scale = leg_length / humanoid.leg_length
 
     hips = scale * (joints["left_hip"] + joints["right_hip"]) / 2
@@ -51,7 +51,10 @@ def onto_biped(
         )
     ]
     heights = [foot.height() for foot in feet]
-    knees = [quats[f"{side}_knee"] for side in SIDES]
+    knees = [  # a model may rest with its knees bent
+        rotations.multiply(quats[f"{side}_knee"], arc(leg.middle - leg.tip, Z))
+        for side, leg in zip(SIDES, legs, strict=True)
+    ]
     arms = {
         side: _arm_directions(joints, quats["chest"], side)
         for side in SIDES
