@@ -1,4 +1,4 @@
-"""What AMP, GAIL and AIRL share: a discriminator's build, and the samples that it tells apart."""
+"""What AMP, ADD, GAIL and AIRL share: a discriminator, and the samples that it tells apart."""
 
 from typing import Any
 
@@ -11,6 +11,8 @@ from handspring.agents.configs.actor_critic import DiscriminatorKeys
 from handspring.envs.protocols import Scaling
 from handspring.nets.heads import Discriminator
 from handspring.nets.spec import NetSpec
+from handspring.solvers.gradient import GradientSolver, Parameters
+from handspring.solvers.optimizers import Optimizer
 
 
 def build_discriminator(spec: NetSpec, size: int, config: Any, context: Context) -> Discriminator:
@@ -19,6 +21,14 @@ def build_discriminator(spec: NetSpec, size: int, config: Any, context: Context)
     return Discriminator(
         spec, *norms, context.shared_rng, output_scale=config.disc_init_output_scale
     )
+
+
+def discriminator_solver(
+    discriminator: Discriminator, objective: Any, config: Any, context: Context
+) -> GradientSolver:
+    optimizer = Optimizer(config.optimizer, config.disc_stepsize, config.disc_momentum)
+    parameters = Parameters(discriminator.trainable, optimizer, config.disc_weight_decay)
+    return GradientSolver(context.comm, {"disc_loss": parameters}, objective, config.compile)
 
 
 class DiscriminatorBatches:

@@ -1,12 +1,14 @@
 """Adversarial motion priors (Peng et al. 2021): PPO with a discriminator's style reward."""
 
-import math
-
 import numpy as np
 import tensorflow as tf
 
 from handspring.agents import losses
-from handspring.agents.adversary import DiscriminatorBatches, build_discriminator
+from handspring.agents.adversary import (
+    DiscriminatorBatches,
+    build_discriminator,
+    discriminator_solver,
+)
 from handspring.agents.agent import Agent, Context
 from handspring.agents.configs.actor_critic import AMPConfig
 from handspring.agents.ppo import PPOAgent
@@ -15,8 +17,6 @@ from handspring.agents.rewards import RewardComponent
 from handspring.agents.rollout import Rollout
 from handspring.envs.protocols import Imitable, RewardBounds
 from handspring.solvers.batching import consecutive_rows
-from handspring.solvers.gradient import GradientSolver, Parameters
-from handspring.solvers.optimizers import Optimizer
 from handspring.solvers.steps import Mean, Tensors
 
 _EXPERT_CHUNK = 4096
@@ -44,11 +44,7 @@ class StyleReward(RewardComponent):
         expert = self._draw_expert(max(comm.share(config.disc_expert_buffer_size), 1))
         self.batches = DiscriminatorBatches({"features": expert}, config, context)
         self.discriminator = build_discriminator(config.disc_net, expert.shape[1], config, context)
-        optimizer = Optimizer(config.optimizer, config.disc_stepsize, config.disc_momentum)
-        parameters = Parameters(self.discriminator.trainable, optimizer, config.disc_weight_decay)
-        self.solver = GradientSolver(
-            comm, {"disc_loss": parameters}, self.objective, config.compile
-        )
+        self.solver = discriminator_solver(self.discriminator, self.objective, config, context)
 
     def _draw_expert(self, count: int) -> np.ndarray:
         """Drawn from the seed alone, so that checkpoints need not hold them."""
@@ -96,9 +92,7 @@ class StyleReward(RewardComponent):
         return rewards, report
 
     def _train(self, fresh: np.ndarray, samples: int) -> dict[str, float]:
-        steps = max(
-            math.ceil(self.config.disc_steps_per_batch * samples / self.config.disc_batch_size), 1
-        )
+        steps = self.config.disc_steps(samples)
         expert, agent = (rows["features"] for rows in self.batches.draw({"features": fresh}, steps))
         self.discriminator.input_norm.update(np.concatenate([expert, agent]), self.context.comm)
         rows = consecutive_rows(steps, self.batches.width)

@@ -27,6 +27,7 @@ AGENTS = {
     "PG": Entry(actor_critic.PGConfig, "pg:PGAgent"),
     "PPO": Entry(actor_critic.PPOConfig, "ppo:PPOAgent"),
     "AMP": Entry(actor_critic.AMPConfig, "amp:AMPAgent"),
+    "ADD": Entry(actor_critic.ADDConfig, "add:ADDAgent"),
     "REINFORCE": Entry(on_policy.ReinforceConfig, "policy_gradient:PolicyGradientAgent"),
     "NPG": Entry(on_policy.NPGConfig, "policy_gradient:PolicyGradientAgent"),
     "TRPO": Entry(on_policy.TRPOConfig, "policy_gradient:PolicyGradientAgent"),

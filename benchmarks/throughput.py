@@ -19,6 +19,7 @@ import threadpoolctl
 
 from benchmarks.peers import DEFAULT_VENV, peer_rate
 from benchmarks.rates import training_rate
+from handspring import load_policy
 from handspring.config.options import parse_options
 from handspring.run.env_factory import load_factory
 
@@ -56,11 +57,11 @@ def pybullet_rate(seconds: float) -> float:
     return steps / (time.perf_counter() - started)
 
 
-def bare_physics_rate(seconds: float) -> float:
-    """Control steps per second inside MuJoCo alone, for characters that follow the clip or fall."""
-    options = parse_options(["--arg_file", "args/ppo.txt", *_CLIP])
-    scene: Any = load_factory(options).make_env(512, "residual")
-    scene.reset(seed=0)
+def bare_physics_rate(seconds: float, words: list[str], policy: str | None = None) -> float:
+    """Control steps per second inside MuJoCo alone. With no `policy`, the actions are zero."""
+    scene: Any = load_factory(parse_options(words)).make_env(512, "residual")
+    observation, zeros = scene.reset(seed=0)[0], np.zeros(scene.action_space.shape or ())
+    act = load_policy(policy).act if policy else lambda _: zeros
     batch, spent, steps = scene.sim.batch, [0.0], 0
     step = batch.step
 
@@ -71,7 +72,7 @@ def bare_physics_rate(seconds: float) -> float:
 
     with mock.patch.object(type(batch), "step", timed):
         while sum(spent) < seconds:
-            scene.step(np.zeros(scene.action_space.shape or ()))
+            observation = scene.step(act(observation))[0]
             steps += scene.num_envs
     return steps / sum(spent)
 
@@ -99,7 +100,8 @@ def main() -> None:
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         bullet = pool.apply(pybullet_rate, (10,))
     print(f"PyBullet, stepping only: {bullet:,.0f} steps/s")
-    physics, peer = bare_physics_rate(5), peer_rate(arguments.venv, "scene", 3 * 4096)
+    physics = bare_physics_rate(5, ["--arg_file", "args/ppo.txt", *_CLIP])
+    peer = peer_rate(arguments.venv, "scene", 3 * 4096)
     print(f"Bare physics: {physics:,.0f} steps/s")
     print(f"Stable-Baselines3's PPO on the same scene: {peer:,.0f} samples/s")
     rates = {}

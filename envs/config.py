@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from handspring.envs.frames import FrameOptions
+from handspring.envs.terrain.keys import TerrainKeys
 
 Positive = Annotated[float, Field(gt=0, le=1e6)]
 NonNegative = Annotated[float, Field(ge=0, le=1e6)]
@@ -32,12 +33,12 @@ class FlatKeys(BaseModel):
         return self
 
 
-class SceneConfig(FlatKeys, FrameOptions):
+class SceneConfig(FlatKeys, TerrainKeys, FrameOptions):
     """Every character scene takes these keys."""
 
     scene: str = "imitate"
-    """What the character must do: `imitate`, `imitate_amp`, `tracker`, `robot`, `kin_char`, one
-    of the tasks, or your own task as `file.py:Class`."""
+    """What the character must do: `imitate`, `imitate_amp`, `imitate_add`, `tracker`, `robot`,
+    `kin_char`, one of the tasks, or your own task as `file.py:Class`."""
     scene_file: str | None = None
     """A JSON file that adds, changes or removes the scene's rewards, observations and other
     terms."""

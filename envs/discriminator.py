@@ -17,9 +17,6 @@ class DiscriminatorFeatures:
 
     def __init__(self, scene: SceneView, entries: dict[str, Entry]) -> None:
         self._scene, self._entries, self._gap = scene, entries, scene.config.amp_obs_gap
-        for entry in entries.values():
-            if inspect.isclass(entry.maker):
-                raise InputError(f"{entry.place}: must be a function, as a clip has no episodes.")
         self.recent = np.tile(self._describe_state(scene.state), self._gap)
         """The features of the last `--amp_obs_gap` states side by side, oldest first."""
 
@@ -30,7 +27,7 @@ class DiscriminatorFeatures:
         self.recent[ids] = features
 
     def step(self) -> np.ndarray:
-        now = self._describe(self._scene)
+        now = describe(self._entries, self._scene)
         before, kept = np.hsplit(self.recent, [now.shape[1]])
         self.recent = np.hstack([kept, now])
         return np.hstack([before, now])
@@ -51,22 +48,46 @@ class DiscriminatorFeatures:
         return self._describe_state(states).reshape(len(ids), -1)
 
     def _describe_state(self, state: State) -> np.ndarray:
-        return self._describe(ClipView(self._scene.character, state))
+        return describe(self._entries, ClipView(self._scene.character, state))
 
-    def _describe(self, view: BodyView) -> np.ndarray:
-        parts = []
-        for entry in self._entries.values():
-            try:
-                parts.append(entry.value(entry.build(view), view.num_envs))
-            except AttributeError as error:
-                if not isinstance(error.obj, ClipView):
-                    raise
-                raise InputError(
-                    f"{entry.place}: reads scene.{error.name}, which a clip does not have. Use "
-                    "only what docs/terms.md lists for a discriminator."
-                ) from None
-        features = np.concatenate(parts, axis=1, dtype=np.float32)
-        if not np.isfinite(features).all():
-            for entry, part in zip(self._entries.values(), parts, strict=True):
-                entry.require_finite(part)
-        return features
+
+class DifferenceFeatures:
+    """A step's features are the reference's less the character's, for ADD."""
+
+    saved = ()
+
+    def __init__(self, scene: SceneView, entries: dict[str, Entry]) -> None:
+        self._scene, self._entries = scene, entries
+        self.size = describe(entries, ClipView(scene.character, scene.state)).shape[1]
+
+    def start(self, ids: np.ndarray, state: State) -> None:
+        """A difference has no past."""
+
+    def step(self) -> np.ndarray:
+        scene = self._scene
+        wanted, own = (
+            describe(self._entries, ClipView(scene.character, state))
+            for state in (scene.reference, scene.state)
+        )
+        return wanted - own
+
+
+def describe(entries: dict[str, Entry], view: BodyView) -> np.ndarray:
+    parts = []
+    for entry in entries.values():
+        if inspect.isclass(entry.maker):
+            raise InputError(f"{entry.place}: must be a function, as a clip has no episodes.")
+        try:
+            parts.append(entry.value(entry.build(view), view.num_envs))
+        except AttributeError as error:
+            if not isinstance(error.obj, ClipView):
+                raise
+            raise InputError(
+                f"{entry.place}: reads scene.{error.name}, which a clip does not have. Use "
+                "only what docs/terms.md lists for a discriminator."
+            ) from None
+    features = np.concatenate(parts, axis=1, dtype=np.float32)
+    if not np.isfinite(features).all():
+        for entry, part in zip(entries.values(), parts, strict=True):
+            entry.require_finite(part)
+    return features

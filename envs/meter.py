@@ -39,13 +39,15 @@ class EpisodeMeter:
             return {}
         metrics = {"survival": (~failed).astype(float)}
         if scene.follows_clip:
-            errors = np.full((2, scene.num_envs), np.nan)
+            errors = np.full((3, scene.num_envs), np.nan)
             for index in np.flatnonzero(ended).tolist():
                 errors[:, index] = self._errors(index, failed[index])
             survived = errors[0] < SURVIVAL_POSE_ERROR
             metrics["survival"] = survived.astype(float)
             metrics["pose_error_m"] = np.where(survived, errors[0], np.nan)
             metrics["speed_error_mps"] = errors[1]
+            if scene.terrain:
+                metrics["speed_share"] = np.where(survived, errors[2], np.nan)
         else:
             # As in training, a success goes on paying in full; a failure pays nothing more.
             unplayed = success * scene.rewards.best * (self._full_steps - scene.steps)
@@ -57,16 +59,17 @@ class EpisodeMeter:
         self._offsets[ids, scene.steps[ids]] = scene.sim.state.offsets[ids]
         self._root[ids, scene.steps[ids]] = scene.root_pos[ids]
 
-    def _errors(self, index: int, failed: bool) -> tuple[float, float]:
-        """Pose error, which a failed episode lacks, and root speed error, against the raw clip."""
+    def _errors(self, index: int, failed: bool) -> tuple[float, float, float]:
+        """Pose error, which a failed episode lacks, and the root speed's error and share."""
         scene = self._scene
         frames = scene.steps[index] + 1
         clip = scene.library.clips[scene.start_clip[index]]
         poses = clip.poses(scene.character, scene.start_time[index] + scene.dt * np.arange(frames))
         speeds = [mean_speed(path, scene.dt) for path in (self._root[index, :frames], poses)]
+        pace = abs(speeds[0] - speeds[1]), speeds[0] / speeds[1] if speeds[1] else np.nan
         if failed:
-            return np.nan, abs(speeds[0] - speeds[1])
+            return np.nan, *pace
         poses = place(poses, np.zeros(3), np.full(frames, scene.start_turn[index]))
         joints = forward_kinematics(scene.character, poses).joint_pos
         error = pose_error(self._offsets[index, :frames], joints - joints[:, :1])
-        return error, abs(speeds[0] - speeds[1])
+        return error, *pace

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 import mujoco
 
 from handspring.envs.robot_physics import fit_robot
+from handspring.envs.terrain.ground import Terrain
 from handspring.motion.character import Character
 from handspring.motion.controller import Controller
 from handspring.motion.errors import InputError
+from handspring.motion.model_physics import CONTACT_KEYS
 from handspring.motion.robot import Robot
 
 FLOOR_FRICTION = 0.9
@@ -34,12 +36,13 @@ def build_model(
     drawn: bool = False,
     robot: Robot | None = None,
     colliding: list[str] | None = None,
+    terrain: Terrain | None = None,
 ) -> mujoco.MjModel:
     """The scene's model, which takes `substeps` physics steps for each action.
 
     Its `ctrl` is the pose that the servos aim for, laid out as `qpos[7:]`. Its sensor number i is
-    above 0 while the character's body number i touches the floor. If it is to be `drawn`, it also
-    has the character's looks. For a `robot`, see `fit_robot`.
+    above 0 while the character's body number i touches the ground. If it is to be `drawn`, it
+    also has the character's looks. For a `robot`, see `fit_robot`.
     """
     spec = mujoco.MjSpec.from_string(character.mjcf)
     spec.option.timestep = 1 / (controller.rate * substeps)
@@ -51,6 +54,9 @@ def build_model(
     else:
         _add_contact_rules(spec, character)
         _add_servos(spec, character, controller)
+    for geom in terrain.add_to(spec) if terrain else []:
+        for key in CONTACT_KEYS:
+            setattr(geom, key, getattr(spec.geom("floor"), key))
     # One character is one island, and the search for others takes 4% of a step.
     spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_ISLAND
     for body in character.bodies:
@@ -58,8 +64,8 @@ def build_model(
             type=mujoco.mjtSensor.mjSENS_CONTACT,
             objtype=mujoco.mjtObj.mjOBJ_BODY,
             objname=body,
-            reftype=mujoco.mjtObj.mjOBJ_GEOM,
-            refname="floor",
+            reftype=mujoco.mjtObj.mjOBJ_BODY,
+            refname="world",
             intprm=[1 << mujoco.mjtConDataField.mjCONDATA_FOUND.value, 0, 1],
         )
     if ball:

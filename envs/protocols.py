@@ -11,7 +11,7 @@ reset:
     success     [N] a termination here is a success; any other is a failure
     invalid     [N] the simulation blew up, so the step means nothing
     absent      [N] in a game: this player was out, so the step means nothing
-    features    [N, F] for a discriminator, from an `Imitable` environment
+    features    [N, F] for a discriminator, from an `Imitable` or a `Comparing` environment
     metrics     in evaluation: name -> [N], set where an episode ends and NaN where it has none
 """
 
@@ -135,6 +135,12 @@ class Imitable(Protocol):
 
 
 @runtime_checkable
+class Comparing(Protocol):
+    difference_size: int
+    """If above 0, `info["features"]` holds this many differences from a reference."""
+
+
+@runtime_checkable
 class Demonstrating(Protocol):
     def demonstrate(self) -> tuple[Observation, np.ndarray]:
         """Start new episodes near the expert's states, and give the expert's actions there."""
@@ -207,6 +213,7 @@ class EnvSpec:
     """If an action is several discrete choices, the number of options in each."""
     packing: Packing | None = None
     """If there are images. `inputs` then covers only the plain values."""
+    difference_size: int = 0
 
     @property
     def input_size(self) -> int:
@@ -267,4 +274,5 @@ class EnvSpec:
             find_mirrors=env.mirrors if isinstance(env, Symmetric) else None,
             choices=tuple(acted.nvec.tolist()) if isinstance(acted, spaces.MultiDiscrete) else (),
             packing=packing,
+            difference_size=env.difference_size if isinstance(env, Comparing) else 0,
         )

@@ -10,7 +10,7 @@ from gymnasium.vector.utils import batch_space
 
 from handspring.envs.actions import ActionMap, ActionMode
 from handspring.envs.config import SceneConfig
-from handspring.envs.discriminator import DiscriminatorFeatures
+from handspring.envs.discriminator import DifferenceFeatures, DiscriminatorFeatures
 from handspring.envs.episodes import colliding_bodies, draw_time_limits, fall_bodies
 from handspring.envs.events import Events
 from handspring.envs.meter import EpisodeMeter
@@ -26,10 +26,13 @@ from handspring.envs.symmetry import find_mirrors
 from handspring.envs.tasks.tracking import ReferenceClip
 from handspring.envs.terms.scene_file import ACTOR, CRITIC, DISCRIMINATOR, SceneEntries
 from handspring.envs.terms.term import Command, Marker, Term
+from handspring.envs.terrain.course import Course
+from handspring.envs.terrain.curriculum import Curriculum
+from handspring.envs.terrain.height_field import HeightField
 from handspring.envs.view import SceneView
 from handspring.motion import rotations
 from handspring.motion.controller import Controller
-from handspring.motion.library import MotionLibrary
+from handspring.motion.library import MotionLibrary, State
 from handspring.motion.robot import Robot
 
 # Deviations around the clips, from which a demonstration shows the way back.
@@ -48,6 +51,9 @@ class SceneParts:
     follows_clip: bool
     """Whether the aim is the clip itself, so that evaluation measures pose error."""
     robot: Robot | None = None
+    compares: bool = False
+    """Whether the discriminator sees differences from the reference, and not steps."""
+    height_map: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -84,6 +90,11 @@ class CharacterScene(SceneView, VectorEnv):
         self.num_envs, self.dt = num_envs, self.config.frame_skip / self.controller.rate
         self.testing, self._evaluation = evaluation is not None, evaluation
         self.robot, self.disturbances = parts.robot, evaluation.disturbances if evaluation else ()
+        if parts.height_map is not None:
+            self.terrain = HeightField(self.config, parts.height_map)
+        elif self.config.has_terrain:
+            self.terrain = Course(self.config, held_out=self.testing)
+        self._curriculum = self.terrain and Curriculum(self.terrain, num_envs, self.testing)
         self.sim = self._build_simulation(_ball_of(parts.entries))
         self.set_first_index(0)
         self.fall_bodies = fall_bodies(self.config, self.library)
@@ -129,8 +140,9 @@ class CharacterScene(SceneView, VectorEnv):
         elif self.robot:
             substeps = own_substeps(self.character, self.robot)
         model = build_model(
-            self.character, self.controller, substeps, ball, settings.drawn, self.robot, colliding
-        )
+            self.character, self.controller, substeps, ball, settings.drawn, self.robot, colliding,
+            self.terrain,
+        )  # fmt: skip
         model.opt.timestep /= refine
         substeps *= refine * self.config.frame_skip
         return Simulation(self.character, model, self.num_envs, substeps, settings.threads)
@@ -144,10 +156,11 @@ class CharacterScene(SceneView, VectorEnv):
         self.terminations = Terminations(self, entries["Terminations"])
         self.rewards = Rewards(self, entries["Rewards"])
         self.observer = Observer(self, entries[ACTOR], entries[CRITIC])
-        self.imitable, self.has_task_reward = bool(entries[DISCRIMINATOR]), bool(self.rewards.terms)
-        self.features = (
-            DiscriminatorFeatures(self, entries[DISCRIMINATOR]) if self.imitable else None
-        )
+        kind = DifferenceFeatures if self.parts.compares else DiscriminatorFeatures
+        self.features = kind(self, entries[DISCRIMINATOR]) if entries[DISCRIMINATOR] else None
+        self.imitable = isinstance(self.features, DiscriminatorFeatures)
+        self.difference_size = getattr(self.features, "size", 0)
+        self.has_task_reward = bool(self.rewards.terms)
         self.reward_bounds = self.rewards.bounds()
         sections = {
             "command": self.commands,
@@ -181,7 +194,7 @@ class CharacterScene(SceneView, VectorEnv):
         return cls(parts, count, EvalSettings(np.inf, measured=False))
 
     def expert_features(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        assert self.features
+        assert isinstance(self.features, DiscriminatorFeatures)
         return self.features.of_clips(rng, count)
 
     def markers(self, index: int) -> list[Marker]:
@@ -281,7 +294,8 @@ class CharacterScene(SceneView, VectorEnv):
 
     def pool(self, total: Total) -> dict[str, float]:
         self._starts.pool(total)
-        return self.rewards.report(total) | self.terminations.report(total)
+        report = self.rewards.report(total) | self.terminations.report(total)
+        return report | (self._curriculum.report(total) if self._curriculum else {})
 
     def get_state(self) -> dict[str, Any]:
         random, physics = self.np_random.bit_generator.state, self.sim.batch.state.copy()
@@ -305,11 +319,14 @@ class CharacterScene(SceneView, VectorEnv):
     def _saved_parts(self) -> dict[str, Any]:
         parts = {"scene": self, "starts": self._starts, "rewards": self.rewards}
         parts |= {"events": self.events} if self.events.terms else {}
+        parts |= {"curriculum": self._curriculum} if self._curriculum else {}
         return parts | ({"discriminator": self.features} if self.features else {}) | self._terms
 
     def _restart(self, ended: np.ndarray, failed: np.ndarray) -> None:
         lasted = self.steps[ended] * self.dt
         self._starts.record(self.start_clip[ended], self.start_time[ended], lasted, failed[ended])
+        if self._curriculum:
+            self._curriculum.record(ended, failed)
         fresh = ended.copy()
         for command in self.commands.values():
             if isinstance(command, Command):
@@ -323,12 +340,17 @@ class CharacterScene(SceneView, VectorEnv):
         """Start the characters `ids` at a random time of a random clip."""
         clips, times = self._starts.draw(self.library, self.np_random, len(ids))
         turn = self.np_random.uniform(-np.pi, np.pi, len(ids)) * self.config.enable_rand_rot_reset
-        self.start_at(ids, clips, times, turn)
+        self.start_at(ids, clips, times, turn, self._draw_spots(ids))
 
     def start_from_beginning(self, clips: np.ndarray) -> None:
         """Start every character in the first frame of its clip [N], in the clip's own place."""
-        zeros = np.zeros(self.num_envs)
-        self.start_at(np.arange(self.num_envs), clips, zeros, zeros, centred=False)
+        everyone, zeros = np.arange(self.num_envs), np.zeros(self.num_envs)
+        own = self.library.states(clips, zeros).qpos[:, :2]
+        spots = self._draw_spots(everyone) if self.terrain else own
+        self.start_at(everyone, clips, zeros, zeros, spots)
+
+    def _draw_spots(self, ids: np.ndarray) -> np.ndarray | float:
+        return self._curriculum.draw(ids, self.np_random) if self._curriculum else 0.0
 
     def start_at(
         self,
@@ -336,15 +358,18 @@ class CharacterScene(SceneView, VectorEnv):
         clips: np.ndarray,
         times: np.ndarray,
         turn: np.ndarray,
-        centred: bool = True,
+        spots: np.ndarray | float = 0.0,
     ) -> None:
-        """Begin episodes in the clips' states at `times`: turned, and at the origin if asked."""
+        """Begin episodes in the clips' states at `times`: turned, and over `spots` [.., 2]."""
         state = self.library.states(clips, times)
-        origin = -rotations.turn(state.qpos[:, :3], turn) * [centred, centred, 0]
+        origin = -rotations.turn(state.qpos[:, :3], turn) * [1, 1, 0]
+        origin[:, :2] += spots
         self.start_clip[ids], self.start_time[ids] = clips, times
         self.start_turn[ids], self.start_origin[ids] = turn, origin
         state = state.placed(origin, turn)
-        self.sim.place(ids, state.qpos, state.qvel)
+        qpos = state.qpos.copy()
+        qpos[:, 2] += self._lift_onto_ground(state)
+        self.sim.place(ids, qpos, state.qvel)
         self.previous_com[ids] = self.sim.com[ids] - self.state.com_vel[ids] * self.dt
         if self.features:
             self.features.start(ids, state)
@@ -353,6 +378,11 @@ class CharacterScene(SceneView, VectorEnv):
         self.events.reset(ids)
         if self._meter:
             self._meter.start(ids)
+
+    def _lift_onto_ground(self, state: State) -> np.ndarray:
+        joints = state.offsets + state.qpos[:, None, :3]
+        highest = self.ground_height(joints).max(axis=1)
+        return np.maximum(highest, self.ground_level(state.qpos[:, :3]))
 
     def _reset_terms(self, ids: np.ndarray) -> None:
         for term in self._terms.values():

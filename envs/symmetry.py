@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from handspring.envs.protocols import Mirror, as_vector
+from handspring.envs.tasks.steering import MatchedClip
+from handspring.envs.terms.entries import Entry, check_entry
 from handspring.envs.terms.term import Command
 from handspring.motion.character import Character
 from handspring.motion.clip import Clip
@@ -29,13 +31,22 @@ def find_mirrors(scene: "CharacterScene") -> dict[str, Mirror]:
     clip = _tumble(character, rng)
     pairs = 1 + max(scene.config.getup_motion_ids, default=0)  # those clips must exist
     library = MotionLibrary(character, [clip, mirror(clip, character)] * pairs)
-    trial = scene.for_evaluation(replace(scene.parts, library=library), 2 * _POSES)
+    # Unlike an image, a course is the same on the left as on the right.
+    config = scene.config.model_copy(update={"terrain": ["rough"]})
+    entries = scene.parts.entries | {"Commands": _with_plain_clip(scene.parts.entries["Commands"])}
+    entries["Terminations"] = {}
+    parts = replace(scene.parts, library=library, entries=entries, height_map=None)
+    trial = scene.for_evaluation(
+        replace(parts, config=config) if scene.terrain else parts, 2 * _POSES
+    )
     trial.reset(seed=0)
 
     everyone, clips = np.arange(2 * _POSES), np.repeat([0, 1], _POSES)
     times, other_times = np.tile(rng.uniform(0, _SECONDS, (2, _POSES)), 2)
-    trial.start_at(everyone, clips, times, np.zeros(2 * _POSES))
+    spots = np.tile(np.linspace(10, 100, _POSES), 2)[:, None] * [bool(scene.terrain), 0]
+    trial.start_at(everyone, clips, times, np.zeros(2 * _POSES), spots)
     state = library.states(clips, other_times)
+    state.qpos[:, :3] += np.c_[spots, trial.ground_level(spots)]
     state.qpos[:, 2] -= 0.1  # well into the floor, so that contacts are not in doubt
     trial.sim.place(everyone, state.qpos, state.qvel)
     trial.actions = library.states(clips, times / 2).qvel[:, 6:]
@@ -51,6 +62,12 @@ def find_mirrors(scene: "CharacterScene") -> dict[str, Mirror]:
     critic = seen.get("critic_observation", inputs) if isinstance(seen, dict) else inputs
     found = {"inputs": inputs, "critic_inputs": critic, "actions": trial.actions}
     return {name: _pair_columns(values, name) for name, values in found.items()}
+
+
+def _with_plain_clip(commands: dict[str, Entry]) -> dict[str, Entry]:
+    """Motion matching has no use for random poses, and is observed just as a plain clip is."""
+    plain = check_entry("Commands", "clip", {"Term": "clip"}, "MirrorSymmetry")
+    return {name: plain if own.maker is MatchedClip else own for name, own in commands.items()}
 
 
 def _tumble(character: Character, rng: np.random.Generator) -> Clip:

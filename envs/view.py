@@ -12,6 +12,7 @@ import numpy as np
 from handspring.envs.config import SceneConfig
 from handspring.envs.simulation import Simulation
 from handspring.envs.terms.term import Term
+from handspring.envs.terrain.ground import Terrain
 from handspring.motion import rotations
 from handspring.motion.character import Character
 from handspring.motion.errors import InputError
@@ -46,6 +47,7 @@ class BodyView:
     character: Character
     state: State
     num_envs: int
+    terrain: Terrain | None = None
 
     @property
     def root_pos(self) -> np.ndarray:
@@ -80,8 +82,18 @@ class BodyView:
         return self.character.find_bodies(list(names), "scene")
 
     def ground_height(self, points: np.ndarray) -> np.ndarray:
-        """The height of the floor under world `points` [..., 2 or 3]."""
-        return np.zeros(points.shape[:-1])
+        """The height of the ground under world `points` [..., 2 or 3]."""
+        return self.terrain.heights(points) if self.terrain else np.zeros(points.shape[:-1])
+
+    def ground_level(self, points: np.ndarray) -> np.ndarray:
+        """The same, smoothed over a stride and with gaps bridged."""
+        return self.terrain.levels(points) if self.terrain else np.zeros(points.shape[:-1])
+
+    @property
+    @once_per_state
+    def root_level(self) -> np.ndarray:
+        """[N] the ground's level under the root."""
+        return self.ground_level(self.root_pos)
 
 
 class ClipView(BodyView):

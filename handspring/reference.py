@@ -22,6 +22,7 @@ from handspring.envs.gym_options import GymOptions
 from handspring.envs.tasks.configs import TASK_CONFIGS, SceneKeys
 from handspring.envs.terms import schema as terms
 from handspring.envs.terms.entries import KINDS
+from handspring.envs.terrain.keys import TerrainKeys
 from handspring.motion.robot import JointKeys, RobotFile
 from handspring.nets.spec import NetSpec
 from handspring.paths import DATA_ROOT
@@ -38,6 +39,7 @@ _GROUP_TITLES: dict[type[BaseModel], str] = {
     options.ReplayOptions: "Replays",
     GymOptions: "Gymnasium environments",
     options.DemoOptions: "Demonstrations",
+    TerrainKeys: "Terrain",
     SceneConfig: "Scenes",
     options.BulletOptions: "Other DeepMimic keys",
 }
@@ -134,7 +136,7 @@ def schema_files() -> dict[str, str]:
 def configuration_page() -> str:
     parts = [_INTRODUCTION.format(agent=AGENT_SCHEMA, net=NET_SCHEMA), "## Train keys\n"]
     listed: set[str] = set()
-    scenes: list[type[BaseModel]] = [SceneConfig, *TASK_CONFIGS]
+    scenes: list[type[BaseModel]] = [TerrainKeys, SceneConfig, *TASK_CONFIGS]
     for group in chain(*(scenes if g is SceneKeys else [g] for g in options.GROUPS)):
         schema = _schema_of(group)
         keys = {f"--{k}": value for k, value in schema["properties"].items() if k not in listed}

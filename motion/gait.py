@@ -71,6 +71,10 @@ _RUN = replace(
     lean=0.15, arm_swing=0.55,
 )  # fmt: skip
 _JAB = Gait(speed=1.0, jabs=True)
+_STAND = Gait(
+    speed=0, period=2, step_width=0.2, foot_behind=0.03, strike_pitch=0, push_pitch=0, foot_lift=0,
+    reach=0.99, bob=0, sway=0, pelvis_twist=0, lean=0.02, arm_swing=0, elbow=0.25,
+)  # fmt: skip
 GAITS = {
     "walk": _WALK,
     "walk_slow": _SLOW,
@@ -82,6 +86,7 @@ GAITS = {
     "jog_left": replace(_JOG, turn_rate=0.7),
     "jog_right": replace(_JOG, turn_rate=-0.7),
     "run": _RUN,
+    "stand": _STAND,
     "jab": _JAB,
     "jab_left": replace(_JAB, speed=0.8, turn_rate=0.9),
     "jab_right": replace(_JAB, speed=0.8, turn_rate=-0.9),

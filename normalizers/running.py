@@ -104,3 +104,20 @@ class Normalizer(keras.layers.Layer):
         kept = np.where(learns, self.memory or 0, 1)
         self.mean.assign(kept * self.mean.numpy() + (1 - kept) * mean)
         self.std.assign(kept * self.std.numpy() + (1 - kept) * std)
+
+
+class MagnitudeNormalizer(Normalizer):
+    """Divides each feature by its mean absolute value. Nothing is subtracted, so 0 stays 0."""
+
+    def __init__(self, size: int, floor: float = 1e-4) -> None:
+        super().__init__(np.zeros(size), np.ones(size), np.zeros(size), floor)
+
+    def update(self, samples: np.ndarray, comm: Communicator) -> None:
+        totals = comm.sum(np.append(np.abs(samples).sum(0, dtype=np.float64), len(samples)))
+        if not totals[-1]:
+            return
+        count, mean, unused = self.moments.numpy()
+        count = count + totals[-1]
+        mean = mean + (totals[:-1] - totals[-1] * mean) / count
+        self.moments.assign(np.array([count, mean, unused]))
+        self.std.assign(np.maximum(mean, self.min_std))

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.special import expit
 
 from handspring.agents.building import build_actor
 from handspring.agents.rollout import Rollout
@@ -130,6 +131,37 @@ def test_amps_discriminator_step():
     assert report["disc_grad_penalty"] == pytest.approx(w @ w / 2, rel=1e-5)
     assert report["disc_expert_accuracy"] == pytest.approx(np.mean(expert @ w > 0))
     assert report["disc_agent_accuracy"] == pytest.approx(np.mean(agent @ w < 0))
+
+
+def test_adds_discriminator_step():
+    keys = {"Optimizer": "momentum", "DiscNet": LINEAR, "DiscStepsize": 0.1, "DiscGradPenalty": 3}
+    reward = make_world("args/add.txt", settings=keys | {"DiscLogitRegWeight": 0.5}).agent.reward
+    net = reward.discriminator
+    differences = np.random.default_rng(0).normal(1, 2, (6, 137)).astype(np.float32)
+    for part in (differences[:2], differences[2:]):
+        net.input_norm.update(part, reward.context.comm)
+    net.variables["output.bias"].assign([0.3])
+    w = net.variables["output.kernel"].numpy()[:, 0]
+    reward.solver.minimize({"agent": differences}, np.arange(6)[None])
+
+    scaled = differences / np.abs(differences).mean(axis=0)
+    chances, at_zero = expit(scaled @ w + 0.3), expit(0.3)
+    slope = chances @ scaled / 6 / 2 + (2 * 3 + 0.5) * w
+    assert_allclose(net.variables["output.kernel"].numpy()[:, 0], w - 0.1 * slope, atol=1e-6)
+    bias = 0.3 - 0.1 * (chances.mean() + at_zero - 1) / 2
+    assert net.variables["output.bias"].numpy() == pytest.approx(bias, abs=1e-6)
+
+
+def test_add_pays_for_differences_that_pass_for_zero():
+    agent = make_world("args/add.txt").agent
+    scene = agent.context.collector.env
+    scene.reset(seed=0)
+    assert np.abs(scene.features.step()).max() < 0.02  # it starts on its reference
+    batch, _ = agent.parts.collect()
+    rewards, _ = agent.reward.relabel(batch)
+    logits = agent.reward.discriminator(batch.extras["features"].reshape(70, -1)).numpy()
+    assert_allclose(rewards.ravel(), -2 * np.log(1 - expit(logits[:, 0])), rtol=1e-4)
+    assert not batch.rewards.any()
 
 
 @pytest.mark.parametrize(("scene", "task_share"), [("imitate_amp", 0), ("heading_amp", 0.7)])

@@ -1,5 +1,7 @@
-"""The keys of PG, PPO and AMP. Defaults are what DeepMimic's files mean by leaving a key out."""
+"""The keys of PG, PPO, AMP and ADD. Defaults are what DeepMimic's files mean by omitting a key."""
 
+import math
+from dataclasses import replace
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
@@ -191,7 +193,7 @@ class DiscriminatorKeys(JsonConfig):
     """The number of the agent's past samples kept for the discriminator, over all ranks."""
 
 
-class AMPConfig(DiscriminatorKeys, PPOConfig):
+class StyleKeys(DiscriminatorKeys):
     task_reward_lerp: Share = 0.5
     """The task's share of the reward, where there is a task. The style reward has the rest."""
     reward_scale: Positive = 1
@@ -201,6 +203,12 @@ class AMPConfig(DiscriminatorKeys, PPOConfig):
     disc_steps_per_batch: float = Field(1, gt=0, le=100)
     """The number of discriminator steps in each iteration, as a multiple of `BatchSize /
     DiscBatchSize`."""
+
+    def disc_steps(self, samples: int) -> int:
+        return max(math.ceil(self.disc_steps_per_batch * samples / self.disc_batch_size), 1)
+
+
+class AMPConfig(StyleKeys, PPOConfig):
     disc_expert_buffer_size: Buffer = 100_000
     """The number of samples drawn from the clips for the discriminator, over all ranks."""
 
@@ -208,3 +216,16 @@ class AMPConfig(DiscriminatorKeys, PPOConfig):
         if not env.imitable:
             return "AMP needs clips to imitate; use --scene imitate_amp or a task, or a PPO agent"
         return None
+
+
+class ADDConfig(StyleKeys, PPOConfig):
+    disc_grad_penalty: NonNegative = 2
+    """The weight of a penalty on the squared gradient of the discriminator with respect to its
+    input, averaged between the agent's differences and zero."""
+    reward_scale: Positive = 2
+    """The discriminator's reward is multiplied by this."""
+
+    def misfit(self, env: EnvSpec) -> str | None:
+        if not env.difference_size:
+            return "ADD needs a clip to compare with; use --scene imitate_add, or a PPO agent"
+        return super().misfit(replace(env, has_task_reward=True))  # it brings its own

@@ -10,8 +10,8 @@ FiveTerms = Annotated[list[NonNegative], Field(min_length=5, max_length=5)]
 Triple = Annotated[list[float], Field(min_length=3, max_length=3)]
 
 
-class TrackingConfig(FlatKeys, BaseModel):
-    """The keys of `imitate`, in which the character follows a clip in time."""
+class ClockConfig(FlatKeys):
+    """The keys of `imitate` and `imitate_add`, in which the character follows a clip in time."""
 
     sync_char_root_pos: bool = True
     """Whether the reference moves onto the character each time that the clip loops."""
@@ -21,6 +21,11 @@ class TrackingConfig(FlatKeys, BaseModel):
     """Whether an episode fails when the root is turned over 90 degrees from the reference's."""
     pose_fail_dist: Positive | None = None
     """A training episode fails when the pose is this many metres from the clip's."""
+
+
+class TrackingConfig(FlatKeys, BaseModel):
+    """The further keys of `imitate`, which set its reward."""
+
     reward_weights: FiveTerms = [0.5, 0.05, 0.15, 0.2, 0.1]
     """The weights of the pose, velocity, end-effector, root and centre-of-mass rewards."""
     reward_scales: FiveTerms = [2, 0.1, 10, 5, 10]
@@ -43,7 +48,7 @@ class StyleConfig(FlatKeys):
 
 
 class DiscriminatorConfig(FlatKeys):
-    """The keys of the scenes with a discriminator, which are all but `imitate` and `tracker`."""
+    """The keys of the scenes whose names hold `amp`, for their discriminator."""
 
     enable_amp_obs_local_root: bool = False
     """Whether the direction that the character faces is hidden from the discriminator."""
@@ -177,7 +182,7 @@ class DribbleConfig(FlatKeys):
 
 
 TASK_CONFIGS: tuple[type[FlatKeys], ...] = (
-    *(TrackingConfig, StyleConfig, DiscriminatorConfig),
+    *(ClockConfig, TrackingConfig, StyleConfig, DiscriminatorConfig),
     *(HeadingConfig, GetupConfig, TargetConfig, StrikeConfig, DribbleConfig),
 )
 

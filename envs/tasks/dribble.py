@@ -93,7 +93,7 @@ class Dribble(Destination):
         scene, config, rng = self.scene, self.config, self.scene.np_random
         roots = scene.root_pos[ids]
         spots = draw_around(rng, roots, config.min_tar_obj_dist, config.max_tar_obj_dist)
-        position = np.c_[spots, np.full(len(ids), config.ball_radius)]
+        position = np.c_[spots, scene.ground_height(spots) + config.ball_radius]
         self.ball_before[ids] = self.ball_now[ids] = scene.sim.batch.qpos[ids, -7:-4] = position
         scene.sim.batch.qvel[ids, -6:] = 0
         low, high = config.rand_tar_obj_time_min, config.rand_tar_obj_time_max
@@ -102,7 +102,8 @@ class Dribble(Destination):
 
 def ball_position(scene: SceneView) -> np.ndarray:
     """Where the ball is, as the character sees it."""
-    return scene.to_heading_frame(scene.command(Dribble).ball_now - scene.root_pos * [1, 1, 0])
+    underfoot = np.c_[scene.root_pos[:, :2], scene.root_level]
+    return scene.to_heading_frame(scene.command(Dribble).ball_now - underfoot)
 
 
 def ball_direction(scene: SceneView) -> np.ndarray:

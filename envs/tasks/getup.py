@@ -5,6 +5,7 @@ import numpy as np
 from handspring.envs.episodes import getup_clips
 from handspring.envs.tasks.configs import GetupConfig
 from handspring.envs.tasks.heading import heading
+from handspring.envs.terms.body import root_height
 from handspring.envs.terms.general import push
 from handspring.envs.terms.term import Command, unit_range
 from handspring.envs.view import SceneView
@@ -68,7 +69,7 @@ class Getup(Command):
             push(scene, due, _SHOVE_SPEED)
 
     def head_height(self) -> np.ndarray:
-        return self.scene.body_positions[:, self._head, 2]
+        return self.scene.body_positions[:, self._head, 2] - self.scene.root_level
 
     def metrics(self) -> dict[str, np.ndarray]:
         # Falls do not end these episodes, so survival would say nothing.
@@ -86,7 +87,7 @@ def getup_time(scene: SceneView) -> np.ndarray:
 def rise_or_heading(scene: SceneView) -> np.ndarray:
     """Pays for the heights of the root and the head while getting up, and else as `heading`."""
     getup = scene.command(Getup)
-    root = np.clip(scene.root_pos[:, 2] / getup.config.getup_height_root, 0, 1)
+    root = np.clip(root_height(scene) / getup.config.getup_height_root, 0, 1)
     head = np.clip(getup.head_height() / getup.config.getup_height_head, 0, 1)
     return np.where(getup.time_left > 0, 0.2 * root + 0.8 * head, heading(scene))
 

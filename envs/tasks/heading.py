@@ -36,7 +36,7 @@ class Heading(Command):
         self.speed[images] = self.speed[plain]
 
     def markers(self, index: int) -> list[Marker]:
-        start = np.r_[self.scene.root_pos[index, :2], 0.03]
+        start = np.r_[self.scene.root_pos[index, :2], self.scene.root_level[index] + 0.03]
         reach = unit_vectors(self.direction[index]) * (0.5 + 0.4 * self.speed[index])
         return [Marker(start, 0.03, tip=start + np.r_[reach, 0])]
 

@@ -24,6 +24,8 @@ class Preset(NamedTuple):
     own_terms: Callable[[Any, Controller], Listing]
     follows_clip: bool = False
     """Whether the aim is the clip itself, so that evaluation measures pose error."""
+    compares: bool = False
+    """Whether the discriminator sees differences from the reference, and not steps."""
 
     def key_names(self) -> set[str]:
         return set(SceneConfig.model_fields).union(*(c.model_fields for c in self.configs))
@@ -36,6 +38,8 @@ class Preset(NamedTuple):
         if configs.DiscriminatorConfig in self.configs:
             frame = "heading" if keys.enable_amp_obs_local_root else "world"
             shared[DISCRIMINATOR] = _body(frame, keys.amp_obs_joints)
+        if keys.has_terrain:
+            shared["Terminations"]["off_terrain"] = {"Outcome": "timeout"}
         own = self.own_terms(keys, controller)
         joined = {part: shared.get(part, {}) | own.get(part, {}) for part in shared | own}
         return {
@@ -75,6 +79,16 @@ def _tracking(keys: Any, controller: Controller) -> Listing:
     }
     if keys.joint_reward_share:
         rewards["joint_positions"] = {"Weight": keys.joint_reward_share}
+    return _in_time(keys, controller, _SUCCESS) | {"Rewards": rewards}
+
+
+def _differences(keys: Any, controller: Controller) -> Listing:
+    compared = {"root_position": {}} | _body("world") | {"joint_offsets": {"Frame": "world"}}
+    compared |= {"end_effector_offsets": None}
+    return _in_time(keys, controller, {"Outcome": "timeout"}) | {DISCRIMINATOR: compared}
+
+
+def _in_time(keys: Any, controller: Controller, clip_end: Listing) -> Listing:
     phase = {"phase": {"FixedScale": [0, 1]}} if controller.observe_phase else {}
     frame = "world" if controller.world_root_rot else "heading"
     turned: Listing = {"root_turned": {}} if keys.enable_root_rot_fail else {}
@@ -82,8 +96,7 @@ def _tracking(keys: Any, controller: Controller) -> Listing:
     return {
         "Commands": {"clip": sync},
         ACTOR: phase | {"pose_difference": {"Frame": frame}},
-        "Rewards": rewards,
-        "Terminations": turned | _straying("strayed", keys) | {"clip_end": _SUCCESS},
+        "Terminations": turned | _straying("strayed", keys) | {"clip_end": clip_end},
     }
 
 
@@ -218,7 +231,8 @@ def _dribble(keys: Any, controller: Controller) -> Listing:
 
 _AMP = configs.DiscriminatorConfig
 PRESETS = {
-    "imitate": Preset((configs.TrackingConfig,), _tracking, follows_clip=True),
+    "imitate": Preset((configs.ClockConfig, configs.TrackingConfig), _tracking, follows_clip=True),
+    "imitate_add": Preset((configs.ClockConfig,), _differences, follows_clip=True, compares=True),
     "tracker": Preset((), _tracker, follows_clip=True),
     "robot": Preset((), _robot, follows_clip=True),
     "imitate_amp": Preset((_AMP, configs.StyleConfig), _style, follows_clip=True),

@@ -61,11 +61,7 @@ def anchor_rotation(scene: SceneView, scale: NonNegative = 3) -> np.ndarray:
 @unit_range
 def end_effector_lifts(scene: SceneView, scale: NonNegative = 20) -> np.ndarray:
     """Pays for matching the heights of the reference's hands and feet, while they are low."""
-    ends = scene.character.end_indices
-    own, wanted = (
-        np.minimum(state.offsets[:, ends, 2] + state.qpos[:, 2:3], 0.3)
-        for state in (scene.state, scene.reference)
-    )
+    own, wanted = np.minimum(scene.tracked_clip().end_heights(), 0.3)
     return np.exp(-scale * np.abs(own - wanted).mean(axis=1))
 
 

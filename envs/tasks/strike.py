@@ -43,6 +43,7 @@ class Strike(Destination):
         far = draw_around(rng, roots, low[2], config.max_target_dist)
         is_far = rng.random((count, 1)) < config.tar_far_prob
         self.target[ids] = np.c_[np.where(is_far, far, near), height]
+        self.target[ids, 2] += self.scene.ground_level(self.target[ids])
         self.hit[ids] = rng.random(count) < (0 if self.scene.testing else config.init_hit_prob)
         self.since_hit[ids] = self.hit[ids] * rng.uniform(0, config.target_hit_reset_time, count)
 
@@ -72,7 +73,7 @@ class Strike(Destination):
 def strike_goal(scene: SceneView) -> np.ndarray:
     """The target's position as the character sees it, and how much of a hit's wait is over."""
     task = scene.command(Strike)
-    offset = scene.to_heading_frame(task.target - scene.root_pos * [1, 1, 0])
+    offset = scene.to_heading_frame(task.target - np.c_[scene.root_pos[:, :2], scene.root_level])
     return np.c_[offset, np.minimum(task.since_hit / task.config.target_hit_reset_time, 1)]
 
 

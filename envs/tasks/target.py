@@ -57,6 +57,7 @@ class Destination(Command):
         """`seconds` is the default range of the time until the next move."""
         rng, config = self.scene.np_random, self.config
         self.target[ids, :2] = draw_around(rng, self.mover()[ids], nearest, config.max_target_dist)
+        self.target[ids, 2] = self.scene.ground_level(self.target[ids])
         low = config.rand_target_time_min or seconds[0]
         high = config.rand_target_time_max or seconds[1]
         self.change_in[ids] = draw_between(rng, low, high, len(ids))

@@ -52,8 +52,7 @@ def end_effector_errors(scene: SceneView) -> np.ndarray:
 
 def end_effector_heights(scene: SceneView) -> np.ndarray:
     """The heights of the hands and feet, up to 0.3 m, and then those of the reference's."""
-    ends, states = scene.character.end_indices, (scene.state, scene.reference)
-    return np.minimum(np.hstack([s.offsets[:, ends, 2] + s.qpos[:, 2:3] for s in states]), 0.3)
+    return np.minimum(np.hstack(scene.tracked_clip().end_heights()), 0.3)
 
 
 def com_offset(scene: SceneView) -> np.ndarray:

@@ -13,6 +13,7 @@ from handspring.motion.library import State
 
 _HARMONICS = np.array([1, 2, 3])
 _HUMANOID_BODIES = 15
+_DEEPEST_FOOTING = 0.3  # so that a foot which swings over a gap is not far off its reference
 # A target is held for a whole step, and the servo lags it by about one more.
 TARGET_LEAD_STEPS = 1.5
 
@@ -92,7 +93,24 @@ class ReferenceClip(Command):
     @once_per_state
     def reference(self) -> State:
         local = self.scene.library.states(self.scene.start_clip, self.time)
-        return local.placed(self.origin, self.turn)
+        return local.placed(self._lifted_origin(), self.turn)
+
+    def _lifted_origin(self) -> np.ndarray:
+        """On terrain, the clip's floor is carried at the ground's level under the character."""
+        if not self.scene.terrain:
+            return self.origin
+        return self.origin + self.scene.root_level[:, None] * [0, 0, 1]
+
+    @once_per_state
+    def end_heights(self) -> tuple[np.ndarray, np.ndarray]:
+        """[N, ends] each: how far the hands and feet are above the ground, and the reference's."""
+        scene, ends = self.scene, self.scene.character.end_indices
+        own, wanted = (
+            s.offsets[:, ends] + s.qpos[:, None, :3] for s in (self.state, self.reference())
+        )
+        level = scene.root_level[:, None]
+        ground = np.maximum(scene.ground_height(own), level - _DEEPEST_FOOTING)
+        return own[..., 2] - ground, wanted[..., 2] - level
 
     @once_per_state
     def difference(self) -> np.ndarray:
@@ -131,7 +149,7 @@ class ReferenceClip(Command):
         """The reference at each of `seconds` from now, with one character's rows together."""
         clips, turn = (np.repeat(a, len(seconds)) for a in (self.scene.start_clip, self.turn))
         later = self.scene.library.unrolled_states(clips, (self.time[:, None] + seconds).ravel())
-        return later.placed(np.repeat(self.origin, len(seconds), axis=0), turn)
+        return later.placed(np.repeat(self._lifted_origin(), len(seconds), axis=0), turn)
 
     def servo_pose(self) -> np.ndarray:
         """[N, nq] the base of residual actions."""
@@ -186,15 +204,16 @@ def velocity(scene: SceneView, scale: NonNegative = 0.1) -> np.ndarray:
 def end_effectors(scene: SceneView, scale: NonNegative = 10) -> np.ndarray:
     """Pays for matching the positions of the reference's hands and feet."""
 
-    def ends(state: State, heading: np.ndarray) -> np.ndarray:
-        """Horizontal positions are relative to the root, and heights to the floor."""
+    def ends(state: State, heading: np.ndarray, heights: np.ndarray) -> np.ndarray:
+        """Horizontal positions are relative to the root, and heights to the ground."""
         points = rotations.turn(state.offsets[:, scene.character.end_indices], -heading)
-        points[..., 2] += state.qpos[:, 2:3]
+        points[..., 2] = heights
         return points
 
-    reference = scene.reference
-    wanted = ends(reference, rotations.heading(reference.qpos[:, 3:7]))
-    return np.exp(-scale * np.sum((wanted - ends(scene.state, scene.heading)) ** 2, axis=(1, 2)))
+    reference, (heights, wanted_heights) = scene.reference, scene.tracked_clip().end_heights()
+    wanted = ends(reference, rotations.heading(reference.qpos[:, 3:7]), wanted_heights)
+    errors = wanted - ends(scene.state, scene.heading, heights)
+    return np.exp(-scale * np.sum(errors**2, axis=(1, 2)))
 
 
 @unit_range

@@ -18,8 +18,8 @@ def in_frame(view: BodyView, vectors: np.ndarray, frame: Frame) -> np.ndarray:
 
 
 def root_height(view: BodyView) -> np.ndarray:
-    """The root's height above the floor."""
-    return view.root_pos[:, 2] - view.ground_height(view.root_pos)
+    """The root's height above the ground."""
+    return view.root_pos[:, 2] - view.root_level
 
 
 def root_position(view: BodyView) -> np.ndarray:

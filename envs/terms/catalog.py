@@ -8,6 +8,7 @@ from handspring.envs.tasks import (
     getup,
     heading,
     robot,
+    steering,
     strike,
     style,
     target,
@@ -15,6 +16,7 @@ from handspring.envs.tasks import (
     tracking,
 )
 from handspring.envs.terms import body, disturbances, general
+from handspring.envs.terrain import terms as terrain
 
 Maker = Callable[..., Any]
 """A function of the scene, or a subclass of `Term`."""
@@ -27,6 +29,7 @@ def _named(*functions: Maker) -> dict[str, Maker]:
 COMMANDS: dict[str, Maker] = {
     "clip": tracking.ReferenceClip,
     "heading": heading.Heading,
+    "matched_clip": steering.MatchedClip,
     "getup": getup.Getup,
     "target": target.Target,
     "strike": strike.Strike,
@@ -44,7 +47,7 @@ OBSERVATIONS = (
         *(general.contacts, general.last_action, tracking.phase, tracking.pose_difference),
         *(tracker.root_error, tracker.joint_errors, tracker.velocity_errors, tracker.com_offset),
         *(tracker.end_effector_errors, tracker.end_effector_heights, tracker.future),
-        tracker.com_velocity_error,
+        *(tracker.com_velocity_error, terrain.height_map),
         *(heading.heading_goal, getup.getup_time, target.target_goal, strike.strike_goal),
         *(
             dribble.ball_direction,
@@ -73,9 +76,9 @@ REWARDS = _named(
 )
 TERMINATIONS = _named(
     *(general.fall, tracking.root_turned, tracking.strayed, tracking.clip_end),
-    *(tracker.lost, tracker.wrong_height, robot.anchor_turned),
+    *(tracker.lost, tracker.wrong_height, robot.anchor_turned, terrain.off_terrain),
     *(getup.fall_when_up, target.too_far, strike.bumped, strike.struck),
-    *(dribble.ball_lost, dribble.delivered),
+    *(dribble.ball_lost, dribble.delivered, steering.stays_down),
 ) | {"off_style": style.OffStyle}
 EVENTS = _named(general.push) | {
     "latency": disturbances.Latency,

@@ -98,6 +98,17 @@ def simulate(arguments: Namespace) -> None:
     print_report(report, arguments.json)
 
 
+def steer(arguments: Namespace) -> None:
+    """Drive a physical character with the arrow keys or a script. It needs no training.
+
+    It moves as the clips do. Push it with the full stop, and it keeps its balance or falls.
+    """
+    from handspring.steering.command import steer
+
+    options = options_of(arguments, f"--motion_file={arguments.clips}")
+    print_report(steer(arguments.policy, arguments.path, options, arguments.json), arguments.json)
+
+
 def evaluate(arguments: Namespace) -> None:
     """Measure how well a policy does, with no exploration noise.
 

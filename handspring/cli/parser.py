@@ -9,6 +9,7 @@ from handspring.cli import commands, motion_commands
 from handspring.cli.flags import CommandParser, Output, count
 from handspring.cli.robot_commands import add_sim2sim_flags, sim2sim
 from handspring.motion.files import user_path
+from handspring.steering import DEFAULT_POLICY
 from handspring.takes import TAKE_SUFFIXES
 
 _CHECKPOINT = "a run folder, a checkpoint file, or the name of a shipped policy such as walk"
@@ -28,6 +29,7 @@ def build_parser() -> CommandParser:
     train = _add(under, "train", commands.train, keys="train")
     train.usage = "%(prog)s [--arg_file FILE] [--flag value ...]"
     _add_simulate(under)
+    _add_steer(under)
     _add_policy_commands(under)
     _add_motion_commands(under)
     _add_plot(under)
@@ -80,6 +82,22 @@ def _add_simulate(under: Any) -> None:
     )  # fmt: skip
     add("--scene_file", metavar="FILE", help="the policy's scene file, if that names your own code")
     add("--json", action="store_true", help=_JSON)
+
+
+def _add_steer(under: Any) -> None:
+    add = _add(under, "steer", commands.steer, keys="steer").add_argument
+    add(
+        "clips", metavar="CLIPS", nargs="?", default="args/datasets/steering.json",
+        help="walks, runs and turns: a dataset file, a folder, a glob, an archive or one clip "
+        "(default: the built-in gaits)",
+    )  # fmt: skip
+    add(
+        "--path", metavar="FILE",
+        help="steer by this script, whose rows are a time, a speed and a direction in degrees; or "
+        "write random, which is the default when there is no window",
+    )  # fmt: skip
+    add("--policy", default=DEFAULT_POLICY, help=f"{_CHECKPOINT} (default: %(default)s)")
+    add("--json", action="store_true", help=f"{_JSON}, and open no window")
 
 
 def _add_policy_commands(under: Any) -> None:

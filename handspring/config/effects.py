@@ -11,13 +11,14 @@ from handspring.config.options import (
     ReplayOptions,
 )
 from handspring.envs.gym_options import GymOptions
+from handspring.envs.terrain.keys import TerrainKeys
 from handspring.motion.errors import InputError, log
 
 Keys = frozenset[str]
 
 NEWER_KEYS = frozenset(
     {"seeds", "scene_file", "hard_start_bin", "start_by_duration", "take", "fit", "rig"}
-    | {"robot_file", "motion_fps", "simplify_robot"}
+    | {"robot_file", "motion_fps", "simplify_robot", *TerrainKeys.model_fields}
 )
 """No release has accepted these where they do nothing, so there they are refused.
 
@@ -48,12 +49,14 @@ MAKE_ENV = EVALUATE - {"seed"} | _TRAINING_EPISODES | {"agent_files", "set"}
 RECORD = EVALUATE | {"demo_noise"}
 REPLAY = EVALUATE | REPLAY_KEYS
 VIEW = _SEARCH | REPLAY_KEYS | {"character_files", "char_ctrl_files", "take", "fit", "motion_fps"}
+STEER = _SEARCH | REPLAY_KEYS | {"seed", "take", "fit", "scene_file", *TerrainKeys.model_fields}
 
 COMMAND_KEYS = {
     "train": TRAIN,
     "eval": EVALUATE,
     "record": RECORD,
     "replay": REPLAY,
+    "steer": STEER,
     "motion view": VIEW,
 }
 

@@ -160,7 +160,7 @@ class BulletOptions(_Options):
     enable_char_soft_contact: bool = False
     """Has no effect, because MuJoCo's contacts are always soft."""
     terrain_file: str | None = None
-    """A DeepMimic terrain file. It is refused unless it describes flat ground."""
+    """A DeepMimic terrain file. It must describe flat ground; `--terrain` gives other kinds."""
     char_types: Literal["general"] = "general"
     """Must be `general`, the only kind of character."""
     char_ctrls: Literal["ct_pd"] = "ct_pd"
@@ -234,7 +234,7 @@ def parse_options(words: Sequence[str]) -> Options:
 def _note_named_files(arguments: dict[str, Argument], folders: list[Path]) -> None:
     """Makes them count as inputs from the start, even those that the command does not read."""
     for key, argument in arguments.items():
-        for name in argument.words if key.endswith(("_file", "_files")) else ():
+        for name in argument.words if key.endswith(("_file", "_files", "terrain")) else ():
             with contextlib.suppress(InputError):  # reported if the file is needed
                 find_file(name, folders)
 

@@ -20,7 +20,7 @@ OUTPUTS = {"html": page.SUFFIXES, "video": video.SUFFIXES, "export": exports.SUF
 
 
 def view_clips(options: Options) -> None:
-    _reserve_outputs(options.replay)
+    reserve_outputs(options.replay)
     factory = load_factory(options)
     assert isinstance(factory, SceneFactory)
     play(ClipPlayer(factory), options)
@@ -33,7 +33,7 @@ def run_replay(checkpoint: str | None, options: Options) -> None:
         report_idle(idle, "on a clip that is played with no physics")
         view_clips(options)
         return
-    _reserve_outputs(replay)
+    reserve_outputs(replay)
     if not checkpoint:
         raise InputError("--train_agents false replays a policy. Name one with --model_files.")
     trained = open_for(REPLAY, checkpoint, options)
@@ -70,7 +70,7 @@ def play(player: Player, options: Options) -> None:
             exports.write_motion(player, frames, draft, rig)
 
 
-def _reserve_outputs(replay: ReplayOptions) -> None:
+def reserve_outputs(replay: ReplayOptions) -> None:
     check_outputs(replay.rig, [user_path(replay.export or "")])
     for key, suffixes in OUTPUTS.items():
         if (name := getattr(replay, key)) is not None:

@@ -9,6 +9,7 @@ from handspring.replay.frames import Episodes, Frame, Source, pose_errors
 _GHOST_COLOR = (0.35, 0.8, 0.45, 0.3)
 # Slightly smaller, so that it hides inside a character that matches it, and does not tint it.
 _GHOST_SCALE = 0.97
+_LIGHT_OFFSET = np.array([0, 0, 3.0])
 _CAMERA_LAG_SECONDS = 0.3
 _CAMERA_SLACK = 0.08  # the most that the camera trails the character, per metre of its distance
 
@@ -45,7 +46,7 @@ class Follower:
     def show(self, data: mujoco.MjData, frame: Frame, seconds: float) -> None:
         """Pose `data` as `frame`, and move the camera as far as it goes in `seconds`."""
         model = self._source.model
-        model.light_pos[:, :2] = frame.qpos[:2]  # shadows are cast only near the light
+        model.light_pos[:] = frame.qpos[:3] + _LIGHT_OFFSET  # shadows are cast only near the light
         model.geom("floor").pos[:2] = 2 * np.round(frame.qpos[:2] / 2)
         pose(model, data, frame.qpos)
         centre = centre_of(self._source, data)

@@ -14,6 +14,8 @@ from handspring.motion.kinematics import forward_kinematics
 ENDING_SHOWN_SECONDS = 1.0
 _VERBS = {
     "fall": "fell",
+    "stays_down": "fell",
+    "off_terrain": "reached the edge of the terrain",
     "strayed": "strayed too far from the reference",
     "lost": "lost the reference",
     "wrong_height": "strayed too far from the reference's height",
@@ -110,7 +112,7 @@ def outcome(frames: Sequence[Frame]) -> str:
     """How the episodes went, in a few words, such as "6 falls, 1 finished"."""
     ended = [frame.ending for frame in frames if frame.ending]
     failures = [ending.reason for ending in ended if ending.failed]
-    falls = failures.count("fall")
+    falls = failures.count("fall") + failures.count("stays_down")
     counts = {"fall": falls, "other failure" if falls else "failure": len(failures) - falls}
     parts = [f"{count} {noun}{'s' * (count > 1)}" for noun, count in counts.items() if count]
     finished = len(ended) - len(failures)

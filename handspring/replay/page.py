@@ -78,13 +78,33 @@ def _shapes(model: mujoco.MjModel) -> dict[str, Any]:
     meshes = {int(model.geom_dataid[geom]) for geom in geoms} - {-1}
     return {
         "geoms": [_geom(model, geom) for geom in geoms] + [_link(link) for link in links(model)],
-        "meshes": {mesh: _mesh(model, mesh) for mesh in meshes},
+        "meshes": {mesh: _mesh(model, mesh) for mesh in meshes} | _height_fields(model),
+        "terrain": _terrain(model),
     }
+
+
+def _terrain(model: mujoco.MjModel) -> list[dict[str, Any]]:
+    fixed = np.flatnonzero(model.geom_bodyid == 0).tolist()
+    boxes = [_geom(model, geom) for geom in fixed if model.geom_type[geom] in KINDS]
+    fields = [geom for geom in fixed if model.geom_type[geom] == mujoco.mjtGeom.mjGEOM_HFIELD]
+    return boxes + [_geom(model, geom) | {"meshId": "terrain"} for geom in fields]
+
+
+def _height_fields(model: mujoco.MjModel) -> dict[Any, dict[str, str]]:
+    if not model.nhfield:
+        return {}
+    (half_x, half_y, top, _), heights = model.hfield_size[0], model.hfield(0).data
+    rows, columns = heights.shape
+    xs, ys = np.meshgrid(np.linspace(-half_x, half_x, columns), np.linspace(-half_y, half_y, rows))
+    corners = np.arange(heights.size).reshape(rows, columns)[:-1, :-1].reshape(-1, 1)
+    faces = corners + np.array([0, 1, columns + 1, 0, columns + 1, columns])
+    points = np.stack([xs, ys, top * heights], axis=-1)
+    return {"terrain": {"points": _encoded(points, "<f4"), "faces": _encoded(faces, "<u4")}}
 
 
 def _geom(model: mujoco.MjModel, geom: int) -> dict[str, Any]:
     return {
-        "kind": KINDS[model.geom_type[geom]],
+        "kind": KINDS.get(model.geom_type[geom], "mesh"),
         "body": int(model.geom_bodyid[geom]) - 1,
         "size": _rounded(model.geom_size[geom]),
         "position": _rounded(model.geom_pos[geom]),

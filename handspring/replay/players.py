@@ -122,7 +122,12 @@ class PolicyPlayer:
             return scene.reference.qpos[0]
         if not scene.follows_clip:
             return None
-        return self._nearest_phase(int(scene.start_clip[0])).reference(scene.sim.state)
+        lift = scene.root_level[:, None] * [0, 0, 1]
+        pose = self._nearest_phase(int(scene.start_clip[0])).reference(
+            scene.state.placed(-lift, np.zeros(1))
+        )
+        pose[:3] += lift[0]
+        return pose
 
 
 def _names(clips: Sequence[Clip]) -> str:

@@ -3,11 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
+from handspring.config.effects import report_idle
 from handspring.config.options import Options
 from handspring.envs.gym_options import GymOptions
 from handspring.envs.tasks.configs import SceneKeys
 from handspring.envs.tasks.presets import find_preset
 from handspring.envs.terms.scene_file import Listing, read_scene_file, user_code_in
+from handspring.envs.terrain.height_field import read_height_map
+from handspring.envs.terrain.keys import TerrainKeys
 from handspring.envs.user_code import locate_code
 from handspring.motion.character import Character
 from handspring.motion.clip import Clip
@@ -76,10 +81,25 @@ def _load_scene(options: Options, stored: Stored) -> SceneFactory:
     else:
         controller = default_controller(character, world_root_rot=preset.follows_clip)
     clips = _clips(options, stored, character)
-    factory = SceneFactory(config, character, controller, clips, edits, robot)
+    height_map = _height_map(config, options, stored)
+    factory = SceneFactory(config, character, controller, clips, edits, robot, height_map)
     if edits:
         factory.try_terms()
     return factory
+
+
+def _height_map(config: SceneKeys, options: Options, stored: Stored) -> np.ndarray | None:
+    shaping = options.typed & TerrainKeys.model_fields.keys() - {"terrain"}
+    if not config.has_terrain:
+        report_idle(shaping, "without --terrain")
+    elif not config.terrain_image:
+        report_idle(shaping & {"terrain_height"}, "on a course")
+    else:
+        report_idle(shaping - {"terrain_width", "terrain_height"}, "on an image")
+        if "terrain" not in options.scene.model_fields_set:
+            return stored["height_map"]
+        return read_height_map(find_file(config.terrain_image, options.folders))
+    return None
 
 
 def _robot(options: Options, stored: Stored, character: Character) -> Robot | None:
@@ -135,4 +155,7 @@ def _check_terrain(options: Options) -> None:
         path = find_file(options.bullet.terrain_file, options.folders)
         terrain = {key.lower(): value for key, value in read_json(path, MAX_CONFIG_BYTES).items()}
         if str(terrain.get("type")).strip().lower() != "plane":
-            raise InputError(f'{path}: only flat ground is supported. Set "Type" to "plane".')
+            raise InputError(
+                f'{path}: only flat ground is read from this file. Set "Type" to "plane", and use '
+                "--terrain for slopes, stairs and gaps."
+            )

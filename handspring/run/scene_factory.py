@@ -40,6 +40,8 @@ class SceneFactory:
     edits: Listing = field(default_factory=dict)
     """What `--scene_file` changes."""
     robot: Robot | None = None
+    height_map: np.ndarray | None = None
+    """From the image that `--terrain` names."""
 
     @cached_property
     def library(self) -> MotionLibrary:
@@ -55,11 +57,12 @@ class SceneFactory:
     def make_env(
         self, count: int, mode: ActionMode, evaluation: EvalSettings | None = None
     ) -> CharacterScene:
-        follows_clip = find_preset(self.config.scene).follows_clip
-        data = self.config, self.library, self.controller
-        return CharacterScene(
-            SceneParts(*data, self.entries(), mode, follows_clip, self.robot), count, evaluation
-        )
+        preset, data = find_preset(self.config.scene), (self.config, self.library, self.controller)
+        parts = SceneParts(
+            *data, self.entries(), mode, preset.follows_clip, self.robot, preset.compares,
+            self.height_map,
+        )  # fmt: skip
+        return CharacterScene(parts, count, evaluation)
 
     def try_terms(self) -> None:
         """Take one step, so that a term which cannot work is refused before anything is written."""
@@ -70,7 +73,10 @@ class SceneFactory:
     def settings(self) -> dict[str, Any]:
         """What `config.json` shows and `--resume` compares, by the key that sets it."""
         character = self.character.mjcf + repr(self.character.torque_limits)
-        return self._own_keys() | {
+        keys = self._own_keys()
+        if self.height_map is not None:
+            keys["terrain"] = [hashlib.sha256(self.height_map.tobytes()).hexdigest()]
+        return keys | {
             "scene_file": Path(str(self.config.scene_file)).name if self.edits else None,
             "terms": describe(self.entries()),
             "character_files": hashlib.sha256(character.encode()).hexdigest(),
@@ -116,8 +122,10 @@ class SceneFactory:
             "character": asdict(self.character),
             "controller": asdict(self.controller),
             "robot": self.robot and asdict(self.robot),
+            "height_map": self.height_map,
             "clips": store_clips(self.clips),
         }
 
     def _own_keys(self) -> dict[str, Any]:
-        return self.config.model_dump(include=find_preset(self.config.scene).key_names())
+        keys = self.config.model_dump(include=find_preset(self.config.scene).key_names())
+        return keys | {"terrain": [Path(name).name for name in keys["terrain"]]}

@@ -57,7 +57,8 @@ function start(recording, gl) {
       (length) => Math.round(length * Math.min(devicePixelRatio, 2)));
     if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
     const view = camera.view(playback.centre(time), playback.steadyCentre(time));
-    renderer.draw(view, playback.solids(time), element("ghost").checked ? playback.ghosts(time) : []);
+    const ghosts = element("ghost").checked ? playback.ghosts(time) : [];
+    renderer.draw(view, playback.solids(time), ghosts, playback.terrain, playback.shadowCasters(time));
   }
 
   function tick(now) {

@@ -12,6 +12,8 @@ class Playback {
     this.references = recording.references && decode(recording.references, Float32Array);
     this.centres = decode(recording.centres, Float32Array);
     this.geoms = recording.geoms.map((geom) => ({ ...geom, shape: shapeOf(geom, recording.meshes) }));
+    this.terrain = recording.terrain.map((geom) => (
+      { shape: shapeOf(geom, recording.meshes), position: [0, 0, 0], quat: [1, 0, 0, 0], color: geom.color }));
     this.sphere = capsule(1, 0);
     this.arrow = arrow();
   }
@@ -38,6 +40,15 @@ class Playback {
   solids(time) {
     const bodies = this.geoms.map((geom) => ({ ...geom, ...this.pose(this.poses, geom.body, time) }));
     return [...bodies, ...this.markers(time)];
+  }
+
+  // Spheres that stand for the character in its shadow on terrain, as x, y, z and a radius each.
+  shadowCasters(time) {
+    if (!this.terrain.length) return [];
+    return this.geoms.filter(({ kind }) => kind !== "mesh").flatMap(({ body, position, size }) => {
+      const pose = this.pose(this.poses, body, time);
+      return [...add(pose.position, rotate(pose.quat, position)), Math.max(...size)];
+    });
   }
 
   ghosts(time) {

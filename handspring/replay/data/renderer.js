@@ -1,4 +1,4 @@
-// Draws solids, their shadows and a ghost over an endless floor, with WebGL 2.
+// Draws solids, their shadows and a ghost over an endless floor and any terrain, with WebGL 2.
 
 const COMMON = `#version 300 es
 precision highp float;
@@ -65,6 +65,28 @@ void main() {
   pixel = shadow ? vec4(0.1, 0.14, 0.25, 0.28) : vec4(lit, min(color.a + 0.4 * rim, 1.0));
 }`;
 
+const MOST_CASTERS = 48;
+
+// A shadow cannot be pressed flat onto terrain, so each part of the character casts a soft spot.
+const TERRAIN_FRAGMENT = `
+in vec3 world, facing;
+uniform vec4 color, casters[${MOST_CASTERS}];
+uniform int casterCount;
+out vec4 pixel;
+void main() {
+  vec3 normal = normalize(cross(dFdx(world), dFdy(world)));
+  float sun = 1.0, away = distance(world.xy, focus.xy);
+  for (int i = 0; i < casterCount && away < 4.0; i++) {
+    vec3 towards = casters[i].xyz - world;
+    float miss = length(cross(towards, SUN)) / casters[i].w;
+    if (dot(towards, SUN) > 0.0) sun *= mix(0.4, 1.0, smoothstep(0.3, 1.3, miss));
+  }
+  float square = mod(floor(world.x + 0.001) + floor(world.y + 0.001), 2.0);
+  vec3 lit = color.rgb * (0.5 + 0.12 * normal.z + 0.5 * mix(0.3, 1.0, sun) * max(dot(normal, SUN), 0.0));
+  lit *= (1.0 - 0.05 * square) * mix(0.7, 1.0, smoothstep(0.0, 0.5, normal.z + 0.5 * world.z));
+  pixel = vec4(mix(vec3(0.91, 0.935, 0.965), lit, exp(-pow(away / 16.0, 1.4))), 1.0);
+}`;
+
 const FOCAL_LENGTH = 2.6;
 
 // An item to draw is { shape, position, quat, color, stretch }, with a shape from geometry.js.
@@ -75,6 +97,7 @@ class Renderer {
     this.uploaded = new Map();
     this.backdrop = this.link(BACKDROP_VERTEX, BACKDROP_FRAGMENT);
     this.solid = this.link(SOLID_VERTEX, SOLID_FRAGMENT);
+    this.terrain = this.link(SOLID_VERTEX, TERRAIN_FRAGMENT);
     // The canvas stays opaque whatever is blended onto it.
     gl.clearColor(0, 0, 0, 1);
     gl.enable(gl.BLEND);
@@ -108,7 +131,7 @@ class Renderer {
     return vertices;
   }
 
-  draw(view, solids, ghosts) {
+  draw(view, solids, ghosts, terrain, casters) {
     const gl = this.gl;
     gl.viewport(0, 0, gl.drawingBufferWidth, gl.drawingBufferHeight);
     gl.clear(gl.COLOR_BUFFER_BIT | gl.DEPTH_BUFFER_BIT | gl.STENCIL_BUFFER_BIT);
@@ -129,6 +152,14 @@ class Renderer {
 
     gl.enable(gl.DEPTH_TEST);
     gl.depthFunc(gl.LEQUAL);
+    if (terrain.length) {
+      const spheres = casters.slice(0, 4 * MOST_CASTERS);
+      this.use(this.terrain, view);
+      gl.uniform1i(this.terrain.at("casterCount"), spheres.length / 4);
+      if (spheres.length) gl.uniform4fv(this.terrain.at("casters"), spheres);
+      this.drawItems(terrain, this.terrain);
+      this.use(this.solid, view);
+    }
     this.drawItems(solids);
     // Depth first, so that only the ghost's nearest surface tints what is behind it.
     // It is set back a little, so that a character that matches it keeps its own colours.
@@ -149,8 +180,8 @@ class Renderer {
     gl.uniform2f(at("lens"), focal / width, focal / height);
   }
 
-  drawItems(items) {
-    const gl = this.gl, at = this.solid.at;
+  drawItems(items, { at } = this.solid) {
+    const gl = this.gl;
     for (const { shape, position, quat, color, stretch = [1, 1, 1] } of items) {
       gl.uniform3fv(at("position"), position);
       gl.uniform3fv(at("stretch"), stretch);

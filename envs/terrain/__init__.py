@@ -1,0 +1,1 @@
+"""Uneven ground: generated courses, height maps from images, and where episodes start."""
