@@ -6,12 +6,13 @@ continue: finished rows are read back, and a row that was cut off is resumed.
 
 import argparse
 import json
+import math
 import subprocess
-import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks.jobs import EVALUATION_SEED, ask, train_command
+from handspring.evaluation.learned import REFINEMENT, Goal
 from handspring.motion.mocap import MOCAP, mocap_names
 from handspring.run.logs import read_log
 
@@ -32,16 +33,11 @@ PAPER = {
     "dog_trot": (0.019, 0.026),
     "dog_canter": (0.026, 0.034),
 }
-MINUTES = {"ppo": 15, "amp": 30}
 _AMP_CLIPS = ("walk", "run", "zombie_walk", "spinkick", "dog_trot", "backflip", "cartwheel")
-_SURVIVAL = 0.95
-# The seed that decides when to stop must not be the one that is reported.
-_STOPPING_SEED, _STOPPING_EPISODES = 999, 128
-# With no room to spare, a row stops on its first lucky evaluation and then misses its figure.
-_STOPPING_ROOM = 0.025
+_EPISODES = 128
 _HEADER = (
-    "| Row | Samples | Minutes | First survives, minutes | Survival | Pose error, m | Paper's "
-    "| Speed error, m/s | Survival at 4 times the physics rate | Met |"
+    "| Row | Samples | Minutes | Survival | At 4 times the physics rate | Pose error, m | Paper's "
+    "| Speed error, m/s | Foot slide, m/s | Jitter, m/s² | Met |"
 )
 
 
@@ -53,10 +49,10 @@ class Row(NamedTuple):
     def paper(self) -> float:
         return PAPER[self.clip][self.recipe == "amp"]
 
-    def is_met_by(self, report: dict[str, Any], room: float = 0) -> bool:
-        survival = float(report.get("survival") or 0)
-        error = float(report.get("pose_error_m") or "inf")
-        return survival >= _SURVIVAL * (1 + room) and error <= self.paper * (1 - room)
+    def is_met_by(self, result: dict[str, Any]) -> bool:
+        figures = {key: math.nan if value is None else value for key, value in result.items()}
+        goal = Goal(self.paper)
+        return goal.is_met_by(figures) and goal.survives({"survival": figures["refined_survival"]})
 
     def words(self) -> list[str]:
         recipe = ["--arg_file", f"args/{self.recipe}.txt", "--motion_file"]
@@ -69,56 +65,40 @@ class Row(NamedTuple):
         return [*recipe, named if named in mocap_names() else path]
 
 
-ROWS = {f"{recipe}_{clip}": Row(recipe, clip) for recipe in MINUTES for clip in PAPER}
+ROWS = {f"{recipe}_{clip}": Row(recipe, clip) for recipe in ("ppo", "amp") for clip in PAPER}
 
 
-def logged(run: Path) -> list[dict[str, str]]:
-    return read_log(run / "log.csv")
+def minutes_so_far(run: Path) -> float:
+    return max((float(line["wall_seconds"]) / 60 for line in read_log(run / "log.csv")), default=0)
 
 
-def minutes_at(line: dict[str, str]) -> float:
-    return float(line["wall_seconds"]) / 60
-
-
-def may_stop(row: Row, run: Path) -> bool:
-    report = ask("eval", run, "--seed", _STOPPING_SEED, "--episodes", _STOPPING_EPISODES)
-    return row.is_met_by(report, _STOPPING_ROOM)
-
-
-def train_until_met(row: Row, run: Path, command: list[str], minutes: float) -> None:
-    while (left := minutes - max(map(minutes_at, logged(run)[-1:]), default=0)) > 0:
-        seen, limits = len(logged(run)), ["--max_samples", "1e12", "--max_minutes", str(left)]
-        if seen and may_stop(row, run):
-            return
-        with subprocess.Popen([*command, *limits, "--resume", str(run.exists())]) as job:
-            while job.poll() is None:
-                if any(row.is_met_by(line, _STOPPING_ROOM) for line in logged(run)[seen:]):
-                    job.terminate()
-                    break
-                time.sleep(2)
-        if job.returncode:
-            raise SystemExit(job.returncode)
+def train(row: Row, run: Path, command: list[str], minutes: float) -> None:
+    if (left := minutes - minutes_so_far(run)) > 0:
+        limits = ["--learned_pose_error", str(row.paper), "--max_minutes", str(left)]
+        subprocess.run([*command, *limits, "--resume", str(run.exists())], check=True)
 
 
 def measure(run: Path) -> dict[str, Any]:
-    lines = logged(run)
-    surviving = [line for line in lines if float(line.get("survival") or 0) >= _SURVIVAL]
-    refined = ask("eval", run, "--seed", EVALUATION_SEED, "--physics_refine", 4)
-    return ask("eval", run, "--seed", EVALUATION_SEED) | {
-        "samples": int(lines[-1]["samples"]),
-        "minutes": minutes_at(lines[-1]),
-        "first_survives": minutes_at(surviving[0]) if surviving else None,
-        "refined_survival": refined["survival"],
+    evaluate = ("eval", run, "--seed", EVALUATION_SEED, "--episodes", _EPISODES)
+    return ask(*evaluate) | {
+        "samples": int(read_log(run / "log.csv")[-1]["samples"]),
+        "minutes": minutes_so_far(run),
+        "refined_survival": ask(*evaluate, "--physics_refine", REFINEMENT)["survival"],
     }
 
 
 def table_line(name: str, row: Row, result: dict[str, Any]) -> str:
-    places = {"minutes": 1, "first_survives": 1, "survival": 2, "pose_error_m": 3, "paper": 3}
-    places |= {"speed_error_mps": 3, "refined_survival": 2}
-    values = result | {"paper": row.paper}
-    figures = ["" if values[k] is None else f"{values[k]:.{n}f}" for k, n in places.items()]
-    verdict = "Yes" if row.is_met_by(result) else "No"
-    return f"| `{name}` | {result['samples'] / 1e6:.1f}M | {' | '.join(figures)} | {verdict} |"
+    def shown(key: str, places: int) -> str:
+        return "" if result[key] is None else f"{result[key]:.{places}f}"
+
+    def beside_clip(key: str, places: int) -> str:
+        return shown(key, places) and f"{shown(key, places)} ({shown(f'reference_{key}', places)})"
+
+    cells = [f"`{name}`", f"{result['samples'] / 1e6:.1f}M", shown("minutes", 1)]
+    cells += [shown("survival", 2), shown("refined_survival", 2), shown("pose_error_m", 3)]
+    cells += [f"{row.paper:.3f}", shown("speed_error_mps", 2), beside_clip("foot_slide_mps", 2)]
+    cells += [beside_clip("jitter_mps2", 0), "Yes" if row.is_met_by(result) else "No"]
+    return f"| {' | '.join(cells)} |"
 
 
 def main() -> None:
@@ -127,7 +107,7 @@ def main() -> None:
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=published, metavar="ROW")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     parser.add_argument("--ranks", type=int, default=2)
-    parser.add_argument("--minutes", type=float, help="for each row. Default: 15; with AMP, 30")
+    parser.add_argument("--minutes", type=float, default=15, help="the most for each row")
     parser.add_argument("--deepmimic", default=".", help="a checkout of xbpeng/DeepMimic")
     parser.add_argument("--folder", type=Path, default=Path("output/skills"))
     arguments, extra = parser.parse_known_args()
@@ -138,7 +118,7 @@ def main() -> None:
             if not (result := run / "result.json").exists():
                 words = [*row.words(), "--data_root", arguments.deepmimic, "--seed", seed, *extra]
                 command = train_command(arguments.ranks, *words, "--output_path", run)
-                train_until_met(row, run, command, arguments.minutes or MINUTES[row.recipe])
+                train(row, run, command, arguments.minutes)
                 result.write_text(json.dumps(measure(run)))
             table.append(table_line(name, row, json.loads(result.read_text())))
     print("\n".join(table))

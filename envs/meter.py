@@ -7,11 +7,16 @@ import numpy as np
 from handspring.motion.clip import place
 from handspring.motion.kinematics import forward_kinematics
 from handspring.motion.metrics import mean_speed, pose_error
+from handspring.motion.quality import foot_slide, jitter
 
 if TYPE_CHECKING:
     from handspring.envs.scene import CharacterScene
 
 SURVIVAL_POSE_ERROR = 0.3
+_CLIP_METRICS = ("pose_error_m", "speed_error_mps", "clip_speed_mps")
+_CLIP_METRICS_ON_FLOOR = ("foot_slide_mps", "reference_foot_slide_mps")
+_CLIP_METRICS_ON_TERRAIN = ("speed_share",)
+_JITTERS = ("jitter_mps2", "reference_jitter_mps2")
 
 
 class EpisodeMeter:
@@ -20,10 +25,10 @@ class EpisodeMeter:
     def __init__(self, scene: "CharacterScene", seconds: float) -> None:
         self._scene = scene
         self._full_steps = max(int(np.ceil(seconds / scene.dt - 1e-6)), 1)
-        frames, count = self._full_steps + 1, scene.num_envs
-        self._offsets = np.zeros((count, frames, len(scene.character.bodies), 3), np.float32)
-        self._root = np.zeros((count, frames, 3))
-        self._returns = np.zeros(count)
+        self._poses = np.zeros((scene.num_envs, self._full_steps + 1, scene.character.model.nq))
+        self._returns = np.zeros(scene.num_envs)
+        own = _CLIP_METRICS_ON_TERRAIN if scene.terrain else _CLIP_METRICS_ON_FLOOR
+        self._clip_metrics = (*_CLIP_METRICS, *own, *_JITTERS)
 
     def start(self, ids: np.ndarray) -> None:
         self._returns[ids] = 0
@@ -39,15 +44,12 @@ class EpisodeMeter:
             return {}
         metrics = {"survival": (~failed).astype(float)}
         if scene.follows_clip:
-            errors = np.full((3, scene.num_envs), np.nan)
+            metrics |= {name: np.full(scene.num_envs, np.nan) for name in self._clip_metrics}
             for index in np.flatnonzero(ended).tolist():
-                errors[:, index] = self._errors(index, failed[index])
-            survived = errors[0] < SURVIVAL_POSE_ERROR
-            metrics["survival"] = survived.astype(float)
-            metrics["pose_error_m"] = np.where(survived, errors[0], np.nan)
-            metrics["speed_error_mps"] = errors[1]
-            if scene.terrain:
-                metrics["speed_share"] = np.where(survived, errors[2], np.nan)
+                figures = self._against_clip(index, failed[index])
+                for name in self._clip_metrics:
+                    metrics[name][index] = figures.get(name, np.nan)
+            metrics["survival"] = np.isfinite(metrics["pose_error_m"]).astype(float)
         else:
             # As in training, a success goes on paying in full; a failure pays nothing more.
             unplayed = success * scene.rewards.best * (self._full_steps - scene.steps)
@@ -55,21 +57,25 @@ class EpisodeMeter:
         return metrics | scene.metrics()
 
     def _store(self, ids: np.ndarray) -> None:
-        scene = self._scene
-        self._offsets[ids, scene.steps[ids]] = scene.sim.state.offsets[ids]
-        self._root[ids, scene.steps[ids]] = scene.root_pos[ids]
+        self._poses[ids, self._scene.steps[ids]] = self._scene.state.qpos[ids]
 
-    def _errors(self, index: int, failed: bool) -> tuple[float, float, float]:
-        """Pose error, which a failed episode lacks, and the root speed's error and share."""
-        scene = self._scene
-        frames = scene.steps[index] + 1
+    def _against_clip(self, index: int, failed: bool) -> dict[str, float]:
+        """An episode that does not survive has only the speeds."""
+        scene, character, dt = self._scene, self._scene.character, self._scene.dt
+        poses = self._poses[index, : scene.steps[index] + 1]
         clip = scene.library.clips[scene.start_clip[index]]
-        poses = clip.poses(scene.character, scene.start_time[index] + scene.dt * np.arange(frames))
-        speeds = [mean_speed(path, scene.dt) for path in (self._root[index, :frames], poses)]
-        pace = abs(speeds[0] - speeds[1]), speeds[0] / speeds[1] if speeds[1] else np.nan
+        wanted = clip.poses(character, scene.start_time[index] + dt * np.arange(len(poses)))
+        speed, clip_speed = mean_speed(poses, dt), mean_speed(wanted, dt)
+        figures = {"speed_error_mps": abs(speed - clip_speed), "clip_speed_mps": clip_speed}
         if failed:
-            return np.nan, *pace
-        poses = place(poses, np.zeros(3), np.full(frames, scene.start_turn[index]))
-        joints = forward_kinematics(scene.character, poses).joint_pos
-        error = pose_error(self._offsets[index, :frames], joints - joints[:, :1])
-        return error, *pace
+            return figures
+        wanted = place(wanted, np.zeros(3), np.full(len(poses), scene.start_turn[index]))
+        own, reference = (forward_kinematics(character, qpos) for qpos in (poses, wanted))
+        error = pose_error(*(p.joint_pos - p.joint_pos[:, :1] for p in (own, reference)))
+        if not error < SURVIVAL_POSE_ERROR:
+            return figures
+        for prefix, placement in (("", own), ("reference_", reference)):
+            figures[f"{prefix}foot_slide_mps"] = foot_slide(character, placement, dt)
+            figures[f"{prefix}jitter_mps2"] = jitter(placement, dt)
+        share = speed / clip_speed if clip_speed else np.nan
+        return figures | {"pose_error_m": error, "speed_share": share}

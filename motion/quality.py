@@ -32,14 +32,14 @@ def tracking_quality(
     apart = both[0].joint_pos - both[1].joint_pos
     world = rotations.length(apart).mean(axis=1)
     lost = np.flatnonzero(world > LOST_DISTANCE)
-    slides = [_foot_slide(character, placement, dt) for placement in both]
-    jitters = [_jitter(placement, dt) for placement in both]
+    slides = [foot_slide(character, placement, dt) for placement in both]
+    jitters = [jitter(placement, dt) for placement in both]
     local = float(rotations.length(apart - apart[:, :1]).mean())
     fell_at = float(lost[0] * dt) if len(lost) else None
     return TrackingQuality(fell_at, local, float(world.mean()), *slides, *jitters)
 
 
-def _foot_slide(character: Character, placement: Placement, dt: float) -> float:
+def foot_slide(character: Character, placement: Placement, dt: float) -> float:
     """The mean speed of the slowest point of each sole, over the steps that it is on the floor."""
     distances = [np.zeros(0)]
     for body in character.end_indices:
@@ -50,7 +50,7 @@ def _foot_slide(character: Character, placement: Placement, dt: float) -> float:
     return float(steps.sum() / max(len(steps), 1) / dt)
 
 
-def _jitter(placement: Placement, dt: float) -> float:
+def jitter(placement: Placement, dt: float) -> float:
     """The mean size of the joints' accelerations."""
     sizes = rotations.length(np.diff(placement.joint_pos, 2, axis=0))
     return float(sizes.sum() / max(sizes.size, 1) / dt**2)

@@ -28,6 +28,8 @@ TESTS = Path(__file__).parent
 TRAIN = [sys.executable, str(TESTS.parent / "train.py")]
 MPIEXEC = shutil.which("mpiexec", path=str(Path(sys.executable).parent)) or shutil.which("mpiexec")
 needs_mpi = pytest.mark.skipif(MPIEXEC is None, reason="no mpiexec")
+GENERAL_POLICIES = {"tracker", "steerer", "terrain", "g1_base"}
+"""The shipped policies that are not one clip's skill, and that hold a critic to train on from."""
 every_agent = pytest.mark.parametrize("agent", AGENTS)
 
 _SMALL_NET = {"Layers": [16], "GoalGating": {"SharedUnits": 4, "Units": 4}}
@@ -50,6 +52,8 @@ def tiny_settings(recipe):
     options = parse_options(["--arg_file", recipe])
     agent = load_agent(options.run.agent_files[0], options.run.set, options.folders).model_dump()
     learner = {f"Learner.{k}": value for k, value in _shrunk(agent.get("Learner", {})).items()}
+    if options.run.model_files:  # whose networks must keep their shapes
+        agent = {key: value for key, value in agent.items() if not key.endswith("Net")}
     return _shrunk(agent) | learner
 
 

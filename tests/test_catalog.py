@@ -11,6 +11,7 @@ from handspring.config.options import parse_options
 from handspring.motion.files import find_file
 from handspring.paths import DATA_ROOT
 from handspring.run.folder import open_checkpoint, shipped_policies
+from tests.support import GENERAL_POLICIES
 
 RECIPES = sorted(path.name for path in (DATA_ROOT / "args").glob("*.txt"))
 
@@ -91,7 +92,7 @@ def test_motion_view_plays_a_clip_on_its_character(tmp_path, monkeypatch):
 
 def test_shipped_policies_stay_small():
     sizes = {name: path.stat().st_size for name, path in shipped_policies().items()}
-    assert sizes.pop("tracker") < 10e6
+    assert sum(sizes.pop(name) for name in GENERAL_POLICIES & sizes.keys()) < 10e6
     assert 0 < sum(sizes.values()) < 5e6
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from handspring.cli import main
 from handspring.config.options import parse_options
@@ -48,7 +49,7 @@ def run(words, is_read_later=True):
         ]
     elif words[0] in ("eval", "record"):
         words += ["--episodes", "1"] * ("--episodes" not in words)
-    elif words[0] in ("replay", "train") or words[:2] == ["motion", "view"]:
+    elif words[0] in ("replay", "train", "steer") or words[:2] == ["motion", "view"]:
         words += ["--seconds", "0.1", *["--html", "window.html"] * _FILE_FLAGS.isdisjoint(words)]
     elif words[0] == "sim2sim":
         words += ["--seconds", "0.1"]
@@ -76,6 +77,10 @@ def bring_files(page, request):
             main(["motion", "view", "builtin:walk", "--seconds", "0.5", "--export", name])
         rig = read_motion(Path("my_dance.bvh"))
         Path("dance.fbx").write_text(make_fbx(rig, {"dance": slice(None)}))
+    elif page == "steering.md":
+        main(["motion", "view", "builtin:walk", "--seconds", "2", "--export", "capture/walk.bvh"])
+    elif page == "terrain.md":
+        Image.linear_gradient("L").save("hills.png")
     elif page == "own-motion.md":
         main(["motion", "view", "builtin:walk", "--seconds", "3", "--export", "walk.bvh"])
     elif page == "robots.md":

@@ -18,9 +18,10 @@ from handspring.motion.errors import InputError
 from handspring.motion.sources import load_clips
 from handspring.run.folder import open_checkpoint, shipped_policies
 from tests.mocap_server import serving_clips
+from tests.support import GENERAL_POLICIES
 
 HOP = "humanoid3d_hop.txt"
-every_policy = pytest.mark.parametrize("name", sorted(shipped_policies().keys() - {"tracker"}))
+every_policy = pytest.mark.parametrize("name", sorted(shipped_policies().keys() - GENERAL_POLICIES))
 
 
 @pytest.fixture

@@ -33,6 +33,10 @@ USES = {
     "replay": (f"replay run --seconds 0.1 {SCENE}", [NEWEST, *SCENE_FILES]),
     "record": (f"record run --episodes 1 {SCENE}", [NEWEST, *SCENE_FILES]),
     "simulate": ("simulate clip.txt --policy run --no_search --seconds 0.1", [NEWEST, "clip.txt"]),
+    "steer": (
+        "steer set.json --policy tracker --path path.csv --seconds 0.1",
+        ["set.json", "path.csv"],
+    ),
     "export": ("export run", [NEWEST]),
     "motion import": (
         "motion import take.bvh --character_files body.json",
@@ -56,8 +60,8 @@ def output_flags():
             f"--{k}": ends for k, ends in OUTPUTS.items() if k in COMMAND_KEYS.get(command, ())
         }
         for flag, ends in flags.items():
-            # Two commands share all their writers with replay, so one format each will do.
-            tried = list(ends)[:1] if command in ("train", "motion view") else ends
+            # These commands share all their writers with replay, so one format each will do.
+            tried = list(ends)[:1] if command in ("train", "motion view", "steer") else ends
             yield from ((command, flag, suffix) for suffix in tried)
 
 
@@ -69,6 +73,7 @@ def template(tiny_run, robots, tmp_path_factory):
     for name in ("clip.txt", "take.bvh"):
         main(["motion", "view", "builtin:walk", "--seconds", "1", "--export", str(folder / name)])
     (folder / "set.json").write_text('{"Motions": [{"File": "clip.txt"}]}')
+    (folder / "path.csv").write_text("0, 1, 0\n")
     (folder / "scene.txt").write_text("--motion_file set.json\n--character_files body.json")
     dog, trot = shutil.copy(robots / "quadruped.xml", folder / "dog.xml"), folder / "trot.npz"
     words = ["--character_files", dog, "--motion_fps", 60, "-o", trot]

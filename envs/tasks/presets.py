@@ -83,7 +83,9 @@ def _tracking(keys: Any, controller: Controller) -> Listing:
 
 
 def _differences(keys: Any, controller: Controller) -> Listing:
-    compared = {"root_position": {}} | _body("world") | {"joint_offsets": {"Frame": "world"}}
+    compared: Listing = (
+        {"root_position": {}} | _body("world") | {"joint_offsets": {"Frame": "world"}}
+    )
     compared |= {"end_effector_offsets": None}
     return _in_time(keys, controller, {"Outcome": "timeout"}) | {DISCRIMINATOR: compared}
 

@@ -210,8 +210,8 @@ class MatchedClip(ReferenceClip):
         after.qpos[:, 2] += scene.root_level
         self.blend_pose[ids] = scene.character.difference(after.qpos[ids], before.qpos[ids])
         blends = self.blend_qvel, self.blend_offsets, self.blend_com_vel
-        for blend, old, new in zip(blends, before[1:], after[1:], strict=True):
-            blend[ids] = old[ids] - new[ids]
+        for blend, was, now in zip(blends, before[1:], after[1:], strict=True):
+            blend[ids] = was[ids] - now[ids]
         self.since_blend[ids] = 0
 
     def _fit_to_course(self) -> None:

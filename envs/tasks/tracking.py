@@ -26,7 +26,7 @@ class ReferenceClip(Command):
     is never more than that many metres away.
     """
 
-    saved = ("time", "turn", "origin")
+    saved: tuple[str, ...] = ("time", "turn", "origin")
 
     def __init__(
         self,

@@ -95,8 +95,9 @@ class Course:
             yield Piece(run, height, height + upward * grade * run, kind)
         elif kind == "stairs":
             tread, rise = rng.uniform(0.3, 0.5), difficulty * step
-            for count in range(1, int(min(rng.integers(2, 6), room // rise)) + 1):
-                yield Piece(tread, *[height + upward * rise * count] * 2, kind)
+            for count in range(1, int(min(int(rng.integers(2, 6)), room // rise)) + 1):
+                top = height + upward * rise * count
+                yield Piece(tread, top, top, kind)
         elif kind == "rough":
             for _ in range(rng.integers(4, 8)):
                 run, offset = rng.uniform(0.3, 0.5), rng.uniform(-1, 1) * difficulty * step / 3

@@ -17,6 +17,12 @@ from handspring.run.folder import shipped_policies
 
 _ARGS = DATA_ROOT / "args"
 _SCHEMAS = {"agents": AGENT_SCHEMA, "nets": NET_SCHEMA}
+_GENERAL_POLICIES = {
+    "tracker": "follows any clip; handspring simulate uses it",
+    "steerer": "follows steering; handspring steer uses it",
+    "terrain": "walks over slopes, stairs and rough ground",
+    "g1_base": "where args/g1.txt starts; it needs --character_files",
+}
 
 
 def catalog() -> str:
@@ -94,7 +100,7 @@ def _describe_policy(path: Path) -> str:
     tree = read_checkpoint(path)
     agent, scene = tree["config"]["agent"]["AgentType"], tree["environment"]["scene"]["scene"]
     clips = ", ".join(stored_names(tree["environment"]["clips"]))
-    return f"{agent} in {scene}, imitating {'any clip' if scene == 'tracker' else clips}"
+    return _GENERAL_POLICIES.get(path.stem, f"{agent} in {scene}, imitating {clips}")
 
 
 def _describe_net(path: Path) -> str:

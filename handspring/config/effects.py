@@ -19,6 +19,7 @@ Keys = frozenset[str]
 NEWER_KEYS = frozenset(
     {"seeds", "scene_file", "hard_start_bin", "start_by_duration", "take", "fit", "rig"}
     | {"robot_file", "motion_fps", "simplify_robot", *TerrainKeys.model_fields}
+    | {"stop_when_learned", "learned_pose_error"}
 )
 """No release has accepted these where they do nothing, so there they are refused.
 

@@ -42,6 +42,12 @@ class Limits(_Options):
     one environment. You may write `4e6`."""
     max_minutes: float | None = Field(None, gt=0)
     """Stop this many minutes after the command starts. With `--seeds`, each seed gets this long."""
+    stop_when_learned: bool = False
+    """Stop once the character follows its clip closely, at the clip's speed, and does not fall.
+    Typing `--max_samples` or `--max_iters` turns off a recipe's use of this."""
+    learned_pose_error: float | None = Field(None, gt=0)
+    """The pose error, in metres, that `--stop_when_learned` asks for. Without it, that is 0.02 m
+    and a tenth of how far the clip's joints swing."""
 
 
 class RunOptions(_Options):
@@ -211,6 +217,8 @@ def parse_options(words: Sequence[str]) -> Options:
         arguments, file_folders = filed | typed, list(path.resolve().parents)
         if "set" in filed and "set" in typed:
             arguments["set"] = Argument(filed["set"].words + typed["set"].words, COMMAND_LINE)
+        if {"max_samples", "max_iters"} & typed.keys() and "stop_when_learned" not in typed:
+            arguments.pop("stop_when_learned", None)
     if {"seed", "seeds"} <= arguments.keys():
         if ("seed" in typed) == ("seeds" in typed):
             raise InputError("--seed and --seeds exclude each other. Keep one.")

@@ -8,10 +8,12 @@ from handspring.agents.configs.abilities import inability
 from handspring.agents.configs.base import AgentConfig
 from handspring.agents.demonstrations import Demonstrations
 from handspring.config.agent_file import load_agent, stored_agent
+from handspring.config.effects import report_idle
 from handspring.config.options import Limits, Options
 from handspring.deepmimic.notices import report_notices
 from handspring.demos.sources import demonstrations_for
 from handspring.envs.protocols import EnvSpec
+from handspring.envs.tasks.presets import find_preset
 from handspring.motion.errors import InputError, log
 from handspring.run.checkpoint import Tree, team_of
 from handspring.run.env_factory import EnvFactory, load_factory
@@ -96,6 +98,7 @@ def _new_agent(options: Options, name: str, agent: AgentConfig, factory: EnvFact
         pretrained_reward(options, agent, spec),
     )
     report_notices(options, agent, factory)
+    _check_stopping(options, agent, factory)
     shown = demonstrations_for(agent, options, factory, spec)
     return Experiment(
         factory, agent, run.seed, options.limits, run.int_output_path, *pretrained, shown
@@ -145,9 +148,23 @@ def _resumed_agent(options: Options, name: str, tree: Tree) -> Experiment:
     if ("env" in now) != ("env" in was):
         raise InputError("--resume: the run had another environment. Repeat its own settings.")
     limits = options.limits if options.limits.model_fields_set else Limits(**config["limits"])
+    _check_stopping(options, agent, factory)
     policies = run.int_output_path or config["int_output_path"]
     shown = tree["demonstrations"] and Demonstrations(**tree["demonstrations"])
     return Experiment(factory, agent, config["seed"], limits, policies, demonstrations=shown)
+
+
+def _check_stopping(options: Options, agent: AgentConfig, factory: EnvFactory) -> None:
+    if not options.limits.stop_when_learned:
+        report_idle(options.typed & {"learned_pose_error"}, "without --stop_when_learned")
+    elif not can_tell_learned(agent, factory):
+        where = "unless the scene's aim is to follow a clip, and TestEpisodes is above 0"
+        report_idle(options.typed & {"stop_when_learned", "learned_pose_error"}, where)
+
+
+def can_tell_learned(agent: AgentConfig, factory: EnvFactory) -> bool:
+    follows = isinstance(factory, SceneFactory) and find_preset(factory.config.scene).follows_clip
+    return follows and agent.test_episodes > 0
 
 
 def _check_fit(agent: AgentConfig, factory: EnvFactory, source: str) -> EnvSpec:

@@ -14,6 +14,7 @@ _SHOWN = {
     "stage": "stage {:.0f}",
     "survival": "survival {:.2f}",
     "pose_error_m": "pose error {:.3f} m",
+    "speed_error_mps": "speed error {:.2f} m/s",
     "task_return": "task {:.2f}",
     "success_rate": "success {:.2f}",
     "style_reward": "style {:.2f}",

@@ -18,6 +18,8 @@ class SharedWorld:
     So each can have its own algorithm and batch size. Every method is collective.
     """
 
+    goal, learned = None, False
+
     def __init__(self, experiment: Experiment, comm: Communicator) -> None:
         self.experiment, self.best_score = experiment, -math.inf
         self._worlds = {

@@ -12,6 +12,7 @@ import threadpoolctl
 
 from handspring.config.options import Options
 from handspring.demos.npz import demo_arrays, write_demo_npz
+from handspring.evaluation.learned import Goal
 from handspring.motion.errors import InputError, log
 from handspring.outputs import replacing
 from handspring.run.experiment import Experiment
@@ -44,6 +45,14 @@ def run_training(
                 job.run()
             home, stop = job.plan.home, requests.agree(comm)
         return home, requests.agree(comm)
+
+
+def _report_goal(goal: Goal, learned: bool) -> None:
+    asked = f"with no falls, at its own speed, and with a pose error under {goal.pose_error:.3f} m"
+    if learned:
+        log.info(f"The clip is learned, {asked}.")
+    else:
+        log.info(f"The clip is not yet learned {asked}. To go on, --resume with a higher limit.")
 
 
 class _Plan(NamedTuple):
@@ -106,6 +115,7 @@ class _Job:
             # A signal may leave only seconds, so saving comes without an evaluation then.
             evaluates = (scheduled or done) and not interrupted
             results, is_best = world.evaluate() if evaluates else ({}, False)
+            done = done or world.learned
             row |= {"wall_seconds": self._wall_seconds()} | results
             self._on_disk(self._write_row, row)
             if self._callback_stops(row):
@@ -121,6 +131,8 @@ class _Job:
                 bar.update(row, final=done)
         if self.options.run.dump_rollouts and not (self.dumped or interrupted):
             log.warning("--dump_rollouts had no effect, because the agent collected no samples.")
+        if world.goal and not interrupted:
+            _report_goal(world.goal, world.learned)
         ending = "Stopped; --resume continues" if interrupted else "Finished"
         log.info(f"{ending} at iteration {world.iteration}: {self.path}")
         if self.callback_error:

@@ -9,7 +9,7 @@ import numpy as np
 
 from handspring.agents.agent import Context
 from handspring.agents.collector import Collector
-from handspring.agents.policy import policy_from_state
+from handspring.agents.policy import Policy, policy_from_state
 from handspring.agents.registry import build_agent
 from handspring.agents.rollout import Rollout
 from handspring.envs.protocols import EnvSpec, Pooled
@@ -20,14 +20,17 @@ from handspring.evaluation.episodes import (
     require_finite_returns,
     score,
 )
+from handspring.evaluation.learned import REFINEMENT, Goal, fair_pose_error
 from handspring.motion.errors import log
 from handspring.run.checkpoint import Tree, arrays_in, weights_sha256
-from handspring.run.experiment import Experiment, environment_name
+from handspring.run.experiment import Experiment, can_tell_learned, environment_name
 from handspring.run.failures import TrainingError
 from handspring.solvers.communicator import Communicator
 
 _WEIGHT_STREAM, _RANK_STREAM = 0, 1
 _FEWEST_BLOW_UPS = 8
+# With no room to spare, a run would stop on its first lucky evaluation.
+_STOPPING_ROOM, _CONFIRMING_EPISODES = 0.03, 64
 
 
 class World:
@@ -61,6 +64,16 @@ class World:
         self.agent = build_agent(config, context)
         episodes = comm.share(config.test_episodes)
         self.test_env = make_env(episodes, EvalSettings()) if episodes else None
+        self.goal: Goal | None = None
+        """What `--stop_when_learned` asks for."""
+        self._goal_met: float | None = None
+        if experiment.limits.stop_when_learned and can_tell_learned(config, factory):
+            pose_error = experiment.limits.learned_pose_error or fair_pose_error(env.library)
+            self.goal = Goal(pose_error, _STOPPING_ROOM)
+
+    @property
+    def learned(self) -> bool:
+        return bool(self.goal and self._goal_met and self._goal_met <= self.goal.pose_error)
 
     @property
     def samples(self) -> int:
@@ -68,7 +81,7 @@ class World:
 
     @property
     def finished(self) -> bool:
-        return self.agent.finished
+        return self.agent.finished or self.learned
 
     @property
     def latest(self) -> Rollout | None:
@@ -95,6 +108,7 @@ class World:
         self.iteration, self.collector.samples = progress["iteration"], progress["samples"]
         self.collector.running_score = progress["running_score"]
         self.best_score = -math.inf if progress["best_score"] is None else progress["best_score"]
+        self._goal_met = progress.get("goal_met")
         if rank_count == comm.size:
             own = comm.scatter(ranks)
             self.agent.set_rank_state(own["agent"])
@@ -109,7 +123,7 @@ class World:
     def iterate(self) -> dict[str, float]:
         started = time.monotonic()
         report = self.agent.iterate()
-        self.iteration += 1
+        self.iteration, self._goal_met = self.iteration + 1, None
         self._require_finite_experience()
         self._require_finite({key: np.asarray(value) for key, value in report.items()})
         episodes = self.collector.episode_report()
@@ -136,7 +150,9 @@ class World:
         seed, discount = self.experiment.seed, self.experiment.agent.discount
         report = evaluate_policy(policy, self.test_env, self.comm, seed, discount, spec.family)
         require_finite_returns(report, environment_name(self.experiment.factory))
-        is_best = score(report) >= self.best_score
+        if self.goal and self.goal.is_met_by(report) and self._confirms(self.goal, policy):
+            self._goal_met = self.goal.pose_error
+        is_best = self.learned or score(report) >= self.best_score
         self.best_score = max(score(report), self.best_score)
         hidden = ["episodes"]
         if not spec.has_task_reward:
@@ -162,6 +178,7 @@ class World:
                 "wall_seconds": wall_seconds,
                 "running_score": self.collector.running_score,
                 "best_score": self.best_score if math.isfinite(self.best_score) else None,
+                "goal_met": self._goal_met,
             },
             "demonstrations": demonstrations and vars(demonstrations),
             "agent": agent,
@@ -171,6 +188,18 @@ class World:
     def close(self) -> None:
         for env in filter(None, (self.collector.env, self.test_env)):
             env.close()
+
+    def _confirms(self, goal: Goal, policy: Policy) -> bool:
+        """Whether new episodes meet the goal too, and survive with finer physics."""
+        config, episodes = self.experiment.agent, self.comm.share(_CONFIRMING_EPISODES)
+        factory, seed = self.experiment.factory, self.experiment.seed + self.iteration
+
+        def report(refine: int) -> dict[str, float]:
+            settings = EvalSettings(refine=refine)
+            env = factory.make_env(episodes, config.action_mode, settings) if episodes else None
+            return evaluate_policy(policy, env, self.comm, seed, config.discount)
+
+        return goal.is_met_by(report(1)) and goal.survives(report(REFINEMENT))
 
     def _rank_stream(self) -> np.random.Generator:
         return np.random.default_rng(

@@ -1,0 +1,34 @@
+"""Writes a run's policy into the package, without other people's clips or robot model."""
+
+import argparse
+
+from handspring.config.options import parse_options
+from handspring.paths import PACKAGE
+from handspring.run.checkpoint import SUFFIX, policy_only, write_checkpoint
+from handspring.run.env_factory import load_factory
+from handspring.run.folder import open_checkpoint
+from handspring.run.stored_clips import store_clips
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("run")
+    parser.add_argument("name", help="the name by which users will ask for it")
+    parser.add_argument("--motion_file", help="built-in clips to carry in place of the run's")
+    arguments = parser.parse_args()
+    tree = policy_only(open_checkpoint(arguments.run))
+    environment = tree["environment"]
+    if environment.get("robot"):
+        environment |= {"character": None, "clips": {}}
+    elif arguments.motion_file:
+        options = parse_options(["--motion_file", arguments.motion_file])
+        factory = load_factory(options, environment)
+        environment["clips"] = store_clips(getattr(factory, "clips", []))
+    if scene_file := environment["settings"].get("scene_file"):
+        environment["scene"]["scene_file"] = scene_file  # its name, and not its path on this host
+    del environment["settings"]
+    write_checkpoint(tree, PACKAGE / "data" / f"{arguments.name}{SUFFIX}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,43 @@
+"""When a clip counts as learned, which is where `--stop_when_learned` ends a run."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from handspring.motion import rotations
+from handspring.motion.library import MotionLibrary
+
+_SURVIVAL = 0.95
+_SPEED_ERROR, _SPEED_ERROR_SHARE = 0.1, 0.1
+_LEAST_POSE_ERROR, _SWING_SHARE = 0.02, 0.1
+_SAMPLED_CLIPS, _SAMPLED_POSES = 64, 64
+REFINEMENT = 4
+"""A policy must also survive with each physics step split in this many."""
+
+
+class Goal(NamedTuple):
+    pose_error: float
+    room: float = 0.0
+    """The share by which each figure must be better than it has to be."""
+
+    def survives(self, report: Mapping[str, float]) -> bool:
+        return report["survival"] >= _SURVIVAL * (1 + self.room)
+
+    def is_met_by(self, report: Mapping[str, float]) -> bool:
+        speed_error = max(_SPEED_ERROR, _SPEED_ERROR_SHARE * report["clip_speed_mps"])
+        return (
+            self.survives(report)
+            and report["pose_error_m"] <= self.pose_error * (1 - self.room)
+            and report["speed_error_mps"] <= speed_error * (1 - self.room)
+        )
+
+
+def fair_pose_error(library: MotionLibrary) -> float:
+    """A goal that grows with how far the joints swing from their mean places in each clip."""
+    clips = np.random.default_rng(0).choice(len(library.clips), _SAMPLED_CLIPS, p=library.chances)
+    times = library.durations[clips, None] * np.linspace(0, 1, _SAMPLED_POSES, endpoint=False)
+    offsets = library.states(np.repeat(clips, _SAMPLED_POSES), times.ravel()).offsets
+    offsets = offsets.reshape(*times.shape, -1, 3)
+    swing = rotations.length(offsets - offsets.mean(axis=1, keepdims=True)).mean()
+    return float(_LEAST_POSE_ERROR + _SWING_SHARE * swing)

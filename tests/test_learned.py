@@ -1,0 +1,75 @@
+"""`--stop_when_learned`, and the figures that it reads."""
+
+import numpy as np
+import pytest
+
+import handspring
+from handspring.config.options import parse_options
+from handspring.evaluation.learned import Goal, fair_pose_error
+from handspring.motion.library import MotionLibrary
+from handspring.motion.sources import load_clips
+from handspring.run import world
+from handspring.run.logs import read_log
+from tests.support import refusal
+
+GOOD = {"survival": 0.95, "pose_error_m": 0.03, "speed_error_mps": 0.1, "clip_speed_mps": 0.5}
+# The shipped walk, which takes steps too small to change it.
+KEEP_WALKING = ["NumEnvs=4", "BatchSize=8", "MiniBatchSize=8", "ActorStepsize=1e-12"]
+KEEP_WALKING += ["OutputIters=1", "TestEpisodes=1", "DiscExpertBufferSize=300"]
+
+
+@pytest.mark.parametrize(
+    ("change", "met"),
+    [
+        ({}, True),
+        ({"survival": 0.94}, False),
+        ({"pose_error_m": 0.031}, False),
+        ({"pose_error_m": np.nan}, False),
+        ({"speed_error_mps": 0.11}, False),
+        ({"speed_error_mps": 0.29, "clip_speed_mps": 3}, True),
+        ({"speed_error_mps": 0.31, "clip_speed_mps": 3}, False),
+    ],
+)
+def test_every_figure_must_meet_the_goal(change, met):
+    assert Goal(0.03).is_met_by(GOOD | change) == met
+    assert not Goal(0.03, room=0.05).is_met_by(GOOD | change)
+
+
+def test_a_livelier_clip_is_allowed_more_error(humanoid):
+    still, walk, run = (
+        fair_pose_error(MotionLibrary(humanoid, load_clips(f"builtin:{name}", humanoid, [])))
+        for name in ("stand", "walk", "run")
+    )
+    assert pytest.approx(still, abs=1e-3) == 0.02 and still < walk < run < 0.04
+
+
+@pytest.mark.parametrize(
+    ("words", "stops"),
+    [
+        ([], True),
+        (["--max_minutes", "5"], True),
+        (["--max_samples", "5"], False),
+        (["--max_iters", "5", "--stop_when_learned"], True),
+    ],
+)
+def test_a_typed_count_is_trained_in_full(words, stops):
+    assert parse_options(["--arg_file", "args/amp.txt", *words]).limits.stop_when_learned == stops
+
+
+def test_a_run_stops_when_learned_and_goes_on_for_a_stricter_goal(tmp_path, monkeypatch):
+    monkeypatch.setattr(world, "_CONFIRMING_EPISODES", 1)
+    keys = {"output_path": tmp_path, "stop_when_learned": True, "max_iters": 3}
+    handspring.train("args/amp.txt", model_files="walk", set=KEEP_WALKING, **keys)
+    (row,) = read_log(tmp_path / "log.csv")
+    assert 0 < float(row["reference_jitter_mps2"]) < float(row["jitter_mps2"])
+    assert float(row["foot_slide_mps"]) > float(row["reference_foot_slide_mps"])
+    handspring.train(resume=True, output_path=tmp_path)
+    assert len(read_log(tmp_path / "log.csv")) == 1
+    handspring.train(resume=True, learned_pose_error=0.001, **keys)
+    assert len(read_log(tmp_path / "log.csv")) == 3
+
+
+def test_a_task_cannot_be_called_learned(capsys):
+    assert "--stop_when_learned has no effect unless" in refusal(
+        capsys, "train", "--arg_file", "args/heading.txt", "--stop_when_learned"
+    )
