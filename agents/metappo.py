@@ -10,9 +10,15 @@ from handspring.agents import losses, returns
 from handspring.agents.actor_critic import ActorCritic, critic_inputs
 from handspring.agents.agent import Agent, Context
 from handspring.agents.anchor import Anchor
-from handspring.agents.building import behaviour_columns, fixed_normalizer, value_normalizer
+from handspring.agents.building import fixed_normalizer, value_normalizer
 from handspring.agents.configs.adaptive import MetaPPOConfig
-from handspring.agents.ppo import Stepsizes, fit_targets, surrogate_terms, value_loss
+from handspring.agents.ppo import (
+    Stepsizes,
+    fit_targets,
+    surrogate_columns,
+    surrogate_terms,
+    value_loss,
+)
 from handspring.agents.rollout import Rollout, as_rows
 from handspring.agents.sequences import Sequences
 from handspring.agents.warm_start import warm_start
@@ -93,7 +99,7 @@ class MetaPPOAgent(Agent):
         task, task_fit = fit_targets(
             self.task_critic, rollout, rollout.rewards, bounds, config, comm
         )
-        columns = behaviour_columns(rollout, self.parts.actor) | fit
+        columns = surrogate_columns(config, rollout, self.parts.actor) | fit
         columns |= {f"task_{key}": values for key, values in task_fit.items()}
         columns |= {"advantages": advantages, "task_advantages": task}
         columns |= {"row": np.arange(valid.size).reshape(valid.shape), "reach": _reach(rollout)}

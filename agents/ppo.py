@@ -18,7 +18,7 @@ from handspring.agents.sequences import CriticMemory, Sequences
 from handspring.agents.symmetry import symmetrize
 from handspring.agents.warm_start import warm_start
 from handspring.envs.protocols import RewardBounds
-from handspring.nets.heads import Critic
+from handspring.nets.heads import Actor, Critic
 from handspring.solvers.communicator import Communicator
 from handspring.solvers.gradient import GradientSolver
 from handspring.solvers.steps import Mean, Tensors
@@ -83,9 +83,8 @@ class PPOAgent(Agent):
         report["explained_variance"] = returns.explained_variance(errors, targets, comm)
         advantages = returns.whiten(advantages, rollout.extras["explored"] & valid, comm)
         advantages = np.clip(advantages, -config.norm_adv_clip, config.norm_adv_clip)
-        data = as_rows(
-            behaviour_columns(rollout, self.parts.actor) | fit | {"advantages": advantages}
-        )
+        columns = surrogate_columns(config, rollout, self.parts.actor)
+        data = as_rows(columns | fit | {"advantages": advantages})
         data |= self.anchor.columns(data["inputs"])
         sequences = Sequences.of(valid, critic.sequence_length, comm)
         rows = sequences.minibatches(self.context.rng, config.mini_batch_size, config.epochs)
@@ -168,6 +167,11 @@ def fit_targets(
     return advantages, columns | {"old_values": values[..., None], "targets": targets[..., None]}
 
 
+def surrogate_columns(config: PPOConfig, rollout: Rollout, actor: Actor) -> dict[str, np.ndarray]:
+    following = {"next_inputs": rollout.next_inputs} if config.smoothness_penalty else {}
+    return behaviour_columns(rollout, actor) | following
+
+
 def surrogate_terms(
     config: PPOConfig,
     parts: ActorCritic,
@@ -194,6 +198,9 @@ def surrogate_terms(
         loss += config.action_penalty * tf.reduce_sum(tf.square(outputs), axis=1)
         if config.anchor_penalty:
             loss += config.anchor_penalty * anchor_loss(outputs, batch)
+        if config.smoothness_penalty:
+            change = actor(batch["next_inputs"]) - outputs
+            loss += config.smoothness_penalty * tf.reduce_sum(tf.square(change), axis=1)
     clipped = tf.cast(tf.abs(tf.exp(log_ratio) - 1) > config.ratio_clip, loss.dtype)
     kl = old.kl_divergence(new)
     return {"actor_loss": loss, "kl": kl, "entropy": entropy, "clip_fraction": clipped}

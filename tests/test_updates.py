@@ -105,6 +105,16 @@ def test_the_anchor_pulls_in_proportion_nearby_and_evenly_further_off(anchor):
     assert_allclose(lines[1] - np.array(lines[0]), stepped(0, 0.01, pull, X[:3]), atol=2e-7)
 
 
+def test_the_smoothness_penalty_pulls_neighbouring_actions_together():
+    lines = []
+    for weight in (0, 4):
+        agent = agent_of("args/ppo.txt", ONE_PPO_STEP | {"SmoothnessPenalty": weight})
+        agent.learn(rollout())
+        lines.append(line(agent.parts.actor))
+    slope_gradient = np.mean(4 * 2 * 0.75 * (NEXT - X)[:3] ** 2)
+    assert_allclose(lines[1] - np.array(lines[0]), [-0.01 * slope_gradient, 0], atol=2e-7)
+
+
 @pytest.mark.parametrize("agent", ["PPO", "MetaPPO"])
 def test_the_anchor_is_the_actor_as_the_warm_start_left_it(agent):
     world = make_world("args/ppo.txt", settings={"AgentType": agent, "WarmStartSteps": 5})

@@ -126,6 +126,9 @@ class PPOConfig(SequenceKeys, ActorCriticConfig):
     anchor_penalty: NonNegative = 0
     """The weight of a pull towards the warm-started actor's actions, or towards 0 if there was no
     warm start."""
+    smoothness_penalty: NonNegative = 0
+    """The weight of a penalty on the squared change of the mean action from one step to the next.
+    It calms a policy far sooner than the same penalty in the reward does."""
     stepsize_schedule: Literal["constant", "linear", "adaptive"] = "constant"
     """How step sizes change. `linear` lowers the actor's and the critic's to 0, and `adaptive`
     adjusts the actor's to hold `TargetKL`."""
@@ -164,6 +167,8 @@ class PPOConfig(SequenceKeys, ActorCriticConfig):
             if gated or not env.find_mirrors:
                 return "MirrorSymmetry needs a character scene and no GoalGating; set it to false"
             env.find_mirrors()  # refuses a scene that has none
+        if self.smoothness_penalty and (self.actor_net.memory or env.discrete):
+            return "SmoothnessPenalty needs continuous actions and no Memory; set it to 0"
         if self.warm_start_steps and not env.demonstrates:
             return "WarmStartSteps needs a character scene; set it to 0"
         return super().misfit(env)
