@@ -38,7 +38,8 @@ COMMANDS = {page.name: commands for page in PAGES if (commands := commands_of(pa
 def run(words, is_read_later=True):
     if words[0] == "train" and "--resume" in words:
         words += ["--max_iters", "3"]
-    elif words[0] == "train" and "--html" not in words and "--model_files" not in words:
+    elif words[0] == "train" and "--html" not in words and "args/run_" not in "".join(words):
+        words += ["--model_files", ""] * ("args/g1.txt" in words)  # the stand-in has other joints
         if not is_read_later:  # other tests train every recipe
             new_experiment(parse_options(words[1:]))
             return
