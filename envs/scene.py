@@ -70,6 +70,8 @@ class EvalSettings:
     """Whether the model has the shapes that are only there to be seen."""
     disturbances: Collection[str] = ()
     """The names of events that otherwise happen only in training, and `noise` for the sensors'."""
+    from_start: bool = False
+    """Whether episodes begin in a clip's first frame, and not at a random time."""
 
 
 class CharacterScene(SceneView, VectorEnv):
@@ -339,6 +341,8 @@ class CharacterScene(SceneView, VectorEnv):
     def _start(self, ids: np.ndarray) -> None:
         """Start the characters `ids` at a random time of a random clip."""
         clips, times = self._starts.draw(self.library, self.np_random, len(ids))
+        if self._evaluation and self._evaluation.from_start:
+            times = np.zeros_like(times)
         turn = self.np_random.uniform(-np.pi, np.pi, len(ids)) * self.config.enable_rand_rot_reset
         self.start_at(ids, clips, times, turn, self._draw_spots(ids))
 

@@ -10,8 +10,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 import handspring
 from handspring.cli import main
 from handspring.envs.scene import EvalSettings
+from handspring.evaluation.episodes import evaluate_policy
 from handspring.motion.robot import read_robot
 from handspring.motion.sources import load_character
+from handspring.run import world
 from tests.support import make_scene, refusal
 
 
@@ -76,12 +78,48 @@ def test_training_keeps_gains_and_armature_and_says_what_it_simplifies(biped, tm
     model = make_scene(biped).sim.model
     assert model.actuator("left_knee_joint").biasprm[1:3].tolist() == [-99.1, -6.3]
     assert set(model.dof_armature[6:]) == {0.02} and set(model.dof_frictionloss[6:]) == {0.1}
-    assert model.opt.timestep == 0.01 and np.count_nonzero(model.geom_contype) == 3
+    assert model.opt.timestep == 0.01 and np.count_nonzero(model.geom_contype & 1) == 3
     whole = make_scene(f"{biped} --simplify_robot false").sim.model
     assert whole.opt.timestep == 0.004 and np.count_nonzero(whole.geom_contype) > 10
     words = f"train {biped} --agent_files args/agents/robot.json --max_iters 0 --set NumEnvs=2"
     main([*words.split(), "--output_path", str(tmp_path / "run")])
     assert "100 physics steps a second" in capsys.readouterr().err
+
+
+def test_in_training_the_legs_meet_each_other_and_the_arms_meet_nothing(biped):
+    def touching(model, **angles):
+        data = mujoco.MjData(model)
+        data.qpos[2] = 2
+        for name, angle in angles.items():
+            data.joint(name).qpos = angle
+        mujoco.mj_forward(model, data)
+        return data.ncon > 0
+
+    quick, whole = (make_scene(f"{biped} --simplify_robot {x}").sim.model for x in (True, False))
+    assert not touching(quick) and not touching(whole)
+    crossed = {"left_hip_roll_joint": -0.25, "right_hip_roll_joint": 0.1}
+    assert touching(quick, **crossed) and touching(whole, **crossed)
+    hugging = {"left_shoulder_roll_joint": -0.6}
+    assert touching(whole, **hugging) and not touching(quick, **hugging)
+
+
+def test_a_robot_is_not_learned_until_it_lasts_the_whole_clip(biped, tmp_path, monkeypatch):
+    trials = []
+
+    def spy(policy, env, *others):
+        report = evaluate_policy(policy, env, *others)
+        if env.disturbances:
+            env.reset(seed=0)
+            trials.append((env.start_time.max(), set(env.disturbances), report["survival"]))
+        return report
+
+    monkeypatch.setattr(world, "evaluate_policy", spy)
+    monkeypatch.setattr(world.Goal, "is_met_by", lambda *_: True)
+    words = f"train {biped} --agent_files args/agents/robot.json --max_iters 2 --stop_when_learned"
+    words += " --set NumEnvs=2 BatchSize=4 MiniBatchSize=4 TestEpisodes=1 OutputIters=1"
+    main([*words.split(), "--output_path", str(tmp_path)])
+    assert len(trials) == 2
+    assert all(start == 0 and {"push", "noise"} < on and share < 1 for start, on, share in trials)
 
 
 def test_the_critic_knows_more_than_the_noisy_actor(biped):

@@ -9,7 +9,6 @@ import threadpoolctl
 
 from handspring.agents.policy import Policy, TwoSided, policy_from_state
 from handspring.config.options import Options
-from handspring.envs.observations import NOISE
 from handspring.envs.protocols import EnvSpec
 from handspring.envs.scene import CharacterScene, EvalSettings
 from handspring.envs.team_env import TeamEnv
@@ -88,7 +87,7 @@ class Trained:
             return []
         if not isinstance(self.factory, SceneFactory):
             raise InputError("--disturb is for a character scene. Leave it out.")
-        known = [*self.factory.entries()["Events"], NOISE]
+        known = self.factory.disturbances()
         if unknown := [name for name in names if name not in (*known, "all")]:
             raise InputError(
                 f"--disturb {unknown[0][:60]}: this scene has only {', '.join(known)}."

@@ -11,6 +11,7 @@ import numpy as np
 
 from handspring.envs.actions import ActionMode
 from handspring.envs.episodes import colliding_bodies, fall_bodies, grounded_bodies
+from handspring.envs.observations import NOISE
 from handspring.envs.robot_physics import own_substeps
 from handspring.envs.scene import CharacterScene, EvalSettings, SceneParts
 from handspring.envs.tasks.configs import SceneKeys
@@ -96,6 +97,10 @@ class SceneFactory:
             )
         return found
 
+    def disturbances(self) -> list[str]:
+        """The names of all that an evaluation can turn on."""
+        return [*self.entries()["Events"], NOISE]
+
     def simplifications(self) -> str:
         """How a robot's training differs from its model, for the user to read."""
         if not (self.robot and self.config.simplify_robot):
@@ -108,8 +113,9 @@ class SceneFactory:
         return (
             f"For speed, training takes {steps[0] * rate:g} physics steps a second with implicit "
             f"servo damping and a looser solver, where the model takes {steps[1] * rate:g}. Only "
-            f"{', '.join(colliding_bodies(self.library))} collide, and only with the floor. "
-            "Evaluation uses the model as it is, and so does --simplify_robot false."
+            f"{', '.join(colliding_bodies(self.library))} touch the floor, and only the limbs that "
+            "end in them touch one another. Evaluation uses the model as it is, and so does "
+            "--simplify_robot false."
         )
 
     def get_state(self) -> dict[str, Any]:

@@ -25,12 +25,13 @@ from handspring.motion.errors import log
 from handspring.run.checkpoint import Tree, arrays_in, weights_sha256
 from handspring.run.experiment import Experiment, can_tell_learned, environment_name
 from handspring.run.failures import TrainingError
+from handspring.run.scene_factory import SceneFactory
 from handspring.solvers.communicator import Communicator
 
 _WEIGHT_STREAM, _RANK_STREAM = 0, 1
 _FEWEST_BLOW_UPS = 8
 # With no room to spare, a run would stop on its first lucky evaluation.
-_STOPPING_ROOM, _CONFIRMING_EPISODES = 0.03, 64
+_STOPPING_ROOM, _CONFIRMING_EPISODES, _FIRST_TRIALS = 0.03, 64, 8
 
 
 class World:
@@ -190,16 +191,26 @@ class World:
             env.close()
 
     def _confirms(self, goal: Goal, policy: Policy) -> bool:
-        """Whether new episodes meet the goal too, and survive with finer physics."""
-        config, episodes = self.experiment.agent, self.comm.share(_CONFIRMING_EPISODES)
-        factory, seed = self.experiment.factory, self.experiment.seed + self.iteration
+        """Whether new episodes meet the goal too, and survive with finer physics.
 
-        def report(refine: int) -> dict[str, float]:
-            settings = EvalSettings(refine=refine)
+        A robot must instead get through its whole clip, with every disturbance of its training.
+        """
+        config, factory = self.experiment.agent, self.experiment.factory
+        seed = self.experiment.seed + self.iteration
+
+        def report(settings: EvalSettings, count: int = _CONFIRMING_EPISODES) -> dict[str, float]:
+            episodes = self.comm.share(count)
             env = factory.make_env(episodes, config.action_mode, settings) if episodes else None
             return evaluate_policy(policy, env, self.comm, seed, config.discount)
 
-        return goal.is_met_by(report(1)) and goal.survives(report(REFINEMENT))
+        if isinstance(factory, SceneFactory) and factory.robot:
+            seconds = max(EvalSettings.seconds, factory.library.durations.max())
+            trial = EvalSettings(seconds, disturbances=factory.disturbances(), from_start=True)
+            # Its own physics is slow, so a few runs first turn away a policy that is far off.
+            counts = (min(_FIRST_TRIALS, _CONFIRMING_EPISODES), _CONFIRMING_EPISODES)
+            return all(Goal(goal.pose_error).survives(report(trial, count)) for count in counts)
+        refined = EvalSettings(refine=REFINEMENT)
+        return goal.is_met_by(report(EvalSettings())) and goal.survives(report(refined))
 
     def _rank_stream(self) -> np.random.Generator:
         return np.random.default_rng(
