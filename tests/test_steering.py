@@ -18,6 +18,7 @@ from handspring.motion import rotations
 from handspring.motion.errors import InputError
 from handspring.motion.matching import Wish, best_turn, wrapped
 from handspring.replay.controls import Controls, Key
+from handspring.steering import DEFAULT_POLICY
 from handspring.steering.player import SteeredPlayer, stand_at
 from handspring.steering.script import read_script
 from tests.support import make_scene, refusal
@@ -85,7 +86,7 @@ def test_a_hard_push_is_a_fall_after_which_it_goes_on(tmp_path, capsys):
 
 def test_the_arrow_keys_drive():
     options = parse_options(["--motion_file", "args/datasets/steering.json"])
-    controls = Controls(SteeredPlayer(open_trained("tracker", options), 0, None))
+    controls = Controls(SteeredPlayer(open_trained(DEFAULT_POLICY, options), 0, None))
     for key in [Key.UP] * 4 + [Key.LEFT] * 3:
         controls.press(key)
     path = []

@@ -1,3 +1,3 @@
 """`handspring steer`: a physical character that goes where it is told."""
 
-DEFAULT_POLICY = "tracker"
+DEFAULT_POLICY = "steerer"
