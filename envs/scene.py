@@ -398,7 +398,7 @@ class CharacterScene(SceneView, VectorEnv):
             limits = draw_time_limits(self.config, self._samples, self.np_random, len(ids))
         else:
             limits = np.full(len(ids), self._evaluation.seconds)
-            if self.follows_clip:
+            if self.follows_clip and not (self.clip and self.clip.endless):
                 clips = self.start_clip[ids]
                 remaining = self.library.durations[clips] - self.start_time[ids]
                 limits = np.where(self.library.loops[clips], limits, np.minimum(limits, remaining))

@@ -78,6 +78,12 @@ def test_a_script_steers_and_an_export_follows_it(tmp_path, capsys):
     assert np.linalg.norm(path[-1] - path[-30]) < 0.1
 
 
+def test_steering_goes_on_past_the_end_of_the_clip_that_it_started_in(tmp_path, capsys):
+    walk = tmp_path / "walk.npz"
+    main(["replay", "walk", "--seconds", "2", "--export", str(walk)])
+    assert steer(capsys, walk, "--seconds", 3)["seconds"] == pytest.approx(3)
+
+
 def test_a_hard_push_is_a_fall_after_which_it_goes_on(tmp_path, capsys):
     (tmp_path / "path.csv").write_text("0 0 0 0 0\n0.5 0 0 4 90\n")
     report = steer(capsys, "--path", tmp_path / "path.csv", "--seconds", 4)

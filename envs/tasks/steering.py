@@ -39,6 +39,7 @@ class MatchedClip(ReferenceClip):
         *("blend_com_vel", "stage", "since_fall", "since_slip", "falls"),
         *("clips", "hidden", "clip_root"),
     )
+    endless = True
 
     def __init__(
         self,

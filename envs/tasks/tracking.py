@@ -27,6 +27,8 @@ class ReferenceClip(Command):
     """
 
     saved: tuple[str, ...] = ("time", "turn", "origin")
+    endless = False
+    """Whether it plays on past the end of the clip that the episode started in."""
 
     def __init__(
         self,
