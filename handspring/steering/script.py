@@ -55,7 +55,10 @@ def read_script(path: Path) -> Script:
     }
     for problem, rows in faults.items():
         if rows.any():
-            raise InputError(f"{path}: row {rows.argmax() + 1} of its numbers {problem}.")
+            raise InputError(
+                f"{path}: row {rows.argmax() + 1} of its numbers {problem}. Whatever their "
+                "headings, the first three columns are the time, the speed and the direction."
+            )
     angles = np.radians(angles)
     shoves = pushes[:, None] * np.c_[np.cos(angles), np.sin(angles)]
     return Script(times, speeds, np.radians(directions), shoves)
