@@ -10,14 +10,23 @@ from handspring.config.options import parse_options
 from handspring.evaluation.trained import open_trained
 from handspring.replay.players import PolicyPlayer, record
 from handspring.replay.video import render
+from handspring.steering import DEFAULT_POLICY
+from handspring.steering.player import SteeredPlayer
+from handspring.steering.script import Script
 
-_GRID = (("walk", "run", "backflip"), ("cartwheel", "spinkick", "jump"))
+_GRID = (("steer", "terrain", "run"), ("backflip", "cartwheel", "spinkick"))
 _TILE, _SECONDS, _STRIDE, _COLOURS = (256, 192), 4, 2, 128
 
 
+def player_of(name: str) -> PolicyPlayer:
+    if name != "steer":
+        return PolicyPlayer(open_trained(name, parse_options([])), EVALUATION_SEED)
+    turn = Script(np.array([0, 1.8]), np.array([1.2, 2.2]), np.radians([0, 70]), np.zeros((2, 2)))
+    return SteeredPlayer(open_trained(DEFAULT_POLICY, parse_options([])), EVALUATION_SEED, turn)
+
+
 def tiles(name: str) -> list[np.ndarray]:
-    player = PolicyPlayer(open_trained(name, parse_options([])), EVALUATION_SEED)
-    pictures = []
+    player, pictures = player_of(name), []
     for image in render(player, record(player, _SECONDS)[::_STRIDE], captioned=False):
         tile = Image.fromarray(image).resize(_TILE, Image.Resampling.BOX)
         ImageDraw.Draw(tile).text((8, 6), name, fill="black", font_size=14)

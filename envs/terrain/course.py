@@ -23,6 +23,7 @@ _COLORS = {
     "rough": (0.72, 0.66, 0.62),
     "gaps": (0.62, 0.7, 0.84),
 }
+_SHADES = (1.0, 0.85)  # in turn, or steps would look like one surface from above
 
 
 class Piece(NamedTuple):
@@ -80,8 +81,8 @@ class Course:
 
     def add_to(self, spec: mujoco.MjSpec) -> list[mujoco.MjsGeom]:
         return [
-            self._add_box(spec, piece, begin)
-            for piece, begin in zip(self.pieces, self._begins, strict=True)
+            self._add_box(spec, piece, self._begins[index], _SHADES[index % 2])
+            for index, piece in enumerate(self.pieces)
             if piece.solid
         ]
 
@@ -122,7 +123,9 @@ class Course:
         inside = (along >= margin) & (along <= self._length - margin)
         return inside & (across <= self._half_width - margin)
 
-    def _add_box(self, spec: mujoco.MjSpec, piece: Piece, begin: float) -> mujoco.MjsGeom:
+    def _add_box(
+        self, spec: mujoco.MjSpec, piece: Piece, begin: float, shade: float
+    ) -> mujoco.MjsGeom:
         rise, middle = piece.last - piece.first, (piece.first + piece.last) / 2
         quat, depth = rotations.about(1, -np.arctan2(rise, piece.length)), middle / 2
         top = np.array([begin + piece.length / 2, 0, middle])
@@ -131,5 +134,5 @@ class Course:
             size=[np.hypot(piece.length, rise) / 2, self._half_width, depth],
             pos=top - rotations.rotate(quat, np.array([0, 0, depth])),
             quat=quat,
-            rgba=[*_COLORS[piece.kind], 1],
+            rgba=[*np.multiply(_COLORS[piece.kind], shade), 1],
         )
