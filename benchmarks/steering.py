@@ -38,7 +38,7 @@ def main() -> None:
     parser.add_argument("clips", metavar="CLIPS")
     parser.add_argument("--policy", default=DEFAULT_POLICY)
     parser.add_argument("--seeds", type=int, nargs="*", default=[0, 1, 2])
-    parser.add_argument("--pushes", type=float, nargs="*", default=[0.4, 0.6, 0.8, 1.0, 1.2])
+    parser.add_argument("--pushes", type=float, nargs="*", default=[1.2, 1.4, 1.6, 1.8, 1.99])
     arguments = parser.parse_args()
     for seed in arguments.seeds:
         started = time.perf_counter()
