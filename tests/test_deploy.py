@@ -113,13 +113,17 @@ def test_the_files_are_as_unitrees_program_reads_them(deployed):
         assert motion["body_quat_w"].shape == (len(motion["joint_vel"]), 30, 4)
 
 
-@pytest.mark.parametrize("flags", ["--delay 0.02", "--noise", "--friction 0.05 0.1", "--push 0.5"])
+@pytest.mark.parametrize(
+    "flags",
+    # The untrained robot soon falls, so only some runs last until their first push.
+    ["--delay 0.02", "--noise", "--friction 0.05 0.1", "--push 0.5 --runs 24"],
+)
 def test_each_disturbance_changes_a_run(deployed, flags, capsys):
     _, folder, words = deployed["go2"]
     calm, disturbed = (
         judged(capsys, folder, *words, "--seconds", 3.1, *more) for more in ([], flags.split())
     )
-    assert calm["body_error_m"] != disturbed["body_error_m"]
+    assert calm["body_error_m"] != pytest.approx(disturbed["body_error_m"])
 
 
 def test_a_limp_robot_falls(deployed, tmp_path, capsys):

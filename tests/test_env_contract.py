@@ -23,6 +23,10 @@ SCENE_KEYS = (
     "--rand_tar_obj_time_max 0.3"
 )
 SCENES = {name: f"--scene {name} {SCENE_KEYS}" for name in PRESETS}
+SCENES["robot"] = (
+    "--scene robot --robot_file args/robots/g1.json --character_files ROBOTS/biped.xml "
+    "--motion_file ROBOTS/walk.csv --motion_fps 60 --time_lim_min 0.2 --time_lim_max 0.6"
+)
 GYM = {name: f"--env {name}" for name in ("CartPole-v1", "Hopper-v5", "FrozenLake-v1")}
 SMALL = {name: f"--env {name}" for name in SMALL_TASKS}
 WRAPPED = {
@@ -32,8 +36,13 @@ WRAPPED = {
     "images": f"--env '{toy('Lamp')}' --frame_skip 2",
 }
 ENVS = SCENES | GYM | SMALL | WRAPPED | {"goal": f"--env '{toy('Goal')}'"}
-every_env = pytest.mark.parametrize("words", ENVS.values(), ids=ENVS)
-every_scene = pytest.mark.parametrize("words", SCENES.values(), ids=SCENES)
+every_env = pytest.mark.parametrize("words", ENVS.values(), ids=ENVS, indirect=True)
+every_scene = pytest.mark.parametrize("words", SCENES.values(), ids=SCENES, indirect=True)
+
+
+@pytest.fixture
+def words(request, robots):
+    return request.param.replace("ROBOTS", str(robots))
 
 
 def play(env, steps):
@@ -96,7 +105,8 @@ def test_a_saved_state_continues_exactly(words, tmp_path):
 
 @every_scene
 def test_evaluation_scores_each_episode_as_it_ends(words):
-    steps = play(make_scene(words, evaluation=EvalSettings(seconds=0.2)), 6)
+    scene = make_scene(words, evaluation=EvalSettings(seconds=0.2))
+    steps = play(scene, round(0.2 / scene.dt))
     *_, terminated, truncated, info = steps[-1]
     assert (terminated | truncated).any()
     assert np.isin(info["metrics"]["survival"], [0, 1]).all()

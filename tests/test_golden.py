@@ -6,6 +6,8 @@ from handspring.motion.gait import GAITS, Gait
 from tests.golden import SCENES, digest, raised_gait
 from tests.support import TESTS
 
+NEWER_MEASURES = ("hit_and_survived", "clip_speed_mps", "foot_slide_mps", "jitter_mps2")
+
 
 @pytest.mark.parametrize("name", SCENES)
 def test_a_scene_does_what_it_did_in_the_first_release(name, monkeypatch):
@@ -14,7 +16,7 @@ def test_a_scene_does_what_it_did_in_the_first_release(name, monkeypatch):
     monkeypatch.setitem(GAITS, "walk_right", Gait(speed=1.0, turn_rate=-0.7))
     monkeypatch.setattr(clip_sources, "generate_gait", raised_gait)
     recorded, now = np.load(TESTS / "fixtures" / "golden.npz"), digest(name)
-    now.pop("strike_amp/absolute/hit_and_survived", None)  # a measure that is newer
+    now = {key: values for key, values in now.items() if not key.endswith(NEWER_MEASURES)}
     assert set(now) == {key for key in recorded if key.startswith(f"{name}/")}
     for key, values in now.items():
         # The tolerance is for another kind of CPU, which rounds differently.
