@@ -30,7 +30,8 @@ def in_onnx(net):
     from handspring.export.graph import Graph
 
     graph = Graph()
-    add_actor(graph, net, {"discrete": False, "low": -np.inf, "high": np.inf})
+    high = np.full(net.output_layer.units, np.inf)
+    add_actor(graph, net, {"discrete": False, "low": -high, "high": high})
     return pytest.importorskip("onnxruntime").InferenceSession(graph.model().SerializeToString())
 
 
