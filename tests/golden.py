@@ -37,7 +37,7 @@ SCENES = {
 def raised_gait(*arguments):
     """Whether a foot that starts exactly on the floor touches it depends on the CPU's rounding."""
     clip = generate_gait(*arguments)
-    clip.qpos[:, 2] += 1e-4
+    clip.qpos[:, 2] += 0.005
     return clip
 
 
