@@ -51,6 +51,8 @@ def run(words, is_read_later=True):
     elif words[0] in ("eval", "record"):
         words += ["--episodes", "1"] * ("--episodes" not in words)
     elif words[0] in ("replay", "train", "steer") or words[:2] == ["motion", "view"]:
+        if "--seconds" in words:
+            del words[(at := words.index("--seconds")) : at + 2]
         words += ["--seconds", "0.1", *["--html", "window.html"] * _FILE_FLAGS.isdisjoint(words)]
     elif words[0] == "sim2sim":
         words += ["--seconds", "0.1"]
