@@ -90,9 +90,7 @@ def test_a_command_reads_each_flag_of_its_own(command):
 def test_a_shared_flag_that_the_command_does_not_list_draws_a_warning(command, capsys):
     assert RUNNABLE.keys() == COMMAND_KEYS.keys() - {"train"}
     idle = KEYS.keys() - COMMAND_KEYS[command] - NEWER_KEYS
-    if command == "steer":  # which takes its clips as an argument
-        idle -= {"motion_file"}
-    if command == "motion view":  # it sets the first two itself, and refuses the others
+    if command in ("motion view", "steer"):  # these set the first two, and refuse the others
         idle -= {"scene", "motion_file", "env", "env_kwargs", "horizon"}
     main([*RUNNABLE[command].split(), *(word for key in idle for word in typed(key))])
     assert warned_about(capsys.readouterr().err) == idle

@@ -50,7 +50,7 @@ MAKE_ENV = EVALUATE - {"seed"} | _TRAINING_EPISODES | {"agent_files", "set"}
 RECORD = EVALUATE | {"demo_noise"}
 REPLAY = EVALUATE | REPLAY_KEYS
 VIEW = _SEARCH | REPLAY_KEYS | {"character_files", "char_ctrl_files", "take", "fit", "motion_fps"}
-STEER = _SEARCH | REPLAY_KEYS | {"seed", "take", "fit", "scene_file", *TerrainKeys.model_fields}
+STEER = REPLAY - {"scene", "motion_file", "env", "env_kwargs", "horizon"}
 
 COMMAND_KEYS = {
     "train": TRAIN,
