@@ -31,7 +31,7 @@ def all_commands(parser=None, name=""):
 
 COMMANDS = all_commands()
 RUNNABLE = {
-    "steer": "steer --seconds 0.1 --json",
+    "steer": "steer builtin:walk --seconds 0.1 --json",
     "eval": "eval walk --episodes 1",
     "record": "record walk --episodes 1 -o out.npz",
     "replay": "replay walk --seconds 0.1 --export out.txt",
