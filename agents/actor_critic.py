@@ -13,7 +13,7 @@ from handspring.agents.rollout import Rollout
 from handspring.nets.heads import Critic
 from handspring.normalizers.running import Normalizer
 from handspring.solvers.gradient import Parameters
-from handspring.solvers.optimizers import Optimizer
+from handspring.solvers.soap import optimizer_named
 from handspring.solvers.steps import Tensors
 
 
@@ -46,13 +46,15 @@ class ActorCritic:
 
     def parameters(self) -> dict[str, Parameters]:
         c = self._config
-        optimizer = Optimizer(c.optimizer, c.actor_stepsize, c.actor_momentum, c.adam_epsilon)
+        optimizer = optimizer_named(c.optimizer, c.actor_stepsize, c.actor_momentum, c.adam_epsilon)
         actor = Parameters(self.actor.trainable, optimizer, c.actor_weight_decay, c.max_grad_norm)
         return {"actor_loss": actor, "critic_loss": self.critic_parameters(self.critic)}
 
     def critic_parameters(self, critic: Critic) -> Parameters:
         c = self._config
-        optimizer = Optimizer(c.optimizer, c.critic_stepsize, c.critic_momentum, c.adam_epsilon)
+        optimizer = optimizer_named(
+            c.optimizer, c.critic_stepsize, c.critic_momentum, c.adam_epsilon
+        )
         return Parameters(critic.trainable, optimizer, c.critic_weight_decay, c.max_grad_norm)
 
     def bound_loss(self, mean: tf.Tensor) -> tf.Tensor:

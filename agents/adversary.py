@@ -12,7 +12,7 @@ from handspring.envs.protocols import Scaling
 from handspring.nets.heads import Discriminator
 from handspring.nets.spec import NetSpec
 from handspring.solvers.gradient import GradientSolver, Parameters
-from handspring.solvers.optimizers import Optimizer
+from handspring.solvers.soap import optimizer_named
 
 
 def build_discriminator(spec: NetSpec, size: int, config: Any, context: Context) -> Discriminator:
@@ -26,7 +26,7 @@ def build_discriminator(spec: NetSpec, size: int, config: Any, context: Context)
 def discriminator_solver(
     discriminator: Discriminator, objective: Any, config: Any, context: Context
 ) -> GradientSolver:
-    optimizer = Optimizer(config.optimizer, config.disc_stepsize, config.disc_momentum)
+    optimizer = optimizer_named(config.optimizer, config.disc_stepsize, config.disc_momentum)
     parameters = Parameters(discriminator.trainable, optimizer, config.disc_weight_decay)
     return GradientSolver(context.comm, {"disc_loss": parameters}, objective, config.compile)
 

@@ -95,11 +95,13 @@ class GradientSolver:
         self, data: Arrays, rows: np.ndarray, whole: Arrays | None = None
     ) -> dict[str, float]:
         """Step as `StepLoop` says. Returns the objective's means, over all steps and ranks."""
+        for group in self.parameters.values():
+            group.optimizer.prepare(self._comm)
         return self._loop(data, rows, whole or {})
 
     def minimize_whole(self, data: Arrays, steps: int) -> dict[str, float]:
         """Every step is on all of `data`, so the objective must make its own mask."""
-        return self._loop({}, np.zeros((steps, 1)), data)
+        return self.minimize({}, np.zeros((steps, 1)), data)
 
     def step(self, batch: Tensors, mask: tf.Tensor) -> dict[str, Mean]:
         """One step, as part of a graph."""

@@ -10,10 +10,12 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-_SECOND_DECAY = 0.999
+from handspring.solvers.communicator import Communicator
 
 
 class Optimizer:
+    SECOND_DECAY = 0.999
+
     def __init__(
         self, kind: str, stepsize: float, momentum: float = 0.9, epsilon: float = 1e-7
     ) -> None:
@@ -21,7 +23,7 @@ class Optimizer:
         self.stepsize = tf.Variable(stepsize, dtype=self._dtype)
         self.steps = tf.Variable(0, dtype=tf.int64)
         self._first_decay, self._second_decay, self._epsilon = (
-            tf.constant(value, self._dtype) for value in (momentum, _SECOND_DECAY, epsilon)
+            tf.constant(value, self._dtype) for value in (momentum, self.SECOND_DECAY, epsilon)
         )
 
     def build(self, variables: Sequence[keras.Variable]) -> None:
@@ -30,6 +32,9 @@ class Optimizer:
 
         self._variables = [variable.value for variable in variables]
         self._first, self._second = zeros(), zeros() if self._adam else []
+
+    def prepare(self, comm: Communicator) -> None:
+        """Every rank calls this before a run of steps, outside their graph."""
 
     def apply(self, gradients: Sequence[tf.Tensor]) -> None:
         stepsize, decays = self.stepsize.read_value(), (self._first_decay, self._second_decay)

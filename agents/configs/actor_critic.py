@@ -32,8 +32,9 @@ class Exploration(JsonConfig):
 
 
 class ActorCriticConfig(AgentConfig):
-    optimizer: Literal["momentum", "adam"] = "momentum"
-    """The optimizer of every network. With Adam, the momentum keys set its first decay rate."""
+    optimizer: Literal["momentum", "adam", "soap"] = "momentum"
+    """The optimizer of every network. `soap` is a form of Adam that learns more from each sample,
+    and takes longer over each step. With either, the momentum keys set the first decay rate."""
     adam_epsilon: Positive = 1e-7
     """A small number added to the denominator of Adam's step, for the actor and the critic."""
     mini_batch_size: Batch = 256
