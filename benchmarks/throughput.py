@@ -10,12 +10,12 @@ import os
 import sys
 import time
 import types
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
 import numpy as np
-import threadpoolctl
 
 from benchmarks.peers import DEFAULT_VENV, peer_rate
 from benchmarks.rates import training_rate
@@ -77,19 +77,11 @@ def bare_physics_rate(seconds: float, words: list[str], policy: str | None = Non
     return steps / sum(spent)
 
 
-def _products(seconds: float) -> int:
-    matrix, count, deadline = np.ones((256, 256), np.float32), 0, time.perf_counter() + seconds
-    with threadpoolctl.threadpool_limits(1):
-        while time.perf_counter() < deadline:
-            matrix @ matrix
-            count += 1
-    return count
-
-
-def hardware_scaling() -> float:
-    """What two processes that never talk gain over one: under 2 on the threads of one core."""
-    with multiprocessing.get_context("spawn").Pool(2) as pool:
-        return sum(pool.map(_products, [3, 3], chunksize=1)) / pool.apply(_products, (3,))
+def independent_rate(iterations: int, words: list[str]) -> float:
+    """The total of two runs that never talk, which is as much as this machine gives two ranks."""
+    with ThreadPoolExecutor(2) as pool:
+        runs = [pool.submit(training_rate, 1, iterations, words) for _ in range(2)]
+        return sum(run.result().samples_per_s for run in runs)
 
 
 def main() -> None:
@@ -113,7 +105,10 @@ def main() -> None:
             f"peak MB per rank, a third in and at the end: {memory}"
         )
     print(f"2 ranks over 1: {rates[2] / rates[1]:.2f}")
-    print(f"2 processes over 1, on bare matrix products: {hardware_scaling():.2f}")
+    apart = independent_rate(arguments.iterations, [*_CLIP, *extra])
+    print(
+        f"2 independent runs: {apart:,.0f} samples/s, of which 2 ranks give {rates[2] / apart:.0%}"
+    )
 
 
 if __name__ == "__main__":

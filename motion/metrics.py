@@ -22,12 +22,13 @@ def pose_error(simulated: np.ndarray, reference: np.ndarray) -> float:
 
 def warp_cost(cost: np.ndarray) -> float:
     """The cheapest monotone path from corner to corner of `cost` (dynamic time warping)."""
-    best = np.cumsum(cost[0])
-    for row in cost[1:]:
-        entry = np.minimum(best, np.r_[np.inf, best[:-1]])
+    sums = np.cumsum(cost, axis=1)
+    best = sums[0]
+    for walked, skipped in zip(sums[1:], (sums - cost)[1:], strict=True):
+        entry = best.copy()
+        np.minimum(best[1:], best[:-1], out=entry[1:])
         # Entering the row at k and walking right to j costs entry[k] + row[k:j+1].sum().
-        walked = np.cumsum(row)
-        best = walked + np.minimum.accumulate(entry + row - walked)
+        best = walked + np.minimum.accumulate(entry - skipped)
     return float(best[-1])
 
 
