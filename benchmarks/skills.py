@@ -65,7 +65,9 @@ class Row(NamedTuple):
         return [*recipe, named if named in mocap_names() else path]
 
 
-ROWS = {f"{recipe}_{clip}": Row(recipe, clip) for recipe in ("ppo", "amp") for clip in PAPER}
+# The tracker is a humanoid. It was trained on CMU's database, so none of these clips is known to it.
+_CLIPS = {"ppo": PAPER, "amp": PAPER, "from_tracker": [c for c in PAPER if "dog_" not in c]}
+ROWS = {f"{recipe}_{clip}": Row(recipe, clip) for recipe in _CLIPS for clip in _CLIPS[recipe]}
 
 
 def minutes_so_far(run: Path) -> float:
@@ -102,7 +104,7 @@ def table_line(name: str, row: Row, result: dict[str, Any]) -> str:
 
 
 def main() -> None:
-    published = [n for n, row in ROWS.items() if row.recipe == "ppo" or row.clip in _AMP_CLIPS]
+    published = [n for n, row in ROWS.items() if row.recipe != "amp" or row.clip in _AMP_CLIPS]
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other keys go to train.")
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=published, metavar="ROW")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
