@@ -65,7 +65,7 @@ class Row(NamedTuple):
         return [*recipe, named if named in mocap_names() else path]
 
 
-# The tracker is a humanoid. It was trained on CMU's database, so none of these clips is known to it.
+# The tracker is a humanoid, and was not trained on DeepMimic's files.
 _CLIPS = {"ppo": PAPER, "amp": PAPER, "from_tracker": [c for c in PAPER if "dog_" not in c]}
 ROWS = {f"{recipe}_{clip}": Row(recipe, clip) for recipe in _CLIPS for clip in _CLIPS[recipe]}
 
