@@ -7,6 +7,7 @@ from handspring.envs.tasks import (
     dribble,
     getup,
     heading,
+    pace,
     robot,
     steering,
     strike,
@@ -73,7 +74,7 @@ REWARDS = _named(
     *(target.target_distance, target.target_pace, strike.strike, strike.strike_approach),
     *(dribble.ball_chase, dribble.ball_distance, dribble.ball_pace, dribble.ball_delivery),
     *(dribble.on_course, general.joint_limits, robot.anchor_rotation, robot.end_effector_lifts),
-)
+) | {"pace": pace.Pace}
 TERMINATIONS = _named(
     *(general.fall, tracking.root_turned, tracking.strayed, tracking.clip_end),
     *(tracker.lost, tracker.wrong_height, robot.anchor_turned, terrain.off_terrain),
