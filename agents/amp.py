@@ -82,7 +82,9 @@ class StyleReward(RewardComponent):
         report = self._train(features[valid], int(comm.sum(valid.size)))
         scores = self.discriminator.to_numpy()(features.reshape(valid.size, -1))
         style = self.config.reward_scale * style_reward(scores.reshape(valid.shape))
-        rewards = (1 - self.task_share) * style + self.task_share * rollout.rewards
+        # With no task, a scene pays nothing, or only its charge for the wrong pace.
+        scene_share = self.task_share if self.context.spec.has_task_reward else 1.0
+        rewards = (1 - self.task_share) * style + scene_share * rollout.rewards
 
         if self.possible_bounds():
             seen, (lowest, highest) = self._seen, comm.extremes(rewards[valid])

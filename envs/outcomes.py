@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from handspring.envs.protocols import RewardBounds
+from handspring.envs.tasks.pace import Pace
 from handspring.envs.terms.entries import Entry
 from handspring.envs.view import SceneView
 
@@ -20,18 +21,19 @@ class Rewards:
         self._scene, self._entries = scene, entries
         self.terms = {name: entry.build(scene) for name, entry in entries.items()}
         self._weights = np.array([entry.keys.weight for entry in entries.values()])
-        self.best = round(float(self._weights.clip(min=0).sum()), 12)
+        self.aims = [entry for entry in entries.values() if entry.maker is not Pace]
+        """The terms that make a task. `pace` only corrects one, and is 0 on average at length."""
+        self.best = round(sum((max(entry.keys.weight, 0) for entry in self.aims), 0.0), 12)
         """The reward of a perfect step, if every term lies between 0 and 1."""
         self.owed = np.zeros(scene.num_envs)
         """What `--reward_delay` has held back."""
         self._sums = np.zeros(len(entries) + 1)
 
     def bounds(self) -> RewardBounds | None:
-        makers = [entry.maker for entry in self._entries.values()]
-        if not all(hasattr(maker, "has_unit_range") for maker in makers):
+        if not all(hasattr(entry.maker, "has_unit_range") for entry in self.aims):
             return None
         delay, worst = self._scene.config.reward_delay, float(self._weights.clip(max=0).sum())
-        best = self.best if makers else 1.0
+        best = self.best if self.aims else 1.0
         return RewardBounds(worst * delay, best * delay, 0.0, best) if best > worst else None
 
     def earned(self, unpaid: np.ndarray) -> np.ndarray:
@@ -53,6 +55,11 @@ class Rewards:
         due = ended | (steps % self._scene.config.reward_delay == 0)
         self.owed = accrued * ~due
         return accrued * due
+
+    def set_prices(self, total: Total) -> None:
+        for term in self.terms.values():
+            if isinstance(term, Pace):
+                term.set_prices(total)
 
     def report(self, total: Total) -> dict[str, float]:
         """Each term's mean weighted value since the last report."""

@@ -162,7 +162,7 @@ class CharacterScene(SceneView, VectorEnv):
         self.features = kind(self, entries[DISCRIMINATOR]) if entries[DISCRIMINATOR] else None
         self.imitable = isinstance(self.features, DiscriminatorFeatures)
         self.difference_size = getattr(self.features, "size", 0)
-        self.has_task_reward = bool(self.rewards.terms)
+        self.has_task_reward = bool(self.rewards.aims)
         self.reward_bounds = self.rewards.bounds()
         sections = {
             "command": self.commands,
@@ -296,6 +296,7 @@ class CharacterScene(SceneView, VectorEnv):
 
     def pool(self, total: Total) -> dict[str, float]:
         self._starts.pool(total)
+        self.rewards.set_prices(total)
         report = self.rewards.report(total) | self.terminations.report(total)
         return report | (self._curriculum.report(total) if self._curriculum else {})
 

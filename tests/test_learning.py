@@ -63,7 +63,7 @@ def test_amp_learns_a_pose_from_the_discriminator_alone(tmp_path):
         return env.sim.state.qpos[0, 7]
 
     assert abs(held_angle() - 0.6) > 0.4
-    for _ in range(60):
+    for _ in range(100):
         world.iterate()
     assert held_angle() == pytest.approx(0.6, abs=0.1)
 

@@ -1,6 +1,7 @@
 """Run folders that the first release wrote, in format 1: one for each agent and each task."""
 
 import json
+import shutil
 import tarfile
 
 import numpy as np
@@ -11,7 +12,8 @@ from handspring.config.options import parse_options
 from handspring.run.env_factory import load_factory
 from handspring.run.folder import open_checkpoint
 from handspring.run.logs import read_log
-from tests.support import TESTS, toy, weights
+from handspring.run.retuned import RETUNED_AGENT_KEYS
+from tests.support import TESTS, toy, train_tiny, weights
 
 FIXTURES = TESTS / "fixtures" / "format1"
 RECORDED = json.loads((FIXTURES / "runs.json").read_text())
@@ -38,6 +40,31 @@ def test_every_array_of_a_scene_is_carried_over(runs, name, caplog):
     assert "starts afresh" not in caplog.text and scene.steps.any()
     for part, arrays in scene.get_state()["parts"].items():
         np.testing.assert_equal(arrays, stored["parts"][part])
+
+
+@pytest.mark.parametrize("name", ["ppo", "amp"])
+def test_a_run_opens_with_its_recipe_though_that_has_been_tuned_since(runs, name, tmp_path):
+    run, recipe = shutil.copytree(runs / name, tmp_path / "run"), f"args/{name}.txt"
+    before = json.loads((run / "config.json").read_text())
+    own = {key: value for key, value in before["agent"].items() if key not in RETUNED_AGENT_KEYS}
+    shrunk = {"amp_obs_gap": before["amp_obs_gap"]}
+    for iterations in (3, 4):
+        handspring.train(
+            recipe, output_path=run, resume=True, max_iters=iterations, set=own, **shrunk
+        )
+    tree = open_checkpoint(str(run))
+    assert tree["progress"]["iteration"] == 4 and tree["config"]["agent"]["Optimizer"] == "adam"
+    assert not tree["environment"]["scene"]["keep_pace"]
+    assert handspring.evaluate(run, arg_file=recipe, episodes=1)["episodes"] == 1
+
+
+def test_a_policy_that_does_not_look_ahead_starts_todays_tracking_recipe(runs, tmp_path):
+    nets = {"ActorNet": {"Layers": [4]}, "CriticNet": {"Layers": [4]}}
+    run = train_tiny("args/ppo.txt", tmp_path, model_files=runs / "ppo", max_iters=0, set=nets)
+    was, now = (open_checkpoint(str(r))["agent"]["networks"]["actor"] for r in (runs / "ppo", run))
+    had, has = (network["weights"]["hidden0.kernel"] for network in (was, now))
+    np.testing.assert_equal(has[: len(had)], had)
+    assert len(has) > len(had) and not has[len(had) :].any()
 
 
 @pytest.mark.parametrize("name", RECORDED)

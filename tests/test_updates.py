@@ -21,6 +21,7 @@ ONE_PPO_STEP = {
     "StepsizeSchedule": "constant",
     "AnchorPenalty": 0,
     "CriticUnits": "raw",
+    "RatioClip": 0.2,
 }
 X, NEXT = np.float32([0.5, -1, 2, 1]), np.float32([1, 3, -2, 0])
 ACTIONS, REWARDS = np.float32([1, -1, 2.5, 0]), np.array([1, 0, 0.5, 0.25])
@@ -174,18 +175,23 @@ def test_add_pays_for_differences_that_pass_for_zero():
     assert not batch.rewards.any()
 
 
-@pytest.mark.parametrize(("scene", "task_share"), [("imitate_amp", 0), ("heading_amp", 0.7)])
-def test_amp_mixes_style_and_task_and_bounds_values_by_what_it_saw(scene, task_share):
+@pytest.mark.parametrize(
+    ("scene", "style_share", "scene_share"), [("imitate_amp", 1, 1), ("heading_amp", 0.3, 0.7)]
+)
+def test_amp_mixes_style_and_task_and_bounds_values_by_what_it_saw(scene, style_share, scene_share):
     keys = {"RewardScale": 2, "TaskRewardLerp": 0.7, "DiscStepsPerBatch": 2}
     agent = make_world("args/amp.txt", settings=keys, scene=scene).agent
+    if pace := agent.context.collector.env.rewards.terms.get("pace"):
+        pace.prices[:] = 0.1
     batch, _ = agent.parts.collect()
     task = batch.rewards.copy()
+    assert task.any()
     rewards, _ = agent.reward.relabel(batch)
     score = (
         agent.reward.discriminator(batch.extras["features"].reshape(70, -1)).numpy().reshape(14, 5)
     )
     style = 2 * np.maximum(0, 1 - (1 - score) ** 2 / 4)
-    assert_allclose(rewards, (1 - task_share) * style + task_share * task, atol=1e-5)
+    assert_allclose(rewards, style_share * style + scene_share * task, atol=1e-5)
     assert_allclose(batch.rewards, task)
     assert agent.reward.bounds()[:2] == (rewards.min(), rewards.max())
     assert agent.reward.solver.parameters["disc_loss"].optimizer.steps == np.ceil(2 * 70 / 17)

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from handspring.agents.configs.actor_critic import PPOConfig
 from handspring.agents.configs.base import (
@@ -27,7 +27,9 @@ class MetaPPOConfig(PPOConfig):
     batch_size: Batch = 2048
     num_envs: Envs = 16
     discount: float = Field(0.99, ge=0, lt=1)
-    optimizer: Literal["momentum", "adam"] = "adam"
+    optimizer: Literal["momentum", "adam", "soap"] = "adam"
+    """The optimizer of every network. `soap` is taken as `adam`, because the meta-gradient must
+    pass through each step."""
     adam_epsilon: Positive = 1e-5
     mini_batch_size: Batch = 64
     epochs: int = Field(10, ge=1, le=1000)
@@ -50,6 +52,11 @@ class MetaPPOConfig(PPOConfig):
     task_discount: float | None = Field(None, ge=0, lt=1)
     """The discount of the task's return, which the intrinsic reward is trained to raise. By default
     it is `Discount`."""
+
+    @field_validator("optimizer")
+    @classmethod
+    def _differentiable(cls, name: str) -> str:
+        return "adam" if name == "soap" else name
 
     def memory_nets(self) -> tuple[str, ...]:
         return ("ActorNet",)

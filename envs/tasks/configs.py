@@ -24,7 +24,7 @@ class ClockConfig(FlatKeys):
 
 
 class TrackingConfig(FlatKeys, BaseModel):
-    """The further keys of `imitate`, which set its reward."""
+    """The further keys of `imitate`, which set its reward and what the policy sees."""
 
     reward_weights: FiveTerms = [0.5, 0.05, 0.15, 0.2, 0.1]
     """The weights of the pose, velocity, end-effector, root and centre-of-mass rewards."""
@@ -32,6 +32,10 @@ class TrackingConfig(FlatKeys, BaseModel):
     """How steeply each of those five rewards falls as its error grows."""
     joint_reward_share: Chance = 0
     """The share of the reward that is paid for keeping the joints at the reference's positions."""
+    keep_pace: bool = False
+    """Whether training charges for travelling faster or slower than the clip does on average."""
+    look_ahead: bool = False
+    """Whether the policy also sees where the clip goes next, and its own errors of velocity."""
 
     @model_validator(mode="after")
     def _check_weights(self) -> Self:
@@ -45,6 +49,8 @@ class StyleConfig(FlatKeys):
 
     pose_fail_dist: Positive | None = None
     """A training episode fails when the pose is this many metres from every pose of the clips."""
+    keep_pace: bool = False
+    """Whether training charges for travelling faster or slower than the clips do on average."""
 
 
 class DiscriminatorConfig(FlatKeys):

@@ -16,6 +16,16 @@ from handspring.motion.errors import InputError, suggest
 
 _GOAL = {"Goal": True}
 _SUCCESS = {"Outcome": "success"}
+_LOOK_AHEAD: Listing = {
+    "up_direction": {},
+    "root_spin": {"Term": "root_angular_velocity", "Frame": "root"},
+    "com_velocity": {"Frame": "root"},
+    "com_offset": {},
+    "velocity_errors": {},
+    "end_effector_heights": {},
+    "end_effector_errors": {},
+    "future": {"Seconds": [0.15, 0.4]},
+}
 
 
 class Preset(NamedTuple):
@@ -66,6 +76,10 @@ def _straying(name: str, keys: Any) -> Listing:
     return {"strayed": entry} if keys.pose_fail_dist else {}
 
 
+def _pace(keys: Any, **own: str) -> Listing:
+    return {"pace": {"During": "training", **own}} if keys.keep_pace else {}
+
+
 def _too_far(keys: Any) -> Listing:
     return {"too_far": {"Distance": keys.tar_fail_dist}} if keys.tar_fail_dist else {}
 
@@ -79,7 +93,9 @@ def _tracking(keys: Any, controller: Controller) -> Listing:
     }
     if keys.joint_reward_share:
         rewards["joint_positions"] = {"Weight": keys.joint_reward_share}
-    return _in_time(keys, controller, _SUCCESS) | {"Rewards": rewards}
+    terms = _in_time(keys, controller, _SUCCESS)
+    terms[ACTOR] |= _LOOK_AHEAD if keys.look_ahead else {}
+    return terms | {"Rewards": rewards | _pace(keys)}
 
 
 def _differences(keys: Any, controller: Controller) -> Listing:
@@ -181,7 +197,8 @@ def _robot(keys: Any, controller: Controller) -> Listing:
 
 
 def _style(keys: Any, controller: Controller) -> Listing:
-    return {"Terminations": _straying("off_style", keys)}
+    frame = "heading" if keys.enable_amp_obs_local_root else "world"
+    return {"Rewards": _pace(keys, Frame=frame), "Terminations": _straying("off_style", keys)}
 
 
 def _heading(keys: Any, controller: Controller) -> Listing:

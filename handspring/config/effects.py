@@ -19,7 +19,7 @@ Keys = frozenset[str]
 NEWER_KEYS = frozenset(
     {"seeds", "scene_file", "hard_start_bin", "start_by_duration", "take", "fit", "rig"}
     | {"robot_file", "motion_fps", "simplify_robot", *TerrainKeys.model_fields}
-    | {"stop_when_learned", "learned_pose_error"}
+    | {"stop_when_learned", "learned_pose_error", "keep_pace", "look_ahead"}
 )
 """No release has accepted these where they do nothing, so there they are refused.
 
@@ -41,7 +41,7 @@ _TRAINING_EPISODES = frozenset(
 ) | {
     "timer_type", "anneal_samples", "half_step_share", "hard_start_share", "pose_fail_dist",
     "init_hit_prob", "recover_episode_prob", "hard_start_bin", "start_by_duration",
-    "simplify_robot",
+    "simplify_robot", "keep_pace",
 }  # fmt: skip
 
 TRAIN = frozenset(KEYS) - _BULLET

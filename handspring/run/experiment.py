@@ -19,6 +19,7 @@ from handspring.run.checkpoint import Tree, team_of
 from handspring.run.env_factory import EnvFactory, load_factory
 from handspring.run.gym_factory import GymFactory
 from handspring.run.pretrained import describe_weights, pretrained_policy, pretrained_reward
+from handspring.run.retuned import kept_agent_keys
 from handspring.run.scene_factory import SceneFactory
 from handspring.run.stored_clips import as_stored
 
@@ -130,7 +131,9 @@ def _resumed_agent(options: Options, name: str, tree: Tree) -> Experiment:
     was = settings | {"seed": config["seed"]} | tree["environment"]["settings"]
     now = asked.model_dump(mode="json") | factory.settings()
     now["seed"] = run.seed if "seed" in run.model_fields_set else config["seed"]
-    for key, value in now.items():
+    if kept := kept_agent_keys(name, was, now):
+        log.info(f"{name} has changed since this run began. It keeps its own {', '.join(kept)}.")
+    for key, value in (now | kept).items():
         # A user's code may have moved, and a key that the checkpoint lacks is newer than it.
         moved = key in ("env", "scene") and ".py:" in value and ".py:" in was.get(key, "")
         if key == "AgentType":

@@ -49,9 +49,10 @@ def pretrained_policy(
 
 
 def _with_added_inputs(tree: Tree, factory: SceneFactory, spec: EnvSpec) -> Tree:
-    """Widens a policy to take the observations that a scene file appends. It ignores them at first.
+    """Widens a policy to take the observations that `--look_ahead` or a scene file appends.
 
-    Any other difference in the inputs is left for `check_policy_fits` to refuse.
+    It ignores them at first. Any other difference in the inputs is left for `check_policy_fits` to
+    refuse.
     """
     stored, agent = tree["environment"], tree["agent"]
     had, networks = agent["policy"]["input_size"], agent["networks"]
@@ -59,7 +60,8 @@ def _with_added_inputs(tree: Tree, factory: SceneFactory, spec: EnvSpec) -> Tree
     same_scene = stored.get("scene", {}).get("scene") == factory.config.scene
     if not (is_plain and same_scene and had < spec.input_size):
         return tree
-    known = find_preset(factory.config.scene).terms(factory.config, factory.controller)[ACTOR]
+    keys = factory.config.model_copy(update={"look_ahead": stored["scene"].get("look_ahead")})
+    known = find_preset(keys.scene).terms(keys, factory.controller)[ACTOR]
     known |= stored["edits"].get(ACTOR, {})
     layout = factory.make_env(1, "absolute").observation_layout()
     if had != sum(width for term, width in layout.items() if term in known):
