@@ -10,6 +10,7 @@ from handspring.agents import losses, returns
 from handspring.agents.actor_critic import ActorCritic, critic_inputs
 from handspring.agents.agent import Agent, Context
 from handspring.agents.anchor import Anchor, anchor_loss
+from handspring.agents.averaging import AveragedActor
 from handspring.agents.building import behaviour_columns, fixed_normalizer, value_normalizer
 from handspring.agents.configs.actor_critic import PPOConfig
 from handspring.agents.rewards import RewardComponent
@@ -55,14 +56,20 @@ class PPOAgent(Agent):
         find_mirrors = context.spec.find_mirrors
         self._mirrors = find_mirrors() if config.mirror_symmetry and find_mirrors else None
         self._symmetrize()
+        memory = config.policy_averaging
+        self._average = AveragedActor(self.parts.actor, memory, self) if memory else None
 
     def prepare(self) -> None:
         warm_start(self.parts.actor, self.context, self.config.warm_start_steps)
+        if self._average:
+            self._average.restart()
 
     def iterate(self) -> dict[str, float]:
         self.anchor.fix_at_start()
         report = self.parts.collect_and(self.learn)
         self._symmetrize()
+        if self._average:
+            self._average.update()
         return report
 
     def describe_policy(self) -> dict[str, Any]:

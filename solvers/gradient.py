@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from handspring.solvers.communicator import Communicator
 from handspring.solvers.optimizers import Optimizer
+from handspring.solvers.soap import Soap
 from handspring.solvers.steps import Arrays, Mean, Step, StepLoop, Tensors, graph
 
 
@@ -67,6 +68,9 @@ def unflatten(flat: tf.Tensor, variables: Sequence[keras.Variable]) -> list[tf.T
 class GradientSolver:
     """Minimises several losses at once, with one flat all-reduce per step.
 
+    SOAP's steps cost as much as the gradients, so where several losses use it, each one's steps are
+    taken by one rank, and a second all-reduce shares the weights.
+
     Args:
         objective: A mean named like an entry of `parameters` is the loss that trains it; the others
             are only reported.
@@ -83,6 +87,9 @@ class GradientSolver:
         self._comm, self.parameters, self._objective = comm, parameters, objective
         for group in parameters.values():
             group.optimizer.build(group.variables)
+        costly = [name for name, group in parameters.items() if isinstance(group.optimizer, Soap)]
+        divided = comm.size > 1 and len(costly) > 1 and not compiled
+        self._owners = {name: index % comm.size for index, name in enumerate(costly) if divided}
         self._names: list[str] = []
         self._before_sum, self._after_sum = self._local_sums, self._apply
         if compiled and comm.size > 1:
@@ -95,8 +102,9 @@ class GradientSolver:
         self, data: Arrays, rows: np.ndarray, whole: Arrays | None = None
     ) -> dict[str, float]:
         """Step as `StepLoop` says. Returns the objective's means, over all steps and ranks."""
-        for group in self.parameters.values():
-            group.optimizer.prepare(self._comm)
+        for name, group in self.parameters.items():
+            if self._steps_here(name):
+                group.optimizer.prepare(Communicator() if name in self._owners else self._comm)
         return self._loop(data, rows, whole or {})
 
     def minimize_whole(self, data: Arrays, steps: int) -> dict[str, float]:
@@ -112,7 +120,12 @@ class GradientSolver:
         self.parameters[name].optimizer.stepsize.assign(stepsize)
 
     def get_state(self) -> dict[str, Any]:
-        return {name: group.optimizer.get_state() for name, group in self.parameters.items()}
+        """Every rank must call this."""
+        state = {name: group.optimizer.get_state() for name, group in self.parameters.items()}
+        if self._owners:
+            shares = self._comm.all_gather({n: state[n] for n in state if self._steps_here(n)})
+            state |= {name: shares[rank][name] for name, rank in self._owners.items()}
+        return state
 
     def set_state(self, state: dict[str, Any]) -> None:
         for name, group in self.parameters.items():
@@ -142,7 +155,22 @@ class GradientSolver:
         pieces, report = iter(sums), sums[-1]
         for name, group in self.parameters.items():
             share = 1 / tf.maximum(report[1, self._names.index(name)], 1e-30)
-            group.optimizer.apply(
-                group.regularized([next(pieces) * share for _ in group.variables])
-            )
+            gradients = [next(pieces) for _ in group.variables]
+            if self._steps_here(name):
+                group.optimizer.apply(group.regularized([g * share for g in gradients]))
+        if self._owners:
+            self._share_weights()
         return report
+
+    def _steps_here(self, name: str) -> bool:
+        return self._owners.get(name, self._comm.rank) == self._comm.rank
+
+    def _share_weights(self) -> None:
+        owned = [(v, name) for name in self._owners for v in self.parameters[name].variables]
+        own = [
+            v.value if self._steps_here(name) else tf.zeros(v.shape, v.dtype) for v, name in owned
+        ]
+        variables = [variable for variable, _ in owned]
+        shared = unflatten(sum_over_ranks(flatten(own), self._comm), variables)
+        for variable, weights in zip(variables, shared, strict=True):
+            variable.value.assign(weights)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -99,7 +99,7 @@ class PGConfig(ActorCriticConfig):
 
 
 class PPOConfig(SequenceKeys, ActorCriticConfig):
-    ignored = ("iters_per_update", "replay_buffer_size")
+    ignored: ClassVar[tuple[str, ...]] = ("iters_per_update", "replay_buffer_size")
     takes_several_choices = True
 
     epochs: int = Field(1, ge=1, le=1000)
@@ -130,6 +130,9 @@ class PPOConfig(SequenceKeys, ActorCriticConfig):
     smoothness_penalty: NonNegative = 0
     """The weight of a penalty on the squared change of the mean action from one step to the next.
     It calms a policy far sooner than the same penalty in the reward does."""
+    policy_averaging: float = Field(0, ge=0, lt=1)
+    """If above 0, the policy that is evaluated and saved is a running average of the actor's
+    weights, which keeps this share of itself in each iteration."""
     stepsize_schedule: Literal["constant", "linear", "adaptive"] = "constant"
     """How step sizes change. `linear` lowers the actor's and the critic's to 0, and `adaptive`
     adjusts the actor's to hold `TargetKL`."""

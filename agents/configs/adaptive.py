@@ -24,6 +24,8 @@ MAX_STORED_VALUES = 2**29
 
 
 class MetaPPOConfig(PPOConfig):
+    ignored = (*PPOConfig.ignored, "policy_averaging")
+
     batch_size: Batch = 2048
     num_envs: Envs = 16
     discount: float = Field(0.99, ge=0, lt=1)

@@ -8,7 +8,7 @@ _SCENE_KEYS = ("keep_pace", "look_ahead")
 _AGENT_FILES = ("ppo.json", "amp.json")
 RETUNED_AGENT_KEYS = (
     *("Optimizer", "MiniBatchSize", "TDLambda", "RatioClip", "TargetKL", "CriticStepsize"),
-    *("ExpParamsEnd", "ExpAnnealSamples", "OutputIters", "TestEpisodes"),
+    *("ExpParamsEnd", "ExpAnnealSamples", "OutputIters", "TestEpisodes", "PolicyAveraging"),
 )
 
 
