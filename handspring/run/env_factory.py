@@ -22,7 +22,7 @@ from handspring.motion.files import MAX_CONFIG_BYTES, find_file, read_json
 from handspring.motion.robot import Robot, read_robot
 from handspring.motion.sources import fitted_character, load_character, load_clips
 from handspring.run.gym_factory import GymFactory
-from handspring.run.retuned import kept_scene_keys
+from handspring.run.retuned import without_retuned
 from handspring.run.scene_factory import SceneFactory
 from handspring.run.stored_clips import restore_clips
 
@@ -117,7 +117,7 @@ def _robot(options: Options, stored: Stored, character: Character) -> Robot | No
 def _scene_keys(options: Options, stored: Stored) -> tuple[SceneKeys, Listing]:
     given, edits = options.scene.model_dump(exclude_unset=True), stored.get("edits", {})
     if stored:
-        given |= kept_scene_keys(stored["scene"], options.typed)
+        given = without_retuned(given, stored["scene"], options.typed)
     if "scene" in given:
         given["scene"] = locate_code(given["scene"], options.folders)
     if "scene_file" in given:

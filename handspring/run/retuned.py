@@ -4,7 +4,8 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-_SCENE_KEYS = ("keep_pace", "look_ahead")
+_NEW_SWITCHES = ("keep_pace", "look_ahead")
+_START_KEYS = ("hard_start_share", "hard_start_bin", "time_lim_min", "time_lim_max")
 _AGENT_FILES = ("ppo.json", "amp.json")
 RETUNED_AGENT_KEYS = (
     *("Optimizer", "MiniBatchSize", "TDLambda", "RatioClip", "TargetKL", "CriticStepsize"),
@@ -12,9 +13,14 @@ RETUNED_AGENT_KEYS = (
 )
 
 
-def kept_scene_keys(stored: dict[str, Any], typed: Collection[str]) -> dict[str, bool]:
-    """What an arg file may not turn on for a checkpoint that was trained without it."""
-    return {key: False for key in _SCENE_KEYS if not stored.get(key) and key not in typed}
+def without_retuned(
+    given: dict[str, Any], stored: dict[str, Any], typed: Collection[str]
+) -> dict[str, Any]:
+    """The `given` scene keys, less those that a recipe has changed since a checkpoint's `stored`."""
+    newer = {key for key in _NEW_SWITCHES if given.get(key) and not stored.get(key)}
+    if "look_ahead" in newer:
+        newer.update(_START_KEYS)
+    return {key: value for key, value in given.items() if key in typed or key not in newer}
 
 
 def kept_agent_keys(agent_file: str, was: dict[str, Any], now: dict[str, Any]) -> dict[str, Any]:
