@@ -29,7 +29,7 @@ def rate_between(first: dict[str, str], last: dict[str, str]) -> float:
 
 def training_rate(ranks: int, iterations: int, extra: list[str]) -> Rate:
     with tempfile.TemporaryDirectory() as folder:
-        words = ["--arg_file", "args/ppo.txt", "--output_path", folder]
+        words = ["--arg_file", "args/tracking.txt", "--output_path", folder]
         job = subprocess.Popen(
             train_command(ranks, *words, "--max_iters", iterations, *extra),
             stderr=subprocess.DEVNULL,

@@ -1,7 +1,7 @@
 """Trains one Stable-Baselines3 agent, in that library's own environment, and prints JSON.
 
 Arguments: ppo, td3, sac or scene; steps; seed. The settings equal those in `peers.py` and
-`agents.py`; for the scene, the batches and nets equal those of `args/ppo.txt`.
+`agents.py`; for the scene, the batches and nets equal those of `args/tracking.txt`.
 """
 
 import json

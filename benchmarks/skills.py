@@ -66,7 +66,7 @@ class Row(NamedTuple):
 
 
 # The tracker is a humanoid, and was not trained on DeepMimic's files.
-_CLIPS = {"ppo": PAPER, "amp": PAPER, "from_tracker": [c for c in PAPER if "dog_" not in c]}
+_CLIPS = {"tracking": PAPER, "amp": PAPER, "from_tracker": [c for c in PAPER if "dog_" not in c]}
 ROWS = {f"{recipe}_{clip}": Row(recipe, clip) for recipe in _CLIPS for clip in _CLIPS[recipe]}
 
 

@@ -92,7 +92,7 @@ def main() -> None:
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         bullet = pool.apply(pybullet_rate, (10,))
     print(f"PyBullet, stepping only: {bullet:,.0f} steps/s")
-    physics = bare_physics_rate(5, ["--arg_file", "args/ppo.txt", *_CLIP])
+    physics = bare_physics_rate(5, ["--arg_file", "args/tracking.txt", *_CLIP])
     peer = peer_rate(arguments.venv, "scene", 3 * 4096)
     print(f"Bare physics: {physics:,.0f} steps/s")
     print(f"Stable-Baselines3's PPO on the same scene: {peer:,.0f} samples/s")

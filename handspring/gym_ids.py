@@ -11,7 +11,7 @@ def register_environments() -> None:
         # Hard starts remember earlier episodes, and Gymnasium expects a seed to settle one.
         options = {"arg_file": f"args/{recipe}.txt", "hard_start_share": 0}
         if recipe == "ppo":  # an id stays as it is when its recipe is tuned
-            options |= {"look_ahead": False, "time_lim_min": 1, "time_lim_max": 6}
+            options |= {"time_lim_min": 1, "time_lim_max": 6}
         gymnasium.register(
             f"Handspring/{name}-v0",
             entry_point="handspring.api:make_env",

@@ -60,7 +60,7 @@ def test_a_run_opens_with_its_recipe_though_that_has_been_tuned_since(runs, name
 
 def test_a_policy_that_does_not_look_ahead_starts_todays_tracking_recipe(runs, tmp_path):
     nets = {"ActorNet": {"Layers": [4]}, "CriticNet": {"Layers": [4]}}
-    run = train_tiny("args/ppo.txt", tmp_path, model_files=runs / "ppo", max_iters=0, set=nets)
+    run = train_tiny("args/tracking.txt", tmp_path, model_files=runs / "ppo", max_iters=0, set=nets)
     was, now = (open_checkpoint(str(r))["agent"]["networks"]["actor"] for r in (runs / "ppo", run))
     had, has = (network["weights"]["hidden0.kernel"] for network in (was, now))
     np.testing.assert_equal(has[: len(had)], had)

@@ -8,7 +8,7 @@ from handspring.run.scene_factory import SceneFactory
 
 _NO_EFFECT = ("num_update_substeps", "num_sim_substeps", "world_scale", "enable_char_soft_contact")
 _RECIPES = {
-    "imitate": "ppo",
+    "imitate": "tracking",
     "imitate_amp": "amp",
     "heading_amp_getup": "getup",
     "target_amp": "target",

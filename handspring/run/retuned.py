@@ -4,8 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-_NEW_SWITCHES = ("keep_pace", "look_ahead")
-_START_KEYS = ("hard_start_share", "hard_start_bin", "time_lim_min", "time_lim_max")
+_SCENE_KEYS = ("keep_pace", "hard_start_share", "hard_start_bin", "time_lim_min", "time_lim_max")
 _AGENT_FILES = ("ppo.json", "amp.json")
 RETUNED_AGENT_KEYS = (
     *("Optimizer", "MiniBatchSize", "TDLambda", "RatioClip", "TargetKL", "CriticStepsize"),
@@ -16,11 +15,10 @@ RETUNED_AGENT_KEYS = (
 def without_retuned(
     given: dict[str, Any], stored: dict[str, Any], typed: Collection[str]
 ) -> dict[str, Any]:
-    """The `given` scene keys, less those that a recipe has changed since a checkpoint's `stored`."""
-    newer = {key for key in _NEW_SWITCHES if given.get(key) and not stored.get(key)}
-    if "look_ahead" in newer:
-        newer.update(_START_KEYS)
-    return {key: value for key, value in given.items() if key in typed or key not in newer}
+    """The `given` scene keys, less those that a recipe has changed since the `stored` ones."""
+    if stored.get("keep_pace") or not given.get("keep_pace"):
+        return given
+    return {key: value for key, value in given.items() if key in typed or key not in _SCENE_KEYS}
 
 
 def kept_agent_keys(agent_file: str, was: dict[str, Any], now: dict[str, Any]) -> dict[str, Any]:
