@@ -17,7 +17,8 @@ _TASK = f"--motion_file args/datasets/locomotion.json --enable_rand_rot_reset {_
 # These recipes have since gained terms, which are not the scenes' own.
 _PLAIN = f"--scene_file '{TESTS / 'fixtures' / 'no_edits.json'}' {_SHORT}"
 SCENES = {
-    "imitate": f"--arg_file args/ppo.txt {_SHORT} --pose_fail_dist 0.05",
+    "imitate": f"--arg_file args/ppo.txt {_SHORT} --pose_fail_dist 0.05 --hard_start_share 0.5 "
+    "--hard_start_bin 0.05",
     "imitate_synced": f"--scene imitate {_TASK} --sync_char_root_rot --enable_root_rot_fail "
     "--reward_weights 1 2 3 4 5 --reward_scales 1 0.2 3 4 5",
     "imitate_shaped": f"--scene imitate {_SHORT} --frame_skip 2 --frame_stack 3 --reward_delay 2",

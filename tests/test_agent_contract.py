@@ -39,6 +39,9 @@ def test_a_shared_policy_acts_as_the_live_one_and_replays(agent, tiny_run, tmp_p
     observation, _ = world.collector.env.reset(seed=0)
     live = policy_from_state(world.agent.shared_state()).act(observation)
     if actor := world.agent.networks.get("actor"):
+        if not callable(actor):  # a running average, whose weights the live actor can take
+            actor.set_state(actor.get_state())
+            actor = world.agent.parts.actor
         outputs, spec = actor(as_vector(observation)), world.agent.context.spec
         bounded = np.clip(
             actor.output_norm.restore_units(outputs), spec.action_low, spec.action_high
@@ -52,7 +55,7 @@ def test_a_shared_policy_acts_as_the_live_one_and_replays(agent, tiny_run, tmp_p
 @every_agent
 def test_non_finite_values_stop_training_and_spare_the_last_checkpoint(agent, tiny_run, tmp_path):
     run = shutil.copytree(tiny_run(recipe_of(agent)), tmp_path / "run")
-    good = weights(run)
+    good = weights(train_tiny(recipe_of(agent), tmp_path / "good", model_files=run, max_iters=0))
     settings = open_checkpoint(str(run))["config"]["agent"]
     huge = {key: 1e30 for key, value in settings.items() if key.endswith("Stepsize") and value}
     huge |= {"MaxKL": None} if agent == "REINFORCE" else {}  # its line search would refuse
