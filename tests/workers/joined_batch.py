@@ -23,8 +23,8 @@ RECIPES = {
     "td3": {"Optimizer": "sgd", "TargetNoise": 0},
     "metappo": SETTINGS | {"ActorStepsize": 0.3, "MetaStepsize": 1, "Epochs": 1},
     "pg": SETTINGS,
-    "ppo": SETTINGS,
-    "amp": SETTINGS,
+    "ppo": SETTINGS | {"PolicyAveraging": 0},
+    "amp": SETTINGS | {"PolicyAveraging": 0},
 }
 
 
