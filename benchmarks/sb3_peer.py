@@ -1,7 +1,7 @@
 """Trains one Stable-Baselines3 agent, in that library's own environment, and prints JSON.
 
 Arguments: ppo, td3, sac or scene; steps; seed. The settings equal those in `peers.py` and
-`agents.py`; for the scene, the batches and nets equal those of `args/tracking.txt`.
+`agents.py`; for the scene, the batches and nets equal those of `args/ppo.txt`.
 """
 
 import json
@@ -26,7 +26,7 @@ def main(agent: str, steps: int, seed: int) -> None:
     elif agent == "scene":
         scenes = make_vec_env(lambda: gymnasium.make(SCENE), 16)
         nets = {"net_arch": [256, 128], "activation_fn": torch.nn.ReLU, "log_std_init": -2.0}
-        sizes = {"n_steps": 256, "batch_size": 512, "n_epochs": 2}
+        sizes = {"n_steps": 256, "batch_size": 1024, "n_epochs": 2}
         model, untimed = sb3.PPO("MlpPolicy", scenes, policy_kwargs=nets, seed=seed, **sizes), 4096
     else:
         noise = NormalActionNoise(np.zeros(6), np.full(6, 0.1)) if agent == "td3" else None

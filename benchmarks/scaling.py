@@ -35,7 +35,8 @@ def rate(ranks: int, *settings: str) -> float:
 
 def gradient_values() -> int:
     """The weights and biases of the recipe's actor and critic."""
-    spec = EnvSpec.of(load_factory(parse_options(["--scene", "imitate"])).make_env(1, "residual"))
+    factory = load_factory(parse_options(["--arg_file", "args/tracking.txt"]))
+    spec = EnvSpec.of(factory.make_env(1, "residual"))
     return sum(
         (inputs + 1) * units
         for net, outputs in (("ActorNet", spec.action_size), ("CriticNet", 1))

@@ -86,7 +86,7 @@ def independent_rate(iterations: int, words: list[str]) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other keys go to train.")
-    parser.add_argument("--iterations", type=int, default=105, help="100 includes an evaluation")
+    parser.add_argument("--iterations", type=int, default=105, help="every 50th is evaluated")
     parser.add_argument("--venv", type=Path, default=DEFAULT_VENV, help="Stable-Baselines3's")
     arguments, extra = parser.parse_known_args()
     with multiprocessing.get_context("spawn").Pool(1) as pool:

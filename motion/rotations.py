@@ -26,9 +26,12 @@ _FIRST_COLUMNS = np.concatenate([_MATRIX[..., 0], _MATRIX[..., 1]], axis=-1)
 
 
 def _bilinear(a: np.ndarray, b: np.ndarray, table: np.ndarray) -> np.ndarray:
-    outer = np.einsum("...i,...j->...ij", a, b)
-    flat = outer.reshape(-1, 16) @ table.reshape(16, -1)
-    return flat.reshape(*outer.shape[:-2], *table.shape[2:])
+    if a.ndim != b.ndim:
+        a, b = np.broadcast_arrays(a, b)
+    # Transposed, so that NumPy's inner loops run along the batch and not along four numbers.
+    outer = np.multiply(b.T[:, None], a.T, order="C")
+    flat = table.T.reshape(-1, 16) @ outer.reshape(16, -1)
+    return flat.reshape(*table.shape[:1:-1], *outer.shape[2:]).T
 
 
 def multiply(a: np.ndarray, b: np.ndarray) -> np.ndarray:
