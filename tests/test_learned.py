@@ -5,7 +5,7 @@ import pytest
 
 import handspring
 from handspring.config.options import parse_options
-from handspring.evaluation.learned import Goal, fair_pose_error
+from handspring.evaluation.learned import Goal, fair_pose_error, is_confirmed
 from handspring.motion.library import MotionLibrary
 from handspring.motion.sources import load_clips
 from handspring.run import world
@@ -33,6 +33,16 @@ KEEP_WALKING += ["OutputIters=1", "TestEpisodes=1", "DiscExpertBufferSize=300"]
 def test_every_figure_must_meet_the_goal(change, met):
     assert Goal(0.03).is_met_by(GOOD | change) == met
     assert not Goal(0.03, room=0.05).is_met_by(GOOD | change)
+
+
+@pytest.mark.parametrize(
+    ("survivals", "confirmed"),
+    [([1], True), ([0.9], False), ([0.98, 0.98], True), ([0.98, 0.9], False)],
+)
+def test_a_round_with_any_fall_is_played_again(survivals, confirmed):
+    rounds = ({"survival": survival} for survival in survivals)
+    assert is_confirmed(Goal(0.03).survives, lambda: next(rounds)) == confirmed
+    assert not list(rounds)
 
 
 def test_a_livelier_clip_is_allowed_more_error(humanoid):

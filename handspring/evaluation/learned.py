@@ -1,6 +1,6 @@
 """When a clip counts as learned, which is where `--stop_when_learned` ends a run."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +31,14 @@ class Goal(NamedTuple):
             and report["pose_error_m"] <= self.pose_error * (1 - self.room)
             and report["speed_error_mps"] <= speed_error * (1 - self.room)
         )
+
+
+def is_confirmed(
+    holds: Callable[[Mapping[str, float]], bool], play: Callable[[], Mapping[str, float]]
+) -> bool:
+    """Whether a round of new episodes `holds`. One with any fall may be lucky, and is repeated."""
+    first = play()
+    return holds(first) and (first["survival"] == 1 or holds(play()))
 
 
 def fair_pose_error(library: MotionLibrary) -> float:

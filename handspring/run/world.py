@@ -1,8 +1,9 @@
 """The world: one agent in its environments, on one rank of a job. It knows no algorithm."""
 
+import itertools
 import math
 import time
-from itertools import chain
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from handspring.evaluation.episodes import (
     require_finite_returns,
     score,
 )
-from handspring.evaluation.learned import REFINEMENT, Goal, fair_pose_error
+from handspring.evaluation.learned import REFINEMENT, Goal, fair_pose_error, is_confirmed
 from handspring.motion.errors import log
 from handspring.run.checkpoint import Tree, arrays_in, weights_sha256
 from handspring.run.experiment import Experiment, can_tell_learned, environment_name
@@ -196,10 +197,10 @@ class World:
         A robot must instead get through its whole clip, with every disturbance of its training.
         """
         config, factory = self.experiment.agent, self.experiment.factory
-        seed = self.experiment.seed + self.iteration
+        first_seed = self.experiment.seed + self.iteration
 
-        def report(settings: EvalSettings, count: int = _CONFIRMING_EPISODES) -> dict[str, float]:
-            episodes = self.comm.share(count)
+        def report(settings: EvalSettings, total: int, seed: int) -> dict[str, float]:
+            episodes = self.comm.share(total)
             env = factory.make_env(episodes, config.action_mode, settings) if episodes else None
             return evaluate_policy(policy, env, self.comm, seed, config.discount)
 
@@ -207,10 +208,15 @@ class World:
             seconds = max(EvalSettings.seconds, factory.library.durations.max())
             trial = EvalSettings(seconds, disturbances=factory.disturbances(), from_start=True)
             # Its own physics is slow, so a few runs first turn away a policy that is far off.
-            counts = (min(_FIRST_TRIALS, _CONFIRMING_EPISODES), _CONFIRMING_EPISODES)
-            return all(Goal(goal.pose_error).survives(report(trial, count)) for count in counts)
-        refined = EvalSettings(refine=REFINEMENT)
-        return goal.is_met_by(report(EvalSettings())) and goal.survives(report(refined))
+            totals = (min(_FIRST_TRIALS, _CONFIRMING_EPISODES), _CONFIRMING_EPISODES)
+            return all(Goal(goal.pose_error).survives(report(trial, n, first_seed)) for n in totals)
+        seeds = itertools.count(first_seed)
+
+        def play(refine: int = 1) -> dict[str, float]:
+            return report(EvalSettings(refine=refine), _CONFIRMING_EPISODES, next(seeds))
+
+        refined = partial(play, REFINEMENT)
+        return is_confirmed(goal.is_met_by, play) and is_confirmed(goal.survives, refined)
 
     def _rank_stream(self) -> np.random.Generator:
         return np.random.default_rng(
@@ -226,7 +232,7 @@ class World:
         """Blame the environment for its own NaN, before the NaN is taken for a divergence."""
         faults = self.collector.latest.non_finite() if self.collector.latest else []
         if self.comm.max(len(faults)):
-            what, value = next(chain(*self.comm.all_gather(faults)))
+            what, value = next(itertools.chain(*self.comm.all_gather(faults)))
             raise not_finite(environment_name(self.experiment.factory), what, value)
 
     def _require_finite(self, arrays: dict[str, np.ndarray]) -> None:
