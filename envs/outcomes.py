@@ -1,15 +1,12 @@
 """Judges each step with a scene's reward and termination terms, and keeps totals for the log."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from handspring.envs.protocols import RewardBounds
-from handspring.envs.tasks.pace import Pace
 from handspring.envs.terms.entries import Entry
+from handspring.envs.terms.term import Correction, Total
 from handspring.envs.view import SceneView
 
-Total = Callable[[np.ndarray], np.ndarray]
 _RANKS = {"failure": 0, "success": 1, "timeout": 2}
 
 
@@ -21,8 +18,9 @@ class Rewards:
         self._scene, self._entries = scene, entries
         self.terms = {name: entry.build(scene) for name, entry in entries.items()}
         self._weights = np.array([entry.keys.weight for entry in entries.values()])
-        self.aims = [entry for entry in entries.values() if entry.maker is not Pace]
-        """The terms that make a task. `pace` only corrects one, and is 0 on average at length."""
+        self._corrections = {n: t for n, t in self.terms.items() if isinstance(t, Correction)}
+        self.aims = [entry for name, entry in entries.items() if name not in self._corrections]
+        """The terms that make a task."""
         self.best = round(sum((max(entry.keys.weight, 0) for entry in self.aims), 0.0), 12)
         """The reward of a perfect step, if every term lies between 0 and 1."""
         self.owed = np.zeros(scene.num_envs)
@@ -56,10 +54,9 @@ class Rewards:
         self.owed = accrued * ~due
         return accrued * due
 
-    def set_prices(self, total: Total) -> None:
-        for term in self.terms.values():
-            if isinstance(term, Pace):
-                term.set_prices(total)
+    def adjust(self, total: Total) -> None:
+        for term in self._corrections.values():
+            term.adjust(total)
 
     def report(self, total: Total) -> dict[str, float]:
         """Each term's mean weighted value since the last report."""

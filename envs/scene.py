@@ -15,7 +15,7 @@ from handspring.envs.episodes import colliding_bodies, draw_time_limits, fall_bo
 from handspring.envs.events import Events
 from handspring.envs.meter import EpisodeMeter
 from handspring.envs.observations import Observer
-from handspring.envs.outcomes import Rewards, Terminations, Total
+from handspring.envs.outcomes import Rewards, Terminations
 from handspring.envs.physics import Ball, build_model
 from handspring.envs.protocols import Mirror, Observation, Scaling
 from handspring.envs.robot_physics import own_substeps
@@ -25,7 +25,7 @@ from handspring.envs.state import restore_parts, save_parts
 from handspring.envs.symmetry import find_mirrors
 from handspring.envs.tasks.tracking import ReferenceClip
 from handspring.envs.terms.scene_file import ACTOR, CRITIC, DISCRIMINATOR, SceneEntries
-from handspring.envs.terms.term import Command, Marker, Term
+from handspring.envs.terms.term import Command, Marker, Term, Total
 from handspring.envs.terrain.course import Course
 from handspring.envs.terrain.curriculum import Curriculum
 from handspring.envs.terrain.height_field import HeightField
@@ -296,7 +296,7 @@ class CharacterScene(SceneView, VectorEnv):
 
     def pool(self, total: Total) -> dict[str, float]:
         self._starts.pool(total)
-        self.rewards.set_prices(total)
+        self.rewards.adjust(total)
         report = self.rewards.report(total) | self.terminations.report(total)
         return report | (self._curriculum.report(total) if self._curriculum else {})
 

@@ -10,7 +10,7 @@ def register_environments() -> None:
     for name, recipe in {"Imitate": "ppo", "Heading": "heading", "Target": "target"}.items():
         # Hard starts remember earlier episodes, and Gymnasium expects a seed to settle one.
         options = {"arg_file": f"args/{recipe}.txt", "hard_start_share": 0}
-        if recipe == "ppo":  # an id stays as it is when its recipe is tuned
+        if recipe == "ppo":  # a released id keeps its episodes, which the recipe has shortened
             options |= {"time_lim_min": 1, "time_lim_max": 6}
         gymnasium.register(
             f"Handspring/{name}-v0",

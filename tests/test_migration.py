@@ -56,6 +56,9 @@ def test_a_run_opens_with_its_recipe_though_that_has_been_tuned_since(runs, name
     assert tree["progress"]["iteration"] == 4 and tree["config"]["agent"]["Optimizer"] == "adam"
     assert not tree["environment"]["scene"]["keep_pace"]
     assert handspring.evaluate(run, arg_file=recipe, episodes=1)["episodes"] == 1
+    with pytest.raises(handspring.InputError, match=r"RatioClip was 0\.2 and is now 0\.1 "):
+        changed = own | {"RatioClip": 0.1}
+        handspring.train(recipe, output_path=run, resume=True, set=changed, **shrunk)
 
 
 def test_a_policy_that_does_not_look_ahead_starts_todays_tracking_recipe(runs, tmp_path):

@@ -24,7 +24,7 @@ def price_after(iterations, speed, words=TURNED, seconds=2, total=lambda sums: s
     hurry(scene, np.full(4, speed))
     for _ in range(iterations):
         pace()
-        pace.set_prices(total)
+        pace.adjust(total)
     return pace.prices[0]
 
 

@@ -1,13 +1,12 @@
 """Holds a policy to its clips' mean velocity, by a Lagrange multiplier (Stooke et al. 2020)."""
 
-from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
 
 from handspring.envs.config import NonNegative, Positive
 from handspring.envs.terms.body import com_velocity
-from handspring.envs.terms.term import Term
+from handspring.envs.terms.term import Correction, Total
 from handspring.envs.view import ClipView, SceneView
 from handspring.motion import rotations
 
@@ -17,7 +16,7 @@ _SETTLED = 1.0  # seconds; an episode starts at the right speed, which says noth
 _SAMPLED_STATES = 4096
 
 
-class Pace(Term):
+class Pace(Correction):
     """Charges for travelling faster or slower than the clip, at a price that training adjusts.
 
     After each iteration, the price is `Gain` times the characters' mean velocity error, plus `Rate`
@@ -57,8 +56,7 @@ class Pace(Term):
         np.add.at(self._sums, which, np.column_stack([settled, np.ones(len(which))]))
         return -np.sum(self.prices[which] * errors, axis=1)
 
-    def set_prices(self, total: Callable[[np.ndarray], np.ndarray]) -> None:
-        """`total` sums over the ranks, so that all of them charge alike."""
+    def adjust(self, total: Total) -> None:
         sums, self._sums = total(self._sums), np.zeros_like(self._sums)
         errors = sums[:, :2] / sums[:, 2:].clip(min=1)
         self.integral = _capped(self.integral + self._rate * errors)

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from handspring.envs.physics import Ball
     from handspring.envs.view import SceneView
 
+Total = Callable[[np.ndarray], np.ndarray]
 Reward = TypeVar("Reward", bound=Callable[..., np.ndarray])
 
 
@@ -71,6 +72,14 @@ class Command(Term):
 
         This is only for finding a scene's symmetry. A goal that starts at 0 must be varied here.
         """
+
+
+class Correction(Term):
+    """A reward that is no aim in itself, and that is 0 on average once training has adjusted it."""
+
+    def adjust(self, total: Total) -> None:
+        """This runs after each iteration. `total` sums over the ranks."""
+        raise NotImplementedError
 
 
 def unit_range(reward: Reward) -> Reward:

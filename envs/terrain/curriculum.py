@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from handspring.envs.outcomes import Total
+from handspring.envs.terms.term import Total
 from handspring.envs.terrain.ground import Terrain
 
 _PROMOTION, _DEMOTION, _SPREAD = 0.15, 0.1, 0.1

@@ -131,7 +131,7 @@ def _resumed_agent(options: Options, name: str, tree: Tree) -> Experiment:
     was = settings | {"seed": config["seed"]} | tree["environment"]["settings"]
     now = asked.model_dump(mode="json") | factory.settings()
     now["seed"] = run.seed if "seed" in run.model_fields_set else config["seed"]
-    if kept := kept_agent_keys(name, was, now):
+    if kept := kept_agent_keys(name, run.set, was, now):
         log.info(f"{name} has changed since this run began. It keeps its own {', '.join(kept)}.")
     for key, value in (now | kept).items():
         # A user's code may have moved, and a key that the checkpoint lacks is newer than it.

@@ -15,6 +15,9 @@ from tests.support import make_world
 SETTINGS = {"Optimizer": "momentum", "ActorStepsize": 1e-4, "MaxGradNorm": None}
 SETTINGS |= {"MiniBatchSize": 1000, "ExpParamsBeg": {"Rate": 0.6, "Noise": 0.1}}
 
+# So are SOAP's with so large an epsilon. Each of its networks is stepped by only one rank.
+DIVIDED_SOAP = {"Optimizer": "soap", "AdamEpsilon": 1, "PolicyAveraging": 0}
+DIVIDED_SOAP |= {"ActorStepsize": 0.1, "CriticStepsize": 0.1}
 NATURAL = {"CriticBatchSize": 1000, "Baseline": "linear", "SolverIters": 3}
 RECIPES = {
     "trpo": NATURAL,
@@ -23,6 +26,7 @@ RECIPES = {
     "td3": {"Optimizer": "sgd", "TargetNoise": 0},
     "metappo": SETTINGS | {"ActorStepsize": 0.3, "MetaStepsize": 1, "Epochs": 1},
     "pg": SETTINGS,
+    "tracking": SETTINGS | DIVIDED_SOAP,
     "ppo": SETTINGS | {"PolicyAveraging": 0},
     "amp": SETTINGS | {"PolicyAveraging": 0},
 }
@@ -69,8 +73,8 @@ def update(agent, rollout):
 
 
 def main(comm):
-    """Three ranks on two cores are slow, so they check only the last three."""
-    for name, keys in list(RECIPES.items())[0 if comm.size == 2 else -3 :]:
+    """Three ranks on two cores are slow, so they check only the last four."""
+    for name, keys in list(RECIPES.items())[0 if comm.size == 2 else -4 :]:
         alone, shared = (make_world(f"args/{name}.txt", job, keys) for job in (None, comm))
         before = dict(arrays_in(alone.agent.shared_state()["networks"]))
         rollout = collect(alone.agent)
