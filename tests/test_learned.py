@@ -35,6 +35,13 @@ def test_every_figure_must_meet_the_goal(change, met):
     assert not Goal(0.03, room=0.05).is_met_by(GOOD | change)
 
 
+def test_one_bad_start_in_the_scheduled_episodes_does_not_keep_a_run_going():
+    goal = Goal(0.03)
+    assert goal.is_worth_confirming(GOOD | {"survival": 15 / 16})
+    assert not goal.is_worth_confirming(GOOD | {"survival": 14 / 16})
+    assert not goal.is_worth_confirming(GOOD | {"pose_error_m": 0.031})
+
+
 @pytest.mark.parametrize(
     ("survivals", "confirmed"),
     [([1], True), ([0.9], False), ([0.98, 0.98], True), ([0.98, 0.9], False)],

@@ -8,7 +8,7 @@ import numpy as np
 from handspring.motion import rotations
 from handspring.motion.library import MotionLibrary
 
-_SURVIVAL = 0.95
+_SURVIVAL, _PROMISING = 0.95, 0.9
 _SPEED_ERROR, _SPEED_ERROR_SHARE = 0.1, 0.1
 _LEAST_POSE_ERROR, _SWING_SHARE = 0.02, 0.1
 _SAMPLED_CLIPS, _SAMPLED_POSES = 64, 64
@@ -31,6 +31,10 @@ class Goal(NamedTuple):
             and report["pose_error_m"] <= self.pose_error * (1 - self.room)
             and report["speed_error_mps"] <= speed_error * (1 - self.room)
         )
+
+    def is_worth_confirming(self, report: Mapping[str, float]) -> bool:
+        """Scheduled evaluations repeat their few starts, and one of those may be impossible."""
+        return report["survival"] >= _PROMISING and self.is_met_by({**report, "survival": 1})
 
 
 def is_confirmed(

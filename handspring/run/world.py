@@ -152,7 +152,11 @@ class World:
         seed, discount = self.experiment.seed, self.experiment.agent.discount
         report = evaluate_policy(policy, self.test_env, self.comm, seed, discount, spec.family)
         require_finite_returns(report, environment_name(self.experiment.factory))
-        if self.goal and self.goal.is_met_by(report) and self._confirms(self.goal, policy):
+        if (
+            self.goal
+            and self.goal.is_worth_confirming(report)
+            and self._confirms(self.goal, policy)
+        ):
             self._goal_met = self.goal.pose_error
         is_best = self.learned or score(report) >= self.best_score
         self.best_score = max(score(report), self.best_score)
