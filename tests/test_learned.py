@@ -43,13 +43,34 @@ def test_one_bad_start_in_the_scheduled_episodes_does_not_keep_a_run_going():
 
 
 @pytest.mark.parametrize(
-    ("survivals", "confirmed"),
-    [([1], True), ([0.9], False), ([0.98, 0.98], True), ([0.98, 0.9], False)],
+    ("falls", "confirmed"),
+    [
+        ([0], True),
+        ([4], False),
+        ([1, 1], True),
+        ([1, 6], False),
+        ([2, 1, 1], True),
+        ([2, 2, 2, 1], True),
+        ([2, 2, 2, 2], False),
+    ],
 )
-def test_a_round_with_any_fall_is_played_again(survivals, confirmed):
-    rounds = ({"survival": survival} for survival in survivals)
+def test_rounds_are_played_until_their_falls_decide(falls, confirmed):
+    rounds = ({"survival": 1 - count / 64} for count in falls)
     assert is_confirmed(Goal(0.03).survives, lambda: next(rounds)) == confirmed
     assert not list(rounds)
+
+
+@pytest.mark.parametrize(("survival", "least", "most"), [(0.93, 0, 0.025), (0.975, 0.55, 1)])
+def test_luck_seldom_confirms_a_clip_and_a_few_impossible_starts_do_not_stop_it(
+    survival, least, most
+):
+    rng = np.random.default_rng(0)
+
+    def play():
+        return {"survival": rng.binomial(64, survival) / 64}
+
+    passed = [is_confirmed(Goal(0.03).survives, play) for _ in range(4000)]
+    assert least < np.mean(passed) < most
 
 
 def test_a_livelier_clip_is_allowed_more_error(humanoid):

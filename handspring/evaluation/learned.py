@@ -9,6 +9,9 @@ from handspring.motion import rotations
 from handspring.motion.library import MotionLibrary
 
 _SURVIVAL, _PROMISING = 0.95, 0.9
+# The survival that confirms a clip after one round, two rounds and so on. With 64 episodes in a
+# round, a policy that truly survives 0.93 of the time passes about once in 60 tries.
+_CONVINCING = (1.0, 0.98, 0.975, 0.97)
 _SPEED_ERROR, _SPEED_ERROR_SHARE = 0.1, 0.1
 _LEAST_POSE_ERROR, _SWING_SHARE = 0.02, 0.1
 _SAMPLED_CLIPS, _SAMPLED_POSES = 64, 64
@@ -19,10 +22,10 @@ REFINEMENT = 4
 class Goal(NamedTuple):
     pose_error: float
     room: float = 0.0
-    """The share by which each figure must be better than it has to be."""
+    """The share by which each error must be better than it has to be."""
 
     def survives(self, report: Mapping[str, float]) -> bool:
-        return report["survival"] >= _SURVIVAL * (1 + self.room)
+        return report["survival"] >= _SURVIVAL
 
     def is_met_by(self, report: Mapping[str, float]) -> bool:
         speed_error = max(_SPEED_ERROR, _SPEED_ERROR_SHARE * report["clip_speed_mps"])
@@ -40,9 +43,19 @@ class Goal(NamedTuple):
 def is_confirmed(
     holds: Callable[[Mapping[str, float]], bool], play: Callable[[], Mapping[str, float]]
 ) -> bool:
-    """Whether a round of new episodes `holds`. One with any fall may be lucky, and is repeated."""
-    first = play()
-    return holds(first) and (first["survival"] == 1 or holds(play()))
+    """Whether new episodes, pooled over as many rounds as it takes, hold by more than luck.
+
+    Some clips have starts that no policy can survive, so a few falls must not rule a policy out.
+    """
+    rounds = []
+    for convincing in _CONVINCING:
+        rounds.append(play())
+        pooled = {key: float(np.mean([report[key] for report in rounds])) for key in rounds[0]}
+        if not holds(pooled):
+            return False
+        if pooled["survival"] >= convincing:
+            return True
+    return False
 
 
 def fair_pose_error(library: MotionLibrary) -> float:

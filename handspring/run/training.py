@@ -48,7 +48,7 @@ def run_training(
 
 
 def _report_goal(goal: Goal, learned: bool) -> None:
-    asked = f"with no falls, at its own speed, and with a pose error under {goal.pose_error:.3f} m"
+    asked = f"with few falls, at its own speed, and with a pose error under {goal.pose_error:.3f} m"
     if learned:
         log.info(f"The clip is learned, {asked}.")
     else:

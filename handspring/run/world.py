@@ -213,7 +213,7 @@ class World:
             trial = EvalSettings(seconds, disturbances=factory.disturbances(), from_start=True)
             # Its own physics is slow, so a few runs first turn away a policy that is far off.
             totals = (min(_FIRST_TRIALS, _CONFIRMING_EPISODES), _CONFIRMING_EPISODES)
-            return all(Goal(goal.pose_error).survives(report(trial, n, first_seed)) for n in totals)
+            return all(goal.survives(report(trial, n, first_seed)) for n in totals)
         seeds = itertools.count(first_seed)
 
         def play(refine: int = 1) -> dict[str, float]:
