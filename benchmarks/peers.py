@@ -20,7 +20,7 @@ from handspring.run.logs import read_log
 DEFAULT_VENV = Path("output/peers")
 # The peer, and what a Handspring scene needs without TensorFlow.
 _PACKAGES = ["stable-baselines3", "gymnasium[mujoco]", "pydantic", "safetensors", "filelock"]
-_PACKAGES += ["threadpoolctl", "tensorboardX", "sb3-contrib"]
+_PACKAGES += ["threadpoolctl", "tensorboardX", "sb3-contrib", "scipy"]
 _PPO = (
     "pg --env HalfCheetah-v5 --agent_files args/agents/ppo_gym.json --set NumEnvs=1 "
     "MiniBatchSize=64 TestEpisodes=0 Compile=true"
