@@ -7,10 +7,10 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from handspring.agents.buffers import ReplayBuffer
-from handspring.agents.collector import Collector
+from handspring.agents.common.buffers import ReplayBuffer
+from handspring.agents.common.collector import Collector
+from handspring.agents.common.demonstrations import Demonstrations
 from handspring.agents.configs.base import AgentConfig
-from handspring.agents.demonstrations import Demonstrations
 from handspring.envs.protocols import EnvSpec
 from handspring.solvers.communicator import Communicator
 

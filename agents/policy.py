@@ -6,7 +6,7 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
-from handspring.agents.behaviour import PolicyState, restarted, with_noise
+from handspring.agents.common.behaviour import PolicyState, restarted, with_noise
 from handspring.envs.protocols import Observation, Packing, Rules, as_vector
 from handspring.nets.choices import best_options
 from handspring.nets.numpy_net import NumpyNet

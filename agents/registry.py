@@ -24,13 +24,13 @@ class Entry(NamedTuple):
 
 
 AGENTS = {
-    "PG": Entry(actor_critic.PGConfig, "pg:PGAgent"),
-    "PPO": Entry(actor_critic.PPOConfig, "ppo:PPOAgent"),
-    "AMP": Entry(actor_critic.AMPConfig, "amp:AMPAgent"),
-    "ADD": Entry(actor_critic.ADDConfig, "add:ADDAgent"),
-    "REINFORCE": Entry(on_policy.ReinforceConfig, "policy_gradient:PolicyGradientAgent"),
-    "NPG": Entry(on_policy.NPGConfig, "policy_gradient:PolicyGradientAgent"),
-    "TRPO": Entry(on_policy.TRPOConfig, "policy_gradient:PolicyGradientAgent"),
+    "PG": Entry(actor_critic.PGConfig, "actor_critic.pg:PGAgent"),
+    "PPO": Entry(actor_critic.PPOConfig, "actor_critic.ppo:PPOAgent"),
+    "AMP": Entry(actor_critic.AMPConfig, "actor_critic.amp:AMPAgent"),
+    "ADD": Entry(actor_critic.ADDConfig, "actor_critic.add:ADDAgent"),
+    "REINFORCE": Entry(on_policy.ReinforceConfig, "policy_gradient.agent:PolicyGradientAgent"),
+    "NPG": Entry(on_policy.NPGConfig, "policy_gradient.agent:PolicyGradientAgent"),
+    "TRPO": Entry(on_policy.TRPOConfig, "policy_gradient.agent:PolicyGradientAgent"),
     "DDPG": Entry(off_policy.DDPGConfig, "off_policy.agent:build_td3"),
     "TD3": Entry(off_policy.TD3Config, "off_policy.agent:build_td3"),
     "SAC": Entry(off_policy.SACConfig, "off_policy.agent:build_sac"),
@@ -42,7 +42,7 @@ AGENTS = {
     "AIRL": Entry(imitation.AIRLConfig, "imitation.adversarial:build_adversarial"),
     "MBNPG": Entry(model_based.MBNPGConfig, "model_based.mbnpg:ModelBasedAgent"),
     "MPPI": Entry(model_based.MPPIConfig, "model_based.mppi:MPPIAgent"),
-    "MetaPPO": Entry(adaptive.MetaPPOConfig, "metappo:MetaPPOAgent"),
+    "MetaPPO": Entry(adaptive.MetaPPOConfig, "actor_critic.metappo:MetaPPOAgent"),
     "PDVF": Entry(adaptive.PDVFConfig, "pdvf.agent:PDVFAgent"),
 }
 

@@ -13,7 +13,7 @@ import handspring
 from benchmarks.jobs import EVALUATION_SEED
 from handspring.agents.registry import AGENTS
 from handspring.cli import main as command
-from handspring.run.logs import read_log
+from handspring.storage.logs import read_log
 
 _CHEETAH = "--env HalfCheetah-v5 --max_samples 1e6 --agent_files args/agents"
 _DELAYED = "--env HalfCheetah-v5 --reward_delay 20 --max_samples 2e5 --agent_files args/agents"

@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 from benchmarks.jobs import ask, rank_processes, train_command
-from handspring.run.logs import read_log
+from handspring.storage.logs import read_log
 
 _JOB = (
     "--arg_file args/amp.txt --set NumEnvs=8 BatchSize=64 OutputIters=1 TestEpisodes=0 "

@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 from benchmarks.jobs import EVALUATION_SEED, ask, train_command
-from handspring.run.logs import read_log
+from handspring.storage.logs import read_log
 
 _ZOMBIE = "--motion_file data/datasets/humanoid3d_clips_zombie.txt"
 ROWS = {

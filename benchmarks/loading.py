@@ -17,13 +17,13 @@ from typing import Any
 
 import numpy as np
 
+from handspring.base.cache import VARIABLE
 from handspring.config.options import parse_options
-from handspring.motion.cache import VARIABLE
-from handspring.motion.clip import Clip
-from handspring.motion.clip_file import write_clip
-from handspring.motion.sources import load_character, load_clips
-from handspring.run.env_factory import load_factory
-from handspring.run.scene_factory import SceneFactory
+from handspring.factories.choosing import load_factory
+from handspring.factories.scene import SceneFactory
+from handspring.motion.clips.clip import Clip
+from handspring.motion.formats.deepmimic import write_clip
+from handspring.motion.loading import load_character, load_clips
 
 _CLIP_SECONDS, _FPS = 15, 30
 

@@ -13,7 +13,7 @@ from handspring.agents.pdvf.policy import AdaptivePolicy
 from handspring.agents.policy import ActorPolicy, Policy
 from handspring.config.options import parse_options
 from handspring.envs.protocols import EnvSpec, Rules
-from handspring.envs.scene import EvalSettings
+from handspring.envs.scene.scene import EvalSettings
 from handspring.evaluation.episodes import play_round
 from handspring.evaluation.trained import Trained, open_trained
 from handspring.solvers.communicator import Communicator

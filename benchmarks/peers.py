@@ -15,7 +15,7 @@ from pathlib import Path
 from benchmarks.agents import ROWS
 from benchmarks.jobs import ROOT, train_command
 from benchmarks.rates import rate_between
-from handspring.run.logs import read_log
+from handspring.storage.logs import read_log
 
 DEFAULT_VENV = Path("output/peers")
 # The peer, and what a Handspring scene needs without TensorFlow.

@@ -8,11 +8,11 @@ from PIL import Image, ImageDraw
 from benchmarks.jobs import EVALUATION_SEED, ROOT
 from handspring.config.options import parse_options
 from handspring.evaluation.trained import open_trained
+from handspring.replay.display.video import render
 from handspring.replay.players import PolicyPlayer, record
-from handspring.replay.video import render
-from handspring.steering import DEFAULT_POLICY
-from handspring.steering.player import SteeredPlayer
-from handspring.steering.script import Script
+from handspring.replay.steering import DEFAULT_POLICY
+from handspring.replay.steering.player import SteeredPlayer
+from handspring.replay.steering.script import Script
 
 _GRID = (("steer", "terrain", "run"), ("backflip", "cartwheel", "spinkick"))
 _TILE, _SECONDS, _STRIDE, _COLOURS = (256, 192), 4, 2, 128

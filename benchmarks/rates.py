@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.jobs import rank_processes, train_command
-from handspring.run.logs import read_log
+from handspring.storage.logs import read_log
 
 _SETTLING_ITERATIONS = 3
 

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import threadpoolctl
 
-from handspring.motion.kinematics import forward_kinematics
-from handspring.motion.quality import foot_slide
-from handspring.motion.sources import load_character, load_clips
+from handspring.motion.characters.kinematics import forward_kinematics
+from handspring.motion.loading import load_character, load_clips
+from handspring.motion.measures.quality import foot_slide
 
 _RATE = 60
 

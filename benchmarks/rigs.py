@@ -15,10 +15,10 @@ import numpy as np
 
 from handspring.cli import main as handspring
 from handspring.motion import rotations
-from handspring.motion.readers import read_motion
+from handspring.motion.formats import read_motion
+from handspring.motion.formats.source_motion import END
 from handspring.motion.retarget.options import ImportOptions
-from handspring.motion.retarget.rig import analyse_rig
-from handspring.motion.source_motion import END
+from handspring.motion.retarget.rigs.rig import analyse_rig
 
 _LEG_LENGTH = 0.8315  # the humanoid's, which sets the size of a file with no standard unit
 _PARTS = {"hips": "hip", "hands": "wrist", "feet": "ankle"}

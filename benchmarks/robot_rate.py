@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks.jobs import train_command
 from benchmarks.rates import rate_between
 from benchmarks.throughput import bare_physics_rate
-from handspring.run.logs import read_log
+from handspring.storage.logs import read_log
 
 _ITERATIONS, _SETTLING = 14, 3
 

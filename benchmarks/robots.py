@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.jobs import EVALUATION_SEED, ask, train_command
-from handspring.run.logs import read_log
+from handspring.storage.logs import read_log
 
 _DISTURBED = ["--runs", 64, "--delay", 0.02, "--noise", "--friction", 0.4, 1.2, "--push", 0.3]
 

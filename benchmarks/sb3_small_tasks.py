@@ -19,7 +19,7 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import VecEnv
 from torch import nn
 
-from handspring.envs.small.registry import make_batch
+from handspring.envs.gym.small.registry import make_batch
 
 ENVS, BATCH = 64, 2048
 

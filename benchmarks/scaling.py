@@ -19,7 +19,7 @@ from benchmarks.rates import training_rate
 from handspring.config.agent_file import load_agent
 from handspring.config.options import parse_options
 from handspring.envs.protocols import EnvSpec
-from handspring.run.env_factory import load_factory
+from handspring.factories.choosing import load_factory
 from handspring.solvers.communicator import join
 
 _RECIPE = load_agent("args/agents/ppo.json", [], [ROOT]).model_dump()

@@ -2,12 +2,12 @@
 
 import argparse
 
+from handspring.base.paths import PACKAGE
 from handspring.config.options import parse_options
-from handspring.paths import PACKAGE
-from handspring.run.checkpoint import SUFFIX, policy_only, write_checkpoint
-from handspring.run.env_factory import load_factory
-from handspring.run.folder import open_checkpoint
-from handspring.run.stored_clips import store_clips
+from handspring.factories.choosing import load_factory
+from handspring.storage.checkpoint import SUFFIX, policy_only, write_checkpoint
+from handspring.storage.folder import open_checkpoint
+from handspring.storage.stored_clips import store_clips
 
 
 def main() -> None:

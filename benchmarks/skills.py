@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 from benchmarks.jobs import EVALUATION_SEED, ask, train_command
 from handspring.evaluation.learned import REFINEMENT, Goal
-from handspring.motion.mocap import MOCAP, mocap_names
-from handspring.run.logs import read_log
+from handspring.motion.datasets.mocap import MOCAP, mocap_names
+from handspring.storage.logs import read_log
 
 # Pose errors in metres, by tracking and with AMP (Peng et al. 2021).
 PAPER = {

@@ -8,13 +8,13 @@ import threadpoolctl
 
 from benchmarks.jobs import ask
 from handspring.config.options import parse_options
-from handspring.envs.scene import CharacterScene, EvalSettings
-from handspring.envs.tasks.heading import Heading
-from handspring.envs.tasks.steering import MatchedClip
+from handspring.envs.scene.scene import CharacterScene, EvalSettings
+from handspring.envs.terms.clips.steering import MatchedClip
 from handspring.envs.terms.general import push
+from handspring.envs.terms.goals.heading import Heading
 from handspring.evaluation.trained import Trained, open_trained
-from handspring.steering import DEFAULT_POLICY
-from handspring.steering.player import stand_at, steerable
+from handspring.replay.steering import DEFAULT_POLICY
+from handspring.replay.steering.player import stand_at, steerable
 
 _TRIALS, _SETTLING_SECONDS = 50, 3.0
 

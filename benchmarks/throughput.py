@@ -21,7 +21,7 @@ from benchmarks.peers import DEFAULT_VENV, peer_rate
 from benchmarks.rates import training_rate
 from handspring import load_policy
 from handspring.config.options import parse_options
-from handspring.run.env_factory import load_factory
+from handspring.factories.choosing import load_factory
 
 _CLIP = ["--motion_file", "mocap:walk"]
 

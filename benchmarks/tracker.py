@@ -17,9 +17,9 @@ import numpy as np
 
 from handspring.config.options import parse_options
 from handspring.evaluation.trained import Trained, open_trained
-from handspring.motion.editing import trim
-from handspring.motion.quality import TrackingQuality
-from handspring.run.scene_factory import SceneFactory
+from handspring.factories.scene import SceneFactory
+from handspring.motion.clips.editing import trim
+from handspring.motion.measures.quality import TrackingQuality
 from handspring.solvers.communicator import usable_cores
 from handspring.takes.search import POLICY_ALONE, SearchSettings
 from handspring.takes.take import make_take

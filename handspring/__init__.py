@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 from handspring.gym_ids import register_environments
 
 if TYPE_CHECKING:
-    from handspring.agents.amp import AMPAgent
+    from handspring.agents.actor_critic.amp import AMPAgent
+    from handspring.agents.actor_critic.ppo import PPOAgent
     from handspring.agents.configs.actor_critic import AMPConfig, PPOConfig
     from handspring.agents.policy import Policy
-    from handspring.agents.ppo import PPOAgent
     from handspring.api import evaluate, load_policy, make_env, simulate, train
-    from handspring.envs.tasks.task import Task
+    from handspring.base.errors import InputError
+    from handspring.envs.terms.goals.task import Task
     from handspring.envs.terms.term import Marker, Term
-    from handspring.motion.errors import InputError
 
 __all__ = [
     "AMPAgent",
@@ -37,15 +37,15 @@ __all__ = [
 
 # Imported on first use, so that the command line answers quickly.
 _HOMES = {
-    "AMPAgent": "handspring.agents.amp",
+    "AMPAgent": "handspring.agents.actor_critic.amp",
     "AMPConfig": "handspring.agents.configs.actor_critic",
-    "PPOAgent": "handspring.agents.ppo",
+    "PPOAgent": "handspring.agents.actor_critic.ppo",
     "PPOConfig": "handspring.agents.configs.actor_critic",
-    "InputError": "handspring.motion.errors",
+    "InputError": "handspring.base.errors",
     "Marker": "handspring.envs.terms.term",
     "Term": "handspring.envs.terms.term",
     "Policy": "handspring.agents.policy",
-    "Task": "handspring.envs.tasks.task",
+    "Task": "handspring.envs.terms.goals.task",
 }
 
 

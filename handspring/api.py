@@ -12,18 +12,18 @@ import gymnasium
 import numpy as np
 
 from handspring.agents.policy import Policy, policy_from_state
+from handspring.base.errors import InputError
+from handspring.base.inputs import guarding_inputs
 from handspring.config.effects import EVALUATE, MAKE_ENV, report_scene_keys, report_unused
 from handspring.config.options import Options, parse_options
 from handspring.evaluation.opening import open_for
 from handspring.evaluation.seeds import over_seeds
 from handspring.gym_scenes import make_batch, make_single
-from handspring.motion.errors import InputError
-from handspring.motion.inputs import guarding_inputs
 from handspring.run.failures import reporting
-from handspring.run.folder import open_agent
 from handspring.run.stopping import Stop
 from handspring.run.training import Callback, run_training
 from handspring.solvers.communicator import join
+from handspring.storage.folder import open_agent
 
 if TYPE_CHECKING:
     from handspring.takes.take import Take

@@ -2,7 +2,7 @@
 
 import gymnasium
 
-from handspring.envs.small.registry import register_small_tasks
+from handspring.envs.gym.small.registry import register_small_tasks
 
 
 def register_environments() -> None:

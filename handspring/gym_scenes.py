@@ -7,18 +7,18 @@ import gymnasium
 import numpy as np
 from gymnasium.vector import VectorEnv, VectorWrapper
 
+from handspring.base.errors import InputError
 from handspring.config.agent_file import load_agent
 from handspring.config.options import Options
+from handspring.envs.gym.single import SingleEnv
 from handspring.envs.protocols import Observation
-from handspring.envs.scene import CharacterScene
-from handspring.envs.single import SingleEnv
-from handspring.motion.errors import InputError
+from handspring.envs.scene.scene import CharacterScene
+from handspring.factories.choosing import EnvFactory, load_factory
+from handspring.factories.gym import GymFactory
 from handspring.replay.frames import Frame
-from handspring.run.env_factory import EnvFactory, load_factory
-from handspring.run.gym_factory import GymFactory
 
 if TYPE_CHECKING:
-    from handspring.replay.video import Camera
+    from handspring.replay.display.video import Camera
 
 _RENDER_MODES = ["rgb_array"]
 
@@ -71,7 +71,7 @@ class _Artist:
         )
 
     def picture(self, frame: Frame) -> np.ndarray:
-        from handspring.replay.video import Camera
+        from handspring.replay.display.video import Camera
 
         self._camera = self._camera or Camera(self, captioned=False)
         return np.ascontiguousarray(self._camera.picture(frame))

@@ -14,18 +14,18 @@ from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
 from handspring.agents.registry import AGENTS
+from handspring.base.paths import DATA_ROOT
 from handspring.config import options
 from handspring.config.agent_file import named_nets
 from handspring.config.descriptions import descriptions
-from handspring.envs.config import SceneConfig
-from handspring.envs.gym_options import GymOptions
+from handspring.envs.gym.options import GymOptions
+from handspring.envs.scene.config import SceneConfig
 from handspring.envs.tasks.configs import TASK_CONFIGS, SceneKeys
 from handspring.envs.terms import schema as terms
 from handspring.envs.terms.entries import KINDS
 from handspring.envs.terrain.keys import TerrainKeys
-from handspring.motion.robot import JointKeys, RobotFile
+from handspring.motion.characters.robot import JointKeys, RobotFile
 from handspring.nets.spec import NetSpec
-from handspring.paths import DATA_ROOT
 
 AGENT_SCHEMA, NET_SCHEMA = "agent.schema.json", "net.schema.json"
 SCENE_SCHEMA = "scene.schema.json"

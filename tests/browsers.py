@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.test_window import xvfb
+from tests.replay.test_window import xvfb
 
 # Playwright itself turns off each browser's updates and most of its background requests.
 _CHROMIUM_FLAGS = [

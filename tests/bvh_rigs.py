@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from handspring.motion.character import Character
-from handspring.motion.clip import Clip
-from handspring.motion.kinematics import forward_kinematics
+from handspring.motion.characters.character import Character
+from handspring.motion.characters.kinematics import forward_kinematics
+from handspring.motion.clips.clip import Clip
 
 ORDERS = ["".join(order) for order in itertools.permutations("XYZ")]
 SEGMENTS = [

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
-from handspring.motion.sources import load_character, load_clips
+from handspring.motion.loading import load_character, load_clips
 from handspring.solvers.runtime import start_tensorflow
 from tests import toy_robots
 from tests.mocap_server import local_downloads  # noqa: F401

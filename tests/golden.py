@@ -6,8 +6,8 @@
 import numpy as np
 
 from handspring.envs.protocols import EnvSpec, as_vector
-from handspring.envs.scene import EvalSettings
-from handspring.motion.gait import generate_gait
+from handspring.envs.scene.scene import EvalSettings
+from handspring.motion.clips.gait import generate_gait
 from tests.support import TESTS, make_scene, toy
 
 _SHORT = (

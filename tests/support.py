@@ -16,13 +16,13 @@ from handspring.agents.registry import AGENTS
 from handspring.cli import main
 from handspring.config.agent_file import load_agent
 from handspring.config.options import parse_options
-from handspring.run.checkpoint import weights_sha256
-from handspring.run.env_factory import load_factory
+from handspring.factories.choosing import load_factory
 from handspring.run.experiment import new_experiment
-from handspring.run.folder import open_checkpoint
-from handspring.run.logs import read_log
 from handspring.solvers.communicator import Communicator
 from handspring.solvers.runtime import start_tensorflow
+from handspring.storage.checkpoint import weights_sha256
+from handspring.storage.folder import open_checkpoint
+from handspring.storage.logs import read_log
 
 TESTS = Path(__file__).parent
 TRAIN = [sys.executable, str(TESTS.parent / "train.py")]

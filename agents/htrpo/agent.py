@@ -5,14 +5,14 @@ import math
 import numpy as np
 import tensorflow as tf
 
-from handspring.agents import losses, returns
 from handspring.agents.agent import Agent, Context
-from handspring.agents.buffers import Rows
-from handspring.agents.building import build_actor, sampling, value_normalizer
+from handspring.agents.common import losses, returns
+from handspring.agents.common.buffers import Rows
+from handspring.agents.common.building import build_actor, sampling, value_normalizer
+from handspring.agents.common.rollout import Rollout
 from handspring.agents.configs.on_policy import HTRPOConfig
 from handspring.agents.htrpo.pairs import Episodes
-from handspring.agents.policy_steps import natural_gradient
-from handspring.agents.rollout import Rollout
+from handspring.agents.policy_gradient.steps import natural_gradient
 from handspring.nets.heads import Critic
 from handspring.solvers.gradient import GradientSolver, Parameters
 from handspring.solvers.natural import NaturalSolver, Outcome

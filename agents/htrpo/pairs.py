@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from handspring.agents.agent import Context
-from handspring.agents.buffers import Rows
+from handspring.agents.common.buffers import Rows
+from handspring.agents.common.rollout import Rollout
 from handspring.agents.configs.on_policy import HTRPOConfig
 from handspring.agents.htrpo import hindsight
-from handspring.agents.rollout import Rollout
 
 _STILL = 0.5 * 10.0**-hindsight.GOAL_DECIMALS
 _MAX_LOG_WEIGHT = 50.0

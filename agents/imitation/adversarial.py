@@ -3,16 +3,16 @@
 import numpy as np
 import tensorflow as tf
 
-from handspring.agents import losses
-from handspring.agents.adversary import DiscriminatorBatches, build_discriminator
 from handspring.agents.agent import Agent, Context
-from handspring.agents.buffers import Rows
+from handspring.agents.common import losses
+from handspring.agents.common.adversary import DiscriminatorBatches, build_discriminator
+from handspring.agents.common.buffers import Rows
+from handspring.agents.common.returns import mean_and_std
+from handspring.agents.common.rewards import RewardComponent
+from handspring.agents.common.rollout import Rollout, as_rows
 from handspring.agents.configs.imitation import AIRLConfig, GAILConfig
 from handspring.agents.imitation import episodes
 from handspring.agents.registry import build_agent
-from handspring.agents.returns import mean_and_std
-from handspring.agents.rewards import RewardComponent
-from handspring.agents.rollout import Rollout, as_rows
 from handspring.envs.protocols import RewardBounds
 from handspring.nets.heads import Actor
 from handspring.solvers.batching import consecutive_rows

@@ -6,9 +6,9 @@ import numpy as np
 import tensorflow as tf
 
 from handspring.agents.agent import Agent, Context
-from handspring.agents.building import build_actor
+from handspring.agents.common.building import build_actor
+from handspring.agents.common.sequences import Sequences, episode_memory
 from handspring.agents.configs.imitation import BCConfig, DAPGConfig
-from handspring.agents.sequences import Sequences, episode_memory
 from handspring.nets.heads import Actor
 from handspring.nets.images import plain_values
 from handspring.solvers.gradient import GradientSolver, Parameters

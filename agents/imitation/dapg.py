@@ -4,10 +4,10 @@ import numpy as np
 import tensorflow as tf
 
 from handspring.agents.agent import Context
+from handspring.agents.common.rewards import RewardComponent
 from handspring.agents.configs.imitation import DAPGConfig
 from handspring.agents.imitation.cloning import Cloner
-from handspring.agents.policy_gradient import Guide, PolicyGradientAgent
-from handspring.agents.rewards import RewardComponent
+from handspring.agents.policy_gradient.agent import Guide, PolicyGradientAgent
 from handspring.solvers.natural import WholeBatch
 from handspring.solvers.steps import Tensors
 

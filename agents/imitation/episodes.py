@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow as tf
 
-from handspring.agents.buffers import Rows
+from handspring.agents.common.buffers import Rows
 from handspring.solvers.steps import Tensors
 
 Term = Callable[[Tensors], tf.Tensor]

@@ -6,10 +6,10 @@ import numpy as np
 import tensorflow as tf
 
 from handspring.agents.agent import Agent, Context
-from handspring.agents.buffers import ReplayBuffer, Rows
+from handspring.agents.common.buffers import ReplayBuffer, Rows
+from handspring.agents.common.rollout import Rollout
 from handspring.agents.configs.model_based import MBNPGConfig, MPPIConfig
 from handspring.agents.model_based.ensemble import Ensemble
-from handspring.agents.rollout import Rollout
 from handspring.envs.protocols import EnvSpec, Scaling
 from handspring.nets.heads import Head
 from handspring.nets.spec import NetSpec

@@ -3,13 +3,13 @@
 import numpy as np
 
 from handspring.agents.agent import Agent, Context
-from handspring.agents.behaviour import Behaviour
-from handspring.agents.building import sampling
+from handspring.agents.common.behaviour import Behaviour
+from handspring.agents.common.building import sampling
+from handspring.agents.common.rollout import Rollout
 from handspring.agents.configs.model_based import MBNPGConfig
 from handspring.agents.model_based.ensemble import Ensemble
 from handspring.agents.model_based.fitting import ModelFitter, model_actions
-from handspring.agents.policy_gradient import PolicyGradientAgent
-from handspring.agents.rollout import Rollout
+from handspring.agents.policy_gradient.agent import PolicyGradientAgent
 from handspring.envs.protocols import EnvSpec, as_vector
 
 _RESET_ENVS = 32

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from handspring.agents.agent import Agent, Context
-from handspring.agents.behaviour import Behaviour, Extras, PolicyState
+from handspring.agents.common.behaviour import Behaviour, Extras, PolicyState
 from handspring.agents.configs.model_based import MPPIConfig, PlannerKeys
 from handspring.agents.model_based.fitting import ModelFitter
 from handspring.agents.model_based.planner import Planner

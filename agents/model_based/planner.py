@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from handspring.agents.behaviour import PolicyState
+from handspring.agents.common.behaviour import PolicyState
 from handspring.agents.configs.model_based import PlannerKeys
 from handspring.agents.model_based.ensemble import Ensemble
 from handspring.agents.policy import Policy

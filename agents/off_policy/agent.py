@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from handspring.agents import returns
 from handspring.agents.agent import Agent, Context
+from handspring.agents.common import returns
 from handspring.agents.configs.off_policy import HERConfig, OffPolicyConfig, SACConfig, TD3Config
 from handspring.agents.off_policy.learner import QLearner
 from handspring.agents.off_policy.policies import DeterministicPolicy, OffPolicy, SoftPolicy

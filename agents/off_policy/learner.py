@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow as tf
 
-from handspring.agents import returns
 from handspring.agents.agent import Agent, Context
-from handspring.agents.building import fixed_normalizer
+from handspring.agents.common import returns
+from handspring.agents.common.building import fixed_normalizer
 from handspring.agents.configs.off_policy import OffPolicyConfig
 from handspring.agents.off_policy.policies import OffPolicy, Values, build_optimizer
 from handspring.envs.protocols import RewardBounds

@@ -11,10 +11,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from handspring.agents import losses
 from handspring.agents.agent import Agent, Context
-from handspring.agents.behaviour import Behaviour, Extras, PolicyState
-from handspring.agents.building import images_of, input_normalizer
+from handspring.agents.common import losses
+from handspring.agents.common.behaviour import Behaviour, Extras, PolicyState
+from handspring.agents.common.building import images_of, input_normalizer
 from handspring.agents.configs.off_policy import OffPolicyConfig, SACConfig, TD3Config
 from handspring.envs.protocols import FIXED
 from handspring.nets.heads import Head, SoftActor, SquashedActor

@@ -3,9 +3,9 @@
 import numpy as np
 
 from handspring.agents.agent import Context
-from handspring.agents.buffers import ReplayBuffer, Rows
+from handspring.agents.common.buffers import ReplayBuffer, Rows
+from handspring.agents.common.rollout import Rollout
 from handspring.agents.configs.off_policy import HERConfig, OffPolicyConfig
-from handspring.agents.rollout import Rollout
 
 
 class Replay:

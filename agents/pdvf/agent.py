@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from handspring.agents.agent import Agent, Context
-from handspring.agents.buffers import ReplayBuffer, Rows
-from handspring.agents.building import build_actor
+from handspring.agents.common.buffers import ReplayBuffer, Rows
+from handspring.agents.common.building import build_actor
+from handspring.agents.common.returns import mean_and_std
 from handspring.agents.configs.adaptive import PDVFConfig
 from handspring.agents.pdvf.embeddings import Embedding
 from handspring.agents.pdvf.experience import Arena, joined
 from handspring.agents.pdvf.policy import AdaptivePolicy
 from handspring.agents.pdvf.pool import PolicyPool
 from handspring.agents.pdvf.value import QuadraticValue
-from handspring.agents.returns import mean_and_std
 from handspring.nets.numpy_net import NumpyNet
 from handspring.solvers.steps import as_tensors
 

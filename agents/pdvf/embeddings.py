@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from handspring.agents.agent import Agent, Context
-from handspring.agents.buffers import Rows
+from handspring.agents.common.buffers import Rows
 from handspring.agents.configs.adaptive import PDVFConfig
 from handspring.envs.protocols import ALONE, FIXED, Scaling
 from handspring.nets.heads import Head, NamedVariables

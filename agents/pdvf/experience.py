@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from handspring.agents.agent import Context
-from handspring.agents.behaviour import Behaviour
-from handspring.agents.buffers import Rows
-from handspring.agents.collector import Collector
+from handspring.agents.common.behaviour import Behaviour
+from handspring.agents.common.buffers import Rows
+from handspring.agents.common.collector import Collector
 from handspring.agents.configs.adaptive import PDVFConfig
 from handspring.agents.pdvf.policy import step_rows
 from handspring.envs.protocols import Varied

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from handspring.agents.behaviour import PolicyState
+from handspring.agents.common.behaviour import PolicyState
 from handspring.agents.policy import Policy
 from handspring.envs.protocols import Rules
 from handspring.nets.numpy_net import NumpyNet

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from handspring.agents.actor_critic.ppo import PPOAgent
 from handspring.agents.agent import Context
-from handspring.agents.collector import Collector
+from handspring.agents.common.collector import Collector
 from handspring.agents.configs.adaptive import PDVFConfig
-from handspring.agents.ppo import PPOAgent
 from handspring.envs.protocols import Varied
 from handspring.nets.numpy_net import NumpyNet
 from handspring.solvers.communicator import Communicator

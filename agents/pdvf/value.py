@@ -4,8 +4,8 @@ import numpy as np
 import tensorflow as tf
 
 from handspring.agents.agent import Agent, Context
-from handspring.agents.buffers import Rows
-from handspring.agents.building import fixed_normalizer
+from handspring.agents.common.buffers import Rows
+from handspring.agents.common.building import fixed_normalizer
 from handspring.agents.configs.adaptive import PDVFConfig
 from handspring.agents.pdvf.embeddings import Embedding, conditioned_normalizer
 from handspring.nets.heads import Head

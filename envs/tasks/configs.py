@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from handspring.envs.config import Chance, FlatKeys, NonNegative, Positive, SceneConfig
+from handspring.envs.scene.config import Chance, FlatKeys, NonNegative, Positive, SceneConfig
 
 FiveTerms = Annotated[list[NonNegative], Field(min_length=5, max_length=5)]
 Triple = Annotated[list[float], Field(min_length=3, max_length=3)]

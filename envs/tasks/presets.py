@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 from pydantic.alias_generators import to_pascal
 
-from handspring.envs.config import FlatKeys, SceneConfig
+from handspring.base.errors import InputError, suggest
+from handspring.base.user_code import load_by_path
+from handspring.envs.scene.config import FlatKeys, SceneConfig
+from handspring.envs.scene.scene_file import ACTOR, CRITIC, DISCRIMINATOR, Listing
 from handspring.envs.tasks import configs
-from handspring.envs.tasks.task import Task, task_terms
-from handspring.envs.terms.scene_file import ACTOR, CRITIC, DISCRIMINATOR, Listing
-from handspring.envs.user_code import load_by_path
-from handspring.motion.controller import Controller
-from handspring.motion.errors import InputError, suggest
+from handspring.envs.terms.goals.task import Task, task_terms
+from handspring.motion.characters.controller import Controller
 
 _GOAL = {"Goal": True}
 _SUCCESS = {"Outcome": "success"}

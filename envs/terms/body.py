@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from handspring.envs.view import BodyView
+from handspring.envs.scene.view import BodyView
 from handspring.motion import rotations
 
 Frame = Literal["world", "heading", "root"]

@@ -3,21 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from handspring.envs.tasks import (
-    dribble,
-    getup,
-    heading,
-    pace,
-    robot,
-    steering,
-    strike,
-    style,
-    target,
-    tracker,
-    tracking,
-)
-from handspring.envs.terms import body, disturbances, general
-from handspring.envs.terrain import terms as terrain
+from handspring.envs.terms import body, disturbances, general, terrain
+from handspring.envs.terms.clips import pace, robot, steering, style, tracker, tracking
+from handspring.envs.terms.goals import dribble, getup, heading, strike, target
 
 Maker = Callable[..., Any]
 """A function of the scene, or a subclass of `Term`."""

@@ -5,10 +5,10 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from handspring.envs.config import NonNegative, Positive
-from handspring.envs.tasks.geometry import draw_between
+from handspring.envs.scene.config import NonNegative, Positive
+from handspring.envs.scene.view import SceneView
+from handspring.envs.terms.geometry import draw_between
 from handspring.envs.terms.term import Term
-from handspring.envs.view import SceneView
 
 _Delay = Annotated[float, Field(ge=0, le=1)]
 

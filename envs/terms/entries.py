@@ -9,12 +9,12 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, create_model, model_validator
 from pydantic.alias_generators import to_pascal
 
-from handspring.envs.config import NonNegative, Positive
+from handspring.base.errors import InputError, suggest
+from handspring.base.user_code import load_by_path
+from handspring.base.validation import validate
+from handspring.envs.scene.config import NonNegative, Positive
 from handspring.envs.terms import catalog
 from handspring.envs.terms.term import FunctionTerm, Term
-from handspring.envs.user_code import load_by_path
-from handspring.motion.errors import InputError, suggest
-from handspring.motion.validation import validate
 
 During = Literal["training", "evaluation", "always"]
 

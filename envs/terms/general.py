@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from handspring.envs.config import Chance, NonNegative
-from handspring.envs.tasks.geometry import unit_vectors
+from handspring.envs.scene.config import Chance, NonNegative
+from handspring.envs.scene.view import SceneView
+from handspring.envs.terms.geometry import unit_vectors
 from handspring.envs.terms.term import unit_range
-from handspring.envs.view import SceneView
 
 
 def contacts(scene: SceneView, bodies: list[str] | None = None) -> np.ndarray:

@@ -6,8 +6,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from handspring.envs.scene.scene_file import SceneFile
 from handspring.envs.terms.entries import KINDS, Kind, keys_model
-from handspring.envs.terms.scene_file import SceneFile
 
 Schema = dict[str, Any]
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import numpy as np
 
 if TYPE_CHECKING:
-    from handspring.envs.physics import Ball
-    from handspring.envs.view import SceneView
+    from handspring.envs.scene.physics import Ball
+    from handspring.envs.scene.view import SceneView
 
 Total = Callable[[np.ndarray], np.ndarray]
 Reward = TypeVar("Reward", bound=Callable[..., np.ndarray])

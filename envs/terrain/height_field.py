@@ -6,10 +6,10 @@ from pathlib import Path
 import mujoco
 import numpy as np
 
+from handspring.base.errors import InputError
+from handspring.base.files import read_bytes
 from handspring.envs.terrain.ground import EDGE, STRIDE
 from handspring.envs.terrain.keys import TerrainKeys
-from handspring.motion.errors import InputError
-from handspring.motion.files import read_bytes
 
 MAX_IMAGE_BYTES, MAX_PIXELS = 64 * 2**20, 4097**2
 MAX_POINTS = 257

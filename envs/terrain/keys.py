@@ -4,7 +4,7 @@ from pathlib import PurePath
 
 from pydantic import BaseModel, Field, field_validator
 
-from handspring.motion.errors import suggest
+from handspring.base.errors import suggest
 
 FEATURES = ("slopes", "stairs", "rough", "gaps")
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp")

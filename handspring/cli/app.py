@@ -4,9 +4,9 @@ import sys
 import time
 from collections.abc import Sequence
 
+from handspring.base.inputs import guarding_inputs
 from handspring.cli import commands
 from handspring.cli.parser import build_parser
-from handspring.motion.inputs import guarding_inputs
 from handspring.run.failures import reporting
 from handspring.solvers.communicator import Communicator, join
 from handspring.solvers.launcher import LaunchError

@@ -4,16 +4,16 @@ import json
 import re
 from pathlib import Path
 
+from handspring.base.errors import InputError
+from handspring.base.files import read_json
+from handspring.base.outputs import write_atomically
+from handspring.base.paths import DATA_ROOT
+from handspring.base.validation import validate
 from handspring.config.agent_file import named_nets
-from handspring.motion.errors import InputError
-from handspring.motion.files import read_json
-from handspring.motion.validation import validate
 from handspring.nets.spec import NetSpec
-from handspring.outputs import write_atomically
-from handspring.paths import DATA_ROOT
 from handspring.reference import AGENT_SCHEMA, NET_SCHEMA, schema_files
-from handspring.run.checkpoint import read_checkpoint
-from handspring.run.folder import shipped_policies
+from handspring.storage.checkpoint import read_checkpoint
+from handspring.storage.folder import shipped_policies
 
 _ARGS = DATA_ROOT / "args"
 _SCHEMAS = {"agents": AGENT_SCHEMA, "nets": NET_SCHEMA}
@@ -26,10 +26,10 @@ _GENERAL_POLICIES = {
 
 
 def catalog() -> str:
-    from handspring.motion.character_file import BUILTIN_CHARACTERS  # these bring in MuJoCo
-    from handspring.motion.gait import GAITS
-    from handspring.motion.mocap import mocap_files, mocap_names
-    from handspring.motion.sources import BUILTIN
+    from handspring.motion.characters.deepmimic import BUILTIN_CHARACTERS  # these bring in MuJoCo
+    from handspring.motion.clips.gait import GAITS
+    from handspring.motion.datasets.mocap import mocap_files, mocap_names
+    from handspring.motion.loading import BUILTIN
 
     recipes = {f"args/{path.name}": _summary(path) for path in sorted(_ARGS.glob("*.txt"))}
     policies = {name: _describe_policy(path) for name, path in shipped_policies().items()}
@@ -95,7 +95,7 @@ def _summary(recipe: Path) -> str:
 
 
 def _describe_policy(path: Path) -> str:
-    from handspring.run.stored_clips import stored_names  # brings in MuJoCo
+    from handspring.storage.stored_clips import stored_names  # brings in MuJoCo
 
     tree = read_checkpoint(path)
     agent, scene = tree["config"]["agent"]["AgentType"], tree["environment"]["scene"]["scene"]

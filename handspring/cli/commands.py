@@ -6,11 +6,11 @@ from argparse import Namespace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from handspring.base.errors import InputError, log, printable
+from handspring.base.files import user_path
+from handspring.base.outputs import writing
 from handspring.cli.reports import print_report
 from handspring.cli.robot_commands import require_robots_extra
-from handspring.motion.errors import InputError, log, printable
-from handspring.motion.files import user_path
-from handspring.outputs import writing
 from handspring.solvers.communicator import Communicator
 from handspring.solvers.runtime import lasting_imports
 
@@ -73,7 +73,7 @@ def simulate(arguments: Namespace) -> None:
 
     It prints how closely the clip was followed, and where and why it could not be.
     """
-    from handspring.replay import video
+    from handspring.replay.display import video
     from handspring.replay.rigs import check_outputs
     from handspring.takes.command import simulate_clip
 
@@ -103,7 +103,7 @@ def steer(arguments: Namespace) -> None:
 
     It moves as the clips do. Push it with the full stop, and it keeps its balance or falls.
     """
-    from handspring.steering.command import steer
+    from handspring.replay.steering.command import steer
 
     options = options_of(arguments, f"--motion_file={arguments.clips}")
     print_report(steer(arguments.policy, arguments.path, options, arguments.json), arguments.json)
@@ -118,7 +118,7 @@ def evaluate(arguments: Namespace) -> None:
     from handspring.config.effects import EVALUATE
     from handspring.evaluation.opening import open_for
     from handspring.evaluation.seeds import over_seeds, with_spreads
-    from handspring.run.gym_factory import GymFactory
+    from handspring.factories.gym import GymFactory
 
     options = options_of(arguments)
 
@@ -155,9 +155,9 @@ def record(arguments: Namespace) -> None:
     from handspring.config.effects import RECORD
     from handspring.demos.npz import demo_arrays, write_demo_npz
     from handspring.demos.recording import MOST_ENVS, play_episodes
-    from handspring.envs.scene import EvalSettings
+    from handspring.envs.scene.scene import EvalSettings
     from handspring.evaluation.opening import open_for
-    from handspring.run.checkpoint import team_of
+    from handspring.storage.checkpoint import team_of
 
     options, episodes = options_of(arguments), arguments.episodes
     trained = open_for(RECORD, arguments.checkpoint, options)
@@ -173,9 +173,9 @@ def record(arguments: Namespace) -> None:
 
 def inspect(arguments: Namespace) -> None:
     """Describe a checkpoint: its agent, its environment and how long it has trained."""
-    from handspring.run.checkpoint import weights_sha256
-    from handspring.run.folder import open_checkpoint
-    from handspring.run.stored_clips import stored_names
+    from handspring.storage.checkpoint import weights_sha256
+    from handspring.storage.folder import open_checkpoint
+    from handspring.storage.stored_clips import stored_names
 
     tree = open_checkpoint(arguments.checkpoint)
     factory, progress = tree["environment"], tree["progress"]
@@ -197,15 +197,15 @@ def inspect(arguments: Namespace) -> None:
 
 def export(arguments: Namespace) -> None:
     """Write only the policy: as .onnx, as .safetensors for sharing, or as a robot's folder."""
-    from handspring.run.checkpoint import SUFFIX, policy_only, team_of, write_checkpoint
-    from handspring.run.folder import open_checkpoint
+    from handspring.storage.checkpoint import SUFFIX, policy_only, team_of, write_checkpoint
+    from handspring.storage.folder import open_checkpoint
 
     if not (arguments.output or arguments.deploy):
         raise InputError("Say what to write, with -o FILE or --deploy DIR.")
     tree = open_checkpoint(arguments.checkpoint)
     if arguments.deploy:
         require_robots_extra()
-        from handspring.export.deploy import write_deployment
+        from handspring.deploy.export.robot_folder import write_deployment
 
         write_deployment(team_of(tree, None, arguments.checkpoint), arguments.deploy)
     if not arguments.output:
@@ -214,7 +214,7 @@ def export(arguments: Namespace) -> None:
         if draft.suffix == SUFFIX:
             write_checkpoint(policy_only(tree), draft)
         elif importlib.util.find_spec("onnx"):
-            from handspring.export.writer import write_onnx
+            from handspring.deploy.export.writer import write_onnx
 
             write_onnx(team_of(tree, None, arguments.checkpoint), draft)
         else:

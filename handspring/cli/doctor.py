@@ -7,7 +7,7 @@ from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 
-from handspring.motion.errors import printable
+from handspring.base.errors import printable
 from handspring.solvers.communicator import mpi_library, usable_cores
 
 _JOIN = "from handspring.solvers.communicator import join; c = join(); assert c.sum(1) == 2"
@@ -46,14 +46,14 @@ def _mpi() -> str:
 
 
 def _video() -> str:
-    from handspring.replay.video import open_gl
+    from handspring.replay.display.video import open_gl
 
     open_gl().free()
     return "OpenGL renders with no window"
 
 
 def _window() -> str:
-    from handspring.replay.video import has_display
+    from handspring.replay.display.video import has_display
 
     if not has_display():
         raise RuntimeError("no display; replay with --video or --html")
@@ -61,8 +61,8 @@ def _window() -> str:
 
 
 def _mocap() -> str:
-    from handspring.motion.cache import cache_folder
-    from handspring.motion.mocap import mocap_files, mocap_names
+    from handspring.base.cache import cache_folder
+    from handspring.motion.datasets.mocap import mocap_files, mocap_names
 
     here, total = len(mocap_files()), len(mocap_names())
     rest = f"; the others are downloaded to {cache_folder()} on first use" * (here < total)

@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from handspring.motion.errors import InputError, log
-from handspring.outputs import reserve
+from handspring.base.errors import InputError, log
+from handspring.base.outputs import reserve
 
 
 class CommandParser(argparse.ArgumentParser):

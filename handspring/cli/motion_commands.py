@@ -7,10 +7,11 @@ from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from handspring.base.errors import InputError, log, printable
+from handspring.base.files import find_file, user_path
+from handspring.base.outputs import reserve, writing
 from handspring.cli.flags import Output, number
-from handspring.motion.errors import InputError, log, printable
-from handspring.motion.files import find_file, user_path
-from handspring.motion.readers import CAPTURE_FORMATS, READERS
+from handspring.motion.formats import CAPTURE_FORMATS, READERS
 from handspring.motion.retarget.options import (
     FIRST_FRAMES,
     METRES_PER_UNIT,
@@ -18,11 +19,10 @@ from handspring.motion.retarget.options import (
     UP_AXES,
     ImportOptions,
 )
-from handspring.outputs import reserve, writing
 
 if TYPE_CHECKING:
-    from handspring.motion.character import Character
-    from handspring.motion.clip import Clip
+    from handspring.motion.characters.character import Character
+    from handspring.motion.clips.clip import Clip
 
 
 def add_commands(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
@@ -132,13 +132,13 @@ def _add_character(parser: argparse.ArgumentParser) -> None:
 
 
 def run_import(args: argparse.Namespace) -> None:
-    from handspring.motion.clip_file import write_clip
-    from handspring.motion.clip_sources import is_robot_clip, read_clip
-    from handspring.motion.members import single_member
-    from handspring.motion.npz_clip import write_npz_clip
+    from handspring.motion.datasets.members import single_member
+    from handspring.motion.datasets.one_clip import is_robot_clip, read_clip
+    from handspring.motion.formats.deepmimic import write_clip
+    from handspring.motion.formats.npz_clip import write_npz_clip
+    from handspring.motion.loading import load_character
     from handspring.motion.retarget.fit import fit_humanoid
     from handspring.motion.retarget.importer import edit_clip, import_capture
-    from handspring.motion.sources import load_character
 
     source, output = find_file(args.capture, [Path()]), args.output
     if output.suffix.lower() in (*READERS, ".asf", ".csv"):
@@ -172,7 +172,7 @@ def run_import(args: argparse.Namespace) -> None:
 
 
 def run_check(args: argparse.Namespace) -> None:
-    from handspring.motion.sources import load_character, load_clips
+    from handspring.motion.loading import load_character, load_clips
 
     character = load_character(args.character_files, [Path()])
     for clip in load_clips(args.clip, character, [Path()], fps=args.motion_fps):
@@ -180,7 +180,7 @@ def run_check(args: argparse.Namespace) -> None:
 
 
 def _print_findings(title: str, clip: "Clip", character: "Character") -> None:
-    from handspring.motion.check import check_clip
+    from handspring.motion.measures.check import check_clip
 
     findings = check_clip(clip, character)
     length = f"{len(clip.times)} frames, {clip.duration:.2f} s{', looping' * clip.loop}"

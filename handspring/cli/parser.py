@@ -5,11 +5,11 @@ from collections.abc import Callable
 from importlib.metadata import version
 from typing import Any
 
+from handspring.base.files import user_path
 from handspring.cli import commands, motion_commands
 from handspring.cli.flags import CommandParser, Output, count
 from handspring.cli.robot_commands import add_sim2sim_flags, sim2sim
-from handspring.motion.files import user_path
-from handspring.steering import DEFAULT_POLICY
+from handspring.replay.steering import DEFAULT_POLICY
 from handspring.takes import TAKE_SUFFIXES
 
 _CHECKPOINT = "a run folder, a checkpoint file, or the name of a shipped policy such as walk"

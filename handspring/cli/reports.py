@@ -4,7 +4,7 @@ import json
 import math
 from typing import Any
 
-from handspring.motion.errors import printable
+from handspring.base.errors import printable
 
 
 def print_report(report: dict[str, Any], as_json: bool) -> None:

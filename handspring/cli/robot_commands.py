@@ -5,12 +5,12 @@ import importlib.util
 from collections.abc import Callable
 from pathlib import Path
 
+from handspring.base.errors import InputError
+from handspring.base.files import find_file, user_path
+from handspring.base.outputs import writing
 from handspring.cli.flags import Output, count, number
 from handspring.cli.motion_commands import add_rate_flag
 from handspring.cli.reports import print_report
-from handspring.motion.errors import InputError
-from handspring.motion.files import find_file, user_path
-from handspring.outputs import writing
 
 _LOOP_SECONDS = 20.0
 
@@ -71,12 +71,12 @@ def sim2sim(arguments: argparse.Namespace) -> None:
     require_robots_extra()
     import numpy as np
 
-    from handspring.motion.clip import Clip
-    from handspring.motion.npz_clip import write_npz_clip
-    from handspring.motion.sources import load_character, load_clips
-    from handspring.sim2sim.folder import Deployment
-    from handspring.sim2sim.judge import Disturbances, Judge
-    from handspring.sim2sim.world import World
+    from handspring.deploy.sim2sim.folder import Deployment
+    from handspring.deploy.sim2sim.judge import Disturbances, Judge
+    from handspring.deploy.sim2sim.world import World
+    from handspring.motion.clips.clip import Clip
+    from handspring.motion.formats.npz_clip import write_npz_clip
+    from handspring.motion.loading import load_character, load_clips
 
     deployment = Deployment(arguments.folder)
     character = load_character(arguments.character_files, [Path()])

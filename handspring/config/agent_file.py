@@ -6,13 +6,13 @@ from typing import Any
 
 from handspring.agents.configs.base import AgentConfig
 from handspring.agents.registry import AGENTS
+from handspring.base.errors import InputError, suggest
+from handspring.base.files import MAX_CONFIG_BYTES, MAX_NESTING, find_file, parse_json, read_json
+from handspring.base.paths import DATA_ROOT
+from handspring.base.user_code import locate_code
+from handspring.base.validation import validate
 from handspring.config.own_agent import names_code, own_config_class
-from handspring.envs.user_code import locate_code
-from handspring.motion.errors import InputError, suggest
-from handspring.motion.files import MAX_CONFIG_BYTES, MAX_NESTING, find_file, parse_json, read_json
-from handspring.motion.validation import validate
 from handspring.nets.spec import NetSpec
-from handspring.paths import DATA_ROOT
 
 
 def load_agent(

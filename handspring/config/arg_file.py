@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from handspring.motion.errors import InputError, suggest
-from handspring.motion.files import MAX_CONFIG_BYTES, read_text
+from handspring.base.errors import InputError, suggest
+from handspring.base.files import MAX_CONFIG_BYTES, read_text
 
 COMMAND_LINE = "the command line"
 _ALIASES = {"character_file": "character_files"}

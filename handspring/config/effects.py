@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from handspring.base.errors import InputError, log
 from handspring.config.options import (
     KEYS,
     BulletOptions,
@@ -10,9 +11,8 @@ from handspring.config.options import (
     Options,
     ReplayOptions,
 )
-from handspring.envs.gym_options import GymOptions
+from handspring.envs.gym.options import GymOptions
 from handspring.envs.terrain.keys import TerrainKeys
-from handspring.motion.errors import InputError, log
 
 Keys = frozenset[str]
 

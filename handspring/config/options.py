@@ -10,13 +10,13 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from handspring.base.errors import InputError
+from handspring.base.files import find_file, user_path
+from handspring.base.paths import DATA_ROOT
+from handspring.base.validation import Model, validate
 from handspring.config.arg_file import COMMAND_LINE, Argument, parse_command_line, read_arg_file
-from handspring.envs.gym_options import GymOptions
+from handspring.envs.gym.options import GymOptions
 from handspring.envs.tasks.configs import SceneKeys
-from handspring.motion.errors import InputError
-from handspring.motion.files import find_file, user_path
-from handspring.motion.validation import Model, validate
-from handspring.paths import DATA_ROOT
 
 MAX_REPLAY_SECONDS = 600
 Seed = Annotated[int, Field(ge=0, lt=2**63)]

@@ -3,8 +3,8 @@
 from typing import Any
 
 from handspring.agents.configs.base import AgentConfig
-from handspring.envs.user_code import load_by_path
-from handspring.motion.errors import InputError
+from handspring.base.errors import InputError
+from handspring.base.user_code import load_by_path
 from handspring.solvers.runtime import lasting_imports, start_tensorflow
 
 

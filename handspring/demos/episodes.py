@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from handspring.agents.demonstrations import Demonstrations
+from handspring.agents.common.demonstrations import Demonstrations
+from handspring.base.errors import InputError
 from handspring.envs.protocols import EnvSpec, Packing
-from handspring.motion.errors import InputError
 
 MAX_VALUES = 2**26
 MAX_EPISODES = 100_000

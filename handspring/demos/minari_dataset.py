@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from handspring.base.errors import InputError
+from handspring.base.files import read_json
 from handspring.demos.episodes import GOAL_PARTS, MAX_VALUES, Episode
-from handspring.motion.errors import InputError
-from handspring.motion.files import read_json
 
 _METADATA = "metadata.json"
 

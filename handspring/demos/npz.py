@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from handspring.agents.rollout import Rollout
+from handspring.agents.common.rollout import Rollout
+from handspring.base.errors import InputError
+from handspring.base.npz import read_npz
 from handspring.demos.episodes import Episode
-from handspring.motion.errors import InputError
-from handspring.motion.npz import read_npz
 
 _HOW = "Write it with numpy.savez(name, observations=..., actions=..., truncations=...)."
 # Minari's names, then D4RL's, then those of Gymnasium's step. `dones` does not say how an episode

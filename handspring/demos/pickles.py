@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from handspring.base.errors import InputError
+from handspring.base.files import MAX_DATA_BYTES
 from handspring.demos.episodes import GOAL_PARTS, Episode
-from handspring.motion.errors import InputError
-from handspring.motion.files import MAX_DATA_BYTES
 
 _SUFFIXES = (".pkl", ".pickle", ".p")
 _NUMBER_TYPES = {f"{kind}{size}" for kind in "biuf" for size in (1, 2, 4, 8)}

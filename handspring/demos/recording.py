@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from handspring.agents.behaviour import Behaviour
-from handspring.agents.collector import Collector
-from handspring.agents.rollout import Rollout
+from handspring.agents.common.behaviour import Behaviour
+from handspring.agents.common.collector import Collector
+from handspring.agents.common.rollout import Rollout
 from handspring.envs.protocols import EnvSpec
 from handspring.solvers.communicator import Communicator
 

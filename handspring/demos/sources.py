@@ -6,8 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from handspring.agents.common.demonstrations import Demonstrations
 from handspring.agents.configs.base import AgentConfig
-from handspring.agents.demonstrations import Demonstrations
+from handspring.base.errors import InputError
+from handspring.base.files import find_file
+from handspring.base.user_code import load_by_path, locate_code
 from handspring.config.options import Options
 from handspring.demos.episodes import Episode, check_episodes, join_episodes
 from handspring.demos.minari_dataset import find_minari, read_minari
@@ -15,10 +18,7 @@ from handspring.demos.npz import demo_arrays, read_demo_npz, split_episodes
 from handspring.demos.pickles import read_pickle
 from handspring.demos.recording import MOST_ENVS, play_episodes
 from handspring.envs.protocols import EnvSpec
-from handspring.envs.user_code import load_by_path, locate_code
-from handspring.motion.errors import InputError
-from handspring.motion.files import find_file
-from handspring.run.env_factory import EnvFactory
+from handspring.factories.choosing import EnvFactory
 
 EXPERT = "builtin:expert"
 _EXPERT_EPISODES = 25

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from handspring.envs.scene import CharacterScene, EvalSettings
-from handspring.motion.library import MotionLibrary
-from handspring.motion.progress import progress
+from handspring.base.progress import progress
+from handspring.envs.scene.scene import CharacterScene, EvalSettings
+from handspring.motion.clips.library import MotionLibrary
 
 if TYPE_CHECKING:
     from handspring.evaluation.trained import Trained

@@ -6,11 +6,11 @@ from typing import cast
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from handspring.agents.collector import MAX_EPISODE_STEPS
+from handspring.agents.common.collector import MAX_EPISODE_STEPS
 from handspring.agents.policy import Policy
-from handspring.envs.meter import SURVIVAL_POSE_ERROR
+from handspring.base.errors import InputError
 from handspring.envs.protocols import Family, Varied
-from handspring.motion.errors import InputError
+from handspring.envs.scene.meter import SURVIVAL_POSE_ERROR
 from handspring.solvers.communicator import Communicator
 
 _EVALUATION_STREAM = 2

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from handspring.motion import rotations
-from handspring.motion.library import MotionLibrary
+from handspring.motion.clips.library import MotionLibrary
 
 _SURVIVAL, _PROMISING = 0.95, 0.9
 # The survival that confirms a clip after one round, two rounds and so on. With 64 episodes in a

@@ -3,7 +3,7 @@
 from handspring.config.effects import Keys, report_scene_keys
 from handspring.config.options import Options
 from handspring.evaluation.trained import Trained, open_trained
-from handspring.run.gym_factory import GymFactory
+from handspring.factories.gym import GymFactory
 
 
 def open_for(used: Keys, name: str, options: Options) -> Trained:

@@ -13,11 +13,11 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from handspring.motion.errors import InputError, printable, suggest
-from handspring.motion.files import user_path
-from handspring.outputs import writing
-from handspring.run.folder import find_seed_runs, newest_run
-from handspring.run.logs import read_log
+from handspring.base.errors import InputError, printable, suggest
+from handspring.base.files import user_path
+from handspring.base.outputs import writing
+from handspring.storage.folder import find_seed_runs, newest_run
+from handspring.storage.logs import read_log
 
 Log = dict[str, np.ndarray]
 """Columns by name, with NaN where an iteration has no value."""

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from handspring.motion.errors import log
-from handspring.run.folder import find_seed_runs, open_checkpoint
+from handspring.base.errors import log
+from handspring.storage.folder import find_seed_runs, open_checkpoint
 
 Report = dict[str, float]
 SPREAD = "_seed_std"

@@ -8,22 +8,21 @@ import numpy as np
 import threadpoolctl
 
 from handspring.agents.policy import Policy, TwoSided, policy_from_state
+from handspring.base.errors import InputError
 from handspring.config.options import Options
+from handspring.envs.gym.team_env import TeamEnv
 from handspring.envs.protocols import EnvSpec
-from handspring.envs.scene import CharacterScene, EvalSettings
-from handspring.envs.team_env import TeamEnv
+from handspring.envs.scene.scene import CharacterScene, EvalSettings
 from handspring.evaluation.clips import report_on_clips
 from handspring.evaluation.episodes import evaluate_policy, play_round, require_finite_returns
-from handspring.motion.errors import InputError
-from handspring.run.checkpoint import Tree, team_of
-from handspring.run.env_factory import EnvFactory, load_factory
-from handspring.run.experiment import environment_name
-from handspring.run.folder import open_checkpoint
-from handspring.run.gym_factory import GymFactory
-from handspring.run.pretrained import check_policy_fits
-from handspring.run.scene_factory import SceneFactory
-from handspring.run.teams import as_partner, joined_reports
+from handspring.evaluation.teams import as_partner, joined_reports
+from handspring.factories.choosing import EnvFactory, environment_name, load_factory
+from handspring.factories.gym import GymFactory
+from handspring.factories.pretrained import check_policy_fits
+from handspring.factories.scene import SceneFactory
 from handspring.solvers.communicator import Communicator
+from handspring.storage.checkpoint import Tree, team_of
+from handspring.storage.folder import open_checkpoint
 
 
 @dataclass(frozen=True)

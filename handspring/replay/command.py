@@ -1,19 +1,20 @@
 """`replay`, and the arg files that play in place of training."""
 
+from handspring.base.errors import InputError
+from handspring.base.files import user_path
+from handspring.base.outputs import reserve, writing
 from handspring.config.effects import REPLAY, VIEW, report_idle
 from handspring.config.options import Options, ReplayOptions
 from handspring.evaluation.opening import open_for
-from handspring.motion.errors import InputError
-from handspring.motion.files import user_path
-from handspring.outputs import reserve, writing
-from handspring.replay import exports, page, video
+from handspring.factories.choosing import load_factory
+from handspring.factories.gym import GymFactory
+from handspring.factories.scene import SceneFactory
+from handspring.replay import exports
+from handspring.replay.display import page, video
+from handspring.replay.display.window import show
 from handspring.replay.gym_replay import replay_gym
 from handspring.replay.players import ClipPlayer, Player, PolicyPlayer, record
 from handspring.replay.rigs import check_outputs, find_rig
-from handspring.replay.window import show
-from handspring.run.env_factory import load_factory
-from handspring.run.gym_factory import GymFactory
-from handspring.run.scene_factory import SceneFactory
 
 DEFAULT_SECONDS = 10.0
 OUTPUTS = {"html": page.SUFFIXES, "video": video.SUFFIXES, "export": exports.SUFFIXES}

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from handspring.motion.clip import Clip
-from handspring.motion.clip_file import write_clip
-from handspring.motion.errors import InputError, log
+from handspring.base.errors import InputError, log
+from handspring.motion.clips.clip import Clip
+from handspring.motion.formats.deepmimic import write_clip
 from handspring.replay.frames import Ending, Frame, Source, first_episode
 from handspring.replay.rigs import RIG_SUFFIXES
 
 if TYPE_CHECKING:
-    from handspring.motion.rig_file import RigFile
+    from handspring.motion.retarget.rig_file import RigFile
 
 SUFFIXES = (".txt", *RIG_SUFFIXES, ".npz")
 
@@ -34,7 +34,9 @@ def write_motion(
         followed = [frame.qpos if frame.reference is None else frame.reference for frame in kept]
         rig.write(clip, replace(clip, qpos=np.array(followed)[:, : qpos.shape[1]]), path)
     elif path.suffix in RIG_SUFFIXES:
-        from handspring.motion.rig_file import write_skeleton  # brings SciPy, which is slow
+        from handspring.motion.retarget.rig_file import (
+            write_skeleton,  # brings SciPy, which is slow
+        )
 
         write_skeleton(clip, character, path)
     else:

@@ -8,8 +8,8 @@ import mujoco
 import numpy as np
 
 from handspring.envs.terms.term import Marker
-from handspring.motion.character import Character
-from handspring.motion.kinematics import forward_kinematics
+from handspring.motion.characters.character import Character
+from handspring.motion.characters.kinematics import forward_kinematics
 
 ENDING_SHOWN_SECONDS = 1.0
 _VERBS = {

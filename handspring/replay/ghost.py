@@ -3,9 +3,9 @@
 import numpy as np
 
 from handspring.motion import rotations
-from handspring.motion.clip import place
-from handspring.motion.library import MotionLibrary, State
-from handspring.motion.metrics import PoseSet
+from handspring.motion.clips.clip import place
+from handspring.motion.clips.library import MotionLibrary, State
+from handspring.motion.measures.metrics import PoseSet
 
 _MOST_POSES = 10_000  # a longer clip is searched more coarsely, so that the window keeps up
 

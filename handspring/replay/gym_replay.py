@@ -8,13 +8,13 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 
+from handspring.base.errors import InputError
+from handspring.base.outputs import writing
+from handspring.base.progress import progress
 from handspring.evaluation.trained import Trained
-from handspring.motion.errors import InputError
-from handspring.motion.progress import progress
-from handspring.outputs import writing
-from handspring.replay import video
-from handspring.replay.window import NO_DISPLAY
-from handspring.run.gym_factory import GymFactory
+from handspring.factories.gym import GymFactory
+from handspring.replay.display import video
+from handspring.replay.display.window import NO_DISPLAY
 
 
 def replay_gym(

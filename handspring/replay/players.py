@@ -10,17 +10,17 @@ import mujoco
 import numpy as np
 
 from handspring.agents.policy import critic_value
-from handspring.envs.physics import build_model
+from handspring.base.progress import progress
 from handspring.envs.protocols import Observation
-from handspring.envs.scene import CharacterScene, EvalSettings
+from handspring.envs.scene.physics import build_model
+from handspring.envs.scene.scene import CharacterScene, EvalSettings
 from handspring.evaluation.trained import Trained
-from handspring.motion.clip import Clip
-from handspring.motion.library import MotionLibrary
-from handspring.motion.progress import progress
+from handspring.factories.scene import SceneFactory
+from handspring.motion.clips.clip import Clip
+from handspring.motion.clips.library import MotionLibrary
 from handspring.replay.frames import Ending, Frame, Source
 from handspring.replay.ghost import NearestPhase
 from handspring.replay.torques import mean_torques
-from handspring.run.scene_factory import SceneFactory
 
 _ENDLESS = 1e9
 

@@ -5,14 +5,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from handspring.base.errors import InputError
+from handspring.base.files import find_file
 from handspring.config.options import Options
-from handspring.motion.character import Character
-from handspring.motion.errors import InputError
-from handspring.motion.files import find_file
-from handspring.motion.readers import is_capture
+from handspring.motion.characters.character import Character
+from handspring.motion.formats import is_capture
 
 if TYPE_CHECKING:
-    from handspring.motion.rig_file import RigFile
+    from handspring.motion.retarget.rig_file import RigFile
 
 RIG_SUFFIXES = (".bvh", ".glb")
 _NO_RIG = "none"
@@ -36,7 +36,7 @@ def find_rig(
         own = find_file(options.run.motion_file, options.folders)
     if name == _NO_RIG or (name is None and not (or_own and own and is_capture(own))):
         return None
-    from handspring.motion.rig_file import RigFile  # brings SciPy, which is slow to import
+    from handspring.motion.retarget.rig_file import RigFile  # brings SciPy, which is slow to import
 
     path = find_file(name or options.run.motion_file, options.folders)
     is_own = own is not None and path.samefile(own)

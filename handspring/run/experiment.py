@@ -4,24 +4,24 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from handspring.agents.common.demonstrations import Demonstrations
 from handspring.agents.configs.abilities import inability
 from handspring.agents.configs.base import AgentConfig
-from handspring.agents.demonstrations import Demonstrations
+from handspring.base.errors import InputError, log
 from handspring.config.agent_file import load_agent, stored_agent
 from handspring.config.effects import report_idle
 from handspring.config.options import Limits, Options
-from handspring.deepmimic.notices import report_notices
 from handspring.demos.sources import demonstrations_for
 from handspring.envs.protocols import EnvSpec
 from handspring.envs.tasks.presets import find_preset
-from handspring.motion.errors import InputError, log
-from handspring.run.checkpoint import Tree, team_of
-from handspring.run.env_factory import EnvFactory, load_factory
-from handspring.run.gym_factory import GymFactory
-from handspring.run.pretrained import describe_weights, pretrained_policy, pretrained_reward
-from handspring.run.retuned import kept_agent_keys
-from handspring.run.scene_factory import SceneFactory
-from handspring.run.stored_clips import as_stored
+from handspring.factories.choosing import EnvFactory, environment_name, load_factory
+from handspring.factories.gym import GymFactory
+from handspring.factories.pretrained import describe_weights, pretrained_policy, pretrained_reward
+from handspring.factories.retuned import kept_agent_keys
+from handspring.factories.scene import SceneFactory
+from handspring.run.notices import report_notices
+from handspring.storage.checkpoint import Tree, team_of
+from handspring.storage.stored_clips import as_stored
 
 _MAX_BATCH_VALUES, _MAX_BUFFER_BYTES = 2**30, 2**33
 
@@ -60,13 +60,6 @@ class Experiment:
         if self.others:
             config["agents"] = {team: own.config()["agent"] for team, own in self.by_team().items()}
         return config
-
-
-def environment_name(factory: EnvFactory) -> str:
-    """The flag that chose it, for messages."""
-    if isinstance(factory, GymFactory):
-        return f"--env {factory.name}"
-    return f"--scene {factory.config.scene}"
 
 
 def new_experiment(options: Options) -> Experiment:

@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from handspring.motion.errors import InputError, log, printable
+from handspring.base.errors import InputError, log, printable
 from handspring.solvers.communicator import Communicator
 
 _SECONDS_TO_AGREE = 2.0

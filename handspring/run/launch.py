@@ -5,6 +5,8 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from handspring.base.errors import InputError, log
+from handspring.base.files import user_path
 from handspring.config.effects import (
     DEMO_KEYS,
     REPLAY_KEYS,
@@ -15,11 +17,11 @@ from handspring.config.effects import (
 )
 from handspring.config.options import Options
 from handspring.demos.sources import EXPERT
-from handspring.motion.errors import InputError, log
-from handspring.motion.files import user_path
-from handspring.run.checkpoint import Tree
+from handspring.factories.gym import GymFactory
 from handspring.run.experiment import Experiment, new_experiment, resumed_experiment
-from handspring.run.folder import (
+from handspring.run.stopping import STOP_FILE
+from handspring.storage.checkpoint import Tree
+from handspring.storage.folder import (
     RunFolder,
     checkpoints_of,
     new_folder,
@@ -27,9 +29,7 @@ from handspring.run.folder import (
     seed_folder,
     seed_runs,
 )
-from handspring.run.gym_factory import GymFactory
-from handspring.run.kept_policies import PolicyFolder, check_policy_folder
-from handspring.run.stopping import STOP_FILE
+from handspring.storage.kept_policies import PolicyFolder, check_policy_folder
 
 
 @dataclass

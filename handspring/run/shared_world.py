@@ -2,14 +2,14 @@
 
 import math
 
+from handspring.agents.common.rollout import Rollout
 from handspring.agents.policy import policy_from_state
-from handspring.agents.rollout import Rollout
-from handspring.envs.team_env import TeamEnv
-from handspring.run.checkpoint import Tree
+from handspring.envs.gym.team_env import TeamEnv
+from handspring.evaluation.teams import as_partner, joined_reports
 from handspring.run.experiment import Experiment
-from handspring.run.teams import as_partner, joined_reports
 from handspring.run.world import World
 from handspring.solvers.communicator import Communicator
+from handspring.storage.checkpoint import Tree
 
 
 class SharedWorld:

@@ -9,8 +9,7 @@ from enum import IntEnum
 from pathlib import Path
 
 from handspring.solvers.communicator import Communicator
-
-STOP_FILE = "STOP"
+from handspring.storage.folder import STOP_FILE
 
 
 class Stop(IntEnum):

@@ -10,19 +10,19 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import threadpoolctl
 
+from handspring.base.errors import InputError, log
+from handspring.base.outputs import replacing
 from handspring.config.options import Options
 from handspring.demos.npz import demo_arrays, write_demo_npz
 from handspring.evaluation.learned import Goal
-from handspring.motion.errors import InputError, log
-from handspring.outputs import replacing
 from handspring.run.experiment import Experiment
 from handspring.run.failures import TrainingError
 from handspring.run.launch import OpenRun, open_runs
-from handspring.run.logs import RunLog
 from handspring.run.progress import ProgressBar
 from handspring.run.stopping import STOP_FILE, Stop, StopRequests, stop_requests
 from handspring.solvers.communicator import Communicator
 from handspring.solvers.runtime import lasting_imports, start_tensorflow
+from handspring.storage.logs import RunLog
 
 if TYPE_CHECKING:
     from handspring.run.shared_world import SharedWorld

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from handspring.agents.agent import Context
-from handspring.agents.collector import Collector
+from handspring.agents.common.collector import Collector
+from handspring.agents.common.rollout import Rollout
 from handspring.agents.policy import Policy, policy_from_state
 from handspring.agents.registry import build_agent
-from handspring.agents.rollout import Rollout
+from handspring.base.errors import log
 from handspring.envs.protocols import EnvSpec, Pooled
-from handspring.envs.scene import EvalSettings
+from handspring.envs.scene.scene import EvalSettings
 from handspring.evaluation.episodes import (
     evaluate_policy,
     not_finite,
@@ -22,12 +23,12 @@ from handspring.evaluation.episodes import (
     score,
 )
 from handspring.evaluation.learned import REFINEMENT, Goal, fair_pose_error, is_confirmed
-from handspring.motion.errors import log
-from handspring.run.checkpoint import Tree, arrays_in, weights_sha256
-from handspring.run.experiment import Experiment, can_tell_learned, environment_name
+from handspring.factories.choosing import environment_name
+from handspring.factories.scene import SceneFactory
+from handspring.run.experiment import Experiment, can_tell_learned
 from handspring.run.failures import TrainingError
-from handspring.run.scene_factory import SceneFactory
 from handspring.solvers.communicator import Communicator
+from handspring.storage.checkpoint import Tree, arrays_in, weights_sha256
 
 _WEIGHT_STREAM, _RANK_STREAM = 0, 1
 _FEWEST_BLOW_UPS = 8

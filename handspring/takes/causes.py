@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from handspring.motion import rotations
-from handspring.motion.character import Character
-from handspring.motion.check import runs
-from handspring.motion.kinematics import Placement, forward_kinematics
+from handspring.motion.characters.character import Character
+from handspring.motion.characters.kinematics import Placement, forward_kinematics
+from handspring.motion.measures.check import runs
 
 _GRAVITY = 9.81
 _WINDOW_SECONDS = 0.2  # accelerations are taken over this, as capture is noisy

@@ -5,11 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from handspring.base.errors import InputError
 from handspring.config.options import parse_options
 from handspring.evaluation.trained import open_trained
-from handspring.motion.errors import InputError
+from handspring.factories.scene import SceneFactory
 from handspring.replay.rigs import RIG_SUFFIXES, find_rig
-from handspring.run.scene_factory import SceneFactory
 from handspring.solvers.communicator import usable_cores
 from handspring.takes.search import POLICY_ALONE, SearchSettings
 from handspring.takes.take import Take, make_take

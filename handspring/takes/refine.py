@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import threadpoolctl
 
+from handspring.base.progress import progress
 from handspring.config.agent_file import parse_agent
 from handspring.config.options import Limits
 from handspring.evaluation.trained import Trained
-from handspring.motion.progress import progress
+from handspring.factories.scene import SceneFactory
 from handspring.run.experiment import Experiment
-from handspring.run.scene_factory import SceneFactory
 from handspring.solvers.communicator import Communicator
 from handspring.solvers.runtime import start_tensorflow
 

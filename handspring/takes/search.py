@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from handspring.agents.policy import critic_value, policy_from_state
-from handspring.envs.scene import CharacterScene
+from handspring.base.progress import progress
+from handspring.envs.scene.scene import CharacterScene
 from handspring.motion import rotations
-from handspring.motion.progress import progress
-from handspring.motion.quality import LOST_DISTANCE
-from handspring.motion.soles import TOUCHING, Sole
+from handspring.motion.measures.quality import LOST_DISTANCE
+from handspring.motion.measures.soles import TOUCHING, Sole
 
 
 @dataclass(frozen=True)

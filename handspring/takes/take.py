@@ -10,11 +10,12 @@ import mujoco
 import numpy as np
 import threadpoolctl
 
-from handspring.envs.scene import CharacterScene, EvalSettings
+from handspring.base.outputs import writing
+from handspring.envs.scene.scene import CharacterScene, EvalSettings
 from handspring.evaluation.trained import Trained
-from handspring.motion.quality import TrackingQuality, tracking_quality
-from handspring.outputs import writing
-from handspring.replay import exports, page, video
+from handspring.motion.measures.quality import TrackingQuality, tracking_quality
+from handspring.replay import exports
+from handspring.replay.display import page, video
 from handspring.replay.frames import Ending, Frame
 from handspring.replay.torques import mean_torques
 from handspring.takes import TAKE_SUFFIXES
@@ -22,7 +23,7 @@ from handspring.takes.causes import Obstacle, find_obstacles
 from handspring.takes.search import Search, SearchSettings
 
 if TYPE_CHECKING:
-    from handspring.motion.rig_file import RigFile
+    from handspring.motion.retarget.rig_file import RigFile
 
 
 class Take:

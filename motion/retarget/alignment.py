@@ -7,10 +7,10 @@ differ by what an import does next: it smooths, plants the feet, and moves the c
 import numpy as np
 
 from handspring.motion import rotations
-from handspring.motion.clip import Clip, place
+from handspring.motion.clips.clip import Clip, place
 from handspring.motion.retarget.geometry import blur, unit
 from handspring.motion.retarget.humanoid import Humanoid
-from handspring.motion.retarget.names import SIDES
+from handspring.motion.retarget.rigs.names import SIDES
 
 # Planting the feet bends the knees, so they count for less.
 _WEIGHTS = {"chest": 1, "neck": 1, "elbow": 1, "knee": 0.25}

@@ -6,7 +6,7 @@ import numpy as np
 from handspring.motion import rotations
 from handspring.motion.retarget.geometry import blur, to_local, unit
 from handspring.motion.retarget.humanoid import Humanoid
-from handspring.motion.retarget.names import SIDES
+from handspring.motion.retarget.rigs.names import SIDES
 
 _PASSES = 3
 _LARGEST_TURN = np.radians(4)  # in each pass

@@ -11,16 +11,16 @@ from typing import NamedTuple
 import numpy as np
 
 from handspring.motion import rotations
-from handspring.motion.clip import Clip, place
-from handspring.motion.kinematics import Placement, forward_kinematics
+from handspring.motion.characters.kinematics import Placement, forward_kinematics
+from handspring.motion.clips.clip import Clip, place
+from handspring.motion.formats.source_motion import Poses, SourceMotion, check_length
 from handspring.motion.retarget.alignment import find_start, undo_import
 from handspring.motion.retarget.geometry import Z, arc
 from handspring.motion.retarget.humanoid import Humanoid
-from handspring.motion.retarget.names import ARM, LEG, SIDES
 from handspring.motion.retarget.posing import retarget
-from handspring.motion.retarget.rig import Rig, both
+from handspring.motion.retarget.rigs.names import ARM, LEG, SIDES
+from handspring.motion.retarget.rigs.rig import Rig, both
 from handspring.motion.rotations import inverse, multiply, rotate
-from handspring.motion.source_motion import Poses, SourceMotion, check_length
 
 _CHUNK = 4096  # frames
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from handspring.motion import rotations
-from handspring.motion.character import Character
-from handspring.motion.clip import Clip
+from handspring.motion.characters.character import Character
+from handspring.motion.clips.clip import Clip
 from handspring.motion.retarget.geometry import blur
 
 _SMOOTHING_SECONDS = 0.015

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from handspring.motion import rotations
-from handspring.motion.check import runs
+from handspring.motion.measures.check import runs
 
 _NEAR_FLOOR = 0.07  # m; captured floors are neither flat nor level
 _NEAR_OTHER_FOOT = 0.04

@@ -9,12 +9,12 @@ import numpy as np
 import scipy
 
 from handspring.motion import rotations
-from handspring.motion.check import runs
-from handspring.motion.kinematics import forward_kinematics
+from handspring.motion.characters.kinematics import forward_kinematics
+from handspring.motion.measures.check import runs
 from handspring.motion.retarget.contacts import Foot, find_contacts, missing_travel
 from handspring.motion.retarget.geometry import Z, arc, blur, envelope, smoothstep, to_local
 from handspring.motion.retarget.humanoid import Humanoid
-from handspring.motion.retarget.names import SIDES
+from handspring.motion.retarget.rigs.names import SIDES
 from handspring.motion.rotations import about, inverse, multiply, rotate
 
 _NEARLY_FLAT, _ON_EDGE = np.radians([10, 28])

@@ -11,17 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from handspring.motion.character import Character
-from handspring.motion.character_file import BUILTIN_CHARACTERS, parse_character
-from handspring.motion.errors import InputError
-from handspring.motion.kinematics import forward_kinematics
-from handspring.motion.readers import read_motion
+from handspring.base.errors import InputError
+from handspring.motion.characters.character import Character
+from handspring.motion.characters.deepmimic import BUILTIN_CHARACTERS, parse_character
+from handspring.motion.characters.kinematics import forward_kinematics
+from handspring.motion.formats import read_motion
 from handspring.motion.retarget.geometry import to_local
 from handspring.motion.retarget.humanoid import Humanoid
-from handspring.motion.retarget.names import SIDES
 from handspring.motion.retarget.options import ImportOptions
 from handspring.motion.retarget.posing import retarget
-from handspring.motion.retarget.rig import analyse_rig, both
+from handspring.motion.retarget.rigs.names import SIDES
+from handspring.motion.retarget.rigs.rig import analyse_rig, both
 
 _RATIOS = 0.6, 1.5  # of the humanoid's own lengths
 _NARROWEST_HIP = 0.065  # m from the middle; any nearer and the thighs would rub

@@ -5,11 +5,11 @@ import itertools
 import mujoco
 import numpy as np
 
+from handspring.base.errors import InputError
 from handspring.motion import rotations
-from handspring.motion.character import Character
-from handspring.motion.errors import InputError
+from handspring.motion.characters.character import Character
 from handspring.motion.retarget.geometry import Y, Z, unit
-from handspring.motion.retarget.names import ARM, LEG, SIDES
+from handspring.motion.retarget.rigs.names import ARM, LEG, SIDES
 
 _BALL, _HINGE = mujoco.mjtJoint.mjJNT_BALL, mujoco.mjtJoint.mjJNT_HINGE
 

@@ -8,25 +8,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from handspring.motion import editing, rotations
-from handspring.motion.character import Character
-from handspring.motion.character_file import builtin_humanoid
-from handspring.motion.clip import Clip, place
-from handspring.motion.clip_file import STILL_SECONDS
-from handspring.motion.errors import InputError
-from handspring.motion.progress import progress
-from handspring.motion.readers import read_motion
-from handspring.motion.retarget import quadruped
+from handspring.base.errors import InputError
+from handspring.base.progress import progress
+from handspring.motion import rotations
+from handspring.motion.characters.character import Character
+from handspring.motion.characters.deepmimic import builtin_humanoid
+from handspring.motion.clips import editing
+from handspring.motion.clips.clip import Clip, place
+from handspring.motion.formats import read_motion
+from handspring.motion.formats.deepmimic import STILL_SECONDS
+from handspring.motion.formats.source_motion import SourceMotion
 from handspring.motion.retarget.arms import clear_arms
-from handspring.motion.retarget.biped import onto_biped
 from handspring.motion.retarget.cleanup import mend_glitches, smooth
 from handspring.motion.retarget.feet import plant_feet
 from handspring.motion.retarget.humanoid import Humanoid, misfit
-from handspring.motion.retarget.limbs import QUADRUPED_FEET, Limb, find_limbs
 from handspring.motion.retarget.options import ImportOptions
 from handspring.motion.retarget.posing import retarget
-from handspring.motion.retarget.rig import analyse_rig, frame_time_of
-from handspring.motion.source_motion import SourceMotion
+from handspring.motion.retarget.rigs.rig import analyse_rig, frame_time_of
+from handspring.motion.retarget.robots import quadruped
+from handspring.motion.retarget.robots.biped import onto_biped
+from handspring.motion.retarget.robots.limbs import QUADRUPED_FEET, Limb, find_limbs
 
 _STEPS = 5
 _DEFAULTS = ImportOptions()

@@ -8,6 +8,7 @@ import numpy as np
 import scipy
 
 from handspring.motion import rotations
+from handspring.motion.formats.source_motion import Poses, SourceMotion
 from handspring.motion.retarget.geometry import (
     X,
     Y,
@@ -20,11 +21,10 @@ from handspring.motion.retarget.geometry import (
     unit,
 )
 from handspring.motion.retarget.humanoid import Humanoid
-from handspring.motion.retarget.names import ARM, LEG, SIDES
-from handspring.motion.retarget.rig import Rig, both
-from handspring.motion.retarget.shape import find_toe
+from handspring.motion.retarget.rigs.names import ARM, LEG, SIDES
+from handspring.motion.retarget.rigs.rig import Rig, both
+from handspring.motion.retarget.rigs.shape import find_toe
 from handspring.motion.rotations import about, inverse, multiply, rotate
-from handspring.motion.source_motion import Poses, SourceMotion
 
 # The sine of the bend above which a limb's plane says more about its twist than its bone does.
 _CLEAR_BEND = 0.35

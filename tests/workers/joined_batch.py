@@ -4,11 +4,11 @@ from dataclasses import fields
 
 import numpy as np
 
-from handspring.agents.building import sampling
-from handspring.agents.rollout import Rollout, as_rows
-from handspring.run.checkpoint import arrays_in, weights_sha256
+from handspring.agents.common.building import sampling
+from handspring.agents.common.rollout import Rollout, as_rows
 from handspring.run.failures import TrainingError, reporting
 from handspring.solvers.communicator import join
+from handspring.storage.checkpoint import arrays_in, weights_sha256
 from tests.support import make_world
 
 # Plain steps are in proportion to the gradient, so a wrong weighting cannot hide as under Adam.

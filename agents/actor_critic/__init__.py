@@ -1,0 +1,1 @@
+"""PG, PPO, and the agents that are built on PPO: AMP, ADD and MetaPPO."""

@@ -1,0 +1,1 @@
+"""REINFORCE, NPG and TRPO."""

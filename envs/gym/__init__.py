@@ -1,0 +1,1 @@
+"""Gymnasium environments and PettingZoo games, as the vector environments that agents expect."""

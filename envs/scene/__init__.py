@@ -1,0 +1,1 @@
+"""Character scenes: their spec, their entities, their physics and their episodes."""

@@ -1,0 +1,1 @@
+"""Each of these runs a scene's terms of one kind."""

@@ -1,0 +1,1 @@
+"""The terms that compare a character with its clips."""

@@ -1,0 +1,1 @@
+"""The terms of the tasks that have a goal."""

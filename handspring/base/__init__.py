@@ -1,0 +1,1 @@
+"""The lowest layer: errors, files, the cache, atomic outputs and progress."""

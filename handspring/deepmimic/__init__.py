@@ -1,1 +1,0 @@
-"""What Handspring does for files and settings that were written for DeepMimic."""

@@ -1,0 +1,113 @@
+"""A robot policy's observation and targets, as linear functions of what Unitree's code gives."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from handspring.base.errors import InputError
+from handspring.envs.scene.scene import CharacterScene
+from handspring.envs.scene.scene_file import ACTOR
+
+REFERENCE = "motion_command"
+
+
+class Affine(NamedTuple):
+    """A constant, plus a matrix times each of some inputs. A key is an input's name and its age."""
+
+    constant: np.ndarray
+    matrices: dict[tuple[str, int], np.ndarray]
+
+    @classmethod
+    def input(cls, name: str, size: int) -> "Affine":
+        return cls(np.zeros(size), {(name, 0): np.eye(size)})
+
+    def plus(self, other: "Affine | np.ndarray") -> "Affine":
+        other = other if isinstance(other, Affine) else Affine(other, {})
+        keys = self.matrices | other.matrices
+        sums: dict[Any, Any] = {
+            key: self.matrices.get(key, 0) + other.matrices.get(key, 0) for key in keys
+        }
+        return Affine(self.constant + other.constant, sums)
+
+    def times(self, factors: np.ndarray | float) -> "Affine":
+        return Affine(self.constant * factors, {k: m * factors for k, m in self.matrices.items()})
+
+    def part(self, columns: slice) -> "Affine":
+        return Affine(self.constant[columns], {k: m[:, columns] for k, m in self.matrices.items()})
+
+    def older(self, steps: int) -> "Affine":
+        return self._replace(
+            matrices={(n, age + steps): m for (n, age), m in self.matrices.items()}
+        )
+
+    def matrix(self, inputs: list[tuple[str, int, int]]) -> np.ndarray:
+        """For `inputs` side by side. Each is a name, a size and a number of steps, oldest first."""
+        return np.concatenate(
+            [
+                self.matrices.get((name, age), np.zeros((size, len(self.constant))))
+                for name, size, steps in inputs
+                for age in reversed(range(steps))
+            ]
+        )
+
+
+def _terms(scene: CharacterScene) -> dict[str, Affine]:
+    robot, joints = scene.real_robot(), len(scene.character.joints)
+    default, scale = (robot.values(key, scene.character) for key in ("default", "action_scale"))
+    command = Affine.input(REFERENCE, 2 * joints)
+    wanted, wanted_speeds = command.part(slice(joints)), command.part(slice(joints, None))
+    angles = Affine.input("joint_pos_rel", joints).plus(default)
+    speeds = Affine.input("joint_vel_rel", joints)
+    targets = Affine.input("last_action", joints).times(scale).plus(default)
+    return {
+        "reference_angles": wanted,
+        "reference_speeds": wanted_speeds,
+        "anchor_error": Affine.input("motion_anchor_ori_b", 6),
+        "root_angular_velocity": Affine.input("base_ang_vel", 3),
+        "up_direction": Affine.input("projected_gravity", 3).times(-1),
+        "hinge_angles": angles,
+        "joint_velocities": speeds,
+        "joint_errors": wanted.plus(angles.times(-1)),
+        "joint_speed_errors": wanted_speeds.plus(speeds.times(-1)),
+        "last_target": targets.plus(wanted.times(-1)),
+    }
+
+
+def observation_parts(scene: CharacterScene) -> list[Affine]:
+    """In the order in which the actor is given them."""
+    terms = _terms(scene)
+    parts: list[Affine] = []
+    if scene.config.frame_stack > 1 or scene.config.frame_skip > 1:
+        raise InputError(
+            "--deploy: the policy was trained with --frame_stack or --frame_skip. Train it with "
+            "History in the scene file and ControlRate in the robot file."
+        )
+    for entry in sorted(scene.parts.entries[ACTOR].values(), key=lambda entry: entry.keys.goal):
+        if entry.keys.term not in terms or entry.parameters.get("frame", "root") != "root":
+            raise InputError(
+                f"--deploy: {entry.place}: a robot cannot measure this. Train with --scene robot, "
+                f"and let the actor see only {', '.join(terms)}."
+            )
+        parts += map(terms[entry.keys.term].older, reversed(range(entry.keys.history)))
+    return parts
+
+
+def base_targets(scene: CharacterScene) -> Affine:
+    """`CharacterScene.base_pose`, for the joints."""
+    if not (scene.parts.action_mode == "residual" and scene.clip):
+        return Affine(scene.base_pose()[0, 7:], {})
+    terms = _terms(scene)
+    lead, by_angle, by_speed = scene.real_robot().base_gains(scene.character)
+    ahead = terms["reference_angles"].plus(terms["reference_speeds"].times(lead))
+    stiffer = ahead.plus(terms["joint_errors"].times(by_angle))
+    return stiffer.plus(terms["joint_speed_errors"].times(by_speed))
+
+
+def needed_inputs(parts: list[Affine], place: Callable[[str], int]) -> list[tuple[str, int, int]]:
+    """Each input's name, size and number of steps, sorted by `place`."""
+    sizes = {key: len(matrix) for part in parts for key, matrix in part.matrices.items()}
+    names = sorted({name for name, _ in sizes}, key=place)
+    return [
+        (name, sizes[name, 0], 1 + max(age for own, age in sizes if own == name)) for name in names
+    ]

@@ -1,0 +1,123 @@
+"""From a robot's sensors to its motors' targets, step for step as Unitree's program does it."""
+
+from collections import deque
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from handspring.base.errors import InputError, suggest
+from handspring.deploy.sim2sim.folder import Deployment, Group, Observation
+from handspring.motion import rotations
+
+NOISE = {
+    "motion_anchor_ori_b": 0.05,
+    "base_ang_vel": 0.2,
+    "projected_gravity": 0.05,
+    "joint_pos": 0.01,
+    "joint_pos_rel": 0.01,
+    "joint_vel_rel": 0.5,
+}
+"""The half-widths of uniform noise, as in BeyondMimic (Liao et al. 2025)."""
+
+
+class Readings(NamedTuple):
+    """The joints are in the order of the motors."""
+
+    angles: np.ndarray
+    speeds: np.ndarray
+    root_quat: np.ndarray
+    gyro: np.ndarray
+    anchor_quat: np.ndarray
+    wanted_angles: np.ndarray
+    wanted_speeds: np.ndarray
+    wanted_anchor_quat: np.ndarray
+    wanted_travel: np.ndarray
+    """What a joystick would ask for: speed ahead, speed to the left, and rate of turning."""
+
+
+class Controller:
+    def __init__(
+        self, deployment: Deployment, first: Readings, noise: np.random.Generator | None
+    ) -> None:
+        self._deployment, self._settings, self._noise = deployment, deployment.settings, noise
+        self._motors = np.array(self._settings.joint_ids_map)
+        self._action, self._phase = np.zeros(len(self._motors)), 0.0
+        self._histories = {
+            (input_name, name): deque(
+                [self._read(name, term, group, first)] * term.history_length, term.history_length
+            )
+            for input_name, group in deployment.groups.items()
+            for name, term in group.terms.items()
+        }
+
+    def step(self, readings: Readings) -> np.ndarray:
+        """The motors' targets. A motor that the policy does not drive gets 0."""
+        inputs = {}
+        for input_name, group in self._deployment.groups.items():
+            histories = [self._histories[input_name, name] for name in group.terms]
+            for history, (name, term) in zip(histories, group.terms.items(), strict=True):
+                history.append(self._read(name, term, group, readings))
+            runs = zip(*histories, strict=False) if group.use_gym_history else histories
+            inputs[input_name] = np.concatenate([values for run in runs for values in run])
+        self._action, keys = self._deployment.act(inputs), self._settings.actions.positions
+        if self._action.shape != self._motors.shape:
+            raise InputError(
+                f"{self._deployment.path}: joint_ids_map lists {len(self._motors)} joints, but the "
+                f"policy gives {self._action.size} actions. Export both again."
+            )
+        wanted = self._action * (keys.scale or 1.0) + (keys.offset or 0.0)
+        targets = np.zeros(len(readings.angles))
+        targets[self._motors] = np.clip(wanted, *np.transpose(keys.clip)) if keys.clip else wanted
+        return targets
+
+    def _read(self, name: str, term: Observation, group: Group, readings: Readings) -> np.ndarray:
+        try:
+            values = self._raw(name, term.params or {}, readings)
+            if self._noise and name in NOISE:
+                values = values + self._noise.uniform(-NOISE[name], NOISE[name], len(values))
+            scale, clip = np.array(term.scale or 1.0), term.clip or (-np.inf, np.inf)
+            return (
+                np.clip(values * scale, *clip)
+                if group.scale_first
+                else np.clip(values, *clip) * scale
+            )
+        except InputError:
+            raise
+        except (ValueError, TypeError, LookupError, AttributeError, ZeroDivisionError) as error:
+            raise InputError(
+                f"{self._deployment.path}: observations.{name}: its params or its scale do not fit "
+                f"it ({type(error).__name__}: {str(error)[:80]}). Export it again."
+            ) from None
+
+    def _raw(self, name: str, params: dict[str, Any], now: Readings) -> np.ndarray:
+        motors, chosen = self._motors, (params.get("asset_cfg") or {}).get("joint_ids")
+        chosen = chosen if isinstance(chosen, list) and chosen else slice(None)
+
+        def gait_phase() -> np.ndarray:
+            self._phase += self._settings.step_dt / params["period"]
+            return np.array([np.sin(2 * np.pi * self._phase), np.cos(2 * np.pi * self._phase)])
+
+        def anchor() -> np.ndarray:
+            own, wanted = map(rotations.to_matrix, (now.anchor_quat, now.wanted_anchor_quat))
+            return (own.T @ wanted)[:, :2].ravel()
+
+        terms = {
+            "motion_command": lambda: np.r_[now.wanted_angles[motors], now.wanted_speeds[motors]],
+            "motion_anchor_ori_b": anchor,
+            "base_ang_vel": lambda: now.gyro,
+            "projected_gravity": lambda: -rotations.to_matrix(now.root_quat)[2],
+            "joint_pos": lambda: now.angles[motors][chosen],
+            "joint_pos_rel": lambda: (now.angles[motors] - self._settings.default_joint_pos)[
+                chosen
+            ],
+            "joint_vel_rel": lambda: now.speeds[motors][chosen],
+            "last_action": lambda: self._action,
+            "velocity_commands": lambda: now.wanted_travel,
+            "gait_phase": gait_phase,
+        }
+        if name not in terms:
+            raise InputError(
+                f"{self._deployment.path}: observations: Unitree's program has none called "
+                f"{name[:60]}. {suggest(name, terms)}"
+            )
+        return terms[name]()

@@ -1,0 +1,1 @@
+"""Makes the environments that the user's keys or a checkpoint describe."""

@@ -1,0 +1,125 @@
+"""Networks that a new run takes from another, by `--model_files` and `--reward_files`."""
+
+from typing import Any
+
+import numpy as np
+
+from handspring.agents.configs.base import AgentConfig
+from handspring.base.errors import InputError
+from handspring.config.agent_file import stored_agent
+from handspring.config.options import Options
+from handspring.envs.protocols import EnvSpec
+from handspring.envs.scene.scene_file import ACTOR
+from handspring.envs.tasks.presets import find_preset
+from handspring.factories.choosing import EnvFactory
+from handspring.factories.scene import SceneFactory
+from handspring.storage.checkpoint import Tree
+from handspring.storage.folder import open_agent
+
+_SEEING_INPUTS = {"actor", "critic", "anchor"}
+
+
+def describe_weights(agent: AgentConfig) -> dict[str, Any]:
+    """What two agents must have in common for one to take the other's policy."""
+    return {"kind": agent.policy_kind, "settings": agent.policy_settings()}
+
+
+def pretrained_policy(
+    options: Options, agent: AgentConfig, factory: EnvFactory, spec: EnvSpec
+) -> Tree | None:
+    name = options.run.model_files
+    if not name or options.run.resume:
+        return None
+    tree = open_agent(name, options.folders, getattr(factory, "team", ""))
+    if isinstance(factory, SceneFactory):
+        tree = _with_added_inputs(tree, factory, spec)
+    check_policy_fits(tree, spec, name)
+    keys = tree["config"]["agent"]
+    theirs = tree["config"].get("own_policy") or describe_weights(stored_agent(keys))
+    if theirs["kind"] != agent.policy_kind:
+        raise InputError(
+            f"{name}: {keys['AgentType']}'s policy is of another kind than {agent.agent_type}'s. "
+            "Use handspring record and BC to carry it over, or leave out --model_files."
+        )
+    was, now = dict(theirs["settings"]), agent.policy_settings()
+    if isinstance(factory, SceneFactory):
+        was["ActionMode"], now["ActionMode"] = keys["ActionMode"], agent.action_mode
+    _require_same(was, now, name)
+    return tree["agent"]["networks"]
+
+
+def _with_added_inputs(tree: Tree, factory: SceneFactory, spec: EnvSpec) -> Tree:
+    """Widens a policy to take the observations that `--look_ahead` or a scene file appends.
+
+    It ignores them at first. Any other difference in the inputs is left for `check_policy_fits` to
+    refuse.
+    """
+    stored, agent = tree["environment"], tree["agent"]
+    had, networks = agent["policy"]["input_size"], agent["networks"]
+    is_plain = not spec.goal_size and spec.critic_inputs is None and factory.config.frame_stack == 1
+    same_scene = stored.get("scene", {}).get("scene") == factory.config.scene
+    if not (is_plain and same_scene and had < spec.input_size):
+        return tree
+    keys = factory.config.model_copy(update={"look_ahead": stored["scene"].get("look_ahead")})
+    known = find_preset(keys.scene).terms(keys, factory.controller)[ACTOR]
+    known |= stored["edits"].get(ACTOR, {})
+    layout = factory.make_env(1, "absolute").observation_layout()
+    if had != sum(width for term, width in layout.items() if term in known):
+        return tree
+
+    added = spec.input_size - had
+    for weights in (networks[net]["weights"] for net in networks.keys() & _SEEING_INPUTS):
+        if "hidden0.kernel" not in weights or len(weights["hidden0.kernel"]) != had:
+            return tree
+        weights["hidden0.kernel"] = np.pad(weights["hidden0.kernel"], [(0, added), (0, 0)])
+        # The same count of samples, so that a normalizer which had stopped learning stays so.
+        moments = weights["input_norm.moments"]
+        offset, scale, count = spec.inputs.offset[had:], spec.inputs.scale[had:], moments[0, 0]
+        more = [np.full(added, count), offset, count * scale**2]
+        weights["input_norm.moments"] = np.hstack([moments, more])
+        for key, values in (("input_norm.mean", offset), ("input_norm.std", scale)):
+            weights[key] = np.append(weights[key], values).astype(weights[key].dtype)
+    agent["policy"]["input_size"] = spec.input_size
+    return tree
+
+
+def pretrained_reward(options: Options, agent: AgentConfig, spec: EnvSpec) -> Tree | None:
+    name = options.run.reward_files
+    if not name:
+        if agent.needs_given_reward:
+            raise InputError("TrainReward is false, so name a learned reward with --reward_files.")
+        return None
+    if not (ours := agent.reward_settings()):
+        raise InputError(f"--reward_files: {agent.agent_type} has no learned reward. Leave it out.")
+    tree = open_agent(name, options.folders)
+    check_policy_fits(tree, spec, name)
+    networks = {k: v for k, v in tree["agent"]["networks"].items() if k.startswith("reward")}
+    if not networks:
+        raise InputError(f"{name}: holds no learned reward. Name a run of {agent.agent_type}.")
+    _require_same({key: tree["config"]["agent"].get(key) for key in ours}, ours, name)
+    return networks
+
+
+def check_policy_fits(tree: Tree, spec: EnvSpec, name: str) -> None:
+    has = tree["agent"]["policy"]["input_size"], len(tree["agent"]["actions"]["low"])
+    if (
+        has != (spec.input_size, spec.action_size)
+        or tree["agent"]["actions"]["discrete"] != spec.discrete
+        or tuple(tree["agent"]["actions"].get("choices", ())) != spec.choices
+    ):
+        raise InputError(
+            f"{name}: its policy has {has[0]} inputs and {has[1]} actions, but this environment "
+            f"has {spec.input_size} and {spec.action_size}, or actions of another kind. Use a "
+            "checkpoint trained on the same scene, character and controller."
+        )
+    if tree["agent"]["policy"].get("packing") != (spec.packing and spec.packing.get_state()):
+        raise InputError(
+            f"{name}: its policy was trained on other images than this environment shows. Use a "
+            "checkpoint trained on the same environment."
+        )
+
+
+def _require_same(was: dict[str, Any], now: dict[str, Any], name: str) -> None:
+    for key, value in was.items():
+        if now.get(key) != value:
+            raise InputError(f"{name}: was trained with {key} {value}. Set the same one.")

@@ -1,0 +1,1 @@
+"""Drawing frames: in a web page, in a video or in a window."""

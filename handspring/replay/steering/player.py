@@ -1,0 +1,109 @@
+"""Makes the frames of a steered character, and keeps its score."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from handspring.base.errors import InputError
+from handspring.envs.scene.scene import CharacterScene
+from handspring.envs.scene.scene_file import Listing
+from handspring.envs.terms.clips.steering import MatchedClip
+from handspring.envs.terms.geometry import unit_vectors
+from handspring.envs.terms.goals.heading import Heading
+from handspring.evaluation.trained import Trained
+from handspring.factories.scene import SceneFactory
+from handspring.motion import rotations
+from handspring.replay.frames import Frame
+from handspring.replay.players import PolicyPlayer
+from handspring.replay.steering.script import RANDOM_TOP_SPEED, Script
+
+_CLIP_ENDINGS = ("lost", "clip_end")
+
+
+def steerable(trained: Trained) -> Trained:
+    """The tracker, with motion matching in place of its clip."""
+    factory = trained.factory
+    if not (isinstance(factory, SceneFactory) and factory.config.scene == "tracker"):
+        raise InputError(
+            f"--policy {trained.name}: only a policy from the tracker scene can be steered."
+        )
+    edits: Listing = factory.edits | {
+        "Commands": {
+            "clip": None,
+            "heading": {"TarSpeedMin": 0, "TarSpeedMax": RANDOM_TOP_SPEED},
+            "matched_clip": {},
+        },
+        "Terminations": dict.fromkeys(_CLIP_ENDINGS) | {"stays_down": {}},
+    }
+    return replace(trained, factory=replace(factory, edits=edits))
+
+
+class SteeredPlayer(PolicyPlayer):
+    """Follows a `script`. With none, it stands until the window's keys change its heading."""
+
+    def __init__(self, trained: Trained, seed: int, script: Script | None) -> None:
+        super().__init__(steerable(trained), seed)
+        self.title, self.subtitle = "Steering", self.subtitle.partition(": ")[2]
+        self._script, self._order = script, -1
+        self._stick, self._clip = self.scene.command(Heading), self.scene.command(MatchedClip)
+        self._steps, self._falls, self._rises, self._errors = 0, 0, 0, 0.0
+
+    def restart(self) -> Frame:
+        self.scene.reset()
+        return self._stand(self.scene.root_pos[:, :2], 0.0, 0.0)
+
+    def advance(self) -> Frame:
+        scene, stick = self.scene, self._stick
+        if self._ending:
+            return self._stand_again()
+        self._obey_script()
+        was_down, frame = self._clip.is_down[0], super().advance()
+        self._steps += 1
+        self._falls += int(self._clip.is_down[0] > was_down)
+        self._rises += int(self._clip.is_down[0] < was_down)
+        asked = stick.speed[0] * unit_vectors(stick.direction[0])
+        self._errors += float(np.linalg.norm(scene.velocity[0, :2] - asked))
+        return frame
+
+    def report(self) -> dict[str, float]:
+        return {
+            "seconds": self._steps * self.dt,
+            "falls": self._falls,
+            "got_up": self._rises,
+            "velocity_error_mps": self._errors / max(self._steps, 1),
+        }
+
+    def _obey_script(self) -> None:
+        script = self._script
+        if script and (order := script.order_at(self._steps * self.dt)) > self._order:
+            push = script.pushes[self._order + 1 : order + 1].sum(axis=0)
+            self._order = order
+            self._stick.speed[:], self._stick.direction[:] = (
+                script.speeds[order],
+                script.directions[order],
+            )
+            if push.any():
+                self.scene.push(np.array([0]), np.r_[push, 0][None])
+
+    def _stand_again(self) -> Frame:
+        """Where it lies, unless that is on uneven ground."""
+        scene, orders = self.scene, (self._stick.speed[0], self._stick.direction[0])
+        if scene.terrain or scene.ended_by(0) == "blown_up":
+            scene.reset()
+        return self._stand(scene.root_pos[:, :2], *orders)
+
+    def _stand(self, spots: np.ndarray, speed: float, direction: float) -> Frame:
+        scene = self.scene
+        stand_at(scene, spots, np.array([direction]))
+        self._stick.speed[:] = speed
+        return self._begin(scene.observer.observe())
+
+
+def stand_at(scene: CharacterScene, spots: np.ndarray, directions: np.ndarray) -> None:
+    """Starts every character as nearly still as the clips allow, with its stick let go."""
+    moments, stick = scene.command(MatchedClip).moments, scene.command(Heading)
+    stillest = np.full(scene.num_envs, moments.stillest)
+    clips, times = moments.clips[stillest], moments.times[stillest]
+    facing = rotations.heading(scene.library.states(clips, times).qpos[:, 3:7])
+    scene.start_at(np.arange(scene.num_envs), clips, times, directions - facing, spots)
+    stick.speed[:], stick.direction[:], stick.change_in[:] = 0, directions, np.inf

@@ -1,0 +1,89 @@
+"""How a checkpoint stores the clips that a scene imitates."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from handspring.base.cache import key_of
+from handspring.base.errors import InputError, log
+from handspring.motion.characters.character import Character
+from handspring.motion.clips import editing
+from handspring.motion.clips.cached import CachedClips
+from handspring.motion.clips.clip import Clip
+from handspring.motion.datasets.dataset import MIRRORED
+from handspring.motion.datasets.mocap import MOCAP
+from handspring.motion.datasets.one_clip import BUILTIN, named_clip
+from handspring.motion.formats import READERS
+from handspring.motion.formats.deepmimic import MAX_SECONDS
+
+
+def store_clips(clips: Sequence[Clip]) -> dict[str, Any]:
+    """A large library stays in the cache, and only its hash is stored."""
+    if isinstance(clips, CachedClips):
+        return {"library": clips.sha256, "source": clips.source}
+    return {str(index): _clip_state(clip) for index, clip in enumerate(clips)}
+
+
+def restore_clips(stored: dict[str, Any], character: Character) -> Sequence[Clip]:
+    """A large library that is not in the cache is reported only once its clips are needed."""
+    if "library" in stored:
+        return CachedClips(stored["library"], stored["source"])
+    return [_restore_clip(stored[str(index)], character) for index in range(len(stored))]
+
+
+def as_stored(clips: Sequence[Clip], stored: dict[str, Any]) -> Sequence[Clip]:
+    """For a resumed run: its own copies of the clips that Handspring generates or imports.
+
+    A later release may make those differently, from the very same names and files.
+    """
+    if isinstance(clips, CachedClips) or "library" in stored or len(stored) != len(clips):
+        return clips
+    kept = []
+    for index, clip in enumerate(clips):
+        state, name = stored[str(index)], Path(clip.name).name
+        is_made = (
+            name.startswith(BUILTIN) or Path(name.removesuffix(MIRRORED)).suffix.lower() in READERS
+        )
+        if is_made and state["name"] == name and Clip(**state).digest() != clip.digest():
+            log.warning(f"{name} has changed since the run began. The run keeps its own copy.")
+            clip = replace(Clip(**state), weight=clip.weight)
+        kept.append(clip)
+    return kept
+
+
+def stored_names(stored: dict[str, Any]) -> list[str]:
+    """Each clip's name, or the one name of a large library."""
+    return [stored["source"]] if "library" in stored else [c["name"] for c in stored.values()]
+
+
+def identify_clips(clips: Sequence[Clip]) -> list[dict[str, Any]]:
+    """What `--resume` compares, to tell whether the clips are still the same."""
+    if not isinstance(clips, CachedClips):
+        return [{"sha256": clip.digest(), "weight": clip.weight} for clip in clips]
+    each = [{"sha256": clip["sha256"], "weight": clip["weight"]} for clip in clips.records]
+    # Hours of clips would swamp the other settings in config.json.
+    return each if clips.seconds <= MAX_SECONDS else [{"sha256": key_of(each), "clips": len(each)}]
+
+
+def _clip_state(clip: Clip) -> dict[str, Any]:
+    """Others' named clips are stored by name and hash, so that a shared policy holds no copy."""
+    if clip.name.startswith(MOCAP):
+        return {"name": clip.name, "weight": clip.weight, "sha256": clip.digest()}
+    return asdict(clip) | {"name": Path(clip.name).name}
+
+
+def _restore_clip(state: dict[str, Any], character: Character) -> Clip:
+    if "sha256" not in state:
+        return Clip(**state)
+    name = MOCAP + state["name"].removeprefix(MOCAP).removesuffix(MIRRORED)
+    clip = named_clip(name, character)
+    if state["name"].endswith(MIRRORED):
+        clip = replace(editing.mirror(clip, character), name=name + MIRRORED)
+    if clip.digest() != state["sha256"]:
+        raise InputError(
+            f"{name} differs from the clip that this checkpoint was trained on. Uninstall "
+            "pybullet, so that the original is downloaded, or accept the difference with "
+            f"--motion_file {name}."
+        )
+    return replace(clip, weight=state["weight"])

@@ -1,0 +1,1 @@
+"""Characters: their bodies, their actuators, and the files that describe them."""

@@ -1,0 +1,1 @@
+"""Characters from MJCF and URDF files."""

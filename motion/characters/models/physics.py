@@ -1,0 +1,65 @@
+"""The solver and contact settings of a model file, which a robot's scene keeps."""
+
+from typing import Any
+from xml.etree.ElementTree import tostring
+
+import mujoco
+import numpy as np
+
+from handspring.base.errors import log
+from handspring.motion.characters.models.friction import pair_with_floor
+from handspring.motion.characters.models.joints import actuators_of
+from handspring.motion.characters.models.mjcf import geom_name, solid_geoms
+from handspring.motion.characters.models.parsing import ModelXml
+
+_STEPS = 1e-5, 1.0  # s
+OPTIONS = (
+    *("timestep", "integrator", "cone", "impratio", "solver", "iterations", "ls_iterations"),
+    *("tolerance", "noslip_iterations", "gravity", "disableflags", "fricmix", "solmix"),
+)
+CONTACT_KEYS = ("friction", "condim", "priority", "solref", "solimp", "margin", "gap")
+
+
+def stated_physics(xml: ModelXml, model: mujoco.MjModel, bodies: np.ndarray) -> dict[str, Any]:
+    """For `Character.physics`."""
+
+    def contact(geom: int) -> dict[str, Any]:
+        return {key: getattr(model, f"geom_{key}")[geom].tolist() for key in CONTACT_KEYS}
+
+    options = _options(xml)
+    own = np.flatnonzero(solid_geoms(model) & np.isin(model.geom_bodyid, bodies)).tolist()
+    planes = np.flatnonzero(model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE).tolist()
+    return {
+        "options": {key: np.asarray(getattr(options, key)).tolist() for key in OPTIONS},
+        "floor": contact(planes[0]) if planes else {},
+        "geoms": {geom_name(geom): contact(geom) for geom in own},
+        "paired": [geom_name(geom) for geom in own if pair_with_floor(model, geom) is not None],
+        "motors": _motor_order(model),
+    }
+
+
+def _options(xml: ModelXml) -> mujoco.MjOption:
+    """Compiled apart, as a fault in them need not stop a scene that does not use them."""
+    text = "".join(tostring(option, encoding="unicode") for option in xml.options)
+    try:
+        options = mujoco.MjModel.from_xml_string(f"<mujoco>{text}</mujoco>").opt
+        if _STEPS[0] <= options.timestep <= _STEPS[1]:
+            return options
+    except ValueError:
+        pass
+    log.info(
+        f"{xml.path}: its <option> cannot be used, so a robot's scene takes MuJoCo's defaults."
+    )
+    return mujoco.MjOption()
+
+
+def _motor_order(model: mujoco.MjModel) -> list[int]:
+    """For each motor, its joint, counted from the first after the root.
+
+    Makers list a model's actuators as the robot numbers its motors, which need not be the order of
+    the joints. A model that lacks an actuator for some joint is taken in the order of its joints.
+    """
+    actuators = [actuators_of(model, joint) for joint in range(1, model.njnt)]
+    if not all(map(len, actuators)):
+        return list(range(len(actuators)))
+    return np.argsort([own[0] for own in actuators]).tolist()

@@ -1,0 +1,127 @@
+"""Robot files: how a real robot's motors are driven, by joint name or pattern."""
+
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import ConfigDict, Field
+
+from handspring.base.errors import InputError, suggest
+from handspring.base.files import MAX_CONFIG_BYTES, read_json
+from handspring.base.validation import DataFile, validate
+from handspring.motion.characters.character import Character
+from handspring.motion.characters.controller import Controller
+
+MAX_PATTERNS = 1024
+_Positive = Annotated[float, Field(gt=0, le=1e6)]
+_ACTION_TORQUE_SHARE = 0.25
+
+
+class JointKeys(DataFile):
+    model_config = ConfigDict(extra="forbid")
+
+    stiffness: _Positive | None = None
+    """The servo's kp, in N m per radian. Every joint needs one."""
+    damping: float | None = Field(None, ge=0, le=1e6)
+    """The servo's kd, in N m s per radian. Every joint needs one."""
+    torque_limit: _Positive | None = None
+    """The greatest torque, in N m. By default it is the model's."""
+    action_scale: _Positive | None = None
+    """The radians for which an action of 1 stands. By default, those that give a quarter of the
+    torque limit."""
+    exploration: _Positive | None = None
+    """Multiplies the noise with which training explores at this joint. By default it is 1."""
+    default: float | None = Field(None, ge=-100, le=100)
+    """The angle at which the robot stands, in radians. By default it is 0."""
+    feedback: float | None = Field(None, ge=0, le=10)
+    """The target overshoots the clip's angle by this many times the joint's error, which helps a
+    soft servo to hold a pose. By default it is 0."""
+    speed_feedback: float | None = Field(None, ge=0, le=10)
+    """The target also moves against the error in the joint's speed, so as to add this many times
+    the `Damping`. Only a joint that moves a heavy limb stays stable. By default it is 0."""
+
+
+class RobotFile(DataFile):
+    model_config = ConfigDict(extra="forbid")
+
+    control_rate: float = Field(50, ge=1, le=1000)
+    """How many times a second the policy acts."""
+    anchor: str | None = None
+    """The body whose rotation the policy compares with the clip's. By default it is the root."""
+    clock: Literal["motion", "gait_phase"] = "motion"
+    """How the robot's deployment program tells the policy where it is in the clip: by playing the
+    `motion`, or by a `gait_phase`, which serves only for a clip that loops."""
+    joints: dict[str, JointKeys] = Field(min_length=1, max_length=MAX_PATTERNS)
+    """By a joint's name, or by a pattern in which `*` stands for any text. Where several match, the
+    keys of the one that spells out more of the name win."""
+
+
+@dataclass(frozen=True)
+class Robot:
+    rate: float
+    anchor: str
+    clock: str
+    joints: dict[str, dict[str, float]]
+    """Every one of the `JointKeys`, by joint name."""
+
+    def values(self, key: str, character: Character) -> np.ndarray:
+        """[joints] in the order of `qpos`."""
+        return np.array([self.joints[name][key] for name in character.joints])
+
+    def base_gains(self, character: Character) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """[joints] what a residual action's base adds by the clip's speed, and by the errors in a
+        joint's angle and speed.
+
+        A servo trails a moving target by kd / kp seconds, and holding the target adds half a step.
+        """
+        lag = self.values("damping", character) / self.values("stiffness", character)
+        by_angle, by_speed = (self.values(key, character) for key in ("feedback", "speed_feedback"))
+        return lag + 0.5 / self.rate, by_angle, lag * by_speed
+
+    def controller(self) -> Controller:
+        kp, kd = ({n: j[key] for n, j in self.joints.items()} for key in ("stiffness", "damping"))
+        return Controller(kp, kd, self.rate, world_root_rot=False)
+
+
+def read_robot(path: Path, character: Character) -> Robot:
+    document = validate(RobotFile, read_json(path, MAX_CONFIG_BYTES), str(path))
+    if len(character.hinges) < len(character.joints):
+        raise InputError(
+            f"{path}: is for a robot with hinge joints, and this character has ball joints. Name "
+            "the robot's model with --character_files."
+        )
+    given: dict[str, dict[str, float]] = {name: {} for name in character.joints}
+    for pattern in sorted(document.joints, key=lambda text: (len(text.replace("*", "")), text)):
+        # Other tools take regular expressions, of which `.*` is nearly all that people write.
+        glob = pattern.strip().lower().replace(".*", "*")
+        if not (names := [name for name in given if fnmatchcase(name.lower(), glob)]):
+            raise InputError(
+                f"{path}: Joints: no joint of the model matches {pattern[:60]!r}. "
+                f"{suggest(pattern, given)}"
+            )
+        for name in names:
+            given[name] |= document.joints[pattern].model_dump(exclude_none=True)
+    anchor = document.anchor or character.bodies[0]
+    if anchor not in character.bodies:
+        hint = suggest(anchor, character.bodies)
+        raise InputError(f"{path}: Anchor: the model has no body {anchor[:60]}. {hint}")
+    joints = {name: _completed(keys, name, character, path) for name, keys in given.items()}
+    return Robot(document.control_rate, anchor, document.clock, joints)
+
+
+def _completed(
+    keys: dict[str, float], name: str, character: Character, path: Path
+) -> dict[str, float]:
+    for needed in ("stiffness", "damping"):
+        if needed not in keys:
+            raise InputError(f"{path}: Joints: nothing gives {name} a {needed.title()}. Add one.")
+    keys = {
+        "torque_limit": character.torque_limits[name],
+        "default": 0.0,
+        "exploration": 1.0,
+        "feedback": 0.0,
+        "speed_feedback": 0.0,
+    } | keys
+    return {"action_scale": _ACTION_TORQUE_SHARE * keys["torque_limit"] / keys["stiffness"]} | keys

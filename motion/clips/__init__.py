@@ -1,0 +1,1 @@
+"""Clips: editing them, generating them, and looking up their states."""

@@ -1,0 +1,1 @@
+"""FBX files, which are read by way of glTF."""

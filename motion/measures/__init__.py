@@ -1,0 +1,1 @@
+"""Measuring a clip, and how closely a motion follows one."""

@@ -1,0 +1,1 @@
+"""Understanding a capture file's skeleton."""

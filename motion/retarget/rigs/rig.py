@@ -1,0 +1,168 @@
+"""Working out a capture file's conventions: bones, units, up axis and rest pose."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from handspring.base.errors import InputError
+from handspring.motion import rotations
+from handspring.motion.formats.deepmimic import MAX_SECONDS
+from handspring.motion.formats.source_motion import Poses, SourceMotion
+from handspring.motion.retarget.geometry import Z, arc, axes_to_quat, unit
+from handspring.motion.retarget.options import METRES_PER_UNIT, UP_AXES, ImportOptions
+from handspring.motion.retarget.rigs.bones import LIMBS, find_bones
+from handspring.motion.retarget.rigs.names import SIDES
+
+_AXES = dict(zip(UP_AXES, np.r_[np.eye(3), -np.eye(3)], strict=True))
+_HUMAN_LEG = 0.6, 1.1  # m, from hip to ankle
+_FRAME_RATES = 1.0, 2000.0
+_MAX_LEADING = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Rig:
+    """A performance in metres at the character's size, with Z up."""
+
+    motion: SourceMotion
+    bones: dict[str, int]
+    poses: Poses
+    standing: Poses | None
+    """One frame of the rig upright and facing +X, if the file has such a pose."""
+    stride: float
+    """How much longer the character's steps are to be than they are in `poses`."""
+    frame_time: float
+    report: dict[str, str]
+    turn: np.ndarray
+    scale: float
+    """With `turn`, what took the file's poses to `poses`."""
+    metres: float
+    """The length of the file's unit. If it is no standard one, this is `scale`."""
+
+
+def analyse_rig(motion: SourceMotion, leg_length: float, options: ImportOptions) -> Rig:
+    poses = motion.poses
+    first_frame = poses.at(slice(1))
+    dropped = 0 if options.first_frame == "keep" else _leading_frames(poses)
+    if options.first_frame == "drop" and len(poses.pos) > 1:
+        dropped = max(dropped, 1)
+    poses = poses.at(slice(dropped, None))
+    sample = poses.sample()
+    bones, method = find_bones(motion, sample, options.bone_map)
+    segments = [pair for a, b, c in LIMBS[:2] for pair in ((a, b), (b, c))]
+    leg = sum(sample.distance(bones[a], bones[b]) for a, b in segments) / 2
+    scale = leg_length / leg
+    stride = METRES_PER_UNIT[options.units] / scale if options.units else 1.0
+    if not 0.5 < stride < 1.5:
+        raise InputError(
+            f"{motion.source}: with --units {options.units} the legs are "
+            f"{stride * leg_length:.3g} m long, not about {leg_length:.2f} m. Leave --units out."
+        )
+
+    candidates = {"first_frame": first_frame, "offsets": motion.rest}
+    uprights = {key: _upright(pose, bones, leg) for key, pose in candidates.items()}
+    usable = [
+        key for key in ["offsets"] + ["first_frame"] * bool(dropped) if uprights[key] is not None
+    ]
+    rest_pose = options.rest_pose or [*usable, "motion"][0]
+    standing = None
+    if rest_pose != "motion":
+        if (turn := uprights[rest_pose]) is None:
+            raise InputError(
+                f"{motion.source}: --rest_pose {rest_pose} is not an upright pose with straight "
+                "legs. Use --rest_pose motion."
+            )
+        standing = candidates[rest_pose].moved(turn, scale)
+
+    up_axis = options.up_axis or _up_axis(sample, bones, leg, uprights["offsets"])
+    frame_time = frame_time_of(motion, options)
+    guess = (u for u, size in METRES_PER_UNIT.items() if _HUMAN_LEG[0] < leg * size < _HUMAN_LEG[1])
+    units = options.units or next(guess, "no standard unit")
+    limbs = ("/".join(motion.names[bones[role]] for role in limb) for limb in LIMBS)
+    head = motion.names[bones["head"]] if "head" in bones else "no head"
+    report = {
+        "bones": f"{method}: {', '.join(limbs)}, {head}",
+        "units": f"{units}; legs are {leg:.4g} long, "
+        f"and one unit of travel becomes {stride * scale:.4g} m",
+        "up axis": up_axis,
+        "rest pose": rest_pose,
+        "first frame": {0: "kept", 1: "dropped"}.get(dropped, f"dropped, and {dropped - 1} more"),
+        "frame rate": f"{1 / frame_time:.4g} per second",
+    }
+    z_up, metres = arc(_AXES[up_axis], Z), METRES_PER_UNIT.get(units, scale)
+    poses = poses.moved(z_up, scale)
+    return Rig(motion, bones, poses, standing, stride, frame_time, report, z_up, scale, metres)
+
+
+def both(poses: Poses, bones: dict[str, int], joint: str) -> np.ndarray:
+    """[2, F, 3] where the left and the right `joint` are."""
+    return poses.pos[:, [bones[f"{side}_{joint}"] for side in SIDES]].swapaxes(0, 1)
+
+
+def frame_time_of(motion: SourceMotion, options: ImportOptions) -> float:
+    rate = 1 / motion.frame_time if options.source_fps is None else options.source_fps
+    if np.isnan(rate) and options.source_fps is None:
+        if options.motion_fps is None:
+            raise InputError(
+                f"{motion.source}: does not say its frame rate. Give it as --motion_fps."
+            )
+        rate = options.motion_fps
+    if not _FRAME_RATES[0] <= rate <= _FRAME_RATES[1]:
+        raise InputError(
+            f"{motion.source}: {rate:.4g} frames per second is outside {_FRAME_RATES[0]:.0f} to "
+            f"{_FRAME_RATES[1]:.0f}. Set --source_fps, or mend the file: a BVH file's "
+            "Frame Time is in seconds."
+        )
+    if len(motion.poses.pos) / rate > MAX_SECONDS:
+        raise InputError(f"{motion.source}: passes the limit of {MAX_SECONDS:.0f} s. Split it.")
+    return 1 / rate
+
+
+def _leading_frames(poses: Poses) -> int:
+    """How many frames at the start the motion does not follow on from: T-poses and empty rows."""
+    if len(poses.pos) < 3:
+        return 0
+    steps = rotations.length(np.diff(poses.pos[: _MAX_LEADING + 6], axis=0)).max(axis=1)
+    # By the median, as a dummy root may be left far behind.
+    size = np.median(rotations.length(poses.pos[1] - np.median(poses.pos[1], axis=0)))
+    for count in range(min(_MAX_LEADING, len(steps) - 1), 0, -1):
+        if steps[count - 1] > max(0.25 * size, 3 * np.median(steps[count : count + 5])):
+            # A single bone that flips a moment after the start is a glitch, and is mended later.
+            moves = rotations.length(poses.pos[count] - poses.pos[count - 1])
+            if count == 1 or np.median(moves) > 0.25 * size:
+                return count
+    return 0
+
+
+def _upright(pose: Poses, bones: dict[str, int], leg: float) -> np.ndarray | None:
+    """The turn that makes a one-frame pose face +X with Z up, or None if it is not standing."""
+    hips, knees, ankles, shoulders = (
+        both(pose, bones, joint)[:, 0] for joint in ("hip", "knee", "ankle", "shoulder")
+    )
+    body = unit(shoulders.mean(axis=0) - ankles.mean(axis=0))
+    up = max(_AXES.values(), key=lambda axis: axis @ body)
+    left = unit(hips[0] - hips[1])
+    forward = np.cross(left, up)
+    stands = (
+        up @ body > 0.96
+        and up @ unit(shoulders.mean(axis=0) - hips.mean(axis=0)) > 0.9
+        and ((hips - ankles) @ up > 0.85 * leg).all()
+        and (np.abs(unit(knees - hips) @ forward) < 0.2).all()
+        and left @ unit(shoulders[0] - shoulders[1]) > 0.95
+    )
+    return rotations.inverse(axes_to_quat(left, up)) if stands else None
+
+
+def _up_axis(poses: Poses, bones: dict[str, int], leg: float, rest: np.ndarray | None) -> str:
+    """The axis that the body stands along; where it lies or crawls, the floor decides."""
+    trunk = both(poses, bones, "shoulder") - both(poses, bones, "ankle")
+    body = unit(trunk.mean(axis=0)).mean(axis=0)
+    rest_up = np.zeros(3) if rest is None else rotations.rotate(rotations.inverse(rest), Z)
+
+    def score(name: str) -> float:
+        axis = _AXES[name]
+        lowest = (poses.pos[:, list(bones.values())] @ axis).min(axis=1) / leg
+        floor_at_zero = -0.05 < np.quantile(lowest, 0.2) < 0.2
+        usual = 0.3 * (axis @ rest_up > 0.9) - 0.3 * (name not in ("y", "z"))
+        return float(body @ axis - min(2 * lowest.std(), 0.6) + 0.5 * floor_at_zero + usual)
+
+    return max(UP_AXES, key=score)

@@ -1,0 +1,282 @@
+"""No command destroys an input, a checkpoint or an older output."""
+
+import os
+import resource
+import shutil
+import sys
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from handspring.base.errors import InputError
+from handspring.cli import main
+from handspring.cli.flags import Output
+from handspring.config.effects import COMMAND_KEYS
+from handspring.config.options import ReplayOptions, parse_options
+from handspring.replay.command import OUTPUTS
+from handspring.replay.display.video import open_gl
+from handspring.run.launch import open_runs
+from tests.cli.test_flags import COMMANDS
+from tests.support import TESTS, refusal, set_words, tiny_settings, train_tiny
+
+NEWEST, OLDER = "run/checkpoints/00000002.safetensors", "run/checkpoints/00000000.safetensors"
+SCENE = "--arg_file scene.txt"
+SCENE_FILES = ["scene.txt", "set.json", "clip.txt", "body.json"]
+# A command that works in the `project` folder, and the files that it reads there.
+USES = {
+    "train": (
+        f"train --train_agents false --model_files run --seconds 0.1 {SCENE}",
+        [NEWEST, *SCENE_FILES],
+    ),
+    "replay": (f"replay run --seconds 0.1 {SCENE}", [NEWEST, *SCENE_FILES]),
+    "record": (f"record run --episodes 1 {SCENE}", [NEWEST, *SCENE_FILES]),
+    "simulate": ("simulate clip.txt --policy run --no_search --seconds 0.1", [NEWEST, "clip.txt"]),
+    "steer": (
+        "steer set.json --policy tracker --path path.csv --seconds 0.1",
+        ["set.json", "path.csv"],
+    ),
+    "export": ("export run", [NEWEST]),
+    "motion import": (
+        "motion import take.bvh --character_files body.json",
+        ["take.bvh", "body.json"],
+    ),
+    "motion view": (f"motion view set.json --seconds 0.1 {SCENE}", SCENE_FILES),
+    "sim2sim": (
+        "sim2sim out --character_files dog.xml --motion_file trot.npz --seconds 0.1",
+        ["out/params/deploy.yaml", "dog.xml", "trot.npz"],
+    ),
+    "plot": ("plot run", ["run/log.csv"]),
+}
+
+
+def output_flags():
+    """(command, flag, suffix) for everything that the parser says can be written."""
+    for command, parser in COMMANDS.items():
+        actions = [action for action in parser._actions if isinstance(action, Output)]
+        flags = {action.option_strings[0]: action.suffixes or [".txt"] for action in actions}
+        flags |= {
+            f"--{k}": ends for k, ends in OUTPUTS.items() if k in COMMAND_KEYS.get(command, ())
+        }
+        for flag, ends in flags.items():
+            # These commands share all their writers with replay, so one format each will do.
+            tried = list(ends)[:1] if command in ("train", "motion view", "steer") else ends
+            yield from ((command, flag, suffix) for suffix in tried)
+
+
+@pytest.fixture(scope="module")
+def template(tiny_run, robots, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("project")
+    shutil.copytree(tiny_run("args/ppo.txt"), folder / "run")
+    shutil.copy(TESTS.parent / "motion/data/humanoid.json", folder / "body.json")
+    for name in ("clip.txt", "take.bvh"):
+        main(["motion", "view", "builtin:walk", "--seconds", "1", "--export", str(folder / name)])
+    (folder / "set.json").write_text('{"Motions": [{"File": "clip.txt"}]}')
+    (folder / "path.csv").write_text("0, 1, 0\n")
+    (folder / "scene.txt").write_text("--motion_file set.json\n--character_files body.json")
+    dog, trot = shutil.copy(robots / "quadruped.xml", folder / "dog.xml"), folder / "trot.npz"
+    words = ["--character_files", dog, "--motion_fps", 60, "-o", trot]
+    main(["motion", "import", *map(str, [robots / "trot.txt", *words])])
+    run = tiny_run("args/go2.txt", character_files=dog, motion_file=trot, max_iters=0)
+    main(["export", str(run), "--deploy", str(folder / "out")])
+    return folder
+
+
+@pytest.fixture
+def project(template, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(template, tmp_path / "project"))
+
+
+def contents():
+    return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
+
+
+@contextmanager
+def nothing_changes():
+    before = contents()
+    yield
+    assert contents() == before
+
+
+@contextmanager
+def full_disk():
+    limits, before = resource.getrlimit(resource.RLIMIT_FSIZE), sys.dont_write_bytecode
+    sys.dont_write_bytecode = True
+    resource.setrlimit(resource.RLIMIT_FSIZE, (200, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        sys.dont_write_bytecode = before
+
+
+def test_no_output_flag_is_overlooked():
+    assert {command for command, _, _ in output_flags()} == USES.keys()
+    assert ReplayOptions.model_fields.keys() - OUTPUTS.keys() == {"seconds", "rig"}
+    for action in (action for parser in COMMANDS.values() for action in parser._actions):
+        writes = "-o" in action.option_strings or "to write" in str(action.help)
+        # A deployment folder's files are reserved one by one; test_deploy.py checks that.
+        assert isinstance(action, Output) or not writes or action.dest == "deploy", action
+
+
+@pytest.mark.parametrize(("command", "flag", "suffix"), list(output_flags()))
+def test_files_survive_a_collision_or_a_failed_write(command, flag, suffix, project, capsys):
+    text, inputs = USES[command]
+    output = Path(f"out{suffix}")
+    words = [*text.split(), flag, str(output)]
+    victims = [(name, link) for name in inputs for link in (os.symlink, os.link)]
+    for name, link in [*victims, (OLDER, os.symlink), ("run/config.json", os.symlink)]:
+        link(name, output)
+        with nothing_changes():
+            of_a_run = name.startswith("run/") and link is os.symlink
+            cause = "a run's checkpoint or record" if of_a_run else "is an input"
+            assert cause in refusal(capsys, *words), name
+        output.unlink()
+
+    if suffix in OUTPUTS["video"]:
+        try:
+            open_gl().free()
+        except InputError:
+            pytest.skip("no OpenGL")
+    output.write_text("older")
+    main(words)
+    assert output.stat().st_size > 200
+    with nothing_changes(), full_disk():
+        assert "cannot be written" in refusal(capsys, *words)
+
+
+@pytest.mark.parametrize("name", [NEWEST, OLDER, "run/checkpoints/best.safetensors"])
+def test_export_cannot_pass_for_a_checkpoint(name, project, capsys):
+    with nothing_changes():
+        assert "Choose another name" in refusal(capsys, "export", "run", "-o", name)
+
+
+def test_a_file_that_a_users_code_reads_survives(tiny_run, project, capsys):
+    np.savez("gains.npz", gain=2)
+    Path("mine.py").write_text(
+        "import gymnasium, numpy\n"
+        "def make():\n"
+        "    numpy.load('gains.npz').close()\n"
+        "    return gymnasium.make('InvertedPendulum-v5')\n"
+    )
+    before = Path("gains.npz").read_bytes()
+    words = ["record", tiny_run("args/pg.txt"), "--env", "mine.py:make", "-o", "gains.npz"]
+    assert "is an input" in refusal(capsys, *words)
+    assert Path("gains.npz").read_bytes() == before
+
+
+def test_a_clip_in_a_folder_is_refused_at_once_and_not_skipped(project, capsys):
+    Path("clips").mkdir()
+    for name in ("a.bvh", "b.bvh"):
+        shutil.copy("take.bvh", f"clips/{name}")
+    main(["motion", "check", "clips"])  # so that the next command finds them in the cache
+    message = refusal(capsys, "motion", "view", "clips", "--export", "clips/b.bvh")
+    assert "is an input" in message and "Skipped" not in message
+
+
+def test_a_models_mesh_survives(project, capsys):
+    Path("foot.obj").write_text(
+        "v 0 0 0\nv 1 0 0\nv 0 1 0\nv 0 0 1\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n"
+    )
+    shape = '<collision><geometry><mesh filename="foot.obj"/></geometry></collision>'
+    Path("robot.urdf").write_text(f'<robot name="r"><link name="a">{shape}</link></robot>')
+    os.link("foot.obj", "out.txt")
+    words = ["motion", "view", "clip.txt", "--character_files", "robot.urdf", "--export", "out.txt"]
+    with nothing_changes():
+        assert "is an input" in refusal(capsys, *words)
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("--agent_files config.json --output_path .", "config.json exists"),
+        ("--output_path old --dump_rollouts", "00000001.npz exists"),
+        ("--output_path clip.txt/run", "not a folder"),
+        ("--output_path new --int_output_path clip.txt", "not a folder"),
+        ("--output_path new --int_output_path run/checkpoints", "a run keeps its own files"),
+        ("--output_path new --int_output_path new/checkpoints", "a run keeps its own files"),
+        ("--output_path best --model_files best/checkpoints/best.safetensors", "already holds"),
+        ("--output_path best --resume", "would replace best.safetensors"),
+        ("--output_path dead --resume --agent_files dead/config.json", "is an input"),
+    ],
+)
+def test_training_replaces_nothing(words, cause, project, capsys):
+    for folder in ("old/rollouts", "best/checkpoints", "dead/checkpoints"):
+        Path(folder).mkdir(parents=True)
+    for folder in (".", "dead"):
+        shutil.copy(TESTS.parent / "args/agents/ppo.json", f"{folder}/config.json")
+    shutil.copy(NEWEST, "best/checkpoints/best.safetensors")
+    Path("old/rollouts/00000001.npz").write_text("mine")
+    for folder in ("best", "dead"):
+        Path(folder, ".lock").touch()
+    small = set_words(tiny_settings("args/ppo.txt"))
+    with nothing_changes():
+        assert cause in refusal(
+            capsys, "train", "--arg_file", "args/ppo.txt", *small, *words.split()
+        )
+
+
+def test_runs_that_share_a_policy_folder_keep_their_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    options = {"int_output_path": "kept", "set": {"IntOutputIters": 1}}
+    train_tiny("args/pg.txt", "a", max_iters=1, **options)
+    first = Path("kept/00000001.safetensors").read_bytes()
+    train_tiny("args/pg.txt", "b", max_iters=1, seed=1, **options)
+    train_tiny("args/pg.txt", "b", resume=True, **options)
+    assert Path("kept/00000001.safetensors").read_bytes() == first
+    kept = sorted(str(path.with_suffix("")) for path in Path("kept").rglob("*.safetensors"))
+    assert kept == ["kept/00000001", "kept/001/00000001", "kept/001/00000002"]
+
+    words = ["--arg_file", "args/pg.txt", "--int_output_path", "live", "--set", "IntOutputIters=1"]
+    options = parse_options(words)
+    with closing(open_runs(options)) as one, closing(open_runs(options)) as other:
+        assert [next(one).policies.path, next(other).policies.path] == [
+            Path("live"),
+            Path("live/001"),
+        ]
+
+
+def test_init_leaves_no_fragment_for_the_next_try_to_keep(project, capsys):
+    main(["init", "whole"])
+    with full_disk():
+        assert "cannot be written" in refusal(capsys, "init", "mine")
+    main(["init", "mine"])
+    for path in Path("whole").rglob("*.*"):
+        assert Path("mine", *path.parts[1:]).read_bytes() == path.read_bytes()
+
+
+def test_a_tilde_means_the_home_folder_in_every_path(project, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(Path.cwd()))
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    monkeypatch.chdir(elsewhere)
+    small = " ".join(word.replace(" ", "") for word in set_words(tiny_settings("args/ppo.txt")))
+    for text in [
+        "replay ~/run --seconds 0.1 --html=~/t.html --export=~/t.txt --motion_file=~/clip.txt",
+        "replay ~/run --seconds 0.1 --export ~/u.txt --data_root=~ --arg_file=scene.txt",
+        "export ~/run --output=~/p.safetensors",
+        "plot ~/run --output=~/p.svg",
+        "motion import ~/take.bvh --output=~/i.txt --character_files=~/body.json",
+        "init ~/mine",
+        "train --arg_file args/ppo.txt --max_iters 1 --model_files=~/run --output_path=~/new "
+        f"--int_output_path=~/kept {small} IntOutputIters=1",
+    ]:
+        main(text.split())
+    assert not list(elsewhere.iterdir())
+    for name in ("t.html", "t.txt", "p.svg", "i.txt", "new/log.csv", "kept/00000001.safetensors"):
+        assert (tmp_path / "project" / name).exists()
+
+
+def test_escape_codes_in_a_name_are_never_printed(project, capsys):
+    name = "a\x1b]0;x\x07\x9b\u202e"
+    shutil.copy("take.bvh", f"{name}.bvh")
+    refusals = refusal(capsys, "inspect", f"{name}?") + refusal(capsys, "list", name)
+    main(["motion", "import", f"{name}.bvh", "-o", f"{name}.txt"])
+    main(["motion", "check", f"{name}.txt"])
+    main(["init", name])
+    train_tiny("args/ppo.txt", f"{name}/run", motion_file=f"{name}.txt", max_iters=0)
+    main(["inspect", f"{name}/run"])
+    main(["plot", str(shutil.copytree("run", f"{name}2")), "-o", "curves.svg"])
+    printed = refusals + "".join(capsys.readouterr()) + Path("curves.svg").read_text()
+    assert not set(printed) & set("\x1b\x07\x9b\u202e")
+    assert printed.count(r"a\x1b]0;x\x07\x9b\u202e") >= 7

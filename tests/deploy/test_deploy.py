@@ -1,0 +1,219 @@
+"""A deployment folder does what the trained policy does, and sim2sim reads Unitree's format."""
+
+import json
+import shutil
+
+import numpy as np
+import onnxruntime
+import pytest
+import yaml
+from numpy.testing import assert_allclose
+
+from handspring.cli import main
+from handspring.config.options import parse_options
+from handspring.deploy.export.graph import Graph
+from handspring.deploy.sim2sim.controller import Controller, Readings
+from handspring.deploy.sim2sim.folder import Deployment
+from handspring.envs.scene.scene import EvalSettings
+from handspring.evaluation.trained import open_trained
+from tests.support import refusal, train_tiny
+
+HISTORIES = {"joint_errors": {"History": 3}, "last_target": {"History": 2}, "hinge_angles": {}}
+
+
+@pytest.fixture(scope="module")
+def deployed(robots, tmp_path_factory):
+    """By recipe: a run, its deployment folder, and the flags that name its robot and its clip."""
+    folder, made = tmp_path_factory.mktemp("deployed"), {}
+    (folder / "more.json").write_text(json.dumps({"Observations": {"Actor": HISTORIES}}))
+    for recipe, model, clip in (
+        ("g1", "biped.xml", "walk.csv"),
+        ("go2", "quadruped.xml", "trot.txt"),
+    ):
+        files = {"character_files": robots / model, "motion_file": robots / clip, "motion_fps": 60}
+        own = {"scene_file": folder / "more.json", "model_files": ""} if recipe == "g1" else {}
+        settings = {"ActorInitOutputScale": 0.2}
+        run = train_tiny(f"args/{recipe}.txt", folder / recipe, set=settings, **files, **own)
+        main(["export", str(run), "--deploy", str(out := folder / f"{recipe}_out")])
+        made[recipe] = run, out, [word for k, v in files.items() for word in (f"--{k}", str(v))]
+    return made
+
+
+def judged(capsys, folder, *words):
+    capsys.readouterr()
+    main(["sim2sim", str(folder), *map(str, words), "--json"])
+    return json.loads(capsys.readouterr().out)
+
+
+@pytest.mark.parametrize("recipe", ["g1", "go2"])
+def test_the_folder_moves_the_robot_as_the_policy_does(deployed, recipe, tmp_path, capsys):
+    run, folder, words = deployed[recipe]
+    judged(capsys, folder, *words, "--seconds", 0.2, "--export", tmp_path / "run.npz")
+    poses, trained = (
+        np.load(tmp_path / "run.npz")["qpos"],
+        open_trained(str(run), parse_options([])),
+    )
+    scene = trained.make_env(1, EvalSettings(measured=False))
+    scene.reset(seed=0)
+    scene.start_from_beginning(np.zeros(1, dtype=int))
+    first = scene.library.clips[0].poses(scene.character, np.array([0, 0.02]))
+    scene.sim.place(
+        np.arange(1), poses[:1], scene.character.difference(first[:1], first[1:]) / 0.02
+    )
+    policy, seen, sizes = trained.policy_for(scene), scene.observer.observe(), []
+    for _ in poses[1:]:
+        sizes.append(np.abs(action := policy.act(seen)).mean())
+        seen = scene.advance(action)[0]
+    # The two differ only in how they estimate the clip's speeds.
+    assert len(poses) == 11 and np.abs(scene.state.qpos[0] - poses[-1]).mean() < 0.1 * np.mean(
+        sizes
+    )
+
+
+def test_the_network_is_exact_when_given_the_scenes_own_readings(deployed):
+    run, folder, _ = deployed["g1"]
+    trained = open_trained(str(run), parse_options([]))
+    scene = trained.make_env(1, EvalSettings(measured=False))
+    policy, (seen, _), motors = (
+        trained.policy_for(scene),
+        scene.reset(seed=3),
+        slice(None, None, -1),
+    )
+
+    def readings():
+        own, wanted = scene.state, scene.reference
+        return Readings(
+            own.qpos[0, 7:][motors], own.qvel[0, 6:][motors], own.qpos[0, 3:7], own.qvel[0, 3:6],
+            np.array([1.0, 0, 0, 0]), wanted.qpos[0, 7:][motors], wanted.qvel[0, 6:][motors],
+            scene.clip.anchor_turn()[0], np.zeros(3),
+        )  # fmt: skip
+
+    controller = Controller(Deployment(folder), readings(), None)
+    for _ in range(6):
+        targets = controller.step(readings())
+        seen = scene.advance(policy.act(seen))[0]
+        assert_allclose(targets[motors], scene.targets[0], atol=1e-4)
+
+
+def test_the_files_are_as_unitrees_program_reads_them(deployed):
+    folder = deployed["go2"][1]
+    settings = yaml.safe_load((folder / "params/deploy.yaml").read_text())
+    assert settings["joint_ids_map"] == list(range(12))[::-1]
+    assert settings["stiffness"][:3] == [40, 20, 20]
+    assert settings["default_joint_pos"][:3] == [-0.1, 0.9, -1.8]
+    assert list(settings["observations"]) == [
+        *("gait_phase", "base_ang_vel", "projected_gravity"),
+        *("joint_pos_rel", "joint_vel_rel", "last_action"),
+    ]
+    session = onnxruntime.InferenceSession(folder / "exported/policy.onnx")
+    assert [(i.name, i.shape) for i in session.get_inputs()] == [("obs", [1, 44])]
+    assert session.get_outputs()[0].shape == [1, 12]
+    with np.load(deployed["g1"][1] / "params/motion.npz") as motion:
+        assert motion["fps"] == [50] and motion["joint_pos"].dtype == np.float32
+        assert motion["body_quat_w"].shape == (len(motion["joint_vel"]), 30, 4)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    # The untrained robot soon falls, so only some runs last until their first push.
+    ["--delay 0.02", "--noise", "--friction 0.05 0.1", "--push 0.5 --runs 24"],
+)
+def test_each_disturbance_changes_a_run(deployed, flags, capsys):
+    _, folder, words = deployed["go2"]
+    calm, disturbed = (
+        judged(capsys, folder, *words, "--seconds", 3.1, *more) for more in ([], flags.split())
+    )
+    assert calm["body_error_m"] != pytest.approx(disturbed["body_error_m"])
+
+
+def test_a_limp_robot_falls(deployed, tmp_path, capsys):
+    _, folder, words = deployed["go2"]
+    path = shutil.copytree(folder, tmp_path / "limp", symlinks=True) / "params/deploy.yaml"
+    path.write_text(
+        yaml.safe_dump(yaml.safe_load(path.read_text()) | {"stiffness": [0] * 12}, sort_keys=False)
+    )
+    report = judged(capsys, tmp_path / "limp", *words, "--runs", 2)
+    assert report["completion"] == 0 and report["fell_at"] < 2 and report["seconds"] == 20
+
+
+@pytest.mark.parametrize(
+    ("frames_together", "expected"), [(False, [2, 4, 1, 1]), (True, [2, 1, 4, 1])]
+)
+def test_history_scale_and_clip_follow_unitrees_order(tmp_path, frames_together, expected):
+    graph = Graph(batch=1)
+    graph.output("actions", graph.input("obs", 4), 4)
+    (tmp_path / "policy.onnx").write_bytes(graph.model().SerializeToString())
+    first = {"params": {"asset_cfg": {"joint_ids": [0]}}, "history_length": 2}
+    terms = {"joint_pos": first | {"scale": [2], "clip": [0, 2]}, "joint_vel_rel": first}
+    settings = {
+        "joint_ids_map": [0, 1, 2, 3],
+        "step_dt": 0.02,
+        "actions": {"JointPositionAction": {}},
+    }
+    settings |= {key: [0] * 4 for key in ("stiffness", "damping", "default_joint_pos")}
+    settings["observations"] = terms | {"use_gym_history": frames_together}
+    (tmp_path / "deploy.yaml").write_text(yaml.safe_dump(settings, sort_keys=False))
+    ones = Readings(*[np.ones(4)] * 9)
+    controller = Controller(Deployment(tmp_path), ones, None)
+    assert controller.step(ones._replace(angles=np.full(4, 5))).tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        ("base_ang_vel:", "base_lin_vel:", "none called base_lin_vel"),
+        ("step_dt: 0.02", "step_dt: soon", "step_dt"),
+        ("step_dt: 0.02", "step_dt: !!python/object/apply:os.getcwd []", "not valid YAML"),
+        ("step_dt: 0.02", "step_dt: &a [*a]", "limit"),
+        ("history_length: 1", "history_length: 2", "cannot be run"),
+        ("period", "length", "gait_phase"),
+        ("stiffness: [", "stiffness: [1, ", "12 motors"),
+    ],
+)
+def test_a_faulty_folder_is_refused(deployed, tmp_path, capsys, old, new, said):
+    _, folder, words = deployed["go2"]
+    path = shutil.copytree(folder, tmp_path / "copy", symlinks=True) / "params/deploy.yaml"
+    path.write_text(path.read_text().replace(old, new))
+    assert said in refusal(capsys, "sim2sim", tmp_path / "copy", *words)
+
+
+def test_only_what_a_robot_can_measure_is_deployed(deployed, tiny_run, tmp_path, capsys):
+    out = "--deploy", tmp_path / "out"
+    assert "real robot" in refusal(capsys, "export", tiny_run("args/ppo.txt"), *out)
+    (path := tmp_path / "seer.json").write_text('{"Observations": {"Actor": {"root_height": {}}}}')
+    words = deployed["go2"][2]
+    files = {key[2:]: value for key, value in zip(words[::2], words[1::2], strict=True)}
+    run = train_tiny("args/go2.txt", tmp_path / "run", scene_file=path, max_iters=0, **files)
+    assert "root_height: a robot cannot measure" in refusal(capsys, "export", run, *out)
+    assert not (tmp_path / "out").exists()
+
+
+def test_eval_follows_a_clip_many_times_under_disturbances(deployed, capsys):
+    run = str(deployed["g1"][0])
+    assert "this scene has only push" in refusal(capsys, "eval", run, "--disturb", "wind")
+    reports = []
+    for more in ([], ["--disturb", "all"]):
+        main(["eval", run, "--episodes", "2", "--json", *more])
+        reports.append(json.loads(capsys.readouterr().out))
+    assert reports[0]["return_mean"] != reports[1]["return_mean"] and "completion" in reports[1]
+
+
+def test_unitrees_own_policy_scores_as_it_is_known_to(outside_data, capsys):
+    robots = outside_data / "robots"
+    words = "--character_files", robots / "g1/unitree_mujoco/scene_29dof.xml", "--motion_fps", 60
+    report = judged(
+        capsys, robots / "g1", *words, "--motion_file", robots / "motions/g1/B_HandsUp.csv"
+    )
+    assert report["completion"] == 1 and report["body_error_m"] == pytest.approx(0.052, abs=0.002)
+
+
+def test_a_folder_is_written_whole_or_left_alone(deployed, tmp_path, capsys):
+    (tmp_path / "params/motion.npz").mkdir(parents=True)
+    assert "is a folder" in refusal(capsys, "export", deployed["g1"][0], "--deploy", tmp_path)
+    assert not (tmp_path / "exported").exists()
+
+
+def test_two_settings_files_that_differ_are_refused(deployed, tmp_path, capsys):
+    _, folder, words = deployed["go2"]
+    (shutil.copytree(folder, tmp_path / "copy") / "deploy.yaml").write_text("step_dt: 1")
+    assert "differ" in refusal(capsys, "sim2sim", tmp_path / "copy", *words)
