@@ -324,7 +324,7 @@ def test_every_shape_and_its_shadow_are_where_mujocos_rays_find_them(visit, tmp_
     data = mujoco.MjData(model)
     data.qpos[:] = qpos
     mujoco.mj_forward(model, data)
-    size, floor = extent(player.character)[1], model.geom("floor").id
+    size, floor = extent(player.character), model.geom("floor").id
     ahead = np.array([np.cos(1.92) * np.cos(0.22), np.sin(1.92) * np.cos(0.22), -np.sin(0.22)])
     right = np.array([np.sin(1.92), -np.cos(1.92), 0])
     eye, up = data.subtree_com[1] - 2.3 * size * ahead, np.cross(right, ahead)

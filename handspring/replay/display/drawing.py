@@ -39,7 +39,7 @@ class Follower:
         self.reset_view()
 
     def reset_view(self) -> None:
-        camera, size = self._camera, extent(self._source.character)[1]
+        camera, size = self._camera, extent(self._source.character)
         camera.distance, camera.azimuth, camera.elevation = 2.1 * size, 110, -14
         camera.lookat[:] = self._focus
 

@@ -41,16 +41,15 @@ class _Anchor(NamedTuple):
     color: np.ndarray
 
 
-def extent(character: Character) -> tuple[float, float]:
-    """The character's height at rest, and its greatest span along any axis, to frame it by."""
+def extent(character: Character) -> float:
+    """The character's greatest span at rest along any axis, to frame it by."""
     model, data = character.model, mujoco.MjData(character.model)
     mujoco.mj_kinematics(model, data)
     axes = data.geom_xmat.reshape(-1, 3, 3)
     centres = data.geom_xpos + np.einsum("gij,gj->gi", axes, model.geom_aabb[:, :3])
     reach = np.einsum("gij,gj->gi", np.abs(axes), model.geom_aabb[:, 3:])
     spans = np.ptp(np.vstack([centres - reach, centres + reach]), axis=0)
-    height = max(spans[2], (centres + reach)[:, 2].max())  # the rest pose may hover, or be sunk
-    return float(height), float(max(height, *spans))
+    return float(max(*spans, (centres + reach)[:, 2].max()))  # the rest pose may hover
 
 
 def visible_geoms(model: mujoco.MjModel) -> list[int]:

@@ -56,7 +56,7 @@ def _recording(source: Source, frames: list[Frame]) -> dict[str, Any]:
         "title": source.title,
         "subtitle": source.subtitle,
         "dt": source.dt,
-        "size": extent(source.character)[1],
+        "size": extent(source.character),
         "frames": len(frames),
         "starts": [i for i, frame in enumerate(frames) if frame.begins_episode or not i],
         "endings": ended,
