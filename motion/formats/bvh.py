@@ -66,7 +66,7 @@ class _Parser:
             raise self._error("no bone has CHANNELS. Export the animation with the skeleton")
         self._expect("Frames")
         stated = self._count("the number of frames", 0, MAX_FRAMES)
-        self._limit(stated)
+        check_length(self.source, stated, len(self.names))
         self._expect("Frame")
         self._expect("Time")
         frame_time = self._number(self._word())
@@ -109,9 +109,6 @@ class _Parser:
         is_relative = np.median(rotations.length(shift)) < rotations.length(offset - unmoved) / 10
         return offset if is_relative else unmoved
 
-    def _limit(self, frames: int) -> None:
-        check_length(self.source, frames, len(self.names))
-
     def _bone(self, name: str, parent: int, depth: int, is_end: bool = False) -> None:
         if len(self.names) == MAX_BONES:
             raise self._error(f"more bones than the limit of {MAX_BONES}. Export the body alone")
@@ -150,7 +147,7 @@ class _Parser:
     def _frames(self, count: int, width: int) -> np.ndarray:
         rows: list[np.ndarray] = []
         for words in reading(self._rows(width), self.source, count, "frame"):
-            self._limit(len(rows) + 1)
+            check_length(self.source, len(rows) + 1, len(self.names))
             try:
                 row = np.array(words[:width], dtype=float)
             except ValueError:

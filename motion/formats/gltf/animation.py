@@ -52,9 +52,8 @@ def channels_of(document: Document, animation: Json) -> dict[tuple[int, str], Js
         target = channel["target"]
         if "node" in target and target["path"] in _WIDTHS:
             node = position(target["node"], document.tree["nodes"], "nodes")
-            found[node, target["path"]] = samplers[
-                position(channel["sampler"], samplers, "samplers")
-            ]
+            sampler = position(channel["sampler"], samplers, "samplers")
+            found[node, target["path"]] = samplers[sampler]
     return found
 
 

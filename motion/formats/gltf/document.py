@@ -119,7 +119,6 @@ class Document:
         scene[:] = [self.add("nodes", node), *skinned]
 
     def glb(self) -> bytes:
-        self._align()
         buffers = {"buffers": [{"byteLength": len(self.data)}]} if self.data else {}
         text = json.dumps(self.tree | buffers, separators=(",", ":")).encode()
         chunks = {_JSON_CHUNK: text + b" " * (-len(text) % 4), _BINARY_CHUNK: bytes(self.data)}
@@ -156,17 +155,14 @@ class Document:
         return self.add("bufferViews", view)
 
     def _append(self, content: bytes) -> int:
-        self._align()
         if len(self.data) + len(content) > 2 * MAX_DATA_BYTES:
             raise InputError(
                 f"{self.source}: its data passes the limit of {2 * MAX_DATA_BYTES // 2**20} MB. "
                 "Export it with smaller textures or a shorter take."
             )
-        self.data += content
-        return len(self.data) - len(content)
-
-    def _align(self) -> None:
-        self.data += bytes(-len(self.data) % 4)
+        start = len(self.data)
+        self.data += content + bytes(-len(content) % 4)  # glTF aligns its data to four bytes
+        return start
 
 
 def side_file(path: Path, uri: str) -> Path:

@@ -88,10 +88,8 @@ def _moving(document: Document, curves: Curves) -> set[int]:
     """Exporters also write curves that only repeat a node's rest pose."""
     moving = set()
     for (node, path), curve in curves.items():
-        rest, values = (
-            getattr(Transform.at_rest(document.item("nodes", node)), path),
-            curve.at(curve.times),
-        )
+        rest = getattr(Transform.at_rest(document.item("nodes", node)), path)
+        values = curve.at(curve.times)
         apart = rotations.difference(rest, values) if path == "rotation" else values - rest
         if np.abs(apart).max() > 1e-5 * (1 + np.abs(rest).max()):
             moving.add(node)

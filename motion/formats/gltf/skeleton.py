@@ -75,10 +75,8 @@ class Skeleton:
         self._parent_of: dict[int, int] = {}
         for parent, node in enumerate(self._all):
             for child in node.get("children", []):
-                if (
-                    self._parent_of.setdefault(position(child, self._all, "nodes"), parent)
-                    != parent
-                ):
+                position(child, self._all, "nodes")
+                if self._parent_of.setdefault(child, parent) != parent:
                     raise ValueError(f"node {child} has two parents")
         skins = [self._checked(skin["joints"]) for skin in document.tree.get("skins", [])]
         joints = set().union(*skins)
