@@ -14,6 +14,7 @@ from handspring.envs.terrain.keys import TerrainKeys
 from tests.support import TESTS, save_files_of, train_tiny, weights
 
 DOCS = TESTS.parent / "docs"
+PAGES = [*sorted(TESTS.parent.glob("*.md")), *sorted(DOCS.glob("*.md"))]
 
 
 def example(page, path):
@@ -21,18 +22,21 @@ def example(page, path):
     return path
 
 
+@pytest.mark.slow
 def test_the_python_example(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = runpy.run_path(str(example("training.md", tmp_path / "example.py")))
     assert names["reward"] == 1 and (names["run"] / "log.csv").exists()
 
 
+@pytest.mark.slow
 def test_the_simulate_example(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     take = runpy.run_path(str(example("simulate.md", tmp_path / "example.py")))["take"]
     assert take.qpos.shape == (16, 43) and (tmp_path / "jog.bvh").exists()
 
 
+@pytest.mark.slow
 def test_a_users_own_task_trains_resumes_exactly_and_replays(tmp_path):
     save_files_of("tasks.md", tmp_path)
     scene = f"{tmp_path / 'crouch.py'}:Crouch"
@@ -45,9 +49,7 @@ def test_a_users_own_task_trains_resumes_exactly_and_replays(tmp_path):
     assert (run / "a.html").stat().st_size
 
 
-@pytest.mark.parametrize(
-    "page", [TESTS.parent / "README.md", *sorted(DOCS.glob("*.md"))], ids=lambda page: page.name
-)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / file if file else page
@@ -55,6 +57,20 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_readme_leads_to_every_page():
+    linked = set(re.findall(r"\(docs/([\w-]+\.md)", (TESTS.parent / "README.md").read_text()))
+    assert linked == {page.name for page in DOCS.glob("*.md")}
+
+
+def test_the_animators_pages_have_none_of_trainings_words():
+    path = (TESTS.parent / "README.md").read_text().split("### For animators")[1].split("###")[0]
+    pages = re.findall(r"\(docs/(.*?)\)", path)
+    assert pages
+    for page in pages:
+        prose = re.sub(r"\]\(.*?\)", "", (DOCS / page).read_text())
+        assert not re.findall(r"\b(?:polic(?:y|ies)|episodes?|critics?)\b", prose, re.I), page
 
 
 def test_the_deepmimic_page_lists_every_inherited_key():

@@ -75,14 +75,15 @@ def bring_files(page, request):
         run(["train", "--arg_file", "args/ppo.txt"])
     elif page == "deepmimic.md":
         Path("DeepMimic").symlink_to(request.getfixturevalue("outside_data") / "deepmimic")
-    elif page in ("README.md", "simulate.md", "animators.md"):
-        for name in ("my_dance.bvh", "capture/walk.bvh", "hero.glb"):
+    elif page in ("README.md", "simulate.md"):
+        for name in ("my_dance.bvh", "hero.glb"):
             main(["motion", "view", "builtin:walk", "--seconds", "0.5", "--export", name])
         rig = read_motion(Path("my_dance.bvh"))
         Path("dance.fbx").write_text(make_fbx(rig, {"dance": slice(None)}))
-    elif page == "steering.md":
-        main(["motion", "view", "builtin:walk", "--seconds", "2", "--export", "capture/walk.bvh"])
-    elif page == "terrain.md":
+    elif page in ("steering.md", "scenes.md"):
+        for name in ("my_dance.bvh", "capture/walk.bvh"):
+            main(["motion", "view", "builtin:walk", "--seconds", "2", "--export", name])
+    elif page == "tasks.md":
         Image.linear_gradient("L").save("hills.png")
     elif page == "own-motion.md":
         main(["motion", "view", "builtin:walk", "--seconds", "3", "--export", "walk.bvh"])
@@ -97,7 +98,10 @@ def bring_files(page, request):
         np.savez("trot.npz", qpos=[pose, pose], fps=1, loop=True)
 
 
-@pytest.mark.parametrize("page", COMMANDS)
+@pytest.mark.parametrize(
+    "page",
+    [pytest.param(page, marks=[pytest.mark.slow] * (page != "README.md")) for page in COMMANDS],
+)
 def test_the_commands_of_a_page(page, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     bring_files(page, request)

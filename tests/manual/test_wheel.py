@@ -46,6 +46,7 @@ def site(tmp_path_factory):
     return folder / "site"
 
 
+@pytest.mark.slow
 def test_the_wheel_adds_one_name_and_holds_every_file(site):
     assert {path.name.partition("-")[0] for path in site.iterdir()} == {"handspring"}
     for name in PACKAGES:
@@ -54,12 +55,13 @@ def test_the_wheel_adds_one_name_and_holds_every_file(site):
             assert packed.exists() or path.suffix == ".pyc"
 
 
+@pytest.mark.slow
 @needs_mpi
 def test_the_manuals_idea_trains_on_two_ranks_and_resumes_exactly(site, tmp_path):
     for name in ("envs", "agents", "nets"):
         (tmp_path / name).mkdir()
         (tmp_path / name / "__init__.py").write_text("MINE = True")
-    save_files_of("research.md", tmp_path)
+    save_files_of("terms.md", tmp_path)
     (tmp_path / "main.py").write_text(PROGRAM)
     keys = tiny_settings("args/ppo.txt") | {"AgentType": "idea/agent.py:PenaltyPPO"}
     command = on_ranks(2, [sys.executable, "main.py", json.dumps(keys), site])
