@@ -137,7 +137,7 @@ def configuration_page() -> str:
     parts = [_INTRODUCTION.format(agent=AGENT_SCHEMA, net=NET_SCHEMA), "## Train keys\n"]
     listed: set[str] = set()
     scenes: list[type[BaseModel]] = [TerrainKeys, SceneConfig, *TASK_CONFIGS]
-    for group in chain(*(scenes if g is SceneKeys else [g] for g in options.GROUPS)):
+    for group in chain(*(scenes if g is SceneKeys else [g] for g in options.GROUPS.values())):
         schema = _schema_of(group)
         keys = {f"--{k}": value for k, value in schema["properties"].items() if k not in listed}
         listed |= set(() if group in TASK_CONFIGS else schema["properties"])

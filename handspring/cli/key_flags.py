@@ -4,10 +4,11 @@ import argparse
 import shutil
 import textwrap
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, get_origin
 
+from handspring.config.arguments import bare
 from handspring.config.descriptions import descriptions
-from handspring.config.options import GROUPS, KEYS, takes_one_value
+from handspring.config.options import GROUPS, KEYS
 
 _TITLES = {
     "RunOptions": "what to run",
@@ -32,6 +33,11 @@ class _Collect(argparse.Action):
         namespace.key_words = [*namespace.key_words, word]
 
 
+def takes_one_value(key: str) -> bool:
+    kind = bare(KEYS[key].annotation)
+    return kind is not bool and (get_origin(kind) is not list or key == "agent_files")
+
+
 def declare_values(parser: argparse.ArgumentParser) -> None:
     """Keeps argparse from taking a key's value for the checkpoint, when the key is typed first.
 
@@ -47,7 +53,7 @@ def declare_values(parser: argparse.ArgumentParser) -> None:
 def key_help(keys: Collection[str]) -> str:
     """The part of `--help` that lists `keys`, under the heading of each one's group."""
     width, waiting, lines = max(shutil.get_terminal_size().columns - 2, 60), set(keys), []
-    for group in GROUPS:
+    for group in GROUPS.values():
         texts = {key: text for key, text in descriptions(group).items() if key in waiting}
         waiting -= texts.keys()
         if texts:

@@ -14,9 +14,12 @@ from handspring.base.validation import validate
 from handspring.config.own_agent import names_code, own_config_class
 from handspring.nets.spec import NetSpec
 
+Assignment = str | tuple[str, Any]
+"""`Key=Value` from the command line, or a key and its value from Python."""
+
 
 def load_agent(
-    name: str, overrides: Sequence[str], folders: Sequence[Path], device: str = "cpu"
+    name: str, overrides: Sequence[Assignment], folders: Sequence[Path], device: str = "cpu"
 ) -> AgentConfig:
     """The agent file `name`. One that names a user's own agent starts TensorFlow on `device`."""
     path = find_file(name, folders)
@@ -26,7 +29,7 @@ def load_agent(
 
 def stored_agent(
     document: dict[str, Any],
-    overrides: Sequence[str] = (),
+    overrides: Sequence[Assignment] = (),
     folders: Sequence[Path] = (),
     device: str = "cpu",
 ) -> AgentConfig:
@@ -45,7 +48,7 @@ def stored_agent(
 def parse_agent(
     document: dict[str, Any],
     source: str,
-    overrides: Sequence[str] = (),
+    overrides: Sequence[Assignment] = (),
     folders: Sequence[Path] = (),
     device: str = "cpu",
 ) -> AgentConfig:
@@ -134,8 +137,10 @@ def _with(document: Any, keys: list[str], value: Any) -> Any:
     return document | {key: _with(document.get(key), keys[1:], value)}
 
 
-def parse_assignment(word: str, flag: str) -> tuple[str, Any]:
+def parse_assignment(word: Assignment, flag: str) -> tuple[str, Any]:
     """From `Key=Value`, where the value is JSON or a bare word."""
+    if not isinstance(word, str):
+        return word
     key, equals, text = word.partition("=")
     if not (key and equals) or key.count(".") >= MAX_NESTING:
         raise InputError(f"{flag} {word[:80]}: write Key=Value, with no spaces around the =.")

@@ -1,37 +1,49 @@
-"""The keys of `handspring train`, checked and sorted by what they govern."""
+"""The keys that describe a run and its scene, checked and sorted by what they govern.
+
+`handspring train` takes them all, and other commands take some. An arg file may hold any.
+"""
 
 import contextlib
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from types import UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, WithJsonSchema, field_validator
 
 from handspring.base.errors import InputError
 from handspring.base.files import find_file, user_path
 from handspring.base.paths import DATA_ROOT
-from handspring.base.validation import Model, validate
-from handspring.config.arg_file import COMMAND_LINE, Argument, parse_command_line, read_arg_file
+from handspring.config.arg_file import parse_command_line, read_arg_file
+from handspring.config.arguments import Argument, build, keywords, require_known
 from handspring.envs.gym.options import GymOptions
 from handspring.envs.tasks.configs import SceneKeys
 
+
+def _name_or_clip(motion: object) -> object:
+    if not isinstance(motion, str):
+        from handspring.motion.clips.clip import Clip  # brings in MuJoCo
+
+        if not isinstance(motion, Clip):
+            raise ValueError(f"give a name or a handspring.Clip, not a {type(motion).__name__}")
+    return motion
+
+
 MAX_REPLAY_SECONDS = 600
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
+Assignment = Annotated[Any, WithJsonSchema({"type": "string"})]
+Motion = Annotated[Any, AfterValidator(_name_or_clip), WithJsonSchema({"type": "string"})]
+"""The name of a clip or of several, or from Python a `Clip` itself."""
 
 
-class _Options(BaseModel):
+class OptionsModel(BaseModel):
     model_config = ConfigDict(
-        extra="forbid",
-        frozen=True,
-        allow_inf_nan=False,
-        protected_namespaces=(),
+        extra="forbid", frozen=True, allow_inf_nan=False, protected_namespaces=(), defer_build=True
     )
 
 
-class Limits(_Options):
+class Limits(OptionsModel):
     """Training stops at the first of these that it reaches."""
 
     max_iters: int | None = Field(None, ge=0)
@@ -50,7 +62,7 @@ class Limits(_Options):
     and a tenth of how far the clip's joints swing."""
 
 
-class RunOptions(_Options):
+class RunOptions(OptionsModel):
     arg_file: str | None = None
     """A recipe: a text file of `--flag value` pairs. A flag on the command line overrides the same
     flag in the file."""
@@ -68,7 +80,7 @@ class RunOptions(_Options):
     robot_file: str | None = None
     """A JSON file with a real robot's gains, action scales and control rate, such as
     `args/robots/g1.json`. With it, the model's own physics is kept."""
-    motion_file: str = "builtin:walk"
+    motion_file: Motion = "builtin:walk"
     """The motion to imitate: a clip file, motion capture such as `.bvh` or `.fbx`, a name such as
     `builtin:walk` or `mocap:backflip`, or many clips as a dataset file, folder, glob or archive."""
     motion_fps: float | None = Field(None, ge=1, le=2000)
@@ -81,7 +93,7 @@ class RunOptions(_Options):
     agent_files: list[str] = Field([], min_length=1, max_length=64)
     """The JSON file that chooses the learning algorithm and holds its settings. For a PettingZoo
     game, give one for all the players to share, one for each role, or one for each player."""
-    set: list[str] = []
+    set: list[Assignment] = []
     """Override keys of the agent file. Write each as `Key=Value`, or as `Outer.Inner=Value` for a
     key inside another."""
     model_files: str | None = None
@@ -119,7 +131,7 @@ class RunOptions(_Options):
         return seeds
 
 
-class DemoOptions(_Options):
+class DemoOptions(OptionsModel):
     """For the agents that learn from demonstrations, which are recorded episodes of an expert."""
 
     demo_file: str | None = None
@@ -136,7 +148,7 @@ class DemoOptions(_Options):
     takes an episode and a random generator, and returns a list of episodes."""
 
 
-class ReplayOptions(_Options):
+class ReplayOptions(OptionsModel):
     """For `replay`, `motion view` and `--train_agents false`. With no file, a window opens."""
 
     seconds: float | None = Field(None, gt=0, le=MAX_REPLAY_SECONDS)
@@ -154,7 +166,7 @@ class ReplayOptions(_Options):
     or `.glb`. A `.glb` also keeps that file's mesh."""
 
 
-class BulletOptions(_Options):
+class BulletOptions(OptionsModel):
     """Keys of DeepMimic's that are accepted, so that its arg files work, but change nothing."""
 
     num_update_substeps: int = 0
@@ -175,16 +187,16 @@ class BulletOptions(_Options):
     """Has no effect, because `--motion_file` itself shows whether it is a clip or a dataset."""
 
 
-GROUPS: tuple[type[BaseModel], ...] = (
-    RunOptions,
-    Limits,
-    ReplayOptions,
-    GymOptions,
-    DemoOptions,
-    SceneKeys,
-    BulletOptions,
-)
-KEYS = {key: field for group in GROUPS for key, field in group.model_fields.items()}
+GROUPS: dict[str, type[BaseModel]] = {
+    "run": RunOptions,
+    "limits": Limits,
+    "replay": ReplayOptions,
+    "gym": GymOptions,
+    "demos": DemoOptions,
+    "scene": SceneKeys,
+    "bullet": BulletOptions,
+}
+KEYS = {key: field for group in GROUPS.values() for key, field in group.model_fields.items()}
 
 
 @dataclass(frozen=True)
@@ -201,102 +213,64 @@ class Options:
     folders: list[Path]
     """Where relative paths are tried, in order."""
     typed: frozenset[str]
-    """The keys that came from the command line."""
+    """The keys that came from the command line or from Python."""
     given: frozenset[str]
-    """The keys that came from the command line or the arg file."""
+    """Those, and the keys that came from the arg file."""
+
+    def changed(self, **values: Any) -> "Options":
+        """As if the user had also typed `values`, which must be valid."""
+        groups = {
+            name: getattr(self, name).model_copy(update={key: values[key] for key in keys})
+            for name, group in GROUPS.items()
+            if (keys := values.keys() & group.model_fields)
+        }
+        return replace(self, **groups, typed=self.typed | {*values}, given=self.given | {*values})
+
+
+def options_from(**values: Any) -> Options:
+    """From Python values, such as `options_from(arg_file="args/amp.txt", seed=3)`."""
+    return resolve_options(keywords(values, "the options"))
 
 
 def parse_options(words: Sequence[str]) -> Options:
-    typed = parse_command_line(words, KEYS)
-    arguments, file_folders = typed, []
-    if arg_file := _build(RunOptions, typed).arg_file:
-        path = find_file(arg_file, _folders(typed, []))
+    return resolve_options(parse_command_line(words, KEYS))
+
+
+def resolve_options(typed: Mapping[str, Argument]) -> Options:
+    """What the user typed, laid over the keys of any arg file that it names."""
+    require_known(typed, KEYS)
+    arguments, file_folders, filed_set = dict(typed), [], []
+    if arg_file := build(RunOptions, typed).arg_file:
+        path = find_file(arg_file, _folders(build(RunOptions, typed), []))
         filed = read_arg_file(path, KEYS)
-        if not filed:
-            raise InputError(f"{path}: holds no keys. Write one --key value on each line.")
-        arguments, file_folders = filed | typed, list(path.resolve().parents)
+        arguments, file_folders = filed | arguments, list(path.resolve().parents)
         if "set" in filed and "set" in typed:
-            arguments["set"] = Argument(filed["set"].words + typed["set"].words, COMMAND_LINE)
+            filed_set = filed["set"].value
         if {"max_samples", "max_iters"} & typed.keys() and "stop_when_learned" not in typed:
             arguments.pop("stop_when_learned", None)
     if {"seed", "seeds"} <= arguments.keys():
         if ("seed" in typed) == ("seeds" in typed):
             raise InputError("--seed and --seeds exclude each other. Keep one.")
         del arguments["seeds" if "seed" in typed else "seed"]
-    folders = _folders(arguments, file_folders)
-    _note_named_files(arguments, folders)
-    return Options(
-        _build(RunOptions, arguments),
-        _build(Limits, arguments),
-        _build(ReplayOptions, arguments),
-        _build(GymOptions, arguments),
-        _build(DemoOptions, arguments),
-        _build(SceneKeys, arguments),
-        _build(BulletOptions, arguments),
-        folders,
-        frozenset(typed),
-        frozenset(arguments),
-    )
+    groups: dict[str, Any] = {name: build(group, arguments) for name, group in GROUPS.items()}
+    groups["run"].set[:0] = filed_set
+    folders = _folders(groups["run"], file_folders)
+    for group in groups.values():
+        _note_named_files(group, folders)
+    return Options(**groups, folders=folders, typed=frozenset(typed), given=frozenset(arguments))
 
 
-def _note_named_files(arguments: dict[str, Argument], folders: list[Path]) -> None:
+def _note_named_files(group: BaseModel, folders: list[Path]) -> None:
     """Makes them count as inputs from the start, even those that the command does not read."""
-    for key, argument in arguments.items():
-        for name in argument.words if key.endswith(("_file", "_files", "terrain")) else ():
-            with contextlib.suppress(InputError):  # reported if the file is needed
-                find_file(name, folders)
+    for key, value in group:
+        if key in group.model_fields_set and key.endswith(("_file", "_files", "terrain")):
+            for name in value if isinstance(value, list) else [value] * isinstance(value, str):
+                with contextlib.suppress(InputError):  # reported if the file is needed
+                    find_file(name, folders)
 
 
-def _folders(arguments: dict[str, Argument], file_folders: list[Path]) -> list[Path]:
-    root = _build(RunOptions, arguments).data_root
+def _folders(run: RunOptions, file_folders: list[Path]) -> list[Path]:
+    root = run.data_root
     if root and not os.path.isdir(user_path(root)):  # noqa: PTH112, as it never raises
         raise InputError(f"--data_root {root}: no such folder.")
     return [*([user_path(root)] if root else []), Path(), *file_folders, DATA_ROOT]
-
-
-def _build(group: type[Model], arguments: dict[str, Argument]) -> Model:
-    values = {key: _value(key, arguments[key]) for key in group.model_fields if key in arguments}
-    try:
-        return validate(group, values, "", "--")
-    except InputError as error:
-        # Messages lead with the key at fault; say where that key was written.
-        problem = str(error).removeprefix(": ")
-        key = problem.removeprefix("--").replace(".", ":").replace(" ", ":").split(":")[0]
-        source = arguments[key].source if key in arguments else "the arguments"
-        raise InputError(f"{source}: {problem}") from None
-
-
-def takes_one_value(key: str) -> bool:
-    """False for a list, and for a switch, whose value may be left out."""
-    is_list = get_origin(_kind(key)) is list and key != "agent_files"  # only `train` takes several
-    return _kind(key) is not bool and not is_list
-
-
-def _kind(key: str) -> Any:
-    kind = KEYS[key].annotation
-    return get_args(kind)[0] if get_origin(kind) in (Union, UnionType) else kind
-
-
-def _value(key: str, argument: Argument) -> Any:
-    kind, words = _kind(key), argument.words
-    if get_origin(kind) is list and (words or key != "agent_files"):
-        return words
-    if kind is bool and not words:
-        return True
-    if not words:
-        raise InputError(f"{argument.source}: --{key} needs a value.")
-    if len(words) > 1:
-        hint = f"Did you mean --{words[1]}?" if words[1] in KEYS else "Quote a path with spaces."
-        given = " ".join(words)[:80]
-        raise InputError(f"{argument.source}: --{key} takes one value, not {given!r}. {hint}")
-    if kind is int and "e" in words[0].lower():
-        return _number(words[0])
-    return words[0].lower() if key == "scene" and ".py:" not in words[0] else words[0]
-
-
-def _number(word: str) -> float | str:
-    """Lets a count be written as 3e6."""
-    try:
-        return float(word)
-    except ValueError:
-        return word

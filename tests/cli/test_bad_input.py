@@ -13,7 +13,7 @@ from tests.support import TESTS, refusal, toy
 AMP = "train --arg_file args/amp.txt"
 COMMANDS = {
     "train arg_file args/amp.txt": "write --arg_file, with two plain dashes",
-    "train --seed 1 arg_file args/amp.txt": "Did you mean --arg_file?",
+    "train --seed 1 arg_file args/amp.txt": "write --arg_file",
     f"{AMP} \u2014seed 1": "write --seed",
     f"{AMP} --motion_fiel x": "Did you mean --motion_file?",
     f"{AMP} --seed": "--seed needs a value",
