@@ -1,29 +1,25 @@
 """From what a user names (a file, a dataset, `builtin:` or `mocap:`) to characters and clips."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from handspring.base.errors import InputError, suggest
-from handspring.base.files import find_file
+from handspring.base.files import find_file, read_json
+from handspring.motion import formats
 from handspring.motion.characters.character import Character
 from handspring.motion.characters.deepmimic import BUILTIN_CHARACTERS, read_character
 from handspring.motion.clips.cached import CachedClips
 from handspring.motion.clips.clip import Clip
 from handspring.motion.datasets.dataset import Item, list_dataset, load_dataset
-from handspring.motion.datasets.members import find_members, single_member
-from handspring.motion.datasets.one_clip import (
-    BUILTIN,
-    is_json,
-    is_named,
-    named_clip,
-    parse_json_clip,
-    read_clip,
-    read_motion_json,
-)
-from handspring.motion.formats import is_capture
+from handspring.motion.datasets.named import BUILTIN, is_named, named_clip
+from handspring.motion.datasets.search import Search
+from handspring.motion.formats.deepmimic import parse_clip
 from handspring.motion.measures.check import serious_findings
 from handspring.motion.retarget.options import ImportOptions
+
+if TYPE_CHECKING:
+    from handspring.motion.retarget.importer import Imported
 
 _MAX_WARNINGS = 8
 # The last two are read only to say what to do with them.
@@ -35,11 +31,9 @@ def load_character(name: str, folders: Sequence[Path]) -> Character:
         path = find_file(name, folders)
         if path.suffix.lower() not in _MODEL_SUFFIXES:
             return read_character(path)
-        from handspring.motion.characters.models.reader import (
-            read_model,  # only some runs need so much code
-        )
+        from handspring.motion.characters.models import reader  # only some runs need so much code
 
-        return read_model(path)
+        return reader.read_model(path)
     if name.lower() not in BUILTIN_CHARACTERS:
         raise InputError(f"{name}: no such character. {suggest(name, BUILTIN_CHARACTERS)}")
     return read_character(BUILTIN_CHARACTERS[name.lower()])
@@ -65,31 +59,42 @@ def load_clips(
     if isinstance(name, Clip):
         return [name]
     if take is not None:
-        member = single_member(one_capture(name, folders, "--take"))
-        return [read_clip(member, character, alone=True, take=take)]
+        one_capture(name, folders, "--take")
     if is_named(name):
         return [named_clip(name.lower(), character)]
-    with ExitStack() as cleanup:
-        found = find_members(name, folders, cleanup)
+    with Search() as search:
+        found = search.find(name, folders)
         if isinstance(found, list):
-            return load_dataset([Item(member) for member in found], character, name, fps)
-        if not is_json(found):
-            return [read_clip(single_member(found), character, alone=True, fps=fps)]
-        document = read_motion_json(found)
+            return load_dataset([Item(file) for file in found], character, name, fps)
+        if formats.format_of(path := found.path()) is not formats.DEEPMIMIC:
+            return [found.read(character, ImportOptions(take, motion_fps=fps), alone=True)]
+        document = read_json(path)
         if not any(key.strip().lower() == "motions" for key in document):
-            return [parse_json_clip(document, character, str(found))]
-        items = list_dataset(found, document, [*folders, *found.resolve().parents], cleanup)
-        return load_dataset(items, character, str(found), fps)
+            return [parse_clip(document, character, str(path))]
+        items = list_dataset(path, document, [*folders, *path.resolve().parents], search)
+        return load_dataset(items, character, str(path), fps)
+
+
+def import_clip(path: Path, character: Character, options: ImportOptions) -> "Imported":
+    """A file of any format as a clip for the character, cut and turned as `options` say."""
+    from handspring.motion.retarget import importer  # only some runs need so much code
+
+    if formats.is_capture(path):
+        return importer.import_capture(path, character, options)
+    if options.take is not None:
+        one_capture(str(path), [Path()], "--take")
+    clip = formats.read_clip(path, character, options.source_fps or options.motion_fps)
+    return importer.edit_clip(clip, character, options)
 
 
 def one_capture(name: str, folders: Sequence[Path], flag: str) -> Path:
-    with ExitStack() as cleanup:
-        found = None if is_named(name) else find_members(name, folders, cleanup)
-    if not (isinstance(found, Path) and is_capture(found)):
+    with Search() as search:
+        found = [] if is_named(name) else search.find(name, folders)
+    if isinstance(found, list) or not formats.is_capture(found.path()):
         raise InputError(
             f"{flag} is for one motion capture file, which {name} is not. Leave it out."
         )
-    return found
+    return found.path()
 
 
 def clip_warnings(clips: Sequence[Clip], character: Character) -> list[str]:

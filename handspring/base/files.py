@@ -42,6 +42,7 @@ def find_file(name: str, folders: Sequence[Path]) -> Path:
 
 
 def read_bytes(path: Path, max_bytes: int = MAX_DATA_BYTES) -> bytes:
+    note_input(path)
     try:
         if path.stat().st_size > max_bytes:
             raise InputError(f"{path}: larger than the limit of {max_bytes // 2**20} MB.")

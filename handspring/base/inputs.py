@@ -1,19 +1,14 @@
 """Keeps a command from writing over a file that it reads.
 
-Python reports every file that it opens to an audit hook, so no loader has to remember to, and the
-files that a user's own code reads are covered too. Native libraries make no such report, so code
-that hands one a path calls `note_input`, as `find_file` does.
+Whatever opens a user's file calls `note_input`, as the functions of `files` and `npz` do.
 """
 
 import os
-import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from handspring.base.errors import InputError
 
@@ -22,10 +17,9 @@ class _Collision(BaseException):
     """Not an `Exception`, so that no loader catches it and skips the file as missing or broken."""
 
 
-@dataclass
-class _Files:
-    read: set[Path] = field(default_factory=set)
-    doomed: dict[Path, str] = field(default_factory=dict)
+class _Files(NamedTuple):
+    read: set[Path]
+    doomed: dict[Path, str]
     """The existing files that the command will replace, each with the flag that names it."""
 
 
@@ -38,8 +32,7 @@ def guarding_inputs(read: Iterable[Path] = ()) -> Iterator[set[Path]]:
 
     Yields the files that it reads, which a later span of the same work takes as `read`.
     """
-    _install_hook()
-    token = _files.set(files := _Files(set(read)))
+    token = _files.set(files := _Files(set(read), {}))
     try:
         yield files.read
     except _Collision as collision:
@@ -79,21 +72,9 @@ def has_replaced(output: Path) -> None:
 def _same(path: Path, output: Path) -> bool:
     try:
         return path.samefile(output)
-    except (OSError, ValueError):  # Python also reports attempts to open what does not exist
+    except (OSError, ValueError):  # an input may be missing
         return False
 
 
 def _message(output: Path, flag: str) -> str:
     return f"{flag} {output}: is an input of this command. Choose another name."
-
-
-@cache
-def _install_hook() -> None:
-    sys.addaudithook(_on_event)
-
-
-def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
-    if event == "open" and _files.get():
-        name, _, flags = arguments
-        if not isinstance(name, int) and not flags & os.O_WRONLY:
-            note_input(Path(os.fsdecode(name)))

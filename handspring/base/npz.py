@@ -13,6 +13,7 @@ import numpy as np
 
 from handspring.base.errors import InputError
 from handspring.base.files import MAX_DATA_BYTES
+from handspring.base.inputs import note_input
 
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, lzma.LZMAError, tokenize.TokenError),
@@ -44,6 +45,7 @@ def array_names(path: Path) -> set[str]:
 @contextmanager
 def _opened(path: Path, how: str) -> Iterator[tuple[zipfile.ZipFile, dict[str, str]]]:
     """The archive, and the name in it of each array."""
+    note_input(path)
     try:
         with zipfile.ZipFile(path) as archive:
             yield archive, {name.removesuffix(".npy").lower(): name for name in archive.namelist()}

@@ -8,6 +8,7 @@ from typing import Any
 
 from handspring.base.errors import InputError, suggest
 from handspring.base.files import find_file
+from handspring.base.inputs import note_input
 
 
 def locate_code(name: str, folders: Sequence[Path]) -> str:
@@ -22,6 +23,7 @@ def load_by_path(name: str) -> Any:
     """The object that `file.py:name` stands for. This runs the file."""
     file, _, attribute = name.rpartition(":")
     path = Path(file).resolve()
+    note_input(path)
     module_name = f"handspring_user_{path.stem}"
     module = sys.modules.get(module_name)
     if module is None or module.__file__ != str(path):

@@ -3,7 +3,6 @@
 import difflib
 import itertools
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -20,14 +19,10 @@ from handspring.motion.characters.character import Character, character_key
 from handspring.motion.clips import editing
 from handspring.motion.clips.cached import CachedClips
 from handspring.motion.clips.clip import Clip
-from handspring.motion.datasets.members import (
-    MAX_CLIPS,
-    Member,
-    NotFound,
-    find_members,
-    single_member,
-)
-from handspring.motion.datasets.one_clip import CSV, is_named, named_clip, read_clip
+from handspring.motion.datasets.clip_file import ClipFile
+from handspring.motion.datasets.named import is_named, named_clip
+from handspring.motion.datasets.search import MAX_CLIPS, NotFound, Search
+from handspring.motion.retarget.options import ImportOptions
 
 LARGE_SECONDS = 600.0
 """A dataset that lasts longer is memory-mapped from the cache."""
@@ -38,26 +33,27 @@ _OPTIONAL_KEYS = ("Mirror", "Include", "Exclude")
 _Patterns = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 
 
-class _Entry(DataFile):
+class _Selection(DataFile):
+    include: _Patterns = Field(default_factory=list)
+    exclude: _Patterns = Field(default_factory=list)
+
+
+class _Entry(_Selection):
     model_config = ConfigDict(extra="forbid")
     file: str
     weight: float = Field(1, ge=0, le=1e12)
     mirror: bool | None = None
-    include: _Patterns = Field(default_factory=list)
-    exclude: _Patterns = Field(default_factory=list)
 
 
-class _DatasetFile(DataFile):
+class _DatasetFile(_Selection):
     motions: list[_Entry] = Field(min_length=1, max_length=MAX_CLIPS)
     mirror: bool = False
-    include: _Patterns = Field(default_factory=list)
-    exclude: _Patterns = Field(default_factory=list)
 
 
 class Item(NamedTuple):
     """A clip that a dataset asks for."""
 
-    source: Member | str
+    source: ClipFile | str
     """A file, or a name such as `builtin:walk`."""
     weight: float = 1.0
     mirrored: bool = False
@@ -77,7 +73,7 @@ class Item(NamedTuple):
 
 
 def list_dataset(
-    path: Path, document: dict[str, Any], folders: Sequence[Path], cleanup: ExitStack
+    path: Path, document: dict[str, Any], folders: Sequence[Path], search: Search
 ) -> list[Item]:
     """The items of a dataset file, in its order. Mirrored copies come after all the others."""
     dataset = validate(_DatasetFile, document, str(path))
@@ -86,11 +82,11 @@ def list_dataset(
         near = difflib.get_close_matches(key.strip().title()[:100], _OPTIONAL_KEYS, 1, 0.7)
         if near and near[0] != key.strip().title():
             log.warning("%s: the key %s has no effect. Did you mean %s?", path, key, near[0])
-    found: dict[str, Path | list[Member]] = {}
+    found: dict[str, ClipFile | list[ClipFile]] = {}
     missing = []
     for name in dict.fromkeys(entry.file for entry in dataset.motions if not is_named(entry.file)):
         try:
-            found[name] = find_members(name, folders, cleanup)
+            found[name] = search.find(name, folders)
         except NotFound:
             missing.append(name)
     if missing:
@@ -102,10 +98,9 @@ def list_dataset(
     for index, entry in enumerate(dataset.motions):
         files = found.get(entry.file, entry.file.lower())
         if isinstance(files, list):
-            own = [Item(member, entry.weight) for member in files]
+            own = [Item(file, entry.weight) for file in files]
         else:
-            source = files if isinstance(files, str) else single_member(files)
-            own = [Item(source, entry.weight, optional=False)]
+            own = [Item(files, entry.weight, optional=False)]
         own = _select(own, entry, f"{path}: Motions.{index}.")
         items += own
         if dataset.mirror if entry.mirror is None else entry.mirror:
@@ -118,7 +113,7 @@ def list_dataset(
     return items
 
 
-def _select(items: list[Item], rules: _Entry | _DatasetFile, place: str) -> list[Item]:
+def _select(items: list[Item], rules: _Selection, place: str) -> list[Item]:
     def matching(key: str, patterns: list[str]) -> set[str]:
         names = set()
         for pattern in patterns:
@@ -154,14 +149,13 @@ def load_dataset(
 ) -> Sequence[Clip]:
     """A list of the clips or, if they last longer than `LARGE_SECONDS`, a `CachedClips`."""
     if fps is None:  # a folder of captures may well hold an index in CSV
-        items = [i for i in items if not (i.optional and i.name.lower().endswith(CSV))] or items
+        items = [i for i in items if not (i.optional and i.name.lower().endswith(".csv"))] or items
     keys = [item.key() for item in items]
-    key = cache.key_of(character_key(character), keys, *[fps] * (fps is not None))
-    if known := cache.recall("datasets", key):
-        library = CachedClips(known["library"], Path(name).name)
-        if library.is_present():
-            _report(known["skipped"])
-            return library
+    key = cache.key_of(character_key(character), keys, fps)
+    known = cache.recall("datasets", key)
+    if known and (library := CachedClips(known["library"], Path(name).name)).is_present():
+        _report(known["skipped"])
+        return library
 
     skipped: list[str] = []
     stream, clips, seconds = _read(items, character, name, fps, skipped), [], 0.0
@@ -178,7 +172,7 @@ def _read(
     items: list[Item], character: Character, name: str, fps: float | None, skipped: list[str]
 ) -> Iterator[Clip]:
     """The clips that can be read. Why the others cannot is logged, and added to `skipped`."""
-    seconds, weight, bad = 0.0, 0.0, set()
+    seconds, weight, bad, options = 0.0, 0.0, set(), ImportOptions(motion_fps=fps)
     for item in progress(items, f"Importing {Path(name).name}", unit="clip"):
         if isinstance(item.source, str):
             clip = named_clip(item.source, character)
@@ -186,7 +180,7 @@ def _read(
             continue
         else:
             try:
-                clip = read_clip(item.source, character, warn=not item.mirrored, fps=fps)
+                clip = item.source.read(character, options, warn=not item.mirrored)
             except InputError as error:
                 if not item.optional or isinstance(error, BadArchive):
                     raise

@@ -1,94 +1,127 @@
-"""Readers of motion capture files. Each turns a file into a `SourceMotion`.
+"""The formats of motion files. To add one, write a module and give it a line in `FORMATS`."""
 
-To add a format, write a module with `read(path) -> SourceMotion`, and list it in `READERS`.
-"""
-
-import importlib
-from collections.abc import Iterable
-from pathlib import Path, PurePath
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+import re
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from handspring.base.errors import InputError
+from handspring.base.files import read_text
 
 if TYPE_CHECKING:
+    from handspring.motion.characters.character import Character
+    from handspring.motion.clips.clip import Clip
     from handspring.motion.formats.source_motion import SourceMotion
 
-AnyPath = TypeVar("AnyPath", bound=PurePath)
 
+class Format(NamedTuple):
+    """Its functions are named as `module:function`, and imported only when a file needs them."""
 
-class Reader(NamedTuple):
-    module: str
-    """In this package. It is imported only when a file needs it."""
     title: str
-    skeleton_suffix: str | None = None
-    """Set if the format keeps its skeleton in a second file, beside the motion."""
+    suffixes: tuple[str, ...]
+    reader: str
+    """`read(path) -> SourceMotion` for a capture, and else `read(path, character, fps) -> Clip`."""
+    writer: str = ""
+    """`write(clip, character, path)`."""
+    mark: str = ""
+    """A pattern that tells this format by a file's content, where its suffix does not.
+
+    It is sought in the file's text, or in the names of an archive's arrays, as `[a][b]`.
+    """
+    is_capture: bool = False
+    """Whether it holds a performer's motion, and not a clip that is made for a character."""
     has_takes: bool = False
-    """Whether a file may hold several animations. `read` is then also told which one."""
+    """Whether a file may hold several animations. The reader is then also told which one."""
 
 
-_GLTF = Reader("gltf.reader", "glTF (.gltf, .glb, .vrm or .vrma)", has_takes=True)
-_SMPL = Reader("smpl", "SMPL poses (.npz)")
-_KEYPOINTS = Reader("keypoints", "a dog's keypoints (.txt)")
-READERS = {
-    ".bvh": Reader("bvh", "BVH (.bvh)"),
-    ".amc": Reader("amc", "AMC (.amc, with its .asf skeleton beside it)", ".asf"),
-    ".fbx": Reader("fbx.reader", "FBX (.fbx)", has_takes=True),
-    **dict.fromkeys([".gltf", ".glb", ".vrm", ".vrma"], _GLTF),
-}
-_TITLES = ", ".join(dict.fromkeys(reader.title for reader in READERS.values()))
-CAPTURE_FORMATS = f"{_TITLES}, {_SMPL.title} and {_KEYPOINTS.title}"
+_RIG_WRITER = "handspring.motion.retarget.rig_file:write_skeleton"
+_SMPL = r"\A(?!.*\[qpos]).*\[(poses|(root|global)_orient|pose_body|body_pose)]"
+_WIDE_ROW = r'\A[^{]{0,4096}?^[ \t"]*+[-+]?\.?\d[-+.,;\deE \t"]{100}'
+DEEPMIMIC = Format(
+    "DeepMimic's JSON", (".txt", ".json"), "deepmimic:read", "deepmimic:write_clip",
+    r'" *(loop|motions) *"\s*:',
+)  # fmt: skip
+# A file whose content has no mark is taken for the first format that has its suffix.
+FORMATS = (
+    DEEPMIMIC,
+    Format("NumPy clips", (".npz",), "npz_clip:read", "npz_clip:write_npz_clip", r"\[qpos]"),
+    Format("BeyondMimic's clips", (".npz",), "robot_clips:read_beyondmimic", "", r"\[joint_pos]"),
+    Format("robots' poses", (".csv",), "robot_clips:read_csv_clip"),
+    Format("quadrupeds' JSON", (".txt", ".json"), "quadruped_json:read", "", '"frameduration'),
+    Format("BVH", (".bvh",), "bvh:read", _RIG_WRITER, r"^ *hierarchy\b", is_capture=True),
+    Format("AMC", (".amc",), "amc:read", is_capture=True),
+    Format("FBX", (".fbx",), "fbx.reader:read", is_capture=True, has_takes=True),
+    Format("glTF", (".glb", ".gltf", ".vrm", ".vrma"), "gltf.reader:read", _RIG_WRITER,
+           is_capture=True, has_takes=True),
+    Format("SMPL poses", (".npz",), "smpl:read", "", _SMPL, is_capture=True),
+    Format("a dog's keypoints", (".txt",), "keypoints:read", "", _WIDE_ROW, is_capture=True),
+)  # fmt: skip
 
 
-def is_capture(path: Path) -> bool:
-    """Whether a file holds a performer's motion, and not a clip that is made for a character."""
-    if path.suffix.lower() == ".npz":
-        return bool(importlib.import_module(f"{__name__}.{_SMPL.module}").holds_poses(path))
-    return path.suffix.lower() in READERS or _holds_keypoints(path)
+def _titles(formats: Iterable[Format]) -> str:
+    return ", ".join(f"{each.title} ({', '.join(each.suffixes)})" for each in formats)
 
 
-def _holds_keypoints(path: Path) -> bool:
-    table = importlib.import_module(f"{__name__}.table")
-    return path.suffix.lower() == ".txt" and bool(table.is_wide_table(path))
+_WRITERS = {each.suffixes[0]: each for each in FORMATS if each.writer} | {".json": DEEPMIMIC}
+WRITTEN_SUFFIXES = tuple(_WRITERS)
+CLIP_SUFFIXES = tuple(suffix for suffix, each in _WRITERS.items() if not each.is_capture)
+SUFFIXES = tuple(dict.fromkeys(suffix for each in FORMATS for suffix in each.suffixes))
+CAPTURE_SUFFIXES = set(SUFFIXES).difference(*(f.suffixes for f in FORMATS if not f.is_capture))
+"""The suffixes that only motion capture has."""
+CAPTURE_FORMATS = _titles(each for each in FORMATS if each.is_capture)
+READERS = CAPTURE_SUFFIXES
 
 
-def read_motion(path: Path, take: str | None = None) -> "SourceMotion":
-    """Reads a file by its suffix. One with another suffix may be BVH under another name."""
-    known = (READERS | {".npz": _SMPL}).get(path.suffix.lower())
-    known = _KEYPOINTS if _holds_keypoints(path) else known
-    reader = known or READERS[".bvh"]
-    if take is not None and not reader.has_takes:
-        raise InputError(f"{path}: a file of this kind holds only one take. Leave --take out.")
-    read = importlib.import_module(f"{__name__}.{reader.module}").read
-    try:
-        return read(path, take) if reader.has_takes else read(path)
-    except InputError:
-        if known:
-            raise
+def format_of(path: Path) -> Format:
+    by_suffix = [each for each in FORMATS if path.suffix.lower() in each.suffixes]
+    if len(by_suffix) == 1:
+        return by_suffix[0]
+    content = ""
+    with suppress(InputError):  # the reader will say what is wrong with the file
+        content = _array_names(path) if path.suffix.lower() == ".npz" else read_text(path)
+    for each in FORMATS:
+        if each.mark and re.search(each.mark, content, re.IGNORECASE | re.MULTILINE):
+            return each
+    if by_suffix:
+        return by_suffix[0]
     raise InputError(
-        f"{path}: not a kind of file that can be imported. The motion capture formats that are "
-        f"read are {CAPTURE_FORMATS}. Export the motion in one of those."
+        f"{path}: not a kind of motion file that is read. Those are {_titles(FORMATS)}. Convert "
+        "the file to one of them."
     )
 
 
-def find_skeleton(motion: AnyPath, neighbours: Iterable[AnyPath]) -> AnyPath | None:
-    """Which of the files in a motion's folder holds its skeleton, if its format needs one.
+def _array_names(path: Path) -> str:
+    from handspring.base.npz import array_names  # brings NumPy
 
-    For 16_04.amc that is 16_04.asf, or else 16.asf, or else the folder's only .asf file.
-    """
-    reader = READERS.get(motion.suffix.lower())
-    if reader is None or reader.skeleton_suffix is None:
-        return None
-    skeletons = {
-        path.stem.lower(): path
-        for path in neighbours
-        if path.suffix.lower() == reader.skeleton_suffix and not path.name.startswith(".")
-    }
-    stem = motion.stem.lower()
-    subject = stem.partition("_")[0]
-    for name in (stem, stem.rpartition("_")[0], subject):
-        if name in skeletons:
-            return skeletons[name]
-    # Another numbered subject's skeleton would fit the file, and give the wrong proportions.
-    if len(skeletons) == 1 and not (subject.isdecimal() and next(iter(skeletons)).isdecimal()):
-        return next(iter(skeletons.values()))
-    return None
+    return "".join(f"[{name}]" for name in array_names(path))
+
+
+def _function(name: str) -> Callable[..., Any]:
+    return resolve_name(name if name.startswith("handspring.") else f"{__name__}.{name}")
+
+
+def is_capture(path: Path) -> bool:
+    return format_of(path).is_capture
+
+
+def read_motion(path: Path, take: str | None = None, **choices: str | None) -> "SourceMotion":
+    """A capture file. Each of `choices` is a flag that, like `take`, picks a part of the file."""
+    found = format_of(path)
+    if not found.is_capture:
+        raise InputError(f"{path}: holds no skeleton. Name a file in one of {CAPTURE_FORMATS}.")
+    given = {flag: v for flag, v in {"take": take, **choices}.items() if v is not None}
+    for flag in () if found.has_takes else given:
+        raise InputError(f"{path}: a file of this kind holds only one {flag}. Leave --{flag} out.")
+    return _function(found.reader)(path, **given)
+
+
+def read_clip(path: Path, character: "Character", fps: float | None = None) -> "Clip":
+    """A file that is no capture. `fps` is its frame rate, if it does not state one."""
+    return _function(format_of(path).reader)(path, character, fps)
+
+
+def write_motion(clip: "Clip", character: "Character", path: Path) -> None:
+    """The path ends in one of `WRITTEN_SUFFIXES`."""
+    _function(_WRITERS[path.suffix.lower()].writer)(clip, character, path)

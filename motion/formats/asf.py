@@ -1,7 +1,9 @@
 """Acclaim's skeleton files (ASF), which AMC files animate."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from pathlib import PurePath
+from typing import TypeVar
 
 import numpy as np
 
@@ -10,6 +12,8 @@ from handspring.motion import rotations
 from handspring.motion.formats.source_motion import MAX_BONES, MAX_DEPTH
 from handspring.motion.formats.text import line_error, number_fault, quote
 
+AnyPath = TypeVar("AnyPath", bound=PurePath)
+SKELETON_SUFFIX = ".asf"
 ROOT = "root"
 CHANNELS = ("tx", "ty", "tz", "rx", "ry", "rz", "l")
 """Translations, rotations, and a change in the bone's length."""
@@ -42,6 +46,29 @@ class Skeleton:
             step = rotations.about(axis, bone.axis_angles[axis] * self.radians_per_unit)
             turn = rotations.multiply(step, turn)
         return turn
+
+
+def find_skeleton(motion: AnyPath, neighbours: Iterable[AnyPath]) -> AnyPath | None:
+    """Which of the files in an AMC file's folder holds its skeleton.
+
+    For 16_04.amc that is 16_04.asf, or else 16.asf, or else the folder's only .asf file.
+    """
+    if motion.suffix.lower() != ".amc":
+        return None
+    skeletons = {
+        path.stem.lower(): path
+        for path in neighbours
+        if path.suffix.lower() == SKELETON_SUFFIX and not path.name.startswith(".")
+    }
+    stem = motion.stem.lower()
+    subject = stem.partition("_")[0]
+    for name in (stem, stem.rpartition("_")[0], subject):
+        if name in skeletons:
+            return skeletons[name]
+    # Another numbered subject's skeleton would fit the file, and give the wrong proportions.
+    if len(skeletons) == 1 and not (subject.isdecimal() and next(iter(skeletons)).isdecimal()):
+        return next(iter(skeletons.values()))
+    return None
 
 
 def lines_of(text: str) -> Iterator[tuple[int, list[str]]]:

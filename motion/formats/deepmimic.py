@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from handspring.base.errors import InputError
+from handspring.base.files import read_json
 from handspring.base.validation import DataFile, validate
 from handspring.motion import rotations
 from handspring.motion.characters.character import Character
@@ -27,6 +28,10 @@ class _ClipFile(DataFile):
     cycle_sync_root_rot: bool = False
     cycle_sync_root_height: bool = False
     vel_filter_cutoff: float = -1
+
+
+def read(path: Path, character: Character, fps: float | None = None) -> Clip:
+    return parse_clip(read_json(path), character, str(path))
 
 
 def parse_clip(document: dict[str, Any], character: Character, name: str) -> Clip:

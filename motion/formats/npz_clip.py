@@ -21,7 +21,7 @@ MAX_FPS = 10_000
 _HOW = "Write it with numpy.savez(name, qpos=poses, fps=30)."
 
 
-def read_npz_clip(path: Path, character: Character) -> Clip:
+def read(path: Path, character: Character, fps: float | None = None) -> Clip:
     arrays = read_npz(path, ["qpos", "fps"], ["loop", "turns"], _HOW)
     clip = checked_clip(arrays["qpos"], one_number(arrays["fps"], "fps", path), character, path)
     return replace(

@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from handspring.base.errors import InputError
+from handspring.base.files import read_json
 from handspring.base.validation import DataFile, validate
 from handspring.motion import rotations
 from handspring.motion.characters.character import Character
@@ -30,28 +31,24 @@ class _File(DataFile):
     enable_cycle_offset_rotation: bool = False
 
 
-def is_quadruped_json(document: dict[str, Any]) -> bool:
-    return any(key.strip().lower() == "frameduration" for key in document)
-
-
-def parse_quadruped_json(document: dict[str, Any], character: Character, name: str) -> Clip:
+def read(path: Path, character: Character, fps: float | None = None) -> Clip:
     """A clip whose body has Y up is the original robot's, and is retargeted.
 
     Any other is taken to be made for this robot, with its angles in the order of the motors.
     """
-    header = validate(_File, document, name)
+    header = validate(_File, read_json(path), str(path))
     if character.model.nq != _WIDTH:
         raise InputError(
-            f"{name}: is a clip for a robot with four legs of three joints, which this character "
+            f"{path}: is a clip for a robot with four legs of three joints, which this character "
             "is not. Name the robot's model with --character_files."
         )
     # Later programs add foot positions and velocities after the pose.
     rows = header.frames
     if isinstance(rows, list):
         rows = [row[:_WIDTH] if isinstance(row, list) else row for row in rows]
-    poses = with_scalar_first(frame_array(rows, _WIDTH, name))
+    poses = with_scalar_first(frame_array(rows, _WIDTH, str(path)))
     clip = replace(
-        checked_clip(poses, 1 / header.frame_duration, character, Path(name)),
+        checked_clip(poses, 1 / header.frame_duration, character, path),
         loop=header.loop_mode == "wrap",
         carry_position=header.enable_cycle_offset_position,
         carry_heading=header.enable_cycle_offset_rotation,

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from handspring.base.errors import InputError, log
-from handspring.base.npz import array_names, read_npz
+from handspring.base.npz import read_npz
 from handspring.motion import rotations
 from handspring.motion.characters.character import Character
 from handspring.motion.characters.kinematics import forward_kinematics
@@ -38,13 +38,7 @@ def with_scalar_first(poses: np.ndarray) -> np.ndarray:
     return np.hstack([poses[:, :3], poses[:, 6:7], poses[:, 3:6], poses[:, 7:]])
 
 
-def is_beyondmimic(path: Path) -> bool:
-    return path.suffix.lower() == ".npz" and array_names(path) & {"joint_pos", "qpos"} == {
-        "joint_pos"
-    }
-
-
-def read_beyondmimic(path: Path, character: Character) -> Clip:
+def read_beyondmimic(path: Path, character: Character, fps: float | None = None) -> Clip:
     """The file does not name its joints, so their order is the one that fits its bodies."""
     arrays = read_npz(path, ["fps", "joint_pos", "body_pos_w", "body_quat_w"], [], _HOW)
     angles, places, quats = (arrays[key] for key in ("joint_pos", "body_pos_w", "body_quat_w"))

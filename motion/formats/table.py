@@ -1,5 +1,6 @@
 """Text files that hold one row of numbers for each frame."""
 
+import csv
 import re
 from pathlib import Path
 
@@ -10,37 +11,31 @@ from handspring.base.files import read_text
 from handspring.motion.formats.deepmimic import MAX_FRAMES
 from handspring.motion.formats.text import MAX_BYTES, line_error, number_fault
 
-_WORD = re.compile(r"[^,;\s\"]+")
-_COMMENT = re.compile(r"#(\s.*|$)")  # but not a spreadsheet's #DIV/0!
-_ROW = re.compile(r'^[ \t"]*[-+]?\.?\d[-+.,;\deE \t"]{100}', re.MULTILINE)
+_COMMENT = re.compile(r"#(?:[ \t].*)?$", re.MULTILINE)  # but not a spreadsheet's #DIV/0!
 
 
 def read_table(path: Path) -> np.ndarray:
-    """[rows, columns], split at commas, semicolons or spaces. Headings and comments are skipped."""
-    rows: list[list[float]] = []
-    for number, line in enumerate(read_text(path, MAX_BYTES).split("\n"), start=1):
-        line = _COMMENT.sub("", line)
-        # Where semicolons part the columns, a comma is a decimal point.
-        words = _WORD.findall(line.replace(",", ".") if ";" in line else line)
-        if not words or (not rows and all(number_fault([word]) for word in words)):
-            continue
-        if fault := number_fault(words):
-            raise line_error(str(path), number, fault)
-        if rows and len(words) != len(rows[0]):
-            problem = f"has {len(words)} numbers, and the first row {len(rows[0])}. Mend the row"
-            raise line_error(str(path), number, problem)
-        if len(rows) == MAX_FRAMES:
-            raise InputError(f"{path}: more frames than the limit of {MAX_FRAMES:,}. Split it.")
-        rows.append([float(word) for word in words])
-    if not rows:
-        raise InputError(f"{path}: holds no row of numbers. Export the motion again.")
-    return np.array(rows)
-
-
-def is_wide_table(path: Path) -> bool:
-    """Which tells keypoints from a clip in JSON, when both are called .txt."""
+    """[rows, columns]. Headings and comments are skipped."""
+    text = _COMMENT.sub("", read_text(path, MAX_BYTES)).replace(",\t", ",").rstrip()
+    sniffer, rows = csv.Sniffer(), list[list[float]]()
+    sniffer.preferred = list("\t;, ")  # beside the first two, a comma is a decimal point
     try:
-        start = read_text(path, MAX_BYTES)[:4096]
-    except InputError:
-        return False
-    return "{" not in start and bool(_ROW.search(start))
+        dialect = sniffer.sniff(text[-500:].rpartition("\n")[2], "\t;, ")
+        reader = csv.reader(text.split("\n"), dialect, skipinitialspace=True)
+        for cells in reader:
+            words = [cell.replace(",", ".") for cell in cells if cell.strip()]
+            if not words or (not rows and all(number_fault([word]) for word in words)):
+                continue
+            if rows and len(words) != len(rows[0]):
+                problem = f"has {len(words)} numbers, and the first row {len(rows[0])}. Mend it"
+                raise line_error(str(path), reader.line_num, problem)
+            if fault := number_fault(words):
+                raise line_error(str(path), reader.line_num, fault)
+            if len(rows) == MAX_FRAMES:
+                raise InputError(f"{path}: more frames than the limit of {MAX_FRAMES:,}. Split it.")
+            rows.append([float(word) for word in words])
+    except csv.Error:
+        rows = []
+    if not rows:
+        raise InputError(f"{path}: is not a table of numbers. Export the motion again, as CSV.")
+    return np.array(rows)

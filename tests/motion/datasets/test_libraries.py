@@ -244,7 +244,7 @@ def test_a_second_launch_reads_no_clip(load, humanoid, large, monkeypatch, caplo
     caplog.clear()
     for name in (
         "base.archives.unpack",
-        "motion.datasets.dataset.read_clip",
+        "motion.datasets.clip_file.ClipFile.read",
         "motion.clips.cached.CachedClips.__getitem__",
     ):
         monkeypatch.setattr(f"handspring.{name}", None)

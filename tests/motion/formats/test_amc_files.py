@@ -12,9 +12,9 @@ from scipy.spatial.transform import Rotation
 from handspring.base.errors import InputError
 from handspring.motion import rotations
 from handspring.motion.characters.kinematics import forward_kinematics
-from handspring.motion.formats import find_skeleton, read_motion
+from handspring.motion.formats import read_motion
 from handspring.motion.formats.amc import parse_amc
-from handspring.motion.formats.asf import parse_asf
+from handspring.motion.formats.asf import find_skeleton, parse_asf
 from handspring.motion.formats.bvh import parse_bvh
 from handspring.motion.formats.source_motion import MAX_BONES, MAX_DEPTH
 from handspring.motion.retarget.importer import import_capture
