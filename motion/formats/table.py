@@ -11,12 +11,13 @@ from handspring.base.files import read_text
 from handspring.motion.formats.deepmimic import MAX_FRAMES
 from handspring.motion.formats.text import MAX_BYTES, line_error, number_fault
 
-_COMMENT = re.compile(r"#(?:[ \t].*)?$", re.MULTILINE)  # but not a spreadsheet's #DIV/0!
+# A comment (but not a spreadsheet's #DIV/0!), a comma that ends a line, or a tab after a comma.
+_SKIPPED = re.compile(r"#(?:[ \t].*)?$|,$|(?<=,)\t", re.MULTILINE)
 
 
 def read_table(path: Path) -> np.ndarray:
     """[rows, columns]. Headings and comments are skipped."""
-    text = _COMMENT.sub("", read_text(path, MAX_BYTES)).replace(",\t", ",").rstrip()
+    text = _SKIPPED.sub("", read_text(path, MAX_BYTES)).rstrip()
     sniffer, rows = csv.Sniffer(), list[list[float]]()
     sniffer.preferred = list("\t;, ")  # beside the first two, a comma is a decimal point
     try:
