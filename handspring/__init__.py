@@ -13,27 +13,27 @@ if TYPE_CHECKING:
     from handspring.agents.actor_critic.ppo import PPOAgent
     from handspring.agents.configs.actor_critic import AMPConfig, PPOConfig
     from handspring.agents.policy import Policy
-    from handspring.api import evaluate, load_policy, make_env, simulate, train
+    from handspring.api import (
+        evaluate,
+        import_clip,
+        load_policy,
+        make_env,
+        make_replay,
+        simulate,
+        train,
+        view_clip,
+    )
     from handspring.base.errors import InputError
+    from handspring.base.progress import Cancelled, Progress
     from handspring.envs.terms.goals.task import Task
     from handspring.envs.terms.term import Marker, Term
+    from handspring.motion.clips.clip import Clip
 
 __all__ = [
-    "AMPAgent",
-    "AMPConfig",
-    "InputError",
-    "Marker",
-    "PPOAgent",
-    "PPOConfig",
-    "Policy",
-    "Task",
-    "Term",
-    "evaluate",
-    "load_policy",
-    "make_env",
-    "simulate",
-    "train",
-]
+    "AMPAgent", "AMPConfig", "Cancelled", "Clip", "InputError", "Marker", "PPOAgent", "PPOConfig",
+    "Policy", "Progress", "Task", "Term", "evaluate", "import_clip", "load_policy", "make_env",
+    "make_replay", "simulate", "train", "view_clip",
+]  # fmt: skip
 
 # Imported on first use, so that the command line answers quickly.
 _HOMES = {
@@ -42,6 +42,9 @@ _HOMES = {
     "PPOAgent": "handspring.agents.actor_critic.ppo",
     "PPOConfig": "handspring.agents.configs.actor_critic",
     "InputError": "handspring.base.errors",
+    "Cancelled": "handspring.base.progress",
+    "Progress": "handspring.base.progress",
+    "Clip": "handspring.motion.clips.clip",
     "Marker": "handspring.envs.terms.term",
     "Term": "handspring.envs.terms.term",
     "Policy": "handspring.agents.policy",

@@ -1,38 +1,58 @@
-"""The functions of the public API. Their keyword options are the flags of `handspring train`."""
+"""The functions of the public API. Their keyword options are the flags of the same command.
 
-import json
+Those that take a while have a `progress` option: a function that is called with a `Progress` as the
+work advances. If it returns True, the work is given up and `Cancelled` is raised.
+"""
+
 import os
 import signal
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import gymnasium
-import numpy as np
 
 from handspring.agents.policy import Policy, policy_from_state
-from handspring.base.errors import InputError
+from handspring.base.errors import InputError, log
 from handspring.base.inputs import guarding_inputs
-from handspring.config.effects import EVALUATE, MAKE_ENV, report_scene_keys, report_unused
-from handspring.config.options import Options, parse_options
-from handspring.evaluation.opening import open_for
-from handspring.evaluation.seeds import over_seeds
+from handspring.base.progress import Cancelled, Listener, Progress, asks_to_stop, listening
+from handspring.commands import find_command
+from handspring.commands.options import CommandOptions
+from handspring.config.arguments import keywords
+from handspring.config.effects import MAKE_ENV, REPLAY_KEYS, report_scene_keys
+from handspring.config.options import KEYS, Options
 from handspring.gym_scenes import make_batch, make_single
+from handspring.motion.clips.clip import Clip
 from handspring.run.failures import reporting
 from handspring.run.stopping import Stop
-from handspring.run.training import Callback, run_training
+from handspring.run.training import run_training
 from handspring.solvers.communicator import join
 from handspring.storage.folder import open_agent
 
 if TYPE_CHECKING:
+    from handspring.replay.outputs import Recording
     from handspring.takes.take import Take
 
 PathLike = str | os.PathLike[str]
+Callback = Callable[[Mapping[str, float]], object]
+
+
+class _Training(CommandOptions):
+    shares = frozenset(KEYS) - REPLAY_KEYS
+
+
+class _Environment(CommandOptions):
+    shares = MAKE_ENV
 
 
 def train(
-    arg_file: PathLike | None = None, *, callback: Callback | None = None, **options: Any
+    arg_file: PathLike | None = None,
+    *,
+    callback: Callback | None = None,
+    progress: Listener | None = None,
+    **options: Any,
 ) -> Path:
     """Train an agent, as `handspring train` does, and return the run folder.
 
@@ -44,15 +64,22 @@ def train(
         callback: Called on rank 0 after each iteration, with that iteration's row of `log.csv` as
             a dict. If it returns `True`, the run is saved and stops. With `seeds`, the dict also
             holds `seed`, and a stop moves on to the next seed.
-        options: The flags of `handspring train`. `set` takes a dict of the agent's keys. `seeds`
-            takes a list, and the folder that is returned then holds one run for each seed.
+        progress: If it cancels training, the run is saved first.
+        options: The flags of `handspring train`. `set` takes a dict of the agent's keys, and
+            `motion_file` may be a `Clip`. `seeds` takes a list, and the folder that is returned
+            then holds one run for each seed.
     """
-    if callback is not None and not callable(callback):
-        raise InputError("callback must be a function that takes one row of the log, as a dict.")
-    comm = join()
-    with reporting(comm) if comm.size > 1 else nullcontext(), guarding_inputs():
-        parsed = comm.on_root(lambda: _parse(arg_file, options), (InputError,))
-        folder, stop = run_training(parsed, comm, callback)
+    comm, given = join(), keywords(options | {"arg_file": arg_file}, "train()")
+    with (
+        listening(_listener(progress, callback)),
+        reporting(comm) if comm.size > 1 else nullcontext(),
+        guarding_inputs(),
+    ):
+        filled = comm.on_root(partial(_Training.fill, given, "train()"), (InputError,))
+        outcome = run_training(filled.shared, comm)
+    if outcome.failure:
+        log.warning(outcome.failure)
+    folder, stop = outcome.result
     if stop is Stop.SIGINT:
         raise KeyboardInterrupt
     if stop is Stop.SIGTERM:
@@ -72,41 +99,38 @@ def evaluate(
 
     For a folder of seeds, each figure is a mean, and `KEY_seed_std` is its standard deviation.
     """
-    parsed = _parse(None, options)
-    report_unused(parsed, EVALUATE, "evaluate()")
+    return _run("eval", "evaluate()", checkpoint, episodes=episodes, seed=seed, **options)
 
-    def evaluate_one(name: str) -> dict[str, float]:
-        return open_for(EVALUATE, name, parsed).evaluate(episodes, seed)
 
-    return over_seeds(os.fspath(checkpoint), parsed.folders, evaluate_one)
+def import_clip(file: PathLike, **options: Any) -> Clip:
+    """Turn a motion capture file into a clip, as `handspring motion import` does."""
+    return _run("motion import", "import_clip()", file, **options)
 
 
 def simulate(
-    clip: PathLike,
-    policy: PathLike = "tracker",
-    *,
-    search: bool = True,
-    refine_minutes: float = 0,
-    seconds: float | None = None,
-    seed: int = 0,
-    scene_file: PathLike | None = None,
-    take: str | int | None = None,
-    fit: bool = False,
-    rig: PathLike | None = None,
+    clip: PathLike | Clip, policy: PathLike | None = None, *, search: bool = True, **options: Any
 ) -> "Take":
     """Make a physical take of a clip, as `handspring simulate` does.
 
-    The take has `qpos`, the simulated poses; `dt`, the seconds between them; `report()`, the
-    figures that the command prints; and `write(path)`, which writes any format that `-o` takes.
+    The take has `qpos`, the simulated poses; `dt`, the seconds between them; `clip`, both as a
+    `Clip`; `report()`, the figures that the command prints, with a `failure` if it lost the clip;
+    and `write(path)`, which writes any format that `-o` takes. It shows itself in a notebook.
     """
-    from handspring.takes.command import simulate_clip  # brings the renderers
+    options = {"policy": policy} | ({} if search else {"no_search": True}) | options
+    return _run("simulate", "simulate()", clip, recorded=True, **options)
 
-    names = os.fspath(clip), os.fspath(policy)
-    flags = {"seed": seed, "scene_file": scene_file or None, "take": take, "fit": fit, "rig": rig}
-    with guarding_inputs() as read:
-        result = simulate_clip(*names, search, refine_minutes, seconds, flags)
-    result.guard = partial(guarding_inputs, read)
-    return result
+
+def make_replay(checkpoint: PathLike, **options: Any) -> "Recording":
+    """Play a policy, as `handspring replay` does, but with no window.
+
+    The result has `qpos`, `dt`, `clip` and `write(path)`, and shows itself in a notebook.
+    """
+    return _run("replay", "make_replay()", checkpoint, recorded=True, **options)
+
+
+def view_clip(clip: PathLike | Clip, **options: Any) -> "Recording":
+    """Play a clip with no physics, as `handspring motion view` does, but like `make_replay`."""
+    return _run("motion view", "view_clip()", clip, recorded=True, **options)
 
 
 def make_env(
@@ -127,20 +151,35 @@ def make_vector_env(
     return make_batch(_environment(arg_file, options), num_envs, render_mode)
 
 
-def _environment(arg_file: PathLike | None, options: dict[str, Any]) -> Options:
-    parsed = _parse(arg_file, options)
-    report_unused(parsed, MAKE_ENV, "an environment that is made without training")
-    if parsed.run.env:
-        report_scene_keys(parsed, MAKE_ENV)
-    return parsed
+def _environment(arg_file: PathLike | None, values: dict[str, Any]) -> Options:
+    given = keywords(values | {"arg_file": arg_file}, "make_env()")
+    options = _Environment.fill(given, "an environment that is made without training").shared
+    if options.run.env:
+        report_scene_keys(options, MAKE_ENV)
+    return options
 
 
-def _parse(arg_file: PathLike | None, options: dict[str, Any]) -> Options:
-    words = []
-    for key, value in ({"arg_file": arg_file} | options).items():
-        if isinstance(value, dict):
-            value = [f"{name}={json.dumps(setting)}" for name, setting in value.items()]
-        if value is not None:
-            values = value if isinstance(value, (list, tuple, range, np.ndarray)) else [value]
-            words += [f"--{key}", *map(str, values)]
-    return parse_options(words)
+def _run(name: str, caller: str, first: object, /, recorded: bool = False, **values: Any) -> Any:
+    """A command's result. One that is `recorded` is returned, for the caller to show or write."""
+    command, model = find_command(name)
+    with listening(_listener(values.pop("progress", None))), guarding_inputs() as read:
+        options = model.fill(keywords(values | {model.positional: first}, caller), caller)
+        outcome = command(options, recorded=True) if recorded else command(options)
+    for warning in filter(None, [*outcome.warnings, outcome.failure]):
+        log.warning(warning)
+    if recorded:
+        outcome.result.guard = partial(guarding_inputs, read)
+    return outcome.result
+
+
+def _listener(progress: Listener | None, callback: Callback | None = None) -> Listener:
+    for name, function in {"progress": progress, "callback": callback}.items():
+        if function is not None and not callable(function):
+            raise InputError(f"{name} must be a function that takes one argument.")
+
+    def listen(update: Progress) -> object:
+        if progress and asks_to_stop(progress(update)):
+            raise Cancelled(f"{update.stage} was cancelled.")
+        return callback and update.row and callback(update.row)
+
+    return listen

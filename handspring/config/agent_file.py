@@ -139,7 +139,7 @@ def _with(document: Any, keys: list[str], value: Any) -> Any:
 
 def parse_assignment(word: Assignment, flag: str) -> tuple[str, Any]:
     """From `Key=Value`, where the value is JSON or a bare word."""
-    if not isinstance(word, str):
+    if isinstance(word, tuple):
         return word
     key, equals, text = word.partition("=")
     if not (key and equals) or key.count(".") >= MAX_NESTING:

@@ -40,8 +40,8 @@ def require_known(arguments: Mapping[str, Argument], keys: Collection[str]) -> N
 
 def build(model: type[Model], arguments: Mapping[str, Argument]) -> Model:
     """A `model` from those of `arguments` that it has fields for."""
-    fields = {key: field for key, field in model.model_fields.items() if key in arguments}
-    values = {key: _value(key, field.annotation, *arguments[key]) for key, field in fields.items()}
+    kinds = {field.alias or name: field.annotation for name, field in model.model_fields.items()}
+    values = {key: _value(key, kinds[key], *arguments[key]) for key in kinds if key in arguments}
     try:
         return validate(model, values, "", "--")
     except InputError as error:

@@ -12,19 +12,8 @@ from handspring.config.options import (
     ReplayOptions,
 )
 from handspring.envs.gym.options import GymOptions
-from handspring.envs.terrain.keys import TerrainKeys
 
 Keys = frozenset[str]
-
-NEWER_KEYS = frozenset(
-    {"seeds", "scene_file", "hard_start_bin", "start_by_duration", "take", "fit", "rig"}
-    | {"robot_file", "motion_fps", "simplify_robot", *TerrainKeys.model_fields}
-    | {"stop_when_learned", "learned_pose_error", "keep_pace", "look_ahead"}
-)
-"""No release has accepted these where they do nothing, so there they are refused.
-
-Every other key only draws a warning, because users' scripts may pass it. Add each new key here.
-"""
 
 REPLAY_KEYS, _BULLET = frozenset(ReplayOptions.model_fields), frozenset(BulletOptions.model_fields)
 DEMO_KEYS = frozenset(DemoOptions.model_fields)
@@ -47,39 +36,27 @@ _TRAINING_EPISODES = frozenset(
 TRAIN = frozenset(KEYS) - _BULLET
 EVALUATE = TRAIN - _LEARNING - REPLAY_KEYS - _TRAINING_EPISODES
 MAKE_ENV = EVALUATE - {"seed"} | _TRAINING_EPISODES | {"agent_files", "set"}
-RECORD = EVALUATE | {"demo_noise"}
 REPLAY = EVALUATE | REPLAY_KEYS
 VIEW = _SEARCH | REPLAY_KEYS | {"character_files", "char_ctrl_files", "take", "fit", "motion_fps"}
-STEER = REPLAY - {"scene", "motion_file", "env", "env_kwargs", "horizon"}
-
-COMMAND_KEYS = {
-    "train": TRAIN,
-    "eval": EVALUATE,
-    "record": RECORD,
-    "replay": REPLAY,
-    "steer": STEER,
-    "motion view": VIEW,
-}
-
 _SCENE = MAKE_ENV - _SEARCH - _LEARNING - {"env", *GymOptions.model_fields}
 
 
-def report_idle(keys: Collection[str], where: str) -> None:
-    """Says that `keys`, which the user gave, have no effect `where`."""
-    if refused := sorted(NEWER_KEYS & set(keys)):
-        raise InputError(f"--{refused[0]} has no effect {where}. Leave it out.")
-    if keys:
-        flags = ", ".join(f"--{key}" for key in KEYS if key in keys)
-        log.warning(f"{flags} {'has' if len(keys) == 1 else 'have'} no effect {where}.")
+def report_idle(typed: Collection[str], where: str) -> None:
+    """Refuses keys that the user typed, and that have no effect `where`."""
+    if typed:
+        raise InputError(f"--{min(typed)} has no effect {where}. Leave it out.")
 
 
-def report_unused(options: Options, used: Keys, command: str) -> None:
-    """Only typed keys are reported, because one arg file may serve several commands."""
-    report_idle(options.typed - used, f"on {command}")
+def report_unused(options: Options, keys: Collection[str], where: str) -> None:
+    """Those of `keys` that come from an arg file draw only a warning, as it may have other uses."""
+    report_idle(options.typed & {*keys}, where)
+    for key in sorted(options.given & {*keys}):
+        log.warning(f"The arg file's --{key} has no effect {where}.")
 
 
 def report_scene_keys(options: Options, used: Keys) -> None:
     """For a command that turned out to run a Gymnasium environment."""
     # An arg file's own scene goes quietly, with its keys, when --env is typed to replace it.
     given = options.typed if "scene" in options.given else options.given
-    report_idle(given & used & _SCENE, "on a Gymnasium environment, which takes --env_kwargs")
+    where = "on a Gymnasium environment, which takes --env_kwargs"
+    report_unused(options, given & used & _SCENE, where)

@@ -22,12 +22,14 @@ from handspring.envs.tasks.configs import SceneKeys
 
 
 def _name_or_clip(motion: object) -> object:
-    if not isinstance(motion, str):
-        from handspring.motion.clips.clip import Clip  # brings in MuJoCo
+    if isinstance(motion, str):
+        return motion
+    from handspring.motion.clips.clip import Clip  # brings in MuJoCo
 
-        if not isinstance(motion, Clip):
-            raise ValueError(f"give a name or a handspring.Clip, not a {type(motion).__name__}")
-    return motion
+    if not isinstance(motion, Clip):
+        raise ValueError(f"give a name or a handspring.Clip, not a {type(motion).__name__}")
+    # A checkpoint would keep only such a name, and lose the frames that differ from the original.
+    return replace(motion, name=str(motion.name).removeprefix("mocap:"))
 
 
 MAX_REPLAY_SECONDS = 600

@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 
 from handspring.base.errors import InputError, printable, suggest
 from handspring.base.files import user_path
+from handspring.base.inputs import note_input
 from handspring.base.outputs import writing
 from handspring.storage.folder import find_seed_runs, newest_run
 from handspring.storage.logs import read_log
@@ -96,6 +97,7 @@ def _find_logs(run: str) -> tuple[Path, list[Path]]:
 
 
 def _rows(path: Path) -> list[dict[str, str]]:
+    note_input(path)
     try:
         return read_log(path)
     except (OSError, csv.Error) as error:

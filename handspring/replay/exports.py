@@ -7,41 +7,41 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from handspring.base.errors import InputError, log
+from handspring.motion import formats
 from handspring.motion.clips.clip import Clip
-from handspring.motion.formats.deepmimic import write_clip
 from handspring.replay.frames import Ending, Frame, Source, first_episode
 from handspring.replay.rigs import RIG_SUFFIXES
 
 if TYPE_CHECKING:
     from handspring.motion.retarget.rig_file import RigFile
 
-SUFFIXES = (".txt", *RIG_SUFFIXES, ".npz")
+SUFFIXES = formats.WRITTEN_SUFFIXES
+
+
+def first_clip(source: Source, frames: list[Frame]) -> Clip:
+    """The first episode alone, as a reset would be a jump."""
+    kept = first_episode(frames)
+    if len(kept) < 2:
+        raise InputError("The motion ended at its first step. Try another --seed.")
+    qpos = np.array([frame.qpos[: source.character.model.nq] for frame in kept])
+    return Clip(source.title, source.dt * np.arange(len(kept)), qpos, loop=False)
 
 
 def write_motion(
     source: Source, frames: list[Frame], path: Path, rig: "RigFile | None" = None
 ) -> None:
-    """Write the first episode alone, as a reset would be a jump, and say how it ended."""
-    character, kept = source.character, first_episode(frames)
-    if len(kept) < 2:
-        raise InputError("--export: the episode ended at its first step. Try another --seed.")
-    qpos = np.array([frame.qpos[: character.model.nq] for frame in kept])
-    clip = Clip(source.title, source.dt * np.arange(len(kept)), qpos, loop=False)
-
+    """Write the first episode, and say how it ended if the source has no outcome to say so."""
+    clip, kept = first_clip(source, frames), first_episode(frames)
+    ending = next((frame.ending for frame in kept if frame.ending), None)
     if path.suffix == ".npz":
-        _write_arrays(source, kept, qpos, path)
+        _write_arrays(source, kept, clip.qpos, ending, path)
     elif path.suffix in RIG_SUFFIXES and rig:
         followed = [frame.qpos if frame.reference is None else frame.reference for frame in kept]
-        rig.write(clip, replace(clip, qpos=np.array(followed)[:, : qpos.shape[1]]), path)
-    elif path.suffix in RIG_SUFFIXES:
-        from handspring.motion.retarget.rig_file import (
-            write_skeleton,  # brings SciPy, which is slow
-        )
-
-        write_skeleton(clip, character, path)
+        rig.write(clip, replace(clip, qpos=np.array(followed)[:, : clip.qpos.shape[1]]), path)
     else:
-        write_clip(clip, character, path)
-    _report(kept[-1].ending, clip.duration)
+        formats.write_motion(clip, source.character, path)
+    if not hasattr(source, "outcome"):
+        _report(ending, clip.duration)
 
 
 def _report(ending: Ending | None, seconds: float) -> None:
@@ -52,8 +52,10 @@ def _report(ending: Ending | None, seconds: float) -> None:
         say(f"The episode {ending.describe(seconds)}, and the export ends there.")
 
 
-def _write_arrays(source: Source, frames: list[Frame], qpos: np.ndarray, path: Path) -> None:
-    character, model, ending = source.character, source.character.model, frames[-1].ending
+def _write_arrays(
+    source: Source, frames: list[Frame], qpos: np.ndarray, ending: Ending | None, path: Path
+) -> None:
+    character, model = source.character, source.character.model
     arrays: dict[str, Any] = {
         "qpos": qpos,
         "fps": 1 / source.dt,

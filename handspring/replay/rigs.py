@@ -1,12 +1,13 @@
 """Choosing the rig that an exported motion is put on."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from handspring.base.errors import InputError
 from handspring.base.files import find_file
+from handspring.config.effects import report_idle
 from handspring.config.options import Options
 from handspring.motion.characters.character import Character
 from handspring.motion.formats import is_capture
@@ -18,26 +19,36 @@ RIG_SUFFIXES = (".bvh", ".glb")
 _NO_RIG = "none"
 
 
-def check_outputs(rig: str | None, outputs: Sequence[Path]) -> None:
-    if rig is not None and not any(path.suffix.lower() in RIG_SUFFIXES for path in outputs):
-        raise InputError("--rig has no effect unless a .bvh or .glb file is written. Leave it out.")
-
-
 def find_rig(
-    options: Options, character: Character, in_step: bool, or_own: bool = False
+    options: Options,
+    character: Character,
+    outputs: Collection[Path],
+    in_step: bool,
+    or_own: bool = False,
+    later: bool = False,
 ) -> "RigFile | None":
     """The file that `--rig` names, or else with `or_own` any capture file that the clip is.
 
     Args:
+        outputs: The files that will be written. Any fault of the rig's is reported now.
         in_step: Whether the motion follows the clip from its first frame, at its pace.
+        later: Whether other files may be written too, as a program can.
     """
-    name, own = options.replay.rig, None
+    name, motion, own = options.replay.rig, options.run.motion_file, None
+    rigged = [path for path in outputs if path.suffix.lower() in RIG_SUFFIXES]
+    if name is not None and not (rigged or later):
+        report_idle(["rig"], "unless a .bvh or .glb file is written")
     with suppress(InputError):  # it may be a name such as builtin:walk, or a folder
-        own = find_file(options.run.motion_file, options.folders)
+        own = find_file(motion, options.folders) if isinstance(motion, str) else None
     if name == _NO_RIG or (name is None and not (or_own and own and is_capture(own))):
         return None
     from handspring.motion.retarget.rig_file import RigFile  # brings SciPy, which is slow to import
 
-    path = find_file(name or options.run.motion_file, options.folders)
+    path = find_file(name or motion, options.folders)
     is_own = own is not None and path.samefile(own)
-    return RigFile(path, character, options.run.take if is_own else None, is_own and in_step)
+    rig = RigFile(path, character, options.run.take if is_own else None, is_own and in_step)
+    for output in rigged:
+        # The clip's own file has just been read, all but the pictures that a .glb takes in.
+        if output.suffix.lower() == ".glb" or not is_own:
+            rig.prepare(output)
+    return rig

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from handspring.base.errors import InputError, log, printable
+from handspring.base.progress import Cancelled
 from handspring.solvers.communicator import Communicator
 
 _SECONDS_TO_AGREE = 2.0
@@ -49,7 +50,7 @@ def reporting(comm: Communicator) -> Iterator[None]:
 
 def _exit(error: BaseException, comm: Communicator) -> None:
     status = 2 if isinstance(error, InputError) else 1
-    if isinstance(error, KeyboardInterrupt):
+    if isinstance(error, (KeyboardInterrupt, Cancelled)):
         message = "Interrupted."
     elif isinstance(error, (InputError, TrainingError)):
         message = f"error: {error}"

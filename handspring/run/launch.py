@@ -9,7 +9,6 @@ from handspring.base.errors import InputError, log
 from handspring.base.files import user_path
 from handspring.config.effects import (
     DEMO_KEYS,
-    REPLAY_KEYS,
     TRAIN,
     report_idle,
     report_scene_keys,
@@ -53,6 +52,7 @@ def open_runs(options: Options) -> Generator[OpenRun, None, None]:
         # Bad input is refused before any folder is made.
         seeds = run.seeds
         first = new_experiment(_for_seed(options, seeds[0]) if seeds else options)
+        _report_idle_keys(first, options, resumed=False)
         if run.int_output_path:
             check_policy_folder(run.int_output_path, home)
         home = new_folder(home, "output_path" not in options.typed, seeds, run.dump_rollouts)
@@ -62,12 +62,12 @@ def open_runs(options: Options) -> Generator[OpenRun, None, None]:
             folder = cleanup.enter_context(closing(RunFolder(path)))
             if run.resume:
                 opened = OpenRun(home, folder, *_restore(folder, own, bool(seeds)))
+                _report_idle_keys(opened.experiment, options, bool(opened.checkpoint))
                 folder.require_no_inputs()
                 (path / STOP_FILE).unlink(missing_ok=True)
             else:
                 folder.require_unused()
                 opened, first = OpenRun(home, folder, first or new_experiment(own)), None
-            _report_idle_keys(opened, own)
             _open_policies(opened, cleanup)
             yield opened
 
@@ -110,23 +110,22 @@ def _restore(folder: RunFolder, options: Options, is_seed: bool) -> tuple[Experi
     return new_experiment(replace(options, run=anew)), None
 
 
-def _report_idle_keys(opened: OpenRun, options: Options) -> None:
-    experiment, typed = opened.experiment, options.typed
-    agent = experiment.agent
-    report_unused(options, TRAIN - REPLAY_KEYS, "training")
+def _report_idle_keys(experiment: Experiment, options: Options, resumed: bool) -> None:
+    agent, typed = experiment.agent, options.typed
     if not options.run.train_agents:  # only the command line replays in place of training
         report_idle(typed & {"train_agents"}, "on train()")
     if isinstance(experiment.factory, GymFactory):
         report_scene_keys(options, TRAIN)
-    if opened.checkpoint:
-        saved = DEMO_KEYS | {"model_files", "reward_files"}
-        report_idle(typed & saved, "on a resumed run, which continues from its checkpoint")
+    if resumed:
+        # They are not refused, as a run may be resumed by repeating the command that began it.
+        for key in sorted(typed & {*DEMO_KEYS, "model_files", "reward_files"}):
+            log.warning(f"--{key} has no effect on a run that continues from its checkpoint.")
     elif not agent.needs_demonstrations:
         report_idle(typed & DEMO_KEYS, f"on {agent.agent_type}, which uses no demonstrations")
     elif str(options.demos.demo_file).lower() != EXPERT:
         report_idle(typed & {"demo_noise"}, "on demonstrations from a file")
     if not agent.int_output_iters:
-        report_idle(options.given & {"int_output_path"}, "while the agent's IntOutputIters is 0")
+        report_unused(options, ["int_output_path"], "while the agent's IntOutputIters is 0")
 
 
 def _open_policies(opened: OpenRun, cleanup: ExitStack) -> None:

@@ -11,7 +11,9 @@ import numpy as np
 import threadpoolctl
 
 from handspring.base.errors import InputError, log
+from handspring.base.outcome import Outcome
 from handspring.base.outputs import replacing
+from handspring.base.progress import Progress, asks_to_stop, tell
 from handspring.config.options import Options
 from handspring.demos.npz import demo_arrays, write_demo_npz
 from handspring.evaluation.learned import Goal
@@ -28,23 +30,19 @@ if TYPE_CHECKING:
     from handspring.run.shared_world import SharedWorld
     from handspring.run.world import World
 
-Callback = Callable[[dict[str, float]], object]
 
-
-def run_training(
-    options: Options, comm: Communicator, callback: Callback | None = None
-) -> tuple[Path, Stop]:
-    """Train each run until it ends. Returns their folder, and any request that cut them short."""
+def run_training(options: Options, comm: Communicator) -> Outcome:
+    """Train each run until it ends. The result is their folder, and any request to stop early."""
     home, stop = Path(), Stop.NO
     with stop_requests() as requests, contextlib.closing(open_runs(options)) as runs:
         while not stop:
-            job = _Job(options, comm, requests, callback)
+            job = _Job(options, comm, requests)
             if not job.open(runs):
                 break
             with job.cleanup:
                 job.run()
             home, stop = job.plan.home, requests.agree(comm)
-        return home, requests.agree(comm)
+        return Outcome(result=(home, requests.agree(comm)))
 
 
 def _report_goal(goal: Goal, learned: bool) -> None:
@@ -73,14 +71,8 @@ class _Job:
     run_log: RunLog
     world: "World | SharedWorld"
 
-    def __init__(
-        self,
-        options: Options,
-        comm: Communicator,
-        requests: StopRequests,
-        callback: Callback | None,
-    ) -> None:
-        self.options, self.comm, self.requests, self.callback = options, comm, requests, callback
+    def __init__(self, options: Options, comm: Communicator, requests: StopRequests) -> None:
+        self.options, self.comm, self.requests = options, comm, requests
         self.started, self.cleanup = time.monotonic(), contextlib.ExitStack()
         self.callback_error: Exception | None = None
         self.dumped = False
@@ -117,7 +109,7 @@ class _Job:
             results, is_best = world.evaluate() if evaluates else ({}, False)
             done = done or world.learned
             row |= {"wall_seconds": self._wall_seconds()} | results
-            self._on_disk(self._write_row, row)
+            self._on_disk(lambda row: self.run_log.write(row), row)
             if self._callback_stops(row):
                 done = interrupted = True
             if self.options.run.dump_rollouts and (rollout := world.latest):
@@ -174,28 +166,25 @@ class _Job:
         self.run_log = RunLog(self.path, self.world.iteration)
         self.cleanup.callback(self.run_log.close)
 
-    def _write_row(self, row: dict[str, float]) -> None:
-        self.run_log.write(row)
-
     def _dump(self, parts: list[dict[str, np.ndarray]]) -> None:
         (self.path / "rollouts").mkdir(exist_ok=True)
         with replacing(self.path / "rollouts" / f"{self.world.iteration:08d}.npz", ".npz") as draft:
             write_demo_npz(parts, draft)
 
     def _callback_stops(self, row: dict[str, float]) -> bool:
-        """Calls the callback on rank 0. If it raises, the run is saved before the error goes on."""
+        """Tells any listener on rank 0. If it raises, the run is saved before the error goes on."""
         answer: object = False
-        if self.callback and self.comm.is_root:
+        if self.comm.is_root:
             seen = {k: v if isinstance(v, int) else float(v) for k, v in row.items()}
             seen = {key: value for key, value in seen.items() if math.isfinite(value)}
             if self.path != self.plan.home:
                 seen["seed"] = self.experiment.seed
             try:
-                answer = self.callback(seen)
+                total = self.experiment.limits.max_samples
+                answer = tell(Progress("Training", self.world.samples, total, "sample", seen))
             except Exception as error:
                 answer, self.callback_error = True, error
-        # Only True stops the run, so that a logger that returns a count or a handle does not.
-        return bool(self.comm.max(int(answer is True or answer is np.True_)))
+        return bool(self.comm.max(int(asks_to_stop(answer))))
 
     def _wall_seconds(self) -> float:
         return (self.plan.earlier_seconds or 0) + time.monotonic() - self.started

@@ -23,6 +23,10 @@ class Obstacle(NamedTuple):
     end: float
     cause: str
 
+    def describe(self) -> str:
+        span = " to ".join(dict.fromkeys(f"{moment:.1f}" for moment in (self.start, self.end)))
+        return f"At {span} s, {self.cause}."
+
 
 def find_obstacles(
     character: Character, poses: np.ndarray, dt: float, fell_at: float | None

@@ -1,85 +1,67 @@
 """A simulated take of a clip: making it, judging it and writing it."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import mujoco
 import numpy as np
 import threadpoolctl
 
-from handspring.base.outputs import writing
+from handspring.base.outcome import Outcome, tabulate
 from handspring.envs.scene.scene import CharacterScene, EvalSettings
 from handspring.evaluation.trained import Trained
-from handspring.motion.measures.quality import TrackingQuality, tracking_quality
-from handspring.replay import exports
-from handspring.replay.display import page, video
+from handspring.motion.measures.quality import tracking_quality
 from handspring.replay.frames import Ending, Frame
+from handspring.replay.outputs import Recording
 from handspring.replay.torques import mean_torques
-from handspring.takes import TAKE_SUFFIXES
-from handspring.takes.causes import Obstacle, find_obstacles
+from handspring.takes.causes import find_obstacles
 from handspring.takes.search import Search, SearchSettings
 
-if TYPE_CHECKING:
-    from handspring.motion.retarget.rig_file import RigFile
 
-
-class Take:
+class Take(Recording):
     """One unbroken physical trajectory that follows a clip, in the clip's own world frame.
 
     Attributes:
-        qpos: [frames, nq] MuJoCo poses, `dt` seconds apart.
-        reference: The clip's poses at the same times.
-        rig: The file whose skeleton a .bvh or .glb is written on, if not the character's own.
+        reference: The clip's poses at the times of `qpos`.
+        outcome: How well it went. The report, the messages and every file agree with this.
     """
 
     def __init__(self, scene: CharacterScene, states: np.ndarray, policy: str) -> None:
         self.character, self.model, self.dt = scene.character, scene.sim.model, scene.dt
         self.title = Path(scene.library.clips[0].name).name
         self.subtitle = f"Simulated with the policy {Path(policy).name}"
-        self.rig: RigFile | None = None
-        self.guard: Callable[[], AbstractContextManager[object]] = nullcontext
-        """Protects the take's inputs while it is written, where no command is doing so."""
         self._states = states
         self.qpos = states[:, 1 : 1 + self.character.model.nq]  # a state starts with its time
         times = self.dt * np.arange(len(states))
         self.reference = scene.library.unrolled_states(np.zeros(len(times), int), times).qpos
-        self._quality: TrackingQuality = tracking_quality(
-            self.character, self.qpos, self.reference, self.dt
-        )
+        self.outcome = self._judge()
+        super().__init__(self, self._frames())
 
     def report(self) -> dict[str, Any]:
         """The figures that `handspring simulate --json` prints."""
-        obstacles = [obstacle._asdict() for obstacle in self._obstacles()]
-        seconds = self.dt * (len(self.qpos) - 1)
-        return {"seconds": seconds} | self._quality._asdict() | {"obstacles": obstacles}
+        return self.outcome.report()
 
-    def write(self, path: str | Path) -> None:
-        """Write a page (.html), a video (.mp4 or .gif) or a motion (.glb, .bvh, .txt or .npz)."""
-        with self.guard(), writing(path, "-o", TAKE_SUFFIXES) as draft:
-            frames = self._frames(with_physics=draft.suffix == ".npz")
-            if draft.suffix in page.SUFFIXES:
-                page.write_page(self, frames, draft)
-            elif draft.suffix in video.SUFFIXES:
-                video.write_video(video.render(self, frames), 1 / self.dt, draft)
-            else:
-                exports.write_motion(self, frames, draft, self.rig)
+    def _judge(self) -> Outcome:
+        quality = tracking_quality(self.character, self.qpos, self.reference, self.dt)
+        figures = {"seconds": self.dt * (len(self.qpos) - 1)} | quality._asdict()
+        obstacles = find_obstacles(self.character, self.reference, self.dt, quality.fell_at)
+        causes, text = [obstacle.describe() for obstacle in obstacles], tabulate(figures)
+        figures["obstacles"] = [obstacle._asdict() for obstacle in obstacles]
+        if quality.fell_at is None:
+            return Outcome(figures, warnings=causes, text=text)
+        lost = f"The character lost the clip at {quality.fell_at:.1f} s."
+        return Outcome(figures, " ".join([lost, *causes]), text=text)
 
-    def _obstacles(self) -> list[Obstacle]:
-        return find_obstacles(self.character, self.reference, self.dt, self._quality.fell_at)
-
-    def _frames(self, with_physics: bool) -> list[Frame]:
-        data, fell_at = mujoco.MjData(self.model), self._quality.fell_at
+    def _frames(self) -> list[Frame]:
+        data, fell_at = mujoco.MjData(self.model), self.outcome.figures["fell_at"]
         frames = [
-            Frame(qpos, reference, physics=self._physics(data, index) if with_physics else {})
+            Frame(qpos, reference, begins_episode=not index, physics=self._physics(data, index))
             for index, (qpos, reference) in enumerate(zip(self.qpos, self.reference, strict=True))
         ]
         last = -1 if fell_at is None else round(fell_at / self.dt)
         ending = Ending("clip_end", False) if fell_at is None else Ending("lost", True)
         frames[last] = replace(frames[last], ending=ending)
-        frames[0] = replace(frames[0], begins_episode=True)
         return frames
 
     def _physics(self, data: mujoco.MjData, index: int) -> dict[str, np.ndarray]:

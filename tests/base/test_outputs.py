@@ -1,24 +1,24 @@
 """No command destroys an input, a checkpoint or an older output."""
 
 import os
+import re
 import resource
 import shutil
 import sys
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from handspring.base.errors import InputError
 from handspring.cli import main
-from handspring.cli.flags import Output
-from handspring.config.effects import COMMAND_KEYS
+from handspring.commands.options import Output, flag_of
+from handspring.config.descriptions import descriptions
 from handspring.config.options import ReplayOptions, parse_options
-from handspring.replay.command import OUTPUTS
 from handspring.replay.display.video import open_gl
+from handspring.replay.outputs import OUTPUTS
 from handspring.run.launch import open_runs
-from tests.cli.test_flags import COMMANDS
+from tests.cli.test_flags import MODELS
 from tests.support import TESTS, refusal, set_words, tiny_settings, train_tiny
 
 NEWEST, OLDER = "run/checkpoints/00000002.safetensors", "run/checkpoints/00000000.safetensors"
@@ -51,14 +51,17 @@ USES = {
 }
 
 
+def outputs_of(model):
+    fields = model.flags().items()
+    return {key: mark for key, field in fields for mark in field.metadata if type(mark) is Output}
+
+
 def output_flags():
-    """(command, flag, suffix) for everything that the parser says can be written."""
-    for command, parser in COMMANDS.items():
-        actions = [action for action in parser._actions if isinstance(action, Output)]
-        flags = {action.option_strings[0]: action.suffixes or [".txt"] for action in actions}
-        flags |= {
-            f"--{k}": ends for k, ends in OUTPUTS.items() if k in COMMAND_KEYS.get(command, ())
-        }
+    """(command, flag, suffix) for everything that the options say can be written."""
+    every = [suffix for kind in OUTPUTS.values() for suffix in kind.suffixes]
+    for command, model in MODELS.items():
+        flags = {flag_of(key): mark.suffixes or every for key, mark in outputs_of(model).items()}
+        flags |= {f"--{key}": kind.suffixes for key, kind in OUTPUTS.items() if key in model.shares}
         for flag, ends in flags.items():
             # These commands share all their writers with replay, so one format each will do.
             tried = list(ends)[:1] if command in ("train", "motion view", "steer") else ends
@@ -114,10 +117,10 @@ def full_disk():
 def test_no_output_flag_is_overlooked():
     assert {command for command, _, _ in output_flags()} == USES.keys()
     assert ReplayOptions.model_fields.keys() - OUTPUTS.keys() == {"seconds", "rig"}
-    for action in (action for parser in COMMANDS.values() for action in parser._actions):
-        writes = "-o" in action.option_strings or "to write" in str(action.help)
-        # A deployment folder's files are reserved one by one; test_deploy.py checks that.
-        assert isinstance(action, Output) or not writes or action.dest == "deploy", action
+    for model in MODELS.values():
+        texts = descriptions(model).items()
+        writing = {key for key, text in texts if re.search("to write|^Write", text)}
+        assert writing - {"deploy"} <= outputs_of(model).keys()  # test_deploy.py checks that one
 
 
 @pytest.mark.parametrize(("command", "flag", "suffix"), list(output_flags()))
@@ -134,7 +137,7 @@ def test_files_survive_a_collision_or_a_failed_write(command, flag, suffix, proj
             assert cause in refusal(capsys, *words), name
         output.unlink()
 
-    if suffix in OUTPUTS["video"]:
+    if suffix in OUTPUTS["video"].suffixes:
         try:
             open_gl().free()
         except InputError:
@@ -150,20 +153,6 @@ def test_files_survive_a_collision_or_a_failed_write(command, flag, suffix, proj
 def test_export_cannot_pass_for_a_checkpoint(name, project, capsys):
     with nothing_changes():
         assert "Choose another name" in refusal(capsys, "export", "run", "-o", name)
-
-
-def test_a_file_that_a_users_code_reads_survives(tiny_run, project, capsys):
-    np.savez("gains.npz", gain=2)
-    Path("mine.py").write_text(
-        "import gymnasium, numpy\n"
-        "def make():\n"
-        "    numpy.load('gains.npz').close()\n"
-        "    return gymnasium.make('InvertedPendulum-v5')\n"
-    )
-    before = Path("gains.npz").read_bytes()
-    words = ["record", tiny_run("args/pg.txt"), "--env", "mine.py:make", "-o", "gains.npz"]
-    assert "is an input" in refusal(capsys, *words)
-    assert Path("gains.npz").read_bytes() == before
 
 
 def test_a_clip_in_a_folder_is_refused_at_once_and_not_skipped(project, capsys):

@@ -52,10 +52,12 @@ COMMANDS = {
     f"train --arg_file args/pg.txt --env '{toy('Pixels')}'": "shows images",
     f"train --arg_file args/pg.txt --env '{toy('Buttons')}'": "needs continuous actions",
     f"train --arg_file args/pg.txt --env '{toy('Eco')}'": "Did you mean Echo?",
-    "eval": "checkpoint",
-    "eval x --episodes 0": "1 to 4096",
-    "inspect x --bogus": "unexpected --bogus",
-    "trian": "invalid choice",
+    "eval": "needs CHECKPOINT",
+    "eval one two": "takes one checkpoint, but got 'one' and 'two'",
+    "record walk": "needs -o",
+    "eval x --episodes 0": "--episodes: Input should be greater than or equal to 1",
+    "inspect x --bogus": "unknown key --bogus",
+    "trian": "Did you mean train?",
 }
 
 
@@ -128,7 +130,7 @@ def test_bad_input_and_help_wait_for_no_slow_import(words, status, tmp_path):
 def test_doctor_passes_here_and_fails_when_a_required_part_does(capsys, monkeypatch):
     main(["doctor"])
     assert "ok       learning" in capsys.readouterr().out
-    monkeypatch.setattr("handspring.api.make_env", None)
+    monkeypatch.setattr("handspring.gym_scenes.make_single", None)
     with pytest.raises(SystemExit, match="1"):
         main(["doctor"])
     assert "FAILED   physics" in capsys.readouterr().out

@@ -73,8 +73,9 @@ def test_command_draws_each_run_in_its_colour(tmp_path):
 )
 def test_bad_input(tmp_path, monkeypatch, capsys, text, words, message):
     monkeypatch.chdir(tmp_path)
+    words = words if "-o" in words else [*words, "-o", "curves.png"]
     with pytest.raises(SystemExit, match="2"):
-        main(["plot", make_run(tmp_path, text) if text else ".", "-o", "curves.png", *words])
+        main(["plot", make_run(tmp_path, text) if text else ".", *words])
     assert message in capsys.readouterr().err
     assert not list(tmp_path.glob("*curves*"))
 

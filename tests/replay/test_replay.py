@@ -24,7 +24,6 @@ from handspring.motion.clips.clip import place
 from handspring.motion.clips.library import MotionLibrary
 from handspring.motion.formats.deepmimic import write_clip
 from handspring.motion.loading import load_clips
-from handspring.replay import command
 from handspring.replay.display import video
 from handspring.replay.display.drawing import Follower, caption
 from handspring.replay.display.figure import links
@@ -290,7 +289,7 @@ def test_a_clip_that_does_not_loop_is_replayed_whole(tiny_run, tmp_path, humanoi
 @pytest.mark.parametrize(
     ("flag", "name", "message"),
     [
-        ("--export", "out.fbx", ".txt or .bvh or .glb or .npz"),
+        ("--export", "out.fbx", ".npz or .bvh or .glb"),
         ("--video", "out.avi", ".mp4 or .gif"),
         ("--export", "folder.npz", "is a folder"),
         ("--export", "clip.txt/out.npz", "not a folder"),
@@ -350,7 +349,7 @@ def test_a_gymnasium_checkpoint_has_no_page(tiny_run, tmp_path, capsys):
 def test_no_opengl_is_reported_before_the_rollout(tiny_run, tmp_path, capsys, monkeypatch):
     monkeypatch.setenv("MUJOCO_GL", "egl")
     monkeypatch.setitem(sys.modules, "mujoco.egl", None)
-    monkeypatch.delattr(command, "record")
+    monkeypatch.setattr("handspring.replay.players.record", None)
     for recipe in ("args/ppo.txt", "args/pg.txt"):
         message = refusal(capsys, "replay", tiny_run(recipe), "--video", tmp_path / "out.mp4")
         assert "apt install libegl1" in message and not list(tmp_path.iterdir())

@@ -136,6 +136,19 @@ def test_the_command_keeps_the_clips_place_and_needs_no_tensorflow(humanoid, wal
     assert (tmp_path / "take.html").stat().st_size and (tmp_path / "take.bvh").stat().st_size
 
 
+def test_every_output_of_a_lost_take_gives_the_same_account(humanoid, tmp_path, capsys):
+    words = ["simulate", saved(rising(humanoid), humanoid, tmp_path / "rise.txt"), "--no_search"]
+    words += ["--json", "-o", tmp_path / "take.npz", "-o", tmp_path / "take.bvh"]
+    with pytest.raises(SystemExit, match="3"):
+        main(list(map(str, words)))
+    printed = capsys.readouterr()
+    report, arrays = json.loads(printed.out), np.load(tmp_path / "take.npz")
+    assert f"lost the clip at {report['fell_at']:.1f} s" in report["failure"]
+    assert "stairs" in report["failure"] and f"failed: {report['failure']}" in printed.err
+    assert "no fall" not in printed.err and (tmp_path / "take.bvh").stat().st_size
+    assert (arrays["failed"], arrays["ended_by"], len(arrays["qpos"])) == (True, "lost", 61)
+
+
 def test_the_shipped_tracker_replays_with_no_library(tmp_path):
     main(["replay", "tracker", "--seconds", "0.2", "--export", str(tmp_path / "take.npz")])
     assert not np.load(tmp_path / "take.npz")["failed"]
@@ -155,8 +168,8 @@ def test_refining_starts_from_the_policy_and_changes_it():
     [
         ("builtin:walk --policy walk", "does not follow a clip in time"),
         ("args/datasets/locomotion.json", "but simulate takes one"),
-        ("builtin:walk --seconds nan", "--seconds must be"),
-        ("builtin:walk --refine_minutes -1", "--refine_minutes must be"),
+        ("builtin:walk --seconds nan", "--seconds: Input should be a finite number"),
+        ("builtin:walk --refine_minutes -1", "--refine_minutes: Input should be greater"),
         ("builtin:walk -o take.fbx", "must end in"),
         ("absent.bvh", "absent.bvh"),
     ],

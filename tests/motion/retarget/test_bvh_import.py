@@ -1,6 +1,5 @@
 """Retargeting, on rigs made from the built-in clips and on other people's files."""
 
-import argparse
 import itertools
 import json
 from dataclasses import replace
@@ -12,8 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from handspring.base.errors import InputError
-from handspring.base.inputs import guarding_inputs
-from handspring.cli.motion_commands import add_commands
+from handspring.cli import main
 from handspring.motion import rotations
 from handspring.motion.characters.kinematics import forward_kinematics
 from handspring.motion.clips import editing
@@ -39,6 +37,7 @@ from tests.bvh_rigs import (
     sole_corners,
     worst_slide,
 )
+from tests.support import refusal
 
 pytestmark = pytest.mark.filterwarnings("ignore:Gimbal lock")
 
@@ -343,11 +342,7 @@ def test_an_export_imports_again(walk, humanoid, tmp_path):
 
 def test_the_commands(steps, humanoid, save, tmp_path, capsys):
     def run(*words):
-        parser = argparse.ArgumentParser()
-        add_commands(parser.add_subparsers())
-        with guarding_inputs():
-            args = parser.parse_args(list(map(str, words)))
-            args.run(args)
+        main(["motion", *map(str, words)])
         return capsys.readouterr().out
 
     source, output = save(steps), tmp_path / "clips" / "walk.txt"
@@ -357,10 +352,9 @@ def test_the_commands(steps, humanoid, save, tmp_path, capsys):
     run("import", source, "-o", output, "--loop", "--mirror")
     assert "looping\n  No problems found." in run("check", output)
     (tmp_path / "link.txt").hardlink_to(source)
-    with pytest.raises(InputError, match="is an input"):
-        run("import", source, "-o", tmp_path / "link.txt")
-    with pytest.raises(InputError, match="is a folder"):
-        run("import", source, "-o", tmp_path)
+    (tmp_path / "folder.txt").mkdir()
+    for name, cause in {"link.txt": "is an input", "folder.txt": "is a folder"}.items():
+        assert cause in refusal(capsys, "motion", "import", source, "-o", tmp_path / name)
 
 
 @pytest.mark.parametrize(

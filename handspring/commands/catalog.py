@@ -1,22 +1,25 @@
-"""What ships with Handspring: a list of it, and editable copies of the recipes."""
+"""`handspring list` and `handspring init`, which show and copy what ships with Handspring."""
 
 import json
 import re
+import shlex
 from pathlib import Path
 
 from handspring.base.errors import InputError
 from handspring.base.files import read_json
+from handspring.base.outcome import Outcome
 from handspring.base.outputs import write_atomically
 from handspring.base.paths import DATA_ROOT
 from handspring.base.validation import validate
+from handspring.commands.options import CommandOptions, UserPath
+from handspring.commands.train import DEFAULT_RECIPE
 from handspring.config.agent_file import named_nets
 from handspring.nets.spec import NetSpec
-from handspring.reference import AGENT_SCHEMA, NET_SCHEMA, schema_files
 from handspring.storage.checkpoint import read_checkpoint
 from handspring.storage.folder import shipped_policies
 
 _ARGS = DATA_ROOT / "args"
-_SCHEMAS = {"agents": AGENT_SCHEMA, "nets": NET_SCHEMA}
+_SCHEMAS = {"agents": "agent.schema.json", "nets": "net.schema.json"}
 _GENERAL_POLICIES = {
     "tracker": "follows any clip; handspring simulate uses it",
     "steerer": "follows steering; handspring steer uses it",
@@ -25,7 +28,8 @@ _GENERAL_POLICIES = {
 }
 
 
-def catalog() -> str:
+def list_shipped(options: CommandOptions) -> Outcome:
+    """List the policies, recipes, nets and clips that ship with Handspring."""
     from handspring.motion.characters.deepmimic import BUILTIN_CHARACTERS  # these bring in MuJoCo
     from handspring.motion.clips.gait import GAITS
     from handspring.motion.datasets.mocap import mocap_files, mocap_names
@@ -46,21 +50,29 @@ def catalog() -> str:
         "Clips, for --motion_file": clips,
         "Characters, for --character_files": dict.fromkeys(BUILTIN_CHARACTERS, ""),
     }
-    return "\n\n".join(_section(title, entries) for title, entries in sections.items())
+    return Outcome(text="\n\n".join(map(_section, sections, sections.values())))
 
 
-def copy_recipes(folder: Path) -> tuple[list[Path], list[Path]]:
-    """Fills `folder/args`. Returns the files that it wrote, and those that were there already."""
+class InitOptions(CommandOptions):
+    positional = "folder"
+    folder: UserPath
+    """The folder in which to make `args/`."""
+
+
+def init(options: InitOptions) -> Outcome:
+    """Copy the shipped recipes to a folder, for you to edit. No existing file is replaced."""
+    from handspring.reference import schema_files
+
     shipped = [path for path in sorted(_ARGS.rglob("*")) if path.suffix in (".txt", ".json")]
     names = [path.relative_to(_ARGS).as_posix() for path in shipped]
     texts = {name: _editable(name, names) for name in names}
     texts |= {f"schemas/{name}": text for name, text in schema_files().items()}
-    written, kept = [], []
+    folder, kept = options.folder, 0
     for name, text in texts.items():
         path = folder / "args" / name
         try:
             if path.exists() or path.is_symlink():
-                kept.append(path)
+                kept += 1
                 continue
             path.parent.mkdir(parents=True, exist_ok=True)
             write_atomically(path, text.encode())
@@ -68,8 +80,11 @@ def copy_recipes(folder: Path) -> tuple[list[Path], list[Path]]:
             raise InputError(
                 f"{path}: cannot be written ({error.strerror}). Choose another folder."
             ) from None
-        written.append(path)
-    return written, kept
+    already = f", and left alone {kept} that were there" if kept else ""
+    return Outcome(
+        text=f"Wrote {len(texts) - kept} files in {folder / 'args'}{already}. Edit them, then run:"
+        f"\n  handspring train --arg_file {shlex.quote(str(folder / DEFAULT_RECIPE))}"
+    )
 
 
 def _editable(name: str, copied: list[str]) -> str:

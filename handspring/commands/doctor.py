@@ -3,20 +3,21 @@
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 
-from handspring.base.errors import printable
+from handspring.base.outcome import Outcome
+from handspring.commands.options import CommandOptions
+from handspring.config.options import options_from
 from handspring.solvers.communicator import mpi_library, usable_cores
 
 _JOIN = "from handspring.solvers.communicator import join; c = join(); assert c.sum(1) == 2"
 
 
 def _physics() -> str:
-    from handspring.api import make_env
+    from handspring.gym_scenes import make_single
 
-    env = make_env(scene="imitate")
+    env = make_single(options_from(scene="imitate"), None)
     env.reset(seed=0)
     env.step(env.action_space.sample())
     return f"MuJoCo {version('mujoco')} steps the humanoid"
@@ -69,24 +70,15 @@ def _mocap() -> str:
     return f"{here} of {total} clips are on this machine{rest}"
 
 
-_REQUIRED: dict[str, Callable[[], str]] = {"physics": _physics, "learning": _learning}
-_OPTIONAL: dict[str, Callable[[], str]] = {
-    "mpi": _mpi,
-    "video": _video,
-    "window": _window,
-    "mocap": _mocap,
-}
-
-
-def run_checks() -> bool:
-    """Print one line for each check. Returns whether training can run."""
+def doctor(options: CommandOptions) -> Outcome:
+    """Check that physics, learning, MPI and video work on this machine."""
     python, cores = sys.version.split()[0], len(usable_cores())
-    print(f"Handspring {version('handspring')}, Python {python}, {cores} core(s)")
-    healthy = True
-    for name, check in (_REQUIRED | _OPTIONAL).items():
+    lines, failure = [f"Handspring {version('handspring')}, Python {python}, {cores} core(s)"], None
+    for check in (_physics, _learning, _mpi, _video, _window, _mocap):
+        name, required = check.__name__.lstrip("_"), check in (_physics, _learning)
         try:
-            print(f"ok       {name:<9} {printable(check())}")
+            lines.append(f"ok       {name:<9} {check()}")
         except Exception as error:  # any failure is this command's answer
-            healthy &= name not in _REQUIRED
-            print(f"{'FAILED' if name in _REQUIRED else 'missing':<8} {name:<9} {printable(error)}")
-    return healthy
+            lines.append(f"{'FAILED' if required else 'missing':<8} {name:<9} {error}")
+            failure = "Training cannot run on this machine." if required else failure
+    return Outcome(failure=failure, text="\n".join(lines), failure_status=1)

@@ -1,0 +1,45 @@
+"""`handspring export`."""
+
+from importlib.util import find_spec
+from typing import Annotated
+
+from handspring.base.errors import InputError
+from handspring.base.outcome import Outcome
+from handspring.base.outputs import writing
+from handspring.commands.options import OnCheckpoint, Output, UserPath
+from handspring.commands.sim2sim import require_robots_extra
+
+
+class ExportOptions(OnCheckpoint):
+    output: Annotated[UserPath | None, Output(".onnx", ".safetensors")] = None
+    """The `.onnx` or `.safetensors` file to write."""
+    deploy: UserPath | None = None
+    """For a robot: the folder in which to put the files for Unitree's deployment program."""
+
+
+def export(options: ExportOptions) -> Outcome:
+    """Write only the policy: as .onnx, as .safetensors for sharing, or as a robot's folder."""
+    from handspring.storage.checkpoint import SUFFIX, policy_only, team_of, write_checkpoint
+    from handspring.storage.folder import open_checkpoint
+
+    if not (options.output or options.deploy):
+        raise InputError("Say what to write, with -o FILE or --deploy DIR.")
+    tree = open_checkpoint(options.checkpoint)
+    if options.deploy:
+        require_robots_extra()
+        from handspring.deploy.export.robot_folder import write_deployment
+
+        write_deployment(team_of(tree, None, options.checkpoint), options.deploy)
+    if options.output:
+        with writing(options.output, "-o") as draft:
+            if draft.suffix == SUFFIX:
+                write_checkpoint(policy_only(tree), draft)
+            elif find_spec("onnx"):
+                from handspring.deploy.export.writer import write_onnx
+
+                write_onnx(team_of(tree, None, options.checkpoint), draft)
+            else:
+                raise InputError(
+                    "ONNX needs the onnx extra. In the checkout: pip install '.[onnx]'"
+                )
+    return Outcome()

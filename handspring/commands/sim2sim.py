@@ -1,0 +1,91 @@
+"""`handspring sim2sim`."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from handspring.base.errors import InputError
+from handspring.base.files import find_file
+from handspring.base.outcome import Outcome
+from handspring.base.outputs import writing
+from handspring.commands.options import Output, Reporting, UserPath
+from handspring.config.options import Seed
+
+_LOOP_SECONDS = 20.0
+_Friction = Annotated[float, Field(ge=0.01, le=10)]
+
+
+def require_robots_extra() -> None:
+    if not all(map(find_spec, ("onnx", "onnxruntime", "yaml"))):
+        raise InputError("This needs the robots extra. In the checkout: pip install '.[robots]'")
+
+
+class Sim2SimOptions(Reporting):
+    positional = "folder"
+    shares = frozenset({"motion_fps"})
+    folder: UserPath
+    """The folder that holds `policy.onnx` and `deploy.yaml`."""
+    character_files: str
+    """The robot's MuJoCo model."""
+    motion_file: str
+    """The motion that the policy is to follow."""
+    seconds: float | None = Field(None, ge=0.1, le=3600)
+    """How long to run. Without it, that is the whole clip, or 20 s of one that loops."""
+    runs: int = Field(1, ge=1, le=4096)
+    """How many runs to make, each with its own disturbances."""
+    delay: float = Field(0, ge=0, le=1)
+    """The seconds that each target takes to reach the motors, such as 0.02."""
+    noise: bool = False
+    """Add noise to the sensors."""
+    friction: tuple[_Friction, _Friction] | None = None
+    """Draw each run's friction from between these two values."""
+    push: float = Field(0, ge=0, le=10)
+    """Every 1 to 3 seconds, add this many m/s to the robot in a random direction."""
+    seed: Seed = 0
+    """The disturbances' seed."""
+    export: Annotated[UserPath | None, Output(".npz")] = None
+    """Write the run that ended soonest to this `.npz` clip, for `handspring motion view`."""
+
+
+def sim2sim(options: Sim2SimOptions) -> Outcome:
+    """Run a robot's deployment folder as Unitree's program would, on its model in plain MuJoCo.
+
+    It shares no simulation with training, so it tests the very files that the robot
+    would get.
+    """
+    require_robots_extra()
+    from handspring.deploy.sim2sim.folder import Deployment
+    from handspring.deploy.sim2sim.judge import Disturbances, Judge
+    from handspring.deploy.sim2sim.world import World
+    from handspring.motion.clips.clip import Clip
+    from handspring.motion.formats.npz_clip import write_npz_clip
+    from handspring.motion.loading import load_character, load_clips
+
+    deployment = Deployment(options.folder)
+    character = load_character(options.character_files, [Path()])
+    if not character.physics or len(character.hinges) < len(character.joints):
+        raise InputError(
+            f"--character_files {options.character_files}: name the MJCF or URDF model of a "
+            "robot, whose joints are all hinges."
+        )
+    clips = load_clips(options.motion_file, character, [Path()], fps=options.shared.run.motion_fps)
+    if len(clips) != 1:
+        raise InputError(
+            f"--motion_file {options.motion_file}: holds {len(clips)} clips. Name one."
+        )
+    clip, world = clips[0], World(find_file(options.character_files, [Path()]), character)
+    seconds = options.seconds or (_LOOP_SECONDS if clip.loop else clip.duration)
+    judge = Judge(
+        deployment, world, character, clip, seconds if clip.loop else min(seconds, clip.duration)
+    )
+    friction = options.friction and (min(options.friction), max(options.friction))
+    disturbances = Disturbances(options.delay, options.noise, friction, options.push)
+    report, worst = judge.report(options.runs, options.seed, disturbances)
+    if options.export:
+        run = Clip("sim2sim", judge.dt * np.arange(len(worst.qpos)), worst.qpos, loop=False)
+        with writing(options.export, "--export") as draft:
+            write_npz_clip(run, character, draft)
+    return Outcome(report)

@@ -1,0 +1,85 @@
+"""The files that frames can become, in `simulate`, `replay`, `steer` and `motion view`."""
+
+import html
+import tempfile
+from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from handspring.base.outputs import reserve, writing
+from handspring.motion.clips.clip import Clip
+from handspring.replay import exports
+from handspring.replay.display import page, video
+from handspring.replay.frames import Frame, Source
+
+if TYPE_CHECKING:
+    from handspring.motion.retarget.rig_file import RigFile
+
+
+class Recording:
+    """A motion that has been played or simulated. In a notebook, it shows itself as a 3D view.
+
+    Attributes:
+        qpos: [frames, nq] the character's MuJoCo poses, `dt` seconds apart.
+        rig: The file whose skeleton a .bvh or .glb is written on, if not the character's own.
+    """
+
+    def __init__(self, source: Source, frames: list[Frame], rig: "RigFile | None" = None) -> None:
+        self.source, self.frames, self.rig, self.dt = source, frames, rig, source.dt
+        self.qpos = np.array([frame.qpos[: source.character.model.nq] for frame in frames])
+        self.guard: Callable[[], AbstractContextManager[object]] = nullcontext
+        """Protects the inputs while a file is written, where no command is doing so."""
+
+    @property
+    def clip(self) -> Clip:
+        """The motion as a clip. That of a replay stops where its first episode does."""
+        return exports.first_clip(self.source, self.frames)
+
+    def write(self, path: str | Path, flag: str = "-o") -> None:
+        """Write a page (.html), a video (.mp4 or .gif) or a motion (.glb, .bvh, .txt or .npz)."""
+        with self.guard(), writing(path, flag, _KINDS) as draft:
+            _KINDS[draft.suffix].write(self, draft)
+
+    def _repr_html_(self) -> str:
+        with tempfile.TemporaryDirectory() as folder:
+            _write_page(self, path := Path(folder, "page.html"))
+            document = html.escape(path.read_text(encoding="utf-8"))
+        style = "width: 100%; height: 480px; border: 0"
+        return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{document}"></iframe>'
+
+
+def _write_page(recording: Recording, path: Path) -> None:
+    page.write_page(recording.source, recording.frames, path)
+
+
+def _write_video(recording: Recording, path: Path) -> None:
+    video.write_video(video.render(recording.source, recording.frames), 1 / recording.dt, path)
+
+
+def _write_motion(recording: Recording, path: Path) -> None:
+    exports.write_motion(recording.source, recording.frames, path, recording.rig)
+
+
+class Kind(NamedTuple):
+    suffixes: tuple[str, ...]
+    write: Callable[[Recording, Path], None]
+    check: Callable[[], object] = lambda: None
+    """Refuses if this machine cannot write such a file."""
+
+
+OUTPUTS = {
+    "html": Kind(page.SUFFIXES, _write_page),
+    "video": Kind(video.SUFFIXES, _write_video, lambda: video.open_gl().free()),
+    "export": Kind(exports.SUFFIXES, _write_motion),
+}
+"""By the flag that asks a replay for each."""
+_KINDS = {suffix: kind for kind in OUTPUTS.values() for suffix in kind.suffixes}
+
+
+def check_outputs(paths: Collection[Path]) -> None:
+    """Refuses, before any work is done, what `Recording.write` would refuse after it."""
+    for path in paths:
+        _KINDS[reserve(path, "-o", _KINDS).suffix.lower()].check()
