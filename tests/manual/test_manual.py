@@ -32,8 +32,9 @@ def test_the_python_example(tmp_path, monkeypatch):
 @pytest.mark.slow
 def test_the_simulate_example(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    handspring.view_clip("builtin:jog", seconds=1).write("jog.bvh")
     take = runpy.run_path(str(example("simulate.md", tmp_path / "example.py")))["take"]
-    assert take.qpos.shape == (16, 43) and (tmp_path / "jog.bvh").exists()
+    assert take.qpos.shape == (16, 43) and (tmp_path / "take.bvh").exists()
 
 
 @pytest.mark.slow
