@@ -1,13 +1,18 @@
 """Short rollouts of every scene, by which a change to what a scene does is noticed.
 
-`fixtures/golden.npz` holds what the first release's code gives. No later code may record it.
+`fixtures/golden.npz` holds what the first release's code gives for `SCENES`, and
+`fixtures/golden2.npz` what the second's gives for `LATER_SCENES`. No later code may record them.
 """
 
+import json
+
 import numpy as np
+from PIL import Image
 
 from handspring.envs.protocols import EnvSpec, as_vector
 from handspring.envs.scene.scene import EvalSettings
 from handspring.motion.clips.gait import generate_gait
+from tests import toy_robots
 from tests.support import TESTS, make_scene, toy
 
 _SHORT = (
@@ -18,7 +23,7 @@ _TASK = f"--motion_file args/datasets/locomotion.json --enable_rand_rot_reset {_
 _PLAIN = f"--scene_file '{TESTS / 'fixtures' / 'no_edits.json'}' {_SHORT}"
 SCENES = {
     "imitate": f"--arg_file args/ppo.txt {_SHORT} --pose_fail_dist 0.05 --hard_start_share 0.5 "
-    "--hard_start_bin 0.05",
+    "--hard_start_bin 0.05 --look_ahead false",
     "imitate_synced": f"--scene imitate {_TASK} --sync_char_root_rot --enable_root_rot_fail "
     "--reward_weights 1 2 3 4 5 --reward_scales 1 0.2 3 4 5",
     "imitate_shaped": f"--scene imitate {_SHORT} --frame_skip 2 --frame_stack 3 --reward_delay 2",
@@ -33,6 +38,46 @@ SCENES = {
     "--target_succ_dist 2 --rand_tar_obj_time_min 0.1 --rand_tar_obj_time_max 0.3",
     "own_task": f"--scene '{toy('Crouch')}' {_TASK}",
 }
+
+
+_TRACKER = f"--motion_file args/datasets/locomotion.json {_SHORT}"
+_ROBOT = "--motion_fps 50 --time_lim_min 0.1 --time_lim_max 0.2"
+LATER_SCENES = {
+    "look_ahead": f"--arg_file args/tracking.txt {_SHORT}",
+    "imitate_add": f"--arg_file args/add.txt {_SHORT}",
+    "tracker": f"--arg_file args/tracker.txt {_SHORT}",
+    "from_tracker": f"--arg_file args/from_tracker.txt {_SHORT}",
+    "steering": f"--arg_file args/steer.txt {_SHORT}",
+    "course": f"--arg_file args/terrain.txt {_SHORT}",
+    "height_map": f"--scene tracker --terrain hills.png --terrain_height 0.3 {_TRACKER}",
+    "biped": f"--arg_file args/g1.txt --character_files biped.xml --motion_file biped.csv {_ROBOT}",
+    "quadruped": "--arg_file args/go2.txt --character_files quadruped.xml "
+    f"--motion_file quadruped.csv {_ROBOT}",
+    "strike_recipe": f"--arg_file args/strike.txt {_SHORT}",
+    "dribble_recipe": f"--arg_file args/dribble.txt {_SHORT} --max_tar_obj_dist 0.6",
+    "edited": f"--scene imitate --scene_file edits.json --frame_stack 2 {_SHORT}",
+}
+_EDITS = {
+    "Rewards": {"action_rate": {"Weight": -0.02}, "velocity": None, "torque": {"Weight": -1}},
+    "Observations": {
+        "Actor": {"joint_velocities": {"Noise": 0.5}, "last_action": {"History": 2}},
+        "Critic": {"com_velocity": {}, "phase": None},
+    },
+    "Events": {"push": {"Every": [0.1, 0.2]}, "latency": {"At": "reset"}, "mass": {"At": "reset"}},
+}
+
+
+def write_inputs(folder):
+    """The files that `LATER_SCENES` name. Each robot sways, with its feet just off the floor."""
+    (folder / "edits.json").write_text(json.dumps(_EDITS))
+    hills = 127 + 127 * np.outer(*[np.sin(np.arange(32) / 3)] * 2)
+    Image.fromarray(hills.astype(np.uint8)).save(folder / "hills.png")
+    stances = {"biped": (0.77, np.zeros(29)), "quadruped": (0.28, np.tile([0, 0.9, -1.8], 4))}
+    for name, (height, angles) in stances.items():
+        (folder / f"{name}.xml").write_text(getattr(toy_robots, name)())
+        sway = 0.02 * np.sin(np.arange(50)[:, None] / 8 + np.arange(len(angles)))
+        roots = np.tile([0, 0, height, 0, 0, 0, 1], (50, 1))
+        np.savetxt(folder / f"{name}.csv", np.hstack([roots, angles + sway]), delimiter=",")
 
 
 def raised_gait(*arguments):
@@ -67,7 +112,9 @@ def digest(name):
     """Small enough to keep: wide arrays are projected onto three fixed directions."""
     kept = {}
     for mode, evaluates in (("residual", False), ("absolute", True)):
-        for key, values in rollout(SCENES[name], mode, evaluates, steps=16, count=4).items():
+        for key, values in rollout(
+            (SCENES | LATER_SCENES)[name], mode, evaluates, steps=16, count=4
+        ).items():
             if (width := values.shape[-1]) > 4:
                 values = values @ np.cos(np.outer(np.arange(width) ** 2, [1, 2, 3])) / width**0.5
             kept[f"{name}/{mode}/{key}"] = values.astype(np.float32)

@@ -3,7 +3,7 @@ import pytest
 
 from handspring.motion.clips.gait import GAITS, Gait
 from handspring.motion.datasets import one_clip as clip_sources
-from tests.golden import SCENES, digest, raised_gait
+from tests.golden import LATER_SCENES, SCENES, digest, raised_gait, write_inputs
 from tests.support import TESTS
 
 NEWER_MEASURES = ("hit_and_survived", "clip_speed_mps", "foot_slide_mps", "jitter_mps2")
@@ -15,8 +15,20 @@ def test_a_scene_does_what_it_did_in_the_first_release(name, monkeypatch):
     monkeypatch.setitem(GAITS, "walk_left", Gait(speed=1.0, turn_rate=0.7))
     monkeypatch.setitem(GAITS, "walk_right", Gait(speed=1.0, turn_rate=-0.7))
     monkeypatch.setattr(clip_sources, "generate_gait", raised_gait)
-    recorded, now = np.load(TESTS / "fixtures" / "golden.npz"), digest(name)
-    now = {key: values for key, values in now.items() if not key.endswith(NEWER_MEASURES)}
+    now = {key: values for key, values in digest(name).items() if not key.endswith(NEWER_MEASURES)}
+    assert_recorded(now, name, "golden.npz")
+
+
+@pytest.mark.parametrize("name", LATER_SCENES)
+def test_a_scene_does_what_it_did_in_the_second_release(name, monkeypatch, tmp_path):
+    monkeypatch.setattr(one_clip, "generate_gait", raised_gait)
+    monkeypatch.chdir(tmp_path)
+    write_inputs(tmp_path)
+    assert_recorded(digest(name), name, "golden2.npz")
+
+
+def assert_recorded(now, name, file):
+    recorded = np.load(TESTS / "fixtures" / file)
     assert set(now) == {key for key in recorded if key.startswith(f"{name}/")}
     for key, values in now.items():
         # The tolerance is for another kind of CPU, which rounds differently.
