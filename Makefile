@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 RANKS ?= $(shell $(BIN)/python -c "from handspring.solvers.communicator import usable_cores as c; print(min(len(c()), 8))")
 
-.PHONY: setup demo test lint
+.PHONY: setup demo test test-all lint
 
 setup: .venv/installed
 
@@ -30,5 +30,10 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
 test: lint
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(PYTEST) -m "not slow"
+
+test-all: lint
+	$(PYTEST)

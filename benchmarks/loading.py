@@ -34,7 +34,7 @@ def load(path: Path) -> SceneFactory:
     assert isinstance(factory, SceneFactory)
     factory.warnings()
     factory.settings()
-    factory.make_env(1, "residual")
+    factory.make_env(1)
     return factory
 
 
@@ -91,7 +91,7 @@ def measure_library(hours: float) -> None:
             qpos = walk.poses(humanoid, times * (0.8 + 0.4 * index / count))
             np.savez(clips / f"{index}.npz", qpos=qpos.astype(np.float32), fps=_FPS)
         started = time.perf_counter()
-        table_mb = load(clips).library.table.nbytes / 2**20
+        table_mb = load(clips).spec.entities.main.library.table.nbytes / 2**20
         print(
             f"{hours:g} hours in {count} files: {time.perf_counter() - started:.0f} s to prepare a "
             f"table of {table_mb:.0f} MB",
@@ -108,7 +108,7 @@ def measure_library(hours: float) -> None:
 
 def open_as_rank(clips: Path, barrier: Any) -> None:
     started = time.perf_counter()
-    table = load(clips).library.table
+    table = load(clips).spec.entities.main.library.table
     seconds = time.perf_counter() - started
     table.sum()  # reads every row, as a long training would
     barrier.wait()

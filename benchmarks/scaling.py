@@ -36,7 +36,7 @@ def rate(ranks: int, *settings: str) -> float:
 def gradient_values() -> int:
     """The weights and biases of the recipe's actor and critic."""
     factory = load_factory(parse_options(["--arg_file", "args/tracking.txt"]))
-    spec = EnvSpec.of(factory.make_env(1, "residual"))
+    spec = EnvSpec.of(factory.make_env(1))
     return sum(
         (inputs + 1) * units
         for net, outputs in (("ActorNet", spec.action_size), ("CriticNet", 1))

@@ -4,6 +4,7 @@ import argparse
 
 from handspring.base.paths import PACKAGE
 from handspring.config.options import parse_options
+from handspring.envs.entities.physics import MAIN
 from handspring.factories.choosing import load_factory
 from handspring.storage.checkpoint import SUFFIX, policy_only, write_checkpoint
 from handspring.storage.folder import open_checkpoint
@@ -18,15 +19,13 @@ def main() -> None:
     arguments = parser.parse_args()
     tree = policy_only(open_checkpoint(arguments.run))
     environment = tree["environment"]
-    if environment.get("robot"):
-        environment |= {"character": None, "clips": {}}
+    main = environment["characters"][MAIN]
+    if main["actuators"]["anchor"]:
+        main |= {"character": None, "clips": {}}
     elif arguments.motion_file:
-        options = parse_options(["--motion_file", arguments.motion_file])
-        factory = load_factory(options, environment)
-        environment["clips"] = store_clips(getattr(factory, "clips", []))
-    if scene_file := environment["settings"].get("scene_file"):
-        environment["scene"]["scene_file"] = scene_file  # its name, and not its path on this host
-    del environment["settings"]
+        factory = load_factory(parse_options(["--motion_file", arguments.motion_file]), environment)
+        main["clips"] = store_clips(getattr(factory, "clips", []))
+    environment.pop("settings", None)  # only --resume reads them
     write_checkpoint(tree, PACKAGE / "data" / f"{arguments.name}{SUFFIX}")
 
 

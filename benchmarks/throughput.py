@@ -59,7 +59,7 @@ def pybullet_rate(seconds: float) -> float:
 
 def bare_physics_rate(seconds: float, words: list[str], policy: str | None = None) -> float:
     """Control steps per second inside MuJoCo alone. With no `policy`, the actions are zero."""
-    scene: Any = load_factory(parse_options(words)).make_env(512, "residual")
+    scene: Any = load_factory(parse_options(words), None, "residual").make_env(512)
     observation, zeros = scene.reset(seed=0)[0], np.zeros(scene.action_space.shape or ())
     act = load_policy(policy).act if policy else lambda _: zeros
     batch, spent, steps = scene.sim.batch, [0.0], 0

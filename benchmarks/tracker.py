@@ -37,7 +37,7 @@ def pieces(trained: Trained) -> Iterator[tuple[str, Trained]]:
         for start, end in pairwise(edges):
             piece = trim(clip, factory.character, start, end)
             name = f"{Path(clip.name).stem}_{start:.0f}"
-            yield name, replace(trained, factory=replace(factory, clips=[piece]))
+            yield name, replace(trained, factory=factory.with_clips([piece]))
 
 
 def summary(reports: list[dict[str, Any]], seconds: float) -> str:

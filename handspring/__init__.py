@@ -26,13 +26,13 @@ if TYPE_CHECKING:
     from handspring.base.errors import InputError
     from handspring.base.progress import Cancelled, Progress
     from handspring.envs.terms.goals.task import Task
-    from handspring.envs.terms.term import Marker, Term
+    from handspring.envs.terms.term import Action, Marker, Term
     from handspring.motion.clips.clip import Clip
 
 __all__ = [
-    "AMPAgent", "AMPConfig", "Cancelled", "Clip", "InputError", "Marker", "PPOAgent", "PPOConfig",
-    "Policy", "Progress", "Task", "Term", "evaluate", "import_clip", "load_policy", "make_env",
-    "make_replay", "simulate", "train", "view_clip",
+    "AMPAgent", "AMPConfig", "Action", "Cancelled", "Clip", "InputError", "Marker", "PPOAgent",
+    "PPOConfig", "Policy", "Progress", "Task", "Term", "evaluate", "import_clip", "load_policy",
+    "make_env", "make_replay", "simulate", "train", "view_clip",
 ]  # fmt: skip
 
 # Imported on first use, so that the command line answers quickly.
@@ -45,6 +45,7 @@ _HOMES = {
     "Cancelled": "handspring.base.progress",
     "Progress": "handspring.base.progress",
     "Clip": "handspring.motion.clips.clip",
+    "Action": "handspring.envs.terms.term",
     "Marker": "handspring.envs.terms.term",
     "Term": "handspring.envs.terms.term",
     "Policy": "handspring.agents.policy",

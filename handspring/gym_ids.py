@@ -2,16 +2,17 @@
 
 import gymnasium
 
+from handspring.base.paths import PACKAGE
 from handspring.envs.gym.small.registry import register_small_tasks
 
 
 def register_environments() -> None:
     register_small_tasks()
-    for name, recipe in {"Imitate": "ppo", "Heading": "heading", "Target": "target"}.items():
-        # Hard starts remember earlier episodes, and Gymnasium expects a seed to settle one.
-        options = {"arg_file": f"args/{recipe}.txt", "hard_start_share": 0}
-        if recipe == "ppo":  # a released id keeps its episodes, which the recipe has shortened
-            options |= {"time_lim_min": 1, "time_lim_max": 6}
+    for name in ("Imitate", "Heading", "Target"):
+        # A definition of its own, so that no change to a recipe changes a released id.
+        options = {"arg_file": str(PACKAGE / "data" / f"{name}-v0.txt")}
+        if name != "Imitate":
+            options["motion_file"] = str(PACKAGE / "data" / "gaits-v0.json")
         gymnasium.register(
             f"Handspring/{name}-v0",
             entry_point="handspring.api:make_env",

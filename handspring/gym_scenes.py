@@ -24,24 +24,25 @@ _RENDER_MODES = ["rgb_array"]
 
 
 def make_single(options: Options, render_mode: str | None) -> gymnasium.Env:
-    factory = load_factory(options)
+    factory = _factory(options)
     if isinstance(factory, GymFactory):
         return factory.make(**({"render_mode": render_mode} if render_mode else {}))
-    return SingleScene(_make_scene(factory, options, 1), render_mode)
+    return SingleScene(factory.make_env(1), render_mode)
 
 
 def make_batch(options: Options, count: int, render_mode: str | None) -> VectorEnv:
     if count < 1:
         raise InputError(f"num_envs must be 1 or more, not {count}.")
-    return BatchedScene(_make_scene(load_factory(options), options, count), render_mode)
-
-
-def _make_scene(factory: EnvFactory, options: Options, count: int) -> CharacterScene:
-    if isinstance(factory, GymFactory):
+    if isinstance(factory := _factory(options), GymFactory):
         raise InputError(f"env is not a key of a scene. Give {factory.name} itself to make_vec.")
-    run = options.run
-    agent = load_agent(run.agent_files[0], run.set, options.folders) if run.agent_files else None
-    return factory.make_env(count, agent.action_mode if agent else "absolute")
+    return BatchedScene(factory.make_env(count), render_mode)
+
+
+def _factory(options: Options) -> EnvFactory:
+    run, mode = options.run, None
+    if run.agent_files and not run.env:
+        mode = load_agent(run.agent_files[0], run.set, options.folders).action_mode
+    return load_factory(options, None, mode)
 
 
 class _Artist:

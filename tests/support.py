@@ -131,7 +131,7 @@ def make_world(recipe, comm=None, settings=(), **options):
 
 def make_scene(text, count=4, mode="residual", evaluation=None):
     """A scene from command-line words, reset with seed 0."""
-    scene = load_factory(parse_options(shlex.split(text))).make_env(count, mode, evaluation)
+    scene = load_factory(parse_options(shlex.split(text)), None, mode).make_env(count, evaluation)
     scene.reset(seed=0)
     return scene
 

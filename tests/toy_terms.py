@@ -58,3 +58,19 @@ class Wander(handspring.Term):
 
     def __call__(self):
         return self.level
+
+
+class Smooth(handspring.Action):
+    """Moves the targets only `Share` of the way from the last ones."""
+
+    def __init__(self, scene, share: float = 0.5):
+        super().__init__(scene)
+        self.share = share
+
+    def __call__(self, targets):
+        last = self.scene.targets
+        return last + self.share * (targets - last)
+
+    def in_onnx(self, graph, targets, read):
+        last = read("previous_target")
+        return graph("Add", last, graph("Mul", graph("Sub", targets, last), self.share))

@@ -42,6 +42,9 @@ class SceneConfig(FlatKeys, TerrainKeys, FrameOptions):
     scene_file: str | None = None
     """A JSON file that adds, changes or removes the scene's rewards, observations and other
     terms."""
+    action_mode: Literal["absolute", "residual"] | None = None
+    """What an action turns the joints from: the rest pose (`absolute`), or the clip's pose
+    (`residual`). By default it is the agent file's `ActionMode`."""
     physics_rate: float = Field(120, ge=30, le=4800)
     """Physics steps per second. It is rounded to a whole number of steps for each action."""
     simplify_robot: bool = True

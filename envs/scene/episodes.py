@@ -2,11 +2,10 @@
 
 import numpy as np
 
+from handspring.envs.entities.character import TOUCHING
 from handspring.envs.scene.config import SceneConfig
 from handspring.motion.clips.library import MotionLibrary
 from handspring.motion.datasets.dataset import MIRRORED
-
-_TOUCHING = 0.03
 
 
 def draw_time_limits(
@@ -39,13 +38,7 @@ def getup_clips(config: SceneConfig, library: MotionLibrary) -> list[int]:
 def grounded_bodies(config: SceneConfig, library: MotionLibrary) -> np.ndarray:
     """[bodies] those that the clips, get-up clips aside, put on the floor."""
     upright = np.setdiff1d(np.arange(len(library.clips)), getup_clips(config, library))
-    return library.clearance[upright].min(axis=0, initial=np.inf) < _TOUCHING
-
-
-def colliding_bodies(library: MotionLibrary) -> list[str]:
-    """Those of a robot that training lets touch the floor."""
-    low = library.clearance.min(axis=0) < _TOUCHING / 2  # a shin may end just over its sole
-    return [name for name, is_low in zip(library.character.bodies, low, strict=True) if is_low]
+    return library.clearance[upright].min(axis=0, initial=np.inf) < TOUCHING
 
 
 def fall_bodies(config: SceneConfig, library: MotionLibrary) -> np.ndarray:

@@ -1,59 +1,39 @@
 """A batch of simulated characters as a Gymnasium vector environment."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from handspring.envs.entities.physics import MAIN, Entities, build_model
+from handspring.envs.entities.simulation import Simulation
 from handspring.envs.protocols import Mirror, Observation, Scaling
 from handspring.envs.scene.config import SceneConfig
-from handspring.envs.scene.episodes import colliding_bodies, draw_time_limits, fall_bodies
+from handspring.envs.scene.episodes import draw_time_limits, fall_bodies
+from handspring.envs.scene.managers.actions import Actions
 from handspring.envs.scene.managers.discriminator import DifferenceFeatures, DiscriminatorFeatures
 from handspring.envs.scene.managers.events import Events
 from handspring.envs.scene.managers.observations import Observer
 from handspring.envs.scene.managers.outcomes import Rewards, Terminations
 from handspring.envs.scene.meter import EpisodeMeter
-from handspring.envs.scene.physics import Ball, build_model
-from handspring.envs.scene.robot_physics import own_substeps
 from handspring.envs.scene.scene_file import ACTOR, CRITIC, DISCRIMINATOR, SceneEntries
-from handspring.envs.scene.simulation import Simulation
+from handspring.envs.scene.spec import SceneSpec
 from handspring.envs.scene.starts import Starts
-from handspring.envs.scene.state import restore_parts, save_parts
+from handspring.envs.scene.state import copy_rows, restore_parts, save_parts
 from handspring.envs.scene.symmetry import find_mirrors
-from handspring.envs.scene.view import SceneView
-from handspring.envs.terms.actions import ActionMap, ActionMode
+from handspring.envs.scene.view import PartnerView, SceneView
 from handspring.envs.terms.clips.tracking import ReferenceClip
 from handspring.envs.terms.term import Command, Marker, Term, Total
-from handspring.envs.terrain.course import Course
 from handspring.envs.terrain.curriculum import Curriculum
-from handspring.envs.terrain.height_field import HeightField
 from handspring.motion import rotations
-from handspring.motion.characters.controller import Controller
-from handspring.motion.characters.robot import Robot
-from handspring.motion.clips.library import MotionLibrary, State
 
 # Deviations around the clips, from which a demonstration shows the way back.
 _DEMO_POSITION_NOISE, _DEMO_ANGLE_NOISE = 0.02, 0.08
 _DEMO_SPEED_NOISE, _DEMO_SPIN_NOISE = 0.2, 1.0
 _DEMO_LEAD_STEPS = 2
-
-
-@dataclass(frozen=True)
-class SceneParts:
-    config: SceneConfig
-    library: MotionLibrary
-    controller: Controller
-    entries: SceneEntries
-    action_mode: ActionMode
-    follows_clip: bool
-    """Whether the aim is the clip itself, so that evaluation measures pose error."""
-    robot: Robot | None = None
-    compares: bool = False
-    """Whether the discriminator sees differences from the reference, and not steps."""
-    height_map: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -78,87 +58,67 @@ class CharacterScene(SceneView, VectorEnv):
     """Simulates, and starts and ends episodes. Its terms say what is seen, paid and done."""
 
     metadata = {"autoreset_mode": AutoresetMode.SAME_STEP}  # noqa: RUF012
-    saved = (
-        *("steps", "time_limit", "previous_com", "actions", "previous_actions"),
-        *("start_clip", "start_time", "start_turn", "start_origin"),
-    )
+    saved = ("steps", "time_limit", *SceneView.saved)
 
     def __init__(
-        self, parts: SceneParts, num_envs: int, evaluation: EvalSettings | None = None
+        self, spec: SceneSpec, num_envs: int, evaluation: EvalSettings | None = None
     ) -> None:
-        self.parts = parts
-        self.config, self.library, self.controller = parts.config, parts.library, parts.controller
-        self.character, self.follows_clip = parts.library.character, parts.follows_clip
-        self.num_envs, self.dt = num_envs, self.config.frame_skip / self.controller.rate
+        self.scene_spec, self.entries = spec, spec.entries()
+        self.config, self.follows_clip = spec.config, spec.follows_clip
+        self.num_envs = num_envs
+        self.dt = self.config.frame_skip / spec.entities.main.actuators.rate
         self.testing, self._evaluation = evaluation is not None, evaluation
-        self.robot, self.disturbances = parts.robot, evaluation.disturbances if evaluation else ()
-        if parts.height_map is not None:
-            self.terrain = HeightField(self.config, parts.height_map)
-        elif self.config.has_terrain:
-            self.terrain = Course(self.config, held_out=self.testing)
+        self.disturbances = evaluation.disturbances if evaluation else ()
+        self.steps, self.time_limit = np.zeros(num_envs, dtype=int), np.zeros(num_envs)
+        self.views, self.commands = {}, {}
+        self._build_entities(spec.entities, evaluation or EvalSettings())
         self._curriculum = self.terrain and Curriculum(self.terrain, num_envs, self.testing)
-        self.sim = self._build_simulation(_ball_of(parts.entries))
         self.set_first_index(0)
-        self.fall_bodies = fall_bodies(self.config, self.library)
+
         hard_share = 0 if evaluation else self.config.hard_start_share
         by_duration = self.config.start_by_duration and not evaluation
         self._starts = Starts(self.library, hard_share, self.config.hard_start_bin, by_duration)
         self._samples, self._started_up = 0, False
         self._ended, self._failed = np.zeros((2, num_envs), dtype=bool)
-
-        self.steps, self.start_clip = np.zeros((2, num_envs), dtype=int)
-        self.start_time, self.start_turn, self.time_limit = np.zeros((3, num_envs))
-        self.start_origin, self.previous_com = np.zeros((num_envs, 3)), self.sim.com.copy()
-        self.actions, self.previous_actions = np.zeros((2, *self.joint_velocities.shape))
-        self.targets = self.joint_angles.copy()
-        self._build_terms(parts.entries)
+        self._build_terms(self.entries)
         measured = evaluation and evaluation.measured
         self._meter = EpisodeMeter(self, evaluation.seconds) if evaluation and measured else None
 
-        self.action_map = ActionMap(self.character, parts.action_mode, self.robot)
-        residual = parts.action_mode == "residual"
-        self._fixed_base = None
-        if not (residual and self.clip):
-            base = self.library.mean_pose() if residual else self._rest_pose()
-            self._fixed_base = np.tile(base, (num_envs, 1))
         self.single_observation_space = self.observer.space()
-        self.single_action_space = self.action_map.space
+        self.single_action_space = self.acting.space
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
 
-    def _rest_pose(self) -> np.ndarray:
-        pose = self.character.model.qpos0.copy()
-        if self.robot:
-            pose[7:] = self.robot.values("default", self.character)
-        return pose
-
-    def _build_simulation(self, ball: Ball | None) -> Simulation:
-        settings = self._evaluation or EvalSettings()
-        refine = settings.refine
-        substeps = max(round(self.config.physics_rate / self.controller.rate), 1)
-        colliding = None
-        if self.robot and self.config.simplify_robot and not self.testing:
-            colliding = colliding_bodies(self.library)
-        elif self.robot:
-            substeps = own_substeps(self.character, self.robot)
-        model = build_model(
-            self.character, self.controller, substeps, ball, settings.drawn, self.robot, colliding,
-            self.terrain,
-        )  # fmt: skip
-        model.opt.timestep /= refine
-        substeps *= refine * self.config.frame_skip
-        return Simulation(self.character, model, self.num_envs, substeps, settings.threads)
+    def _build_entities(self, entities: Entities, settings: EvalSettings) -> None:
+        props = dict(entities.props)
+        for entry in self.entries["Commands"].values():
+            if isinstance(entry.maker, type) and issubclass(entry.maker, Command):
+                props = entry.maker.props(entry.keys) | props
+        ground = replace(entities.ground, held_out=self.testing)
+        entities, self.terrain = replace(entities, props=props, ground=ground), ground.terrain
+        simplified = self.config.simplify_robot and not self.testing
+        substeps = entities.main.substeps(self.config.physics_rate, simplified)
+        model = build_model(entities, substeps, settings.drawn, simplified)
+        model.opt.timestep /= settings.refine
+        substeps *= settings.refine * self.config.frame_skip
+        self.sim = Simulation(entities, model, self.num_envs, substeps, settings.threads)
+        for name, own in entities.characters.items():
+            # The flags that name bodies and clips are the main character's.
+            view = self if name == MAIN else PartnerView(self)
+            keys = self.config if name == MAIN else SceneConfig.model_validate({})
+            view.take_part(name, own, fall_bodies(keys, own.library))
 
     def _build_terms(self, entries: SceneEntries) -> None:
-        self.commands, self.clip = {}, None
         for name, entry in entries["Commands"].items():
             command = self.commands[name] = entry.build(self)
-            self.clip = command if isinstance(command, ReferenceClip) else self.clip
+            if isinstance(command, ReferenceClip):
+                command.scene.clip = command
+        self.acting = Actions(self, entries["Actions"])
         self.events = Events(self, entries["Events"])
         self.terminations = Terminations(self, entries["Terminations"])
         self.rewards = Rewards(self, entries["Rewards"])
         self.observer = Observer(self, entries[ACTOR], entries[CRITIC])
-        kind = DifferenceFeatures if self.parts.compares else DiscriminatorFeatures
+        kind = DifferenceFeatures if self.scene_spec.compares else DiscriminatorFeatures
         self.features = kind(self, entries[DISCRIMINATOR]) if entries[DISCRIMINATOR] else None
         self.imitable = isinstance(self.features, DiscriminatorFeatures)
         self.difference_size = getattr(self.features, "size", 0)
@@ -166,6 +126,7 @@ class CharacterScene(SceneView, VectorEnv):
         self.reward_bounds = self.rewards.bounds()
         sections = {
             "command": self.commands,
+            "action": self.acting.terms,
             "event": self.events.terms,
             "termination": self.terminations.terms,
             "reward": self.rewards.terms,
@@ -186,14 +147,13 @@ class CharacterScene(SceneView, VectorEnv):
         return self.observer.critic.scaling if self.observer.critic else None
 
     def action_scaling(self) -> Scaling:
-        return self.action_map.scaling
+        return self.acting.scaling
 
     def mirrors(self) -> dict[str, Mirror]:
         return find_mirrors(self)
 
-    @classmethod
-    def for_evaluation(cls, parts: SceneParts, count: int) -> "CharacterScene":
-        return cls(parts, count, EvalSettings(np.inf, measured=False))
+    def trial(self, spec: SceneSpec, count: int) -> "CharacterScene":
+        return CharacterScene(spec, count, EvalSettings(np.inf, measured=False))
 
     def expert_features(self, rng: np.random.Generator, count: int) -> np.ndarray:
         assert isinstance(self.features, DiscriminatorFeatures)
@@ -260,32 +220,35 @@ class CharacterScene(SceneView, VectorEnv):
     def simulate(self, actions: np.ndarray) -> np.ndarray:
         """Simulate one control step, and judge nothing. Returns which simulations blew up."""
         self.events.tick()
-        self.previous_com = self.sim.com
-        self.targets = self.action_map.targets(self.base_pose(), actions)
-        invalid = self.sim.step(self.events.delayed(self.targets))
-        self.previous_actions, self.actions = self.actions, self.action_map.normalized(actions)
-        self.actions[invalid] = 0
+        self.acting.aim(actions)
+        views = self.views.values()
+        for view in views:
+            view.previous_com = view.entity.com
+        invalid = self.sim.step(np.hstack([self.events.delayed(view) for view in views]))
+        for view in views:
+            view.actions[invalid] = 0
         self.steps += 1
         for term in self._terms.values():
             term.update()
         return invalid
 
-    def base_pose(self) -> np.ndarray:
-        """[N, nq] the poses that a zero action would ask for now."""
-        return self.tracked_clip().servo_pose() if self._fixed_base is None else self._fixed_base
-
     def demonstrate(self) -> tuple[Observation, np.ndarray]:
         everyone = np.arange(self.num_envs)
         self._start(everyone)
-        state = self.sim.state
+        state = self.state
         linear = np.arange(self.character.model.nv) < 3
         offsets, rates = self.np_random.normal(size=(2, *state.qvel.shape))
         offsets *= np.where(linear, _DEMO_POSITION_NOISE, _DEMO_ANGLE_NOISE)
         rates *= np.where(linear, _DEMO_SPEED_NOISE, _DEMO_SPIN_NOISE)
-        self.sim.place(everyone, self.character.displace(state.qpos, offsets), state.qvel + rates)
+        self.entity.place(
+            everyone, self.character.displace(state.qpos, offsets), state.qvel + rates
+        )
         self._reset_terms(everyone)
-        ahead = self.library.states(self.start_clip, self.start_time + _DEMO_LEAD_STEPS * self.dt)
-        return self.observer.observe(), self.action_map.actions(self.base_pose(), ahead.qpos)
+        actions, lead = [], _DEMO_LEAD_STEPS * self.dt
+        for view, _, terms in self.acting.chains:
+            ahead = view.library.states(view.start_clip, view.start_time + lead)
+            actions.append(terms[0][1].towards(ahead.qpos))
+        return self.observer.observe(), np.hstack(actions)
 
     def set_samples(self, samples: int) -> None:
         self._samples = samples
@@ -315,12 +278,12 @@ class CharacterScene(SceneView, VectorEnv):
     def state_of_copies(self, sources: np.ndarray) -> dict[str, Any]:
         """The state in which each character is a copy of the one that `sources` [N] names."""
         state = self.get_state()
-        for arrays in state["parts"].values():
-            arrays |= {k: v[sources] for k, v in arrays.items() if v.shape[:1] == sources.shape}
+        copy_rows(self._saved_parts(), state["parts"], sources)
         return state | {"physics": state["physics"][sources]}
 
     def _saved_parts(self) -> dict[str, Any]:
-        parts = {"scene": self, "starts": self._starts, "rewards": self.rewards}
+        parts: dict[str, Any] = {"scene": self, "starts": self._starts, "rewards": self.rewards}
+        parts |= {f"entity.{name}": view for name, view in self.views.items() if name != MAIN}
         parts |= {"events": self.events} if self.events.terms else {}
         parts |= {"curriculum": self._curriculum} if self._curriculum else {}
         return parts | ({"discriminator": self.features} if self.features else {}) | self._terms
@@ -366,16 +329,18 @@ class CharacterScene(SceneView, VectorEnv):
         spots: np.ndarray | float = 0.0,
     ) -> None:
         """Begin episodes in the clips' states at `times`: turned, and over `spots` [.., 2]."""
-        state = self.library.states(clips, times)
-        origin = -rotations.turn(state.qpos[:, :3], turn) * [1, 1, 0]
-        origin[:, :2] += spots
-        self.start_clip[ids], self.start_time[ids] = clips, times
-        self.start_turn[ids], self.start_origin[ids] = turn, origin
-        state = state.placed(origin, turn)
-        qpos = state.qpos.copy()
-        qpos[:, 2] += self._lift_onto_ground(state)
-        self.sim.place(ids, qpos, state.qvel)
-        self.previous_com[ids] = self.sim.com[ids] - self.state.com_vel[ids] * self.dt
+        self.sim.clear(ids)
+        for prop in self.sim.props.values() if self.terrain else ():
+            prop.qpos[ids, :2] += spots
+            prop.qpos[ids, 2] += self.ground_height(prop.qpos[ids, :2])
+        for view in list(self.views.values())[1:]:
+            # At the same time in a clip of its own, so that the two parts of a duet stay in step.
+            own = view.library.draw(self.np_random, len(ids))[0]
+            durations = view.library.durations[own]
+            at = np.where(view.library.loops[own], times % durations, np.minimum(times, durations))
+            apart = rotations.turn(np.tile(view.own.position, (len(ids), 1)), turn)
+            view.begin(ids, own, at, turn, spots + apart)
+        state = self.begin(ids, clips, times, turn, spots)
         if self.features:
             self.features.start(ids, state)
         self._start_clock(ids)
@@ -384,17 +349,14 @@ class CharacterScene(SceneView, VectorEnv):
         if self._meter:
             self._meter.start(ids)
 
-    def _lift_onto_ground(self, state: State) -> np.ndarray:
-        joints = state.offsets + state.qpos[:, None, :3]
-        highest = self.ground_height(joints).max(axis=1)
-        return np.maximum(highest, self.ground_level(state.qpos[:, :3]))
-
     def _reset_terms(self, ids: np.ndarray) -> None:
         for term in self._terms.values():
             term.reset(ids)
 
     def _start_clock(self, ids: np.ndarray) -> None:
-        self.steps[ids] = self.actions[ids] = self.previous_actions[ids] = 0
+        self.steps[ids] = 0
+        for view in self.views.values():
+            view.actions[ids] = view.previous_actions[ids] = 0
         if self._evaluation is None:
             limits = draw_time_limits(self.config, self._samples, self.np_random, len(ids))
         else:
@@ -404,9 +366,3 @@ class CharacterScene(SceneView, VectorEnv):
                 remaining = self.library.durations[clips] - self.start_time[ids]
                 limits = np.where(self.library.loops[clips], limits, np.minimum(limits, remaining))
         self.time_limit[ids] = limits
-
-
-def _ball_of(entries: SceneEntries) -> Ball | None:
-    commands: list[Any] = list(entries["Commands"].values())
-    balls = [entry.maker.ball(entry.keys) for entry in commands if issubclass(entry.maker, Command)]
-    return next(filter(None, balls), None)

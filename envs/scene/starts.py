@@ -32,7 +32,7 @@ class Starts:
         self._bins_per_second, self._first_bins = bins / library.durations, np.cumsum(bins) - bins
         self.failure_rates = np.ones(bins.sum() if hard_share else 0)
         self._unpooled = np.zeros_like(self.failure_rates)
-        self.saved = ("failure_rates",) if hard_share else ()
+        self.saved = {"failure_rates": None} if hard_share else {}
 
     def draw(
         self, library: MotionLibrary, rng: np.random.Generator, count: int

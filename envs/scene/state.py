@@ -25,3 +25,12 @@ def restore_parts(parts: Mapping[str, Any], state: dict[str, Arrays]) -> None:
                 setattr(part, key, state[name][key].copy())
             else:  # a user has added it to their term since
                 log.warning(f"The checkpoint has no {key} for {name}, so that starts afresh.")
+
+
+def copy_rows(parts: Mapping[str, Any], state: dict[str, Arrays], sources: np.ndarray) -> None:
+    """Makes each character in `state` a copy of the one that `sources` [N] names."""
+    for name, arrays in state.items():
+        saved = parts[name].saved
+        for key, axis in (saved if isinstance(saved, Mapping) else dict.fromkeys(saved, 0)).items():
+            if axis is not None:
+                arrays[key] = arrays[key].take(sources, axis)

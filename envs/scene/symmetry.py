@@ -9,14 +9,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from handspring.base.errors import InputError
+from handspring.envs.entities.ground import GroundSpec
+from handspring.envs.entities.physics import MAIN
 from handspring.envs.protocols import Mirror, as_vector
-from handspring.envs.terms.clips.steering import MatchedClip
-from handspring.envs.terms.entries import Entry, check_entry
 from handspring.envs.terms.term import Command
 from handspring.motion.characters.character import Character
 from handspring.motion.clips.clip import Clip
 from handspring.motion.clips.editing import mirror
-from handspring.motion.clips.library import MotionLibrary
 
 if TYPE_CHECKING:
     from handspring.envs.scene.scene import CharacterScene
@@ -30,15 +29,21 @@ def find_mirrors(scene: "CharacterScene") -> dict[str, Mirror]:
     rng, character = np.random.default_rng(0), scene.character
     clip = _tumble(character, rng)
     pairs = 1 + max(scene.config.getup_motion_ids, default=0)  # those clips must exist
-    library = MotionLibrary(character, [clip, mirror(clip, character)] * pairs)
+    spec, main = scene.scene_spec, replace(scene.own, clips=[clip, mirror(clip, character)] * pairs)
+    if len(scene.views) > 1:
+        raise InputError("MirrorSymmetry: is for a scene with one character. Turn the key off.")
     # Unlike an image, a course is the same on the left as on the right.
-    config = scene.config.model_copy(update={"terrain": ["rough"]})
-    entries = scene.parts.entries | {"Commands": _with_plain_clip(scene.parts.entries["Commands"])}
-    entries["Terminations"] = {}
-    parts = replace(scene.parts, library=library, entries=entries, height_map=None)
-    trial = scene.for_evaluation(
-        replace(parts, config=config) if scene.terrain else parts, 2 * _POSES
-    )
+    rough = scene.config.model_copy(update={"terrain": ["rough"]})
+    ground = GroundSpec(rough) if scene.terrain else GroundSpec()
+    entities = replace(spec.entities, characters={MAIN: main}, ground=ground)
+    # Motion matching has no use for random poses, and is observed just as a plain clip is.
+    commands = {
+        name: {"Term": "clip"} if keys["Term"] == "matched_clip" else keys
+        for name, keys in spec.terms["Commands"].items()
+    }
+    terms = spec.terms | {"Commands": commands, "Terminations": {}}
+    trial = scene.trial(replace(spec, entities=entities, terms=terms), 2 * _POSES)
+    library = trial.library
     trial.reset(seed=0)
 
     everyone, clips = np.arange(2 * _POSES), np.repeat([0, 1], _POSES)
@@ -48,7 +53,7 @@ def find_mirrors(scene: "CharacterScene") -> dict[str, Mirror]:
     state = library.states(clips, other_times)
     state.qpos[:, :3] += np.c_[spots, trial.ground_level(spots)]
     state.qpos[:, 2] -= 0.1  # well into the floor, so that contacts are not in doubt
-    trial.sim.place(everyone, state.qpos, state.qvel)
+    trial.entity.place(everyone, state.qpos, state.qvel)
     trial.actions = library.states(clips, times / 2).qvel[:, 6:]
     trial.targets = library.states(clips, times / 3).qpos[:, 7:]
     for term in trial.observer.terms.values():
@@ -62,12 +67,6 @@ def find_mirrors(scene: "CharacterScene") -> dict[str, Mirror]:
     critic = seen.get("critic_observation", inputs) if isinstance(seen, dict) else inputs
     found = {"inputs": inputs, "critic_inputs": critic, "actions": trial.actions}
     return {name: _pair_columns(values, name) for name, values in found.items()}
-
-
-def _with_plain_clip(commands: dict[str, Entry]) -> dict[str, Entry]:
-    """Motion matching has no use for random poses, and is observed just as a plain clip is."""
-    plain = check_entry("Commands", "clip", {"Term": "clip"}, "MirrorSymmetry")
-    return {name: plain if own.maker is MatchedClip else own for name, own in commands.items()}
 
 
 def _tumble(character: Character, rng: np.random.Generator) -> Clip:

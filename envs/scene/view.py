@@ -9,15 +9,17 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from handspring.base.errors import InputError
+from handspring.base.errors import InputError, suggest
+from handspring.envs.entities.character import CharacterSpec
+from handspring.envs.entities.physics import MAIN
+from handspring.envs.entities.simulation import Entity, Simulation
 from handspring.envs.scene.config import SceneConfig
-from handspring.envs.scene.simulation import Simulation
-from handspring.envs.terms.term import Term
+from handspring.envs.terms.term import Saved, Term
 from handspring.envs.terrain.ground import Terrain
 from handspring.motion import rotations
+from handspring.motion.characters.actuators import Actuators
 from handspring.motion.characters.character import Character
-from handspring.motion.characters.robot import Robot
-from handspring.motion.clips.library import MotionLibrary, State
+from handspring.motion.clips.library import State
 
 if TYPE_CHECKING:
     from handspring.envs.terms.clips.tracking import ReferenceClip
@@ -39,6 +41,10 @@ def once_per_state(compute: Callable[[Any], Value]) -> Callable[[Any], Value]:
         return value  # type: ignore[return-value]
 
     return cached
+
+
+class MissingPart(InputError):
+    """The scene lacks something that a term needs. The message does not name the term."""
 
 
 class BodyView:
@@ -100,69 +106,98 @@ class ClipView(BodyView):
     def __init__(self, character: Character, state: State) -> None:
         self.character, self.state, self.num_envs = character, state, len(state.qpos)
 
+    @property
+    def views(self) -> "dict[str, ClipView]":
+        return {MAIN: self}
+
 
 class SceneView(BodyView):
-    """The simulated characters, their episodes and their commands."""
+    """One character of a scene, and what all its characters share: the episode and the commands."""
 
+    saved: Saved = (
+        *("previous_com", "actions", "previous_actions", "targets"),
+        *("start_clip", "start_time", "start_turn", "start_origin"),
+    )
     config: SceneConfig
-    library: MotionLibrary
-    robot: Robot | None
     sim: Simulation
+    views: "dict[str, SceneView]"
+    """Each character's, by its name."""
     commands: dict[str, Term]
-    clip: "ReferenceClip | None"
     np_random: np.random.Generator
     dt: float
     testing: bool
-    steps: np.ndarray
-    """Control steps so far in each episode."""
-    actions: np.ndarray
-    """The latest action, in normalised units. It is 0 before an episode's first step."""
-    previous_actions: np.ndarray
-    targets: np.ndarray
-    """[N, nq - 7] what the latest action asked of the servos, before any latency."""
     disturbances: Collection[str]
     """The events, and the `noise`, that an evaluation has turned on."""
-    previous_com: np.ndarray
-    """[N, 3] the centre of mass before the last step."""
-    fall_bodies: np.ndarray
-    start_clip: np.ndarray
-    """The clip in which each episode started, at `start_time`, turned and then shifted."""
-    start_time: np.ndarray
-    start_turn: np.ndarray
-    start_origin: np.ndarray
+    steps: np.ndarray
+    """Control steps so far in each episode."""
+
+    def take_part(self, name: str, spec: CharacterSpec, falls: np.ndarray) -> None:
+        """Makes this the view of the character `name`, who falls when any of `falls` lands."""
+        self.views[name], self.own, self.entity = self, spec, self.sim.characters[name]
+        self.character, self.actuators, self.library = spec.character, spec.actuators, spec.library
+        self.clip: ReferenceClip | None = None
+        self.fall_bodies, self.previous_com = falls, self.entity.com.copy()
+        self.actions, self.previous_actions = np.zeros((2, *self.joint_velocities.shape))
+        """The last two actions, in normalised units. They are 0 before an episode's first step."""
+        self.targets = self.joint_angles.copy()
+        """[N, nq - 7] what the latest action asked of the servos, before any latency."""
+        self.start_clip = np.zeros(self.num_envs, dtype=int)
+        """The clip in which each episode started, at `start_time`, turned and then shifted."""
+        self.start_time, self.start_turn = np.zeros((2, self.num_envs))
+        self.start_origin = np.zeros((self.num_envs, 3))
+
+    def begin(
+        self, ids: np.ndarray, clips: np.ndarray, times: np.ndarray, turn: np.ndarray, spots: Any
+    ) -> State:
+        """Puts it in its clips' states at `times`: turned, and over `spots` [.., 2]."""
+        state = self.library.states(clips, times)
+        origin = -rotations.turn(state.qpos[:, :3], turn) * [1, 1, 0]
+        origin[:, :2] += spots
+        self.start_clip[ids], self.start_time[ids] = clips, times
+        self.start_turn[ids], self.start_origin[ids] = turn, origin
+        state = state.placed(origin, turn)
+        qpos, joints = state.qpos.copy(), state.offsets + state.qpos[:, None, :3]
+        qpos[:, 2] += np.maximum(
+            self.ground_height(joints).max(axis=1), self.ground_level(qpos[:, :3])
+        )
+        self.entity.place(ids, qpos, state.qvel)
+        self.previous_com[ids] = self.entity.com[ids] - self.state.com_vel[ids] * self.dt
+        # A robot's program starts from its default pose, whatever pose the robot is in.
+        self.targets[ids] = (self.own.rest_pose() if self.actuators.is_robot else qpos)[..., 7:]
+        return state
 
     @property
     def state(self) -> State:  # type: ignore[override]
-        return self.sim.state
+        return self.entity.state
 
     @property
     def velocity(self) -> np.ndarray:
         """[N, 3] of the centre of mass, averaged over the last step."""
-        return (self.sim.com - self.previous_com) / self.dt
+        return (self.entity.com - self.previous_com) / self.dt
 
     @property
     def body_positions(self) -> np.ndarray:
-        return self.sim.body_pos
+        return self.entity.body_pos
 
     @property
     def body_velocities(self) -> np.ndarray:
-        return self.sim.body_vel
+        return self.entity.body_vel
 
     @property
     def contacts(self) -> np.ndarray:
         """[N, bodies] whether each body touches the floor."""
-        return self.sim.on_floor
+        return self.entity.on_floor
 
     @property
     def fallen(self) -> np.ndarray:
-        return self.sim.on_floor[:, self.fall_bodies].any(axis=1)
+        return self.entity.on_floor[:, self.fall_bodies].sum(axis=1) > 0
 
     @property
     @once_per_state
     def torques(self) -> np.ndarray:
         """[N, nv - 6] what the servos apply now. It is 0 before an episode's first step."""
         torques = np.zeros(self.joint_velocities.shape)
-        torques[self.steps > 0] = self.sim.torques(self.steps > 0)
+        torques[self.steps > 0] = self.entity.torques(self.steps > 0)
         return torques
 
     @property
@@ -172,24 +207,48 @@ class SceneView(BodyView):
 
     def tracked_clip(self) -> "ReferenceClip":
         if self.clip is None:
-            raise InputError("it needs the clip command, which the imitate scene has")
+            raise MissingPart("it needs the clip command, which the imitate scene has")
         return self.clip
 
-    def real_robot(self) -> Robot:
-        if self.robot is None:
-            raise InputError("it needs a --robot_file, such as args/robots/g1.json")
-        return self.robot
+    def real_robot(self) -> Actuators:
+        if not self.actuators.is_robot:
+            raise MissingPart("it needs a --robot_file, such as args/robots/g1.json")
+        return self.actuators
 
     def command(self, kind: type[Found]) -> Found:
-        for command in self.commands.values():
-            if isinstance(command, kind):
-                return command
-        raise InputError(f"it needs the {kind.__name__.lower()} command")
+        """This character's own command of this kind, or else another's."""
+        found = [command for command in self.commands.values() if isinstance(command, kind)]
+        if not found:
+            raise MissingPart(f"it needs the {kind.__name__.lower()} command")
+        return next((command for command in found if command.scene is self), found[0])
+
+    def find_entity(self, name: str) -> Entity:
+        """The character or loose prop of this name."""
+        known = self.sim.characters | self.sim.props
+        if name not in known:
+            raise MissingPart(
+                f"no character or loose prop is called {name}. {suggest(name, known)}"
+            )
+        return known[name]
 
     def position_of(self, body: str) -> np.ndarray:
         """[N, 3] the centre of the body of this name."""
-        return self.sim.body_pos[:, self.bodies([body])[0]]
+        return self.entity.body_pos[:, self.bodies([body])[0]]
 
     def push(self, ids: np.ndarray, velocity: np.ndarray) -> None:
         """Add `velocity` [len(ids), 3] to the whole of each character, as a blow would."""
-        self.sim.shove(ids, velocity)
+        self.entity.push(ids, velocity)
+
+
+class PartnerView(SceneView):
+    """A character other than the main one, whose view is the scene itself."""
+
+    def __init__(self, scene: SceneView) -> None:
+        self._scene, self.sim, self.views = scene, scene.sim, scene.views
+        self.config, self.commands, self.terrain = scene.config, scene.commands, scene.terrain
+        self.num_envs, self.dt = scene.num_envs, scene.dt
+        self.testing, self.disturbances = scene.testing, scene.disturbances
+
+    # The scene replaces these two, when it is seeded or restored.
+    steps = property(lambda self: self._scene.steps)
+    np_random = property(lambda self: self._scene.np_random)

@@ -1,57 +1,109 @@
-"""From a policy's actions to servo targets."""
+"""The built-in actions, each with its NumPy and ONNX forms side by side."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from gymnasium import spaces
 
 from handspring.envs.protocols import FIXED, Scaling
-from handspring.motion.characters.character import Character
-from handspring.motion.characters.robot import Robot
+from handspring.envs.scene.view import SceneView
+from handspring.envs.terms.term import Action, Read
+from handspring.motion import rotations
 
 ActionMode = Literal["absolute", "residual"]
 
+# A target is held for a whole step, and the servo lags it by about one more.
+TARGET_LEAD_STEPS = 1.5
+_ROOT_NQ, _ROOT_NV = 7, 6  # the root has no servo
 
-class ActionMap:
-    """An action turns each joint from a base pose: a rotation vector per ball, an angle per hinge.
 
-    The base is the rest pose for `absolute` actions, and a reference pose for `residual` ones.
-    A robot's rest pose is its `Default`, and its actions are normalised by their `ActionScale`.
+class JointTargets(Action):
+    """Turns each joint from a base pose: by a rotation vector for a ball, or an angle for a hinge.
+
+    With the `Mode` `absolute`, the base is the rest pose. With `residual` it is the pose that the
+    clip asks for next, or the clips' mean pose if none is followed in time.
     """
 
-    def __init__(self, character: Character, mode: ActionMode, robot: Robot | None = None) -> None:
-        self._character = character
-        model = character.model
+    def __init__(self, scene: SceneView, mode: ActionMode = "absolute") -> None:
+        super().__init__(scene)
+        character, actuators, model = scene.character, scene.actuators, scene.character.model
         offset, scale, reach = np.zeros(model.nv), np.ones(model.nv), np.full(model.nv, np.pi)
-        if robot:
-            scale[6:] = robot.values("action_scale", character) * robot.values(
-                "exploration", character
-            )
+        if actuators.is_robot:
+            scale[_ROOT_NV:] = actuators.values("action_scale") * actuators.values("exploration")
             reach /= scale
         elif mode == "absolute":
             # DeepMimic's units: pi for a ball joint, and twice its range for a hinge.
-            scale *= np.pi
             limited = character.limited_hinges
-            low, high = model.jnt_range[limited].T
-            rest = model.qpos0[model.jnt_qposadr[limited]]
-            offset[model.jnt_dofadr[limited]] = (low + high) / 2 - rest
-            scale[model.jnt_dofadr[limited]] = 2 * (high - low)
-            reach[:] = 2
-            reach[model.jnt_dofadr[limited]] = 1
-        self.scaling = Scaling(offset[6:], scale[6:], np.full(model.nv - 6, FIXED))
-        low, high = ((offset + sign * reach * scale)[6:].astype(np.float32) for sign in (-1, 1))
-        self.space = spaces.Box(low, high)
+            (low, high), dofs = model.jnt_range[limited].T, model.jnt_dofadr[limited]
+            scale[:], reach[:] = np.pi, 2
+            offset[dofs] = (low + high) / 2 - model.qpos0[model.jnt_qposadr[limited]]
+            scale[dofs], reach[dofs] = 2 * (high - low), 1
+        offset, scale, reach = (values[_ROOT_NV:] for values in (offset, scale, reach))
+        self.scaling = Scaling(offset, scale, np.full(len(scale), FIXED))
+        self.space = spaces.Box(*((offset + s * reach * scale).astype(np.float32) for s in (-1, 1)))
 
-    def targets(self, base: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        """[N, nq - 7] from base poses [N, nq]."""
-        delta = np.zeros((len(base), self._character.model.nv))
-        delta[:, 6:] = np.clip(actions, self.space.low, self.space.high)
-        return self._character.displace(base, delta)[:, 7:]
+        self._clip = scene.clip if mode == "residual" else None
+        if not self._clip:
+            pose = scene.library.mean_pose() if mode == "residual" else scene.own.rest_pose()
+            self._fixed = pose[None]
+        elif actuators.is_robot:  # which is told only the clip's present angles and speeds
+            # A servo trails a moving target by kd / kp, and holding the target adds half a step.
+            lag = actuators.values("damping") / actuators.values("stiffness")
+            by_angle, by_speed = map(actuators.values, ("feedback", "speed_feedback"))
+            self._gains = lag + 0.5 / actuators.rate, by_angle, lag * by_speed
 
-    def normalized(self, actions: np.ndarray) -> np.ndarray:
-        applied = np.clip(actions, self.space.low, self.space.high)
-        return (applied - self.scaling.offset) / self.scaling.scale
+    def base(self) -> np.ndarray:
+        """[N, nq] the poses that a zero action asks for now."""
+        scene = self.scene
+        if not self._clip:
+            return np.repeat(self._fixed, scene.num_envs, axis=0)
+        if not scene.actuators.is_robot:
+            return self._clip.pose_ahead(TARGET_LEAD_STEPS * scene.dt)
+        (lead, by_angle, by_speed), wanted = self._gains, self._clip.reference()
+        pose, speeds = wanted.qpos.copy(), wanted.qvel[:, _ROOT_NV:]
+        pose[:, _ROOT_NQ:] += lead * speeds + by_angle * self._clip.difference()[:, _ROOT_NV:]
+        pose[:, _ROOT_NQ:] += by_speed * (speeds - scene.joint_velocities)
+        return pose
 
-    def actions(self, base: np.ndarray, poses: np.ndarray) -> np.ndarray:
-        """The actions whose targets are `poses` [N, nq]."""
-        return self._character.difference(base, poses)[:, 6:]
+    def _base_in_onnx(self, graph: Any, read: Read) -> str:
+        if not self._clip:
+            return graph("Identity", self._fixed[:, _ROOT_NQ:])
+        if not self.scene.actuators.is_robot:
+            return self._clip.joints_ahead_in_onnx(graph, read, TARGET_LEAD_STEPS * self.scene.dt)
+        angles, speeds = read("reference_angles"), read("reference_speeds")
+        errors = graph("Sub", angles, read("joint_angles"))
+        speed_errors = graph("Sub", speeds, read("joint_velocities"))
+        added = zip((speeds, errors, speed_errors), self._gains, strict=True)
+        return graph("Sum", angles, *(graph("Mul", value, gain) for value, gain in added))
+
+    def __call__(self, *values: np.ndarray) -> np.ndarray:
+        delta = np.zeros_like(self.scene.state.qvel)
+        delta[:, _ROOT_NV:] = values[0]
+        return self.scene.character.displace(self.base(), delta)[:, _ROOT_NQ:]
+
+    def in_onnx(self, graph: Any, values: str, read: Read) -> str:
+        character, base, parts = self.scene.character, self._base_in_onnx(graph, read), []
+        balls, hinges = character.quat_columns[1:] - _ROOT_NQ, character.hinge_columns - _ROOT_NQ
+        if balls.size:
+            rotvecs = graph("Gather", values, character.spin_columns[1:] - _ROOT_NV, axis=1)
+            parts.append(_turned(graph, graph("Gather", base, balls, axis=1), rotvecs))
+        if hinges.size:
+            angles = graph("Gather", values, character.hinge_dofs - _ROOT_NV, axis=1)
+            parts.append(graph("Add", graph("Gather", base, hinges, axis=1), angles))
+        order = np.argsort(np.r_[balls.ravel(), hinges])
+        return graph("Gather", graph("Concat", *parts, axis=1), order, axis=1)
+
+    def towards(self, poses: np.ndarray) -> np.ndarray:
+        return self.scene.character.difference(self.base(), poses)[:, _ROOT_NV:]
+
+
+def _turned(graph: Any, quats: str, rotvecs: str) -> str:
+    """[batch, 4 balls] `quats` [batch, balls, 4], made unit, then turned by `rotvecs`."""
+    quats = graph("Div", quats, graph("ReduceL2", quats, axes=[2]))
+    angle = graph("Max", graph("ReduceL2", rotvecs, axes=[2]), 1e-12)
+    half = graph("Mul", angle, 0.5)
+    vector = graph("Mul", rotvecs, graph("Div", graph("Sin", half), angle))
+    turns = graph("Concat", graph("Cos", half), vector, axis=2)
+    outer = graph("Mul", graph("Unsqueeze", quats, [3]), graph("Unsqueeze", turns, [2]))
+    products = rotations.multiply(np.eye(4)[:, None], np.eye(4)[None]).reshape(16, 4)
+    return graph("Flatten", graph("MatMul", graph("Reshape", outer, [0, 0, 16]), products))

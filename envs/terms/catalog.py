@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from handspring.envs.terms import body, disturbances, general, terrain
+from handspring.envs.terms import actions, body, disturbances, general, terrain
 from handspring.envs.terms.clips import pace, robot, steering, style, tracker, tracking
-from handspring.envs.terms.goals import dribble, getup, heading, strike, target
+from handspring.envs.terms.goals import dribble, getup, heading, strike, target, task
 
 Maker = Callable[..., Any]
 """A function of the scene, or a subclass of `Term`."""
@@ -30,30 +30,17 @@ BODY_OBSERVATIONS = _named(
     *(body.end_effector_offsets, body.joint_offsets),
     *(body.ball_joint_rotations, body.hinge_angles, body.joint_velocities),
 )
-OBSERVATIONS = (
-    BODY_OBSERVATIONS
-    | _named(
-        *(general.contacts, general.last_action, tracking.phase, tracking.pose_difference),
-        *(tracker.root_error, tracker.joint_errors, tracker.velocity_errors, tracker.com_offset),
-        *(tracker.end_effector_errors, tracker.end_effector_heights, tracker.future),
-        *(tracker.com_velocity_error, terrain.height_map),
-        *(heading.heading_goal, getup.getup_time, target.target_goal, strike.strike_goal),
-        *(
-            dribble.ball_direction,
-            dribble.ball_position,
-            dribble.ball_velocity,
-            dribble.dribble_goal,
-        ),
-        *(dribble.ball_nearby, dribble.dribble_course, strike.strike_reach),
-        *(
-            robot.reference_angles,
-            robot.reference_speeds,
-            robot.joint_speed_errors,
-            robot.anchor_error,
-        ),
-    )
-    | {"last_target": robot.LastTarget}
-)
+OBSERVATIONS = BODY_OBSERVATIONS | _named(
+    *(general.contacts, general.last_action, general.entity_state, terrain.height_map),
+    *(tracking.phase, tracking.pose_difference, tracker.future, tracker.com_velocity_error),
+    *(tracker.root_error, tracker.joint_errors, tracker.velocity_errors, tracker.com_offset),
+    *(tracker.end_effector_errors, tracker.end_effector_heights),
+    *(heading.heading_goal, getup.getup_time, target.target_goal, strike.strike_goal),
+    *(dribble.ball_direction, dribble.ball_position, dribble.ball_velocity, dribble.dribble_goal),
+    *(dribble.ball_nearby, dribble.dribble_course, strike.strike_reach, robot.anchor_error),
+    *(robot.reference_angles, robot.reference_speeds, robot.joint_speed_errors, robot.last_target),
+) | {"task_goal": task.TaskGoal}  # fmt: skip
+ACTIONS: dict[str, Maker] = {"joint_targets": actions.JointTargets}
 REWARDS = _named(
     *(general.alive, general.action_rate, general.torque, general.foot_slide),
     *(tracking.pose, tracking.velocity, tracking.end_effectors, tracking.root),
@@ -62,12 +49,14 @@ REWARDS = _named(
     *(target.target_distance, target.target_pace, strike.strike, strike.strike_approach),
     *(dribble.ball_chase, dribble.ball_distance, dribble.ball_pace, dribble.ball_delivery),
     *(dribble.on_course, general.joint_limits, robot.anchor_rotation, robot.end_effector_lifts),
+    task.task_reward,
 ) | {"pace": pace.Pace}
 TERMINATIONS = _named(
     *(general.fall, tracking.root_turned, tracking.strayed, tracking.clip_end),
     *(tracker.lost, tracker.wrong_height, robot.anchor_turned, terrain.off_terrain),
     *(getup.fall_when_up, target.too_far, strike.bumped, strike.struck),
     *(dribble.ball_lost, dribble.delivered, steering.stays_down),
+    *(task.task_failed, task.task_succeeded),
 ) | {"off_style": style.OffStyle}
 EVENTS = _named(general.push) | {
     "latency": disturbances.Latency,

@@ -1,5 +1,6 @@
 """Events that make each simulated character differ from its model, as a real one would."""
 
+from types import MappingProxyType
 from typing import Annotated
 
 import numpy as np
@@ -55,12 +56,14 @@ class Gains(Variation):
 
     def __init__(self, scene: SceneView, range: tuple[Positive, Positive] = (0.9, 1.1)) -> None:
         super().__init__(scene)
-        self._start(range, 1, len(scene.sim.model.actuator_gainprm), 2)
+        self._start(range, 1, len(scene.character.joints), 2)
 
     def apply(self, ids: np.ndarray) -> None:
-        gain, bias = self._model.actuator_gainprm, self._model.actuator_biasprm
-        self._batch.expand("actuator_gainprm")[ids, :, 0] = gain[:, 0] * self.draws[ids, :, 0]
-        self._batch.expand("actuator_biasprm")[ids, :, 1:3] = bias[:, 1:3] * self.draws[ids]
+        servos = self.scene.entity.servo_ids
+        gain, bias = self._model.actuator_gainprm[servos], self._model.actuator_biasprm[servos]
+        rows, draws = ids[:, None], self.draws[ids]
+        self._batch.expand("actuator_gainprm")[rows, servos, 0] = gain[:, 0] * draws[..., 0]
+        self._batch.expand("actuator_biasprm")[rows, servos, 1:3] = bias[:, 1:3] * draws
 
 
 class Mass(Variation):
@@ -73,7 +76,7 @@ class Mass(Variation):
         bodies: list[str] | None = None,
     ) -> None:
         super().__init__(scene)
-        self._bodies = scene.character.body_ids[scene.bodies(bodies or scene.character.bodies)]
+        self._bodies = scene.entity.body_ids[scene.bodies(bodies or scene.character.bodies)]
         self._start(range, 1, len(self._bodies))
 
     def apply(self, ids: np.ndarray) -> None:
@@ -91,7 +94,7 @@ class CenterOfMass(Variation):
         self, scene: SceneView, distance: NonNegative = 0.02, body: str | None = None
     ) -> None:
         super().__init__(scene)
-        ids, masses = scene.character.body_ids, scene.sim.model.body_mass
+        ids, masses = scene.entity.body_ids, scene.sim.model.body_mass
         self._body = ids[scene.bodies([body])[0] if body else masses[ids].argmax()]
         self._start((-distance, distance), 0, 3)
 
@@ -107,7 +110,7 @@ class Latency(Term):
     For a delay between two control steps, the targets of those steps are blended.
     """
 
-    saved = ("steps", "recent")
+    saved = MappingProxyType({"steps": 0, "recent": 1})
 
     def __init__(self, scene: SceneView, range: tuple[_Delay, _Delay] = (0, 0.02)) -> None:
         super().__init__(scene)

@@ -12,9 +12,11 @@ from pydantic.alias_generators import to_pascal
 from handspring.base.errors import InputError, suggest
 from handspring.base.user_code import load_by_path
 from handspring.base.validation import validate
+from handspring.envs.entities.physics import MAIN
 from handspring.envs.scene.config import NonNegative, Positive
+from handspring.envs.scene.view import MissingPart
 from handspring.envs.terms import catalog
-from handspring.envs.terms.term import FunctionTerm, Term
+from handspring.envs.terms.term import Action, FunctionTerm, Term
 
 During = Literal["training", "evaluation", "always"]
 
@@ -26,6 +28,8 @@ class EntryKeys(BaseModel):
 
     term: str
     """A built-in term's name, or your own as `file.py:name`. By default it is the entry's name."""
+    entity: str = MAIN
+    """The character that the term reads or acts on. By default it is the main one."""
 
 
 class ObservationKeys(EntryKeys):
@@ -76,11 +80,14 @@ class Kind:
     built_in: dict[str, catalog.Maker]
     given: int = 1
     """How many of a function's parameters the scene fills: itself, and for an event the `ids`."""
+    base: type[Term] | None = None
+    """If it is set, a term must be a subclass of this, and not a function."""
 
 
 _OBSERVATION = Kind(ObservationKeys, catalog.OBSERVATIONS)
 KINDS = {
-    "Commands": Kind(EntryKeys, catalog.COMMANDS),
+    "Commands": Kind(EntryKeys, catalog.COMMANDS, base=Term),
+    "Actions": Kind(EntryKeys, catalog.ACTIONS, base=Action),
     "Observations.Actor": _OBSERVATION,
     "Observations.Critic": _OBSERVATION,
     "Observations.Discriminator": Kind(EntryKeys, catalog.BODY_OBSERVATIONS),
@@ -103,10 +110,18 @@ class Entry:
     def applies(self, testing: bool) -> bool:
         return self.keys.during in ("always", "evaluation" if testing else "training")
 
-    def build(self, scene: Any) -> Term:
+    def build(self, scene: Any) -> Any:
+        """`scene` is any of its views. The term is given that of its own character."""
+        if self.keys.entity not in scene.views:
+            hint = suggest(self.keys.entity, scene.views)
+            raise InputError(f"{self.place}: no character is called {self.keys.entity}. {hint}")
+        view = scene.views[self.keys.entity]
         if inspect.isfunction(self.maker):
-            return FunctionTerm(scene, self.maker, self.parameters)
-        return self.maker(scene, **self.parameters)
+            return FunctionTerm(view, self.maker, self.parameters)
+        try:
+            return self.maker(view, **self.parameters)
+        except MissingPart as error:
+            raise InputError(f"{self.place}: {error}") from None
 
     def value(self, term: Term, count: int) -> np.ndarray:
         """Calls the built term. The result has `count` rows, so it cannot broadcast by mistake."""
@@ -133,19 +148,18 @@ class Entry:
 def check_entry(section: str, name: str, keys: dict[str, Any], source: str) -> Entry:
     """This runs the user's file, if the entry names one. `keys` must hold `Term`."""
     kind, term, place = KINDS[section], keys["Term"], f"{source}: {section}.{name}"
-    if not isinstance(term, str):
-        maker, keys = term, keys | {"Term": name}
-    elif ".py:" in term:
+    if ".py:" in term:
         maker = load_by_path(term)
     elif not (maker := kind.built_in.get(term)):
         raise InputError(
             f"{place}: no term is called {term}. {suggest(term, kind.built_in)} For a term of your "
             'own, add "Term": "file.py:name".'
         )
-    is_class = inspect.isclass(maker) and issubclass(maker, Term)
-    if not (is_class or (inspect.isfunction(maker) and section != "Commands")):
-        allowed = "a function or " * (section != "Commands")
-        raise InputError(f"{place}: {term} must be {allowed}a subclass of handspring.Term.")
+    is_class = inspect.isclass(maker) and issubclass(maker, kind.base or Term)
+    if not (is_class or (inspect.isfunction(maker) and not kind.base)):
+        allowed = f"{'a function or ' * (not kind.base)}a subclass"
+        base = (kind.base or Term).__name__
+        raise InputError(f"{place}: {term} must be {allowed} of handspring.{base}.")
     try:
         model = keys_model(kind, maker)
     except (PydanticUserError, NameError, TypeError) as error:

@@ -18,6 +18,13 @@ def last_action(scene: SceneView) -> np.ndarray:
     return scene.actions
 
 
+def entity_state(scene: SceneView, of: str) -> np.ndarray:
+    """Where the character or loose prop called `Of` is from the root, and then its velocity."""
+    other = scene.find_entity(of)
+    vectors = np.stack([other.qpos[:, :3] - scene.root_pos, other.qvel[:, :3]], axis=1)
+    return scene.to_heading_frame(vectors)
+
+
 @unit_range
 def alive(scene: SceneView) -> np.ndarray:
     """1 for every step that does not fail."""
@@ -33,7 +40,7 @@ def action_rate(scene: SceneView) -> np.ndarray:
 @unit_range
 def torque(scene: SceneView) -> np.ndarray:
     """The mean squared torque, as a share of each servo's limit. Give it a negative weight."""
-    return np.mean((scene.torques / scene.sim.torque_limits) ** 2, axis=1)
+    return np.mean((scene.torques / scene.entity.torque_limits) ** 2, axis=1)
 
 
 def joint_limits(scene: SceneView, share: Chance = 0.9) -> np.ndarray:

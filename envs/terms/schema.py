@@ -6,7 +6,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from handspring.envs.scene.scene_file import SceneFile
+from handspring.envs.entities.prop import PropSpec
+from handspring.envs.scene.scene_file import CharacterKeys, SceneFile
 from handspring.envs.terms.entries import KINDS, Kind, keys_model
 
 Schema = dict[str, Any]
@@ -44,4 +45,6 @@ def scene_schema(schema_of: Callable[[type[BaseModel]], Schema]) -> Schema:
             | ({"properties": own} if (own := own_keys(kind, name)) else {})
             for name, maker in kind.built_in.items()
         }
+    kinds = [schema_of(CharacterKeys), schema_of(PropSpec)]
+    sections["Entities"]["additionalProperties"] = {"anyOf": kinds}
     return schema

@@ -1,15 +1,22 @@
 """The base classes of terms."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
+from gymnasium import spaces
+
+from handspring.envs.protocols import FIXED, Scaling
 
 if TYPE_CHECKING:
-    from handspring.envs.scene.physics import Ball
+    from handspring.envs.entities.prop import PropSpec
     from handspring.envs.scene.view import SceneView
 
+Saved = tuple[str, ...] | Mapping[str, int | None]
 Total = Callable[[np.ndarray], np.ndarray]
+Read = Callable[[str], str]
+"""Gives the ONNX value of one of the readings that docs/terms.md lists, by its name."""
 Reward = TypeVar("Reward", bound=Callable[..., np.ndarray])
 
 
@@ -20,6 +27,8 @@ class Marker(NamedTuple):
     radius: float
     color: tuple[float, float, float] = (0.9, 0.2, 0.2)
     tip: np.ndarray | None = None
+    label: str = "The goal"
+    """What it stands for, in a page's key."""
 
 
 class Term:
@@ -29,8 +38,9 @@ class Term:
     array has one row for each simulated character.
     """
 
-    saved: tuple[str, ...] = ()
-    """The names of the array attributes that checkpoints keep. Create them in `__init__`."""
+    saved: Saved = ()
+    """The names of the array attributes that checkpoints keep. Create them in `__init__`. If one
+    does not have a row for each character, give a dict from each name to its batch axis or None."""
     size: int | None = None
     """An observation's width. If it is not given, the term is called once to find it."""
 
@@ -56,12 +66,38 @@ class Term:
         return {}
 
 
+class Action(Term):
+    """One step on the way from a policy's outputs to the targets of a character's servos.
+
+    It is called once in each control step with what the action before it gave, and returns targets
+    that are laid out as `scene.joint_angles`. Unlike other terms, it may change its state then.
+    """
+
+    space: spaces.Box | None = None
+    """Set by a character's first action alone: the bounds of the policy's outputs that it takes."""
+
+    @cached_property
+    def scaling(self) -> Scaling:
+        """What outputs of 0 and 1 from the network stand for, in `space`."""
+        assert self.space
+        return Scaling.unit(len(self.space.low), FIXED)
+
+    def in_onnx(self, graph: Any, values: str, read: Read) -> str:
+        """The same as calling it, in an exported graph. `graph("Add", a, b)` adds one operator."""
+        raise NotImplementedError
+
+    def towards(self, poses: np.ndarray) -> np.ndarray:
+        """The policy's outputs that would ask for `poses` [N, nq], for it to start by copying."""
+        return np.zeros_like(self.scene.actions)
+
+
 class Command(Term):
-    """A built-in command, which may also add a ball or choose where an episode starts."""
+    """A built-in command, which may also need a prop or choose where an episode starts."""
 
     @staticmethod
-    def ball(config: Any) -> "Ball | None":
-        return None
+    def props(config: Any) -> "dict[str, PropSpec]":
+        """Those that the scene gets, unless it has entities of these names."""
+        return {}
 
     def restart_in_place(self, failed: np.ndarray) -> np.ndarray:
         """Begin episodes for any of `failed` that should stay where they lie. Returns those."""

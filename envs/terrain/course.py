@@ -81,9 +81,7 @@ class Course:
 
     def add_to(self, spec: mujoco.MjSpec) -> list[mujoco.MjsGeom]:
         return [
-            self._add_box(spec, piece, self._begins[index], _SHADES[index % 2])
-            for index, piece in enumerate(self.pieces)
-            if piece.solid
+            self._add_box(spec, index) for index, piece in enumerate(self.pieces) if piece.solid
         ]
 
     def _feature(self, kind: str, difficulty: float) -> Iterator[Piece]:
@@ -123,13 +121,13 @@ class Course:
         inside = (along >= margin) & (along <= self._length - margin)
         return inside & (across <= self._half_width - margin)
 
-    def _add_box(
-        self, spec: mujoco.MjSpec, piece: Piece, begin: float, shade: float
-    ) -> mujoco.MjsGeom:
+    def _add_box(self, spec: mujoco.MjSpec, index: int) -> mujoco.MjsGeom:
+        piece, begin, shade = self.pieces[index], self._begins[index], _SHADES[index % 2]
         rise, middle = piece.last - piece.first, (piece.first + piece.last) / 2
         quat, depth = rotations.about(1, -np.arctan2(rise, piece.length)), middle / 2
         top = np.array([begin + piece.length / 2, 0, middle])
         return spec.worldbody.add_geom(
+            name=f"{piece.kind} {index}",
             type=mujoco.mjtGeom.mjGEOM_BOX,
             size=[np.hypot(piece.length, rise) / 2, self._half_width, depth],
             pos=top - rotations.rotate(quat, np.array([0, 0, depth])),

@@ -12,7 +12,7 @@ FLAT = "flat"
 
 
 class TerrainKeys(BaseModel):
-    """Every character scene can have [uneven ground](terrain.md)."""
+    """Every character scene can have [uneven ground](tasks.md#terrain)."""
 
     terrain: list[str] = Field([FLAT], min_length=1, max_length=16)
     """The ground. Give `flat`, or any of `slopes`, `stairs`, `rough` and `gaps` for a course that

@@ -15,7 +15,7 @@ from handspring.commands.options import CommandOptions, UserPath
 from handspring.commands.train import DEFAULT_RECIPE
 from handspring.config.agent_file import named_nets
 from handspring.nets.spec import NetSpec
-from handspring.storage.checkpoint import read_checkpoint
+from handspring.storage.checkpoint import environment_summary, read_checkpoint
 from handspring.storage.folder import shipped_policies
 
 _ARGS = DATA_ROOT / "args"
@@ -110,11 +110,10 @@ def _summary(recipe: Path) -> str:
 
 
 def _describe_policy(path: Path) -> str:
-    from handspring.storage.stored_clips import stored_names  # brings in MuJoCo
 
     tree = read_checkpoint(path)
-    agent, scene = tree["config"]["agent"]["AgentType"], tree["environment"]["scene"]["scene"]
-    clips = ", ".join(stored_names(tree["environment"]["clips"]))
+    agent, (scene, names) = tree["config"]["agent"]["AgentType"], environment_summary(tree)
+    clips = ", ".join(names)
     return _GENERAL_POLICIES.get(path.stem, f"{agent} in {scene}, imitating {clips}")
 
 

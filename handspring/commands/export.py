@@ -11,6 +11,7 @@ from handspring.commands.sim2sim import require_robots_extra
 
 
 class ExportOptions(OnCheckpoint):
+    shares = frozenset({"scene", "scene_file", "character_files", "motion_file", "motion_fps"})
     output: Annotated[UserPath | None, Output(".onnx", ".safetensors")] = None
     """The `.onnx` or `.safetensors` file to write."""
     deploy: UserPath | None = None
@@ -29,7 +30,7 @@ def export(options: ExportOptions) -> Outcome:
         require_robots_extra()
         from handspring.deploy.export.robot_folder import write_deployment
 
-        write_deployment(team_of(tree, None, options.checkpoint), options.deploy)
+        write_deployment(team_of(tree, None, options.checkpoint), options.deploy, options.shared)
     if options.output:
         with writing(options.output, "-o") as draft:
             if draft.suffix == SUFFIX:
@@ -37,7 +38,7 @@ def export(options: ExportOptions) -> Outcome:
             elif find_spec("onnx"):
                 from handspring.deploy.export.writer import write_onnx
 
-                write_onnx(team_of(tree, None, options.checkpoint), draft)
+                write_onnx(team_of(tree, None, options.checkpoint), draft, options.shared)
             else:
                 raise InputError(
                     "ONNX needs the onnx extra. In the checkout: pip install '.[onnx]'"

@@ -101,18 +101,17 @@ class InspectOptions(Reporting, OnCheckpoint):
 
 def inspect(options: InspectOptions) -> Outcome:
     """Describe a checkpoint: its agent, its environment and how long it has trained."""
-    from handspring.storage.checkpoint import weights_sha256
+    from handspring.storage.checkpoint import environment_summary, weights_sha256
     from handspring.storage.folder import open_checkpoint
-    from handspring.storage.stored_clips import stored_names
 
     tree = open_checkpoint(options.checkpoint)
-    factory, agents = tree["environment"], tree.get("teams", {"": tree})
+    (environment, clips), agents = environment_summary(tree), tree.get("teams", {"": tree})
     networks = {team: own["agent"]["networks"] for team, own in agents.items()}
     summary = {
         "format_version": tree["format_version"],
         "agent": ", ".join(own["config"]["agent"]["AgentType"] for own in agents.values()),
-        "environment": factory["env"] if "env" in factory else factory["scene"]["scene"],
-        "clips": stored_names(factory.get("clips", {})),
+        "environment": environment,
+        "clips": clips,
         **{key: tree["progress"][key] for key in ("iteration", "samples", "wall_seconds")},
         "resumable": all("ranks" in own for own in agents.values()),
         "weights_sha256": weights_sha256(tree.get("agent") or {"networks": networks}),

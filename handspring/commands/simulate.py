@@ -67,11 +67,7 @@ def simulate(options: SimulateOptions, recorded: bool = False) -> Outcome:
             f"them all, run handspring eval {policy} --motion_file {clip}"
         )
     rig = find_rig(shared, factory.character, options.output, True, or_own=True, later=recorded)
-    # In `imitate`, the reference would otherwise jump to the character each time that it loops.
-    fixed = {"sync_char_root_pos": False, "sync_char_root_rot": False}
-    trained = replace(
-        trained, factory=replace(factory, config=factory.config.model_copy(update=fixed))
-    )
+    trained = replace(trained, factory=factory.unsynced())
     if options.refine_minutes:
         from handspring.takes.refine import refined  # only this needs TensorFlow
 

@@ -83,7 +83,7 @@ def _scripted(
             f"--demo_file {EXPERT}: this environment has no scripted expert. Name a file, such as "
             "one from handspring record."
         )
-    env = factory.make_env(min(episodes, MOST_ENVS), "absolute")
+    env = factory.make_env(min(episodes, MOST_ENVS))
     return split_episodes(
         demo_arrays(play_episodes(env, spec.rules.expert_action, episodes, seed, noise))
     )

@@ -17,6 +17,6 @@ def joined_reports(reports: dict[str, dict[str, float]]) -> dict[str, float]:
     means = {
         key: sum(report[key] for report in reports.values()) / len(reports)
         for key in ("train_return", "return_mean", "success_rate")
-        if all(key in report for report in reports.values())
+        if reports and all(key in report for report in reports.values())
     }
     return means | {f"{team}/{k}": v for team, report in reports.items() for k, v in report.items()}

@@ -18,6 +18,7 @@ from handspring.evaluation.episodes import evaluate_policy, play_round, require_
 from handspring.evaluation.teams import as_partner, joined_reports
 from handspring.factories.choosing import EnvFactory, environment_name, load_factory
 from handspring.factories.gym import GymFactory
+from handspring.factories.matching import matched
 from handspring.factories.pretrained import check_policy_fits
 from handspring.factories.scene import SceneFactory
 from handspring.solvers.communicator import Communicator
@@ -44,7 +45,7 @@ class Trained:
         return policy_from_state(self.tree["agent"], spec.rules)
 
     def make_env(self, count: int, evaluation: EvalSettings) -> Any:
-        return self.factory.make_env(count, self.tree["config"]["agent"]["ActionMode"], evaluation)
+        return self.factory.make_env(count, evaluation)
 
     def evaluate(
         self, episodes: int, seed: int, refine: int = 1, disturb: Sequence[str] = ()
@@ -103,7 +104,9 @@ class Trained:
 def open_trained(name: str, options: Options) -> Trained:
     """Scene keys among `options` replace the checkpoint's own."""
     tree = open_checkpoint(name, options.folders)
-    factory = load_factory(options, tree["environment"])
+    factory = load_factory(options, tree["environment"], tree["config"]["agent"]["ActionMode"])
+    if isinstance(factory, SceneFactory):
+        tree = matched(tree, factory.make_env(1), name)
     if "teams" not in tree:
         return Trained(name, tree, factory)
     return Trained(name, team_of(tree, next(iter(tree["teams"])), name), factory, whole=tree)

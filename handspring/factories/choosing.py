@@ -1,37 +1,39 @@
 """Chooses what an agent acts in, from the user's keys and from what a checkpoint remembers."""
 
-from collections.abc import Sequence
-from typing import Any
-
-import numpy as np
+from dataclasses import replace
+from pathlib import Path
 
 from handspring.base.errors import InputError, log
 from handspring.base.files import MAX_CONFIG_BYTES, find_file, read_json
 from handspring.base.user_code import locate_code
-from handspring.config.effects import report_idle
 from handspring.config.options import Options
 from handspring.envs.gym.options import GymOptions
-from handspring.envs.scene.scene_file import Listing, read_scene_file, user_code_in
+from handspring.envs.scene.scene_file import (
+    SceneEdits,
+    read_scene_file,
+    user_code_in,
+    with_code,
+)
+from handspring.envs.scene.spec import SceneSpec
+from handspring.envs.tasks.compiler import compile_terms, with_flags
 from handspring.envs.tasks.configs import SceneKeys
-from handspring.envs.tasks.presets import find_preset
-from handspring.envs.terrain.height_field import read_height_map
-from handspring.envs.terrain.keys import TerrainKeys
+from handspring.envs.tasks.presets import find_preset, key_names
+from handspring.envs.terms.actions import ActionMode
+from handspring.factories.entities import Stored, load_ground, load_main, with_listed, with_stored
 from handspring.factories.gym import GymFactory
-from handspring.factories.retuned import without_retuned
 from handspring.factories.scene import SceneFactory
-from handspring.motion.characters.character import Character
-from handspring.motion.characters.controller import Controller, default_controller, read_controller
-from handspring.motion.characters.robot import Robot, read_robot
-from handspring.motion.clips.clip import Clip
-from handspring.motion.loading import fitted_character, load_character, load_clips
-from handspring.storage.stored_clips import restore_clips
+from handspring.motion.characters.controller import Sensing
 
 EnvFactory = GymFactory | SceneFactory
-Stored = dict[str, Any]
 
 
-def load_factory(options: Options, stored: Stored | None = None) -> EnvFactory:
-    """What `options` leave out comes from `stored`, which is a checkpoint's `environment`."""
+def load_factory(
+    options: Options, stored: Stored | None = None, action_mode: ActionMode | None = None
+) -> EnvFactory:
+    """What `options` leave out comes from `stored`, which is a checkpoint's `environment`.
+
+    `action_mode` is the agent file's, which `--action_mode` overrides.
+    """
     run, stored = options.run, stored or {}
     naming = {"scene", "scene_file"} & options.scene.model_fields_set
     shaping = stored.get("options", {}) | options.gym.model_dump(exclude_unset=True)
@@ -48,7 +50,10 @@ def load_factory(options: Options, stored: Stored | None = None) -> EnvFactory:
             "such as --env Handspring/Imitate-v0."
         )
     _check_terrain(options)
-    return _load_scene(options, {} if "env" in stored else stored)
+    factory = SceneFactory(_load_scene(options, {} if "env" in stored else stored, action_mode))
+    if factory.spec.edits:
+        factory.try_terms()
+    return factory
 
 
 def environment_name(factory: EnvFactory) -> str:
@@ -58,96 +63,61 @@ def environment_name(factory: EnvFactory) -> str:
     return f"--scene {factory.config.scene}"
 
 
-def _load_scene(options: Options, stored: Stored) -> SceneFactory:
-    config, edits = _scene_keys(options, stored)
-    preset, run = find_preset(config.scene), options.run
-    if others := sorted(options.scene.model_fields_set - preset.key_names()):
+def _load_scene(options: Options, stored: Stored, action_mode: ActionMode | None) -> SceneSpec:
+    config, file = _scene_keys(options, stored, action_mode)
+    if others := sorted(options.scene.model_fields_set - key_names(config.scene)):
         flags = ", ".join(f"--{key}" for key in others)
         log.warning(f"No effect in the {config.scene} scene, as only other tasks use it: {flags}.")
-
-    if run.fit:
-        character = fitted_character(
-            run.character_files, run.motion_file, options.folders, run.take
-        )
-    elif stored and "character_files" not in run.model_fields_set:
-        if not stored["character"]:
-            raise InputError(
-                "This policy is shipped without its robot's model. Name it with --character_files."
-            )
-        character = Character(**stored["character"])
-    else:
-        character = load_character(run.character_files, options.folders)
-    robot = _robot(options, stored, character)
-    if robot:
-        controller = robot.controller()
-    elif config.scene == "robot":
+    main, sensing = load_main(options, stored)
+    if config.scene == "robot" and not main.actuators.is_robot:
         raise InputError("--scene robot needs a --robot_file, such as args/robots/g1.json.")
-    elif run.char_ctrl_files:
-        controller = read_controller(find_file(run.char_ctrl_files, options.folders), character)
-    elif stored and set(stored["controller"]["kp"]) == set(character.joints):
-        controller = Controller(**stored["controller"])
+    if file:
+        folders = [Path(str(config.scene_file)).parent, *options.folders]
+        entities, edits = with_listed(main, file.entities, folders), file.terms
     else:
-        controller = default_controller(character, world_root_rot=preset.follows_clip)
-    clips = _clips(options, stored, character)
-    height_map = _height_map(config, options, stored)
-    factory = SceneFactory(config, character, controller, clips, edits, robot, height_map)
-    if edits:
-        factory.try_terms()
-    return factory
+        entities, edits = with_stored(main, stored), stored.get("edits", {})
+    entities = replace(entities, ground=load_ground(config, options, stored))
 
-
-def _height_map(config: SceneKeys, options: Options, stored: Stored) -> np.ndarray | None:
-    shaping = options.typed & TerrainKeys.model_fields.keys() - {"terrain"}
-    if not config.has_terrain:
-        report_idle(shaping, "without --terrain")
-    elif not config.terrain_image:
-        report_idle(shaping & {"terrain_height"}, "on a course")
+    # A user's task is never taken as stored, since its code says which terms it has.
+    was = stored and (stored["scene"]["scene"], Sensing(**stored["sensing"]), stored["edits"])
+    named = {config.scene, *user_code_in(file.terms if file else {})}
+    found = {Path(term).name: term for term in named}
+    same = was == (config.scene, sensing, with_code(edits)) and len(found) == len(named)
+    if sensing and same and ".py:" not in config.scene:
+        terms = with_code(stored["terms"], lambda term: found.get(term, term))
+        changed = {key for key, old in SceneKeys(**stored["scene"]) if getattr(config, key) != old}
+        terms = with_flags(terms, config, changed | options.typed, edits)
+        aim = stored["follows_clip"], stored["compares"]
     else:
-        report_idle(shaping - {"terrain_width", "terrain_height"}, "on an image")
-        if "terrain" not in options.scene.model_fields_set:
-            return stored["height_map"]
-        return read_height_map(find_file(config.terrain_image, options.folders))
-    return None
+        preset = find_preset(config.scene)
+        sensing = sensing or Sensing(world_root_rot=preset.follows_clip)
+        terms = compile_terms(preset, config, sensing, edits, options.typed)
+        aim = preset.follows_clip, preset.compares
+    if unnamed := set(user_code_in(terms)) - named:
+        _refuse_code(min(unnamed), "scene_file", config.scene_file)
+    return SceneSpec(entities, terms, config, *aim, sensing, edits)
 
 
-def _robot(options: Options, stored: Stored, character: Character) -> Robot | None:
-    run, robot = options.run, None
-    if run.robot_file:
-        robot = read_robot(find_file(run.robot_file, options.folders), character)
-    elif (kept := stored.get("robot")) and set(kept["joints"]) == set(character.joints):
-        robot = Robot(**kept)
-    if robot and run.char_ctrl_files:
-        raise InputError("--char_ctrl_files and --robot_file both set the gains. Keep one.")
-    return robot
-
-
-def _scene_keys(options: Options, stored: Stored) -> tuple[SceneKeys, Listing]:
-    given, edits = options.scene.model_dump(exclude_unset=True), stored.get("edits", {})
-    if stored:
-        given = without_retuned(given, stored["scene"], options.typed)
+def _scene_keys(
+    options: Options, stored: Stored, action_mode: ActionMode | None
+) -> tuple[SceneKeys, SceneEdits | None]:
+    given, file = options.scene.model_dump(exclude_unset=True), None
     if "scene" in given:
         given["scene"] = locate_code(given["scene"], options.folders)
     if "scene_file" in given:
         path = find_file(given["scene_file"], options.folders)
-        base, edits = read_scene_file(path, options.folders)
-        if base and "scene" in options.typed and base != given["scene"]:
-            raise InputError(f"{path}: Base is {base}, but --scene names another. Keep one.")
-        given |= {"scene_file": str(path)} | ({"scene": base} if base else {})
-    elif code := user_code_in(edits):
+        file = read_scene_file(path, options.folders)
+        if file.base and "scene" in options.typed and file.base != given["scene"]:
+            raise InputError(f"{path}: Base is {file.base}, but --scene names another. Keep one.")
+        given |= {"scene_file": str(path)} | ({"scene": file.base} if file.base else {})
+    elif code := user_code_in(stored.get("edits", {})):
         _refuse_code(code[0], "scene_file", stored["scene"]["scene_file"])
     if "scene" not in given:
         if not stored:
             raise InputError("Nothing to run: give --arg_file args/amp.txt, a --scene or an --env.")
         _refuse_code(stored["scene"]["scene"], "scene")
-    return SceneKeys.model_validate(stored.get("scene", {}) | given), edits
-
-
-def _clips(options: Options, stored: Stored, character: Character) -> Sequence[Clip]:
-    run = options.run
-    named = {"motion_file", "take"} & run.model_fields_set
-    if stored and not named and (stored["character"] or {}).get("bodies") == character.bodies:
-        return restore_clips(stored["clips"], character)
-    return load_clips(run.motion_file, character, options.folders, run.take, run.motion_fps)
+    keys = stored.get("scene", {"action_mode": action_mode or "absolute"})
+    return SceneKeys.model_validate(keys | given), file
 
 
 def _refuse_code(name: str, key: str, value: str | None = None) -> str:

@@ -14,6 +14,7 @@ from gymnasium.vector import VectorEnv
 from handspring.base.errors import InputError
 from handspring.base.user_code import load_by_path
 from handspring.config.agent_file import parse_assignment
+from handspring.envs.entities.simulation import silence_mujoco
 from handspring.envs.gym.adapter import GymAdapter
 from handspring.envs.gym.options import GymOptions
 from handspring.envs.gym.small.registry import SMALL_TASKS, make_batch, make_single
@@ -21,8 +22,6 @@ from handspring.envs.gym.team_env import TeamEnv
 from handspring.envs.gym.teams import Teams, form_teams, is_game
 from handspring.envs.gym.wrappers import wrap
 from handspring.envs.scene.scene import EvalSettings
-from handspring.envs.scene.simulation import silence_mujoco
-from handspring.envs.terms.actions import ActionMode
 
 
 @dataclass(frozen=True)
@@ -73,9 +72,7 @@ class GymFactory:
         games = [make() for _ in range(count)]
         return TeamEnv(games, self.teams, self.team, self.name, self.options.horizon)
 
-    def make_env(
-        self, count: int, mode: ActionMode, evaluation: EvalSettings | None = None
-    ) -> VectorEnv:
+    def make_env(self, count: int, evaluation: EvalSettings | None = None) -> VectorEnv:
         if self.name not in SMALL_TASKS or self.options.wraps:
             return self.adapt(self.make, count)
         with self._blaming_kwargs():

@@ -2,21 +2,16 @@
 
 from typing import Any
 
-import numpy as np
-
 from handspring.agents.configs.base import AgentConfig
 from handspring.base.errors import InputError
 from handspring.config.agent_file import stored_agent
 from handspring.config.options import Options
 from handspring.envs.protocols import EnvSpec
-from handspring.envs.scene.scene_file import ACTOR
-from handspring.envs.tasks.presets import find_preset
 from handspring.factories.choosing import EnvFactory
+from handspring.factories.matching import matched
 from handspring.factories.scene import SceneFactory
 from handspring.storage.checkpoint import Tree
 from handspring.storage.folder import open_agent
-
-_SEEING_INPUTS = {"actor", "critic", "anchor"}
 
 
 def describe_weights(agent: AgentConfig) -> dict[str, Any]:
@@ -32,7 +27,7 @@ def pretrained_policy(
         return None
     tree = open_agent(name, options.folders, getattr(factory, "team", ""))
     if isinstance(factory, SceneFactory):
-        tree = _with_added_inputs(tree, factory, spec)
+        tree = matched(tree, factory.make_env(1), name)
     check_policy_fits(tree, spec, name)
     keys = tree["config"]["agent"]
     theirs = tree["config"].get("own_policy") or describe_weights(stored_agent(keys))
@@ -42,45 +37,11 @@ def pretrained_policy(
             "Use handspring record and BC to carry it over, or leave out --model_files."
         )
     was, now = dict(theirs["settings"]), agent.policy_settings()
-    if isinstance(factory, SceneFactory):
-        was["ActionMode"], now["ActionMode"] = keys["ActionMode"], agent.action_mode
+    if isinstance(factory, SceneFactory) and "scene" in tree["environment"]:
+        was["ActionMode"] = tree["environment"]["scene"]["action_mode"]
+        now["ActionMode"] = factory.config.action_mode
     _require_same(was, now, name)
     return tree["agent"]["networks"]
-
-
-def _with_added_inputs(tree: Tree, factory: SceneFactory, spec: EnvSpec) -> Tree:
-    """Widens a policy to take the observations that `--look_ahead` or a scene file appends.
-
-    It ignores them at first. Any other difference in the inputs is left for `check_policy_fits` to
-    refuse.
-    """
-    stored, agent = tree["environment"], tree["agent"]
-    had, networks = agent["policy"]["input_size"], agent["networks"]
-    is_plain = not spec.goal_size and spec.critic_inputs is None and factory.config.frame_stack == 1
-    same_scene = stored.get("scene", {}).get("scene") == factory.config.scene
-    if not (is_plain and same_scene and had < spec.input_size):
-        return tree
-    keys = factory.config.model_copy(update={"look_ahead": stored["scene"].get("look_ahead")})
-    known = find_preset(keys.scene).terms(keys, factory.controller)[ACTOR]
-    known |= stored["edits"].get(ACTOR, {})
-    layout = factory.make_env(1, "absolute").observation_layout()
-    if had != sum(width for term, width in layout.items() if term in known):
-        return tree
-
-    added = spec.input_size - had
-    for weights in (networks[net]["weights"] for net in networks.keys() & _SEEING_INPUTS):
-        if "hidden0.kernel" not in weights or len(weights["hidden0.kernel"]) != had:
-            return tree
-        weights["hidden0.kernel"] = np.pad(weights["hidden0.kernel"], [(0, added), (0, 0)])
-        # The same count of samples, so that a normalizer which had stopped learning stays so.
-        moments = weights["input_norm.moments"]
-        offset, scale, count = spec.inputs.offset[had:], spec.inputs.scale[had:], moments[0, 0]
-        more = [np.full(added, count), offset, count * scale**2]
-        weights["input_norm.moments"] = np.hstack([moments, more])
-        for key, values in (("input_norm.mean", offset), ("input_norm.std", scale)):
-            weights[key] = np.append(weights[key], values).astype(weights[key].dtype)
-    agent["policy"]["input_size"] = spec.input_size
-    return tree
 
 
 def pretrained_reward(options: Options, agent: AgentConfig, spec: EnvSpec) -> Tree | None:

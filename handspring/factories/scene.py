@@ -1,28 +1,24 @@
-"""Makes copies of a character scene, from the data that the user's files or a checkpoint hold."""
+"""Makes copies of a character scene from its spec, and describes it to a run."""
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
-from functools import cached_property
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from handspring.envs.scene.episodes import colliding_bodies, fall_bodies, grounded_bodies
+from handspring.envs.entities.character import CharacterSpec
+from handspring.envs.scene.episodes import fall_bodies, grounded_bodies
 from handspring.envs.scene.managers.observations import NOISE
-from handspring.envs.scene.robot_physics import own_substeps
-from handspring.envs.scene.scene import CharacterScene, EvalSettings, SceneParts
-from handspring.envs.scene.scene_file import Listing, SceneEntries, describe, resolve
+from handspring.envs.scene.scene import CharacterScene, EvalSettings
+from handspring.envs.scene.scene_file import Listing, edited, with_code
+from handspring.envs.scene.spec import SceneSpec
+from handspring.envs.tasks.compiler import pinned, with_flags
 from handspring.envs.tasks.configs import SceneKeys
-from handspring.envs.tasks.presets import find_preset
-from handspring.envs.terms.actions import ActionMode
-from handspring.envs.terms.clips.tracking import ReferenceClip
+from handspring.envs.tasks.presets import key_names
 from handspring.motion.characters.character import Character
-from handspring.motion.characters.controller import Controller
-from handspring.motion.characters.robot import Robot
 from handspring.motion.clips.clip import Clip
-from handspring.motion.clips.library import MotionLibrary
 from handspring.motion.loading import clip_warnings
 from handspring.storage.stored_clips import identify_clips, store_clips
 
@@ -32,63 +28,63 @@ _TRIAL_ENVS = 5
 
 @dataclass(frozen=True)
 class SceneFactory:
-    """It holds no user's code, only its name, so that it can be sent to other ranks."""
+    spec: SceneSpec
 
-    config: SceneKeys
-    character: Character
-    controller: Controller
-    clips: Sequence[Clip]
-    edits: Listing = field(default_factory=dict)
-    """What `--scene_file` changes."""
-    robot: Robot | None = None
-    height_map: np.ndarray | None = None
-    """From the image that `--terrain` names."""
+    @property
+    def config(self) -> SceneKeys:
+        return self.spec.config
 
-    @cached_property
-    def library(self) -> MotionLibrary:
-        return MotionLibrary(self.character, self.clips)
+    @property
+    def character(self) -> Character:
+        return self.spec.entities.main.character
 
-    def entries(self) -> SceneEntries:
-        terms = find_preset(self.config.scene).terms(self.config, self.controller)
-        return resolve(terms, self.edits, self.config.scene_file or self.config.scene)
+    @property
+    def clips(self) -> Sequence[Clip]:
+        return self.spec.entities.main.clips
+
+    def make_env(self, count: int, evaluation: EvalSettings | None = None) -> CharacterScene:
+        return CharacterScene(self.spec, count, evaluation)
+
+    def edited(self, edits: Listing | None = None, **flags: Any) -> "SceneFactory":
+        """As if a further scene file held `edits`, and then `flags` were typed."""
+        config, name = self.config.model_copy(update=flags), self.config.scene
+        terms = pinned(edited(self.spec.terms, edits or {}, name), name)
+        terms = with_flags(terms, config, flags, self.spec.edits)
+        return SceneFactory(replace(self.spec, terms=terms, config=config))
+
+    def with_clips(self, clips: Sequence[Clip]) -> "SceneFactory":
+        entities = self.spec.entities.with_main(replace(self.spec.entities.main, clips=clips))
+        return SceneFactory(replace(self.spec, entities=entities))
 
     def tracks_clip(self) -> bool:
-        return any(entry.maker is ReferenceClip for entry in self.entries()["Commands"].values())
+        return bool(self._clip_commands())
 
-    def make_env(
-        self, count: int, mode: ActionMode, evaluation: EvalSettings | None = None
-    ) -> CharacterScene:
-        preset, data = find_preset(self.config.scene), (self.config, self.library, self.controller)
-        parts = SceneParts(
-            *data, self.entries(), mode, preset.follows_clip, self.robot, preset.compares,
-            self.height_map,
-        )  # fmt: skip
-        return CharacterScene(parts, count, evaluation)
+    def unsynced(self) -> "SceneFactory":
+        """With a reference that stays in the world, and never jumps to the character."""
+        fixed = {"SyncPosition": False, "SyncHeading": False}
+        return self.edited({"Commands": dict.fromkeys(self._clip_commands(), fixed)})
 
     def try_terms(self) -> None:
         """Take one step, so that a term which cannot work is refused before anything is written."""
-        scene = self.make_env(_TRIAL_ENVS, "absolute")
+        scene = self.make_env(_TRIAL_ENVS)
         scene.reset(seed=0)
         scene.step(np.zeros(scene.action_space.shape or ()))
 
     def settings(self) -> dict[str, Any]:
         """What `config.json` shows and `--resume` compares, by the key that sets it."""
-        character = self.character.mjcf + repr(self.character.torque_limits)
-        keys = self._own_keys()
-        if self.height_map is not None:
-            keys["terrain"] = [hashlib.sha256(self.height_map.tobytes()).hexdigest()]
-        return keys | {
-            "scene_file": Path(str(self.config.scene_file)).name if self.edits else None,
-            "terms": describe(self.entries()),
-            "character_files": hashlib.sha256(character.encode()).hexdigest(),
-            "char_ctrl_files": asdict(self.controller),
-            "robot_file": self.robot and asdict(self.robot),
-            "motion_file": identify_clips(self.clips),
-        }
+        spec, keys = self.spec, self._own_keys()
+        if (heights := spec.entities.ground.height_map) is not None:
+            keys["terrain"] = [hashlib.sha256(heights.tobytes()).hexdigest()]
+        others = {name: _identify(own) for name, own in list(spec.entities.characters.items())[1:]}
+        return keys | _identify(spec.entities.main) | {
+            "scene_file": self.config.scene_file and Path(self.config.scene_file).name,
+            "entities": others | self._props(),
+            "terms": {part: own for part, own in with_code(spec.terms).items() if own},
+        }  # fmt: skip
 
     def warnings(self) -> list[str]:
         found = clip_warnings(self.clips, self.character)
-        data = self.config, self.library
+        data = self.config, self.spec.entities.main.library
         if (clashes := fall_bodies(*data) & grounded_bodies(*data)).any():
             names = ", ".join(np.array(self.character.bodies)[clashes])
             found.append(
@@ -99,39 +95,63 @@ class SceneFactory:
 
     def disturbances(self) -> list[str]:
         """The names of all that an evaluation can turn on."""
-        return [*self.entries()["Events"], NOISE]
+        return [*self.spec.terms["Events"], NOISE]
 
     def simplifications(self) -> str:
         """How a robot's training differs from its model, for the user to read."""
-        if not (self.robot and self.config.simplify_robot):
+        main, rate = self.spec.entities.main, self.config.physics_rate
+        if not (main.actuators.is_robot and self.config.simplify_robot):
             return ""
-        rate = self.robot.rate
-        steps = (
-            max(round(self.config.physics_rate / rate), 1),
-            own_substeps(self.character, self.robot),
-        )
+        quick, own = (main.substeps(rate, simple) * main.actuators.rate for simple in (True, False))
         return (
-            f"For speed, training takes {steps[0] * rate:g} physics steps a second with implicit "
-            f"servo damping and a looser solver, where the model takes {steps[1] * rate:g}. Only "
-            f"{', '.join(colliding_bodies(self.library))} touch the floor, and only the limbs that "
-            "end in them touch one another. Evaluation uses the model as it is, and so does "
+            f"For speed, training takes {quick:g} physics steps a second with implicit servo "
+            f"damping and a looser solver, where the model takes {own:g}. Only "
+            f"{', '.join(main.colliding_bodies())} touch the floor, and only the limbs that end in "
+            "them touch one another. Evaluation uses the model as it is, and so does "
             "--simplify_robot false."
         )
 
     def get_state(self) -> dict[str, Any]:
-        # With the layout stored, an export can describe a user's observations without running them.
-        layout = self.make_env(1, "absolute").observation_layout() if self.edits else None
+        """The spec, as docs/checkpoints.md describes it. `choosing.load_factory` reads it back."""
+        spec = self.spec
         return {
             "scene": self._own_keys(),
-            "edits": self.edits,
-            "observation_layout": layout,
-            "character": asdict(self.character),
-            "controller": asdict(self.controller),
-            "robot": self.robot and asdict(self.robot),
-            "height_map": self.height_map,
-            "clips": store_clips(self.clips),
+            "characters": {name: _stored(own) for name, own in spec.entities.characters.items()},
+            "props": self._props(),
+            "height_map": spec.entities.ground.height_map,
+            "terms": with_code(spec.terms),
+            "edits": with_code(spec.edits),
+            "follows_clip": spec.follows_clip,
+            "compares": spec.compares,
+            "sensing": spec.sensing._asdict(),
+            # With this, an export can describe a user's observations without running them.
+            "observation_layout": self.make_env(1).observation_layout(),
         }
 
+    def _clip_commands(self) -> list[str]:
+        return [
+            name for name, keys in self.spec.terms["Commands"].items() if keys["Term"] == "clip"
+        ]
+
+    def _props(self) -> dict[str, Any]:
+        props = self.spec.entities.props
+        return {name: prop.model_dump(mode="json", by_alias=True) for name, prop in props.items()}
+
     def _own_keys(self) -> dict[str, Any]:
-        keys = self.config.model_dump(include=find_preset(self.config.scene).key_names())
+        keys = self.config.model_dump(include=key_names(self.config.scene))
         return keys | {"terrain": [Path(name).name for name in keys["terrain"]]}
+
+
+def _stored(own: CharacterSpec) -> dict[str, Any]:
+    parts = {"character": asdict(own.character), "actuators": asdict(own.actuators)}
+    return parts | {"clips": store_clips(own.clips), "position": list(own.position)}
+
+
+def _identify(own: CharacterSpec) -> dict[str, Any]:
+    body = own.character.mjcf + repr(own.character.torque_limits)
+    return {
+        "character_files": hashlib.sha256(body.encode()).hexdigest(),
+        "actuators": asdict(own.actuators),
+        "motion_file": identify_clips(own.clips),
+        "position": list(own.position),
+    }

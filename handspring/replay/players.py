@@ -11,8 +11,8 @@ import numpy as np
 
 from handspring.agents.policy import critic_value
 from handspring.base.progress import progress
+from handspring.envs.entities.physics import Entities, build_model
 from handspring.envs.protocols import Observation
-from handspring.envs.scene.physics import build_model
 from handspring.envs.scene.scene import CharacterScene, EvalSettings
 from handspring.evaluation.trained import Trained
 from handspring.factories.scene import SceneFactory
@@ -99,18 +99,18 @@ class PolicyPlayer:
         return self._frame if self._ending else self._capture()
 
     def _capture(self) -> Frame:
-        scene, sim = self.scene, self.scene.sim
+        scene = self.scene
         values = critic_value(self._agent, self._observation)
         self._frame = Frame(
-            sim.batch.qpos[0].copy(),
+            scene.sim.batch.qpos[0].copy(),
             reference=self._reference(),
             markers=scene.markers(0),
             value=None if values is None else float(values[0]),
             begins_episode=bool(scene.steps[0] == 0),
             physics={
-                "qvel": sim.state.qvel[0],
+                "qvel": scene.state.qvel[0],
                 "torques": self._torques[6 : self.character.model.nv],
-                "contacts": sim.on_floor[0],
+                "contacts": scene.contacts[0],
             },
             ending=self._ending,
         )
@@ -139,8 +139,9 @@ class ClipPlayer:
 
     def __init__(self, factory: SceneFactory) -> None:
         self.character, self._clips = factory.character, factory.clips
-        self.model = build_model(factory.character, factory.controller, substeps=1, drawn=True)
-        self.dt = 1 / factory.controller.rate
+        actuators = factory.spec.entities.main.actuators
+        self.model = build_model(Entities.alone(self.character, actuators), 1, drawn=True)
+        self.dt = 1 / actuators.rate
         self.title, self.subtitle = _names(factory.clips), "Played with no physics"
 
     def restart(self) -> Frame:

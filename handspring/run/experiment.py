@@ -13,15 +13,12 @@ from handspring.config.effects import report_idle
 from handspring.config.options import Limits, Options
 from handspring.demos.sources import demonstrations_for
 from handspring.envs.protocols import EnvSpec
-from handspring.envs.tasks.presets import find_preset
 from handspring.factories.choosing import EnvFactory, environment_name, load_factory
 from handspring.factories.gym import GymFactory
 from handspring.factories.pretrained import describe_weights, pretrained_policy, pretrained_reward
-from handspring.factories.retuned import kept_agent_keys
 from handspring.factories.scene import SceneFactory
 from handspring.run.notices import report_notices
 from handspring.storage.checkpoint import Tree, team_of
-from handspring.storage.stored_clips import as_stored
 
 _MAX_BATCH_VALUES, _MAX_BUFFER_BYTES = 2**30, 2**33
 
@@ -67,7 +64,7 @@ def new_experiment(options: Options) -> Experiment:
     if not run.agent_files:
         raise InputError("No agent: give --agent_files args/agents/ppo.json, or an --arg_file.")
     agents = [load_agent(name, run.set, options.folders, run.device) for name in run.agent_files]
-    factories = _one_for_each_agent(load_factory(options), options)
+    factories = _one_for_each_agent(load_factory(options, None, agents[0].action_mode), options)
     first, *others = map(partial(_new_agent, options), run.agent_files, agents, factories)
     return replace(first, others=tuple(others))
 
@@ -117,16 +114,12 @@ def _resumed_agent(options: Options, name: str, tree: Tree) -> Experiment:
         asked = stored_agent(config["agent"], run.set, options.folders, run.device)
     agent = asked if asked.own_class else stored_agent(config["agent"])
     factory = load_factory(options, tree["environment"])
-    if isinstance(factory, SceneFactory) and "clips" in tree["environment"]:
-        factory = replace(factory, clips=as_stored(factory.clips, tree["environment"]["clips"]))
     # Parsed again, a built-in agent gains the defaults of keys that are newer than its checkpoint.
     settings = config["agent"] if asked.own_class else agent.model_dump(mode="json")
     was = settings | {"seed": config["seed"]} | tree["environment"]["settings"]
     now = asked.model_dump(mode="json") | factory.settings()
     now["seed"] = run.seed if "seed" in run.model_fields_set else config["seed"]
-    if kept := kept_agent_keys(name, run.set, was, now):
-        log.info(f"{name} has changed since this run began. It keeps its own {', '.join(kept)}.")
-    for key, value in (now | kept).items():
+    for key, value in now.items():
         # A user's code may have moved, and a key that the checkpoint lacks is newer than it.
         moved = key in ("env", "scene") and ".py:" in value and ".py:" in was.get(key, "")
         if key == "AgentType":
@@ -138,8 +131,8 @@ def _resumed_agent(options: Options, name: str, tree: Tree) -> Experiment:
                 else f"{key} was {was[key]} and is now {value}"
             )
             raise InputError(
-                f"--resume: {change} from the run's. Repeat the run's own settings, or start a new "
-                "run from its weights with --model_files."
+                f"--resume: {change} from the run's. To continue the run as it was, give only "
+                "--resume and --output_path. To change it, start a new run with --model_files."
             )
     if ("env" in now) != ("env" in was):
         raise InputError("--resume: the run had another environment. Repeat its own settings.")
@@ -159,12 +152,12 @@ def _check_stopping(options: Options, agent: AgentConfig, factory: EnvFactory) -
 
 
 def can_tell_learned(agent: AgentConfig, factory: EnvFactory) -> bool:
-    follows = isinstance(factory, SceneFactory) and find_preset(factory.config.scene).follows_clip
+    follows = isinstance(factory, SceneFactory) and factory.spec.follows_clip
     return follows and agent.test_episodes > 0
 
 
 def _check_fit(agent: AgentConfig, factory: EnvFactory, source: str) -> EnvSpec:
-    env = factory.make_env(1, agent.action_mode)
+    env = factory.make_env(1)
     spec = EnvSpec.of(env)
     env.close()
     if problem := agent.misfit(spec) or inability(agent, spec):

@@ -45,11 +45,8 @@ class World:
         config, factory = experiment.agent, experiment.factory
         self.iteration, self.best_score = 0, -math.inf
 
-        def make_env(count: int, evaluation: EvalSettings | None = None) -> Any:
-            return factory.make_env(count, config.action_mode, evaluation)
-
         rng = self._rank_stream()
-        env = make_env(max(comm.share(config.num_envs), 1))
+        env: Any = factory.make_env(max(comm.share(config.num_envs), 1))
         counts = comm.all_gather(env.num_envs)
         if isinstance(env, Pooled):
             env.set_first_index(sum(counts[: comm.rank]))
@@ -59,14 +56,14 @@ class World:
             EnvSpec.of(env),
             comm,
             self.collector,
-            make_env,
+            factory.make_env,
             rng,
             shared_rng,
             experiment.demonstrations,
         )
         self.agent = build_agent(config, context)
         episodes = comm.share(config.test_episodes)
-        self.test_env = make_env(episodes, EvalSettings()) if episodes else None
+        self.test_env = factory.make_env(episodes, EvalSettings()) if episodes else None
         self.goal: Goal | None = None
         """What `--stop_when_learned` asks for."""
         self._goal_met: float | None = None
@@ -206,11 +203,11 @@ class World:
 
         def report(settings: EvalSettings, total: int, seed: int) -> dict[str, float]:
             episodes = self.comm.share(total)
-            env = factory.make_env(episodes, config.action_mode, settings) if episodes else None
+            env = factory.make_env(episodes, settings) if episodes else None
             return evaluate_policy(policy, env, self.comm, seed, config.discount)
 
-        if isinstance(factory, SceneFactory) and factory.robot:
-            seconds = max(EvalSettings.seconds, factory.library.durations.max())
+        if isinstance(factory, SceneFactory) and factory.spec.entities.main.actuators.is_robot:
+            seconds = max(EvalSettings.seconds, factory.spec.entities.main.library.durations.max())
             trial = EvalSettings(seconds, disturbances=factory.disturbances(), from_start=True)
             # Its own physics is slow, so a few runs first turn away a policy that is far off.
             totals = (min(_FIRST_TRIALS, _CONFIRMING_EPISODES), _CONFIRMING_EPISODES)

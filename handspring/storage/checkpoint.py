@@ -5,6 +5,7 @@ docs/checkpoints.md describes the format.
 
 import hashlib
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from handspring.base.outputs import replacing
 from handspring.storage.migration import FORMAT_VERSION, migrate
 
 SUFFIX = ".safetensors"
+_FILE_KEYS = ("scene_file", "int_output_path", "source")
 _TREE, _ARRAY = "tree.json", "$array"
 
 Tree = dict[str, Any]
@@ -76,12 +78,21 @@ def read_checkpoint(path: Path) -> Tree:
 def policy_only(tree: Tree) -> Tree:
     """The light form, for sharing: enough to act, evaluate and replay."""
     kept = {key: tree[key] for key in ("config", "environment", "progress") if key in tree}
+    kept = _without_folders(kept)
     if "teams" in tree:
         return kept | {"teams": {team: policy_only(own) for team, own in tree["teams"].items()}}
     agent, partners = tree["agent"], {"partners": tree["partners"]} if "partners" in tree else {}
     networks = {name: agent["networks"][name] for name in agent["policy"]["networks"]}
     light = {"actions": agent["actions"], "policy": agent["policy"], "networks": networks}
     return kept | partners | {"agent": light}
+
+
+def _without_folders(node: Any, key: str = "") -> Any:
+    """Files by their names alone, as a folder may give away its owner's name."""
+    if isinstance(node, dict):
+        return {name: _without_folders(value, name) for name, value in node.items()}
+    is_file = isinstance(node, str) and (key in _FILE_KEYS or re.search(r"\.py:\w+$", node))
+    return Path(node).name if is_file else node
 
 
 def team_of(tree: Tree, team: str | None, name: str) -> Tree:
@@ -98,6 +109,16 @@ def team_of(tree: Tree, team: str | None, name: str) -> Tree:
     shared = {"environment": environment, "format_version": tree["format_version"]}
     partners = {label: policy_only(own)["agent"] for label, own in teams.items() if label != team}
     return teams[team] | shared | {"partners": partners}
+
+
+def environment_summary(tree: Tree) -> tuple[str, list[str]]:
+    """The name of its scene or environment, and those of its clips or of their large library."""
+    stored = tree["environment"]
+    if "env" in stored:
+        return stored["env"], []
+    clips = next(iter(stored["characters"].values()))["clips"]
+    names = [clips["source"]] if "library" in clips else [clip["name"] for clip in clips.values()]
+    return stored["scene"]["scene"], names
 
 
 def weights_sha256(agent: Tree) -> str:

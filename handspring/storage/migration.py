@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Tree = dict[str, Any]
 
 
 def migrate(tree: Tree, version: int) -> Tree:
     """`tree`, which was written in format `version`, in the current format."""
-    for step in (_from_format_1,)[version - 1 :]:
+    for step in (_from_format_1, _from_format_2)[version - 1 :]:
         tree = step(tree)
     return tree
 
@@ -72,3 +72,69 @@ def _declared_scene_state(old: Tree, name: str, action_size: int) -> Tree:
     else:
         parts["command.task"] = old["task"]
     return {"random": old["random"], "physics": old["physics"], "parts": parts}
+
+
+def _from_format_2(tree: Tree) -> Tree:
+    """Format 2 stored a scene's flags and edits, and not the spec that they compile to."""
+    old = tree["environment"]
+    if "scene" not in old:
+        return tree
+    keys = old["scene"] | {"action_mode": tree["config"]["agent"]["ActionMode"]}
+    controller, character = old["controller"], old["character"]
+    main = {"character": character, "clips": old["clips"], "position": [0.0, 0.0]}
+    main["actuators"] = old.get("robot") or _servos(controller, character["torque_limits"])
+    new = tree["environment"] = {key: old.get(key) for key in ("height_map", "observation_layout")}
+    new |= {"scene": keys, "characters": {"character": main}, "props": {}}
+    new["sensing"] = {
+        k: controller[k] for k in ("observe_phase", "world_root_pos", "world_root_rot")
+    }
+    new |= _compiled(old, keys, new["sensing"], tree["agent"])
+    if settings := old.get("settings"):
+        new["settings"] = {k: v for k, v in settings.items() if k not in _REPLACED_SETTINGS}
+        new["settings"] |= {"actuators": main["actuators"], "entities": {}}
+        if ".py:" not in keys["scene"]:
+            new["settings"]["terms"] = {part: own for part, own in new["terms"].items() if own}
+    for rank in tree.get("ranks", {}).values():
+        _keep_targets(rank["collector"]["env"], character)
+    return tree
+
+
+_REPLACED_SETTINGS = ("char_ctrl_files", "robot_file", "terms")
+
+
+def _servos(controller: Tree, limits: Tree) -> Tree:
+    joints = {
+        name: {"stiffness": kp, "damping": controller["kd"][name], "torque_limit": limits[name]}
+        for name, kp in controller["kp"].items()
+    }
+    return {"rate": controller["rate"], "joints": joints, "anchor": None, "clock": None}
+
+
+def _compiled(old: Tree, keys: Tree, sensing: Tree, agent: Tree) -> Tree:
+    """The terms that a run recorded, or else those that the presets give. No user's code is run."""
+    # These bring in MuJoCo, which a checkpoint of today's format does not need.
+    from handspring.envs.scene.scene_file import with_code
+    from handspring.envs.tasks import compiler, configs, presets
+    from handspring.motion.characters.controller import Sensing
+
+    scene, edits = keys["scene"], with_code(old["edits"])
+    if is_task := ".py:" in scene:
+        goal = agent["networks"].get("actor", {}).get("goal_size")
+        preset = presets.task_preset(scene, bool(goal), follows_clip=False)
+    else:
+        preset = presets.find_preset(scene)
+    terms = compiler.compile_terms(preset, configs.SceneKeys(**keys), Sensing(**sensing), edits)
+    for part, entries in ({} if is_task else old.get("settings", {}).get("terms", {})).items():
+        # A user's own entries were recorded with defaults that JSON cannot always hold.
+        terms[part] = {n: terms[part][n] if ".py:" in e["Term"] else e for n, e in entries.items()}
+    aim = {"follows_clip": preset.follows_clip, "compares": preset.compares}
+    return aim | {"terms": with_code(compiler.pinned(terms, scene)), "edits": edits}
+
+
+def _keep_targets(state: Tree, character: Tree) -> None:
+    """The scene now keeps the servos' last targets. Before, only a term that read them did."""
+    from handspring.motion.characters.character import Character
+
+    parts, rest = state["parts"], Character(**character).model.qpos0[7:]
+    parts["scene"]["targets"] = np.tile(rest, (len(state["physics"]), 1))
+    parts["scene"] |= parts.pop("observation.actor.last_target", {})

@@ -6,15 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from handspring.base.cache import key_of
-from handspring.base.errors import InputError, log
+from handspring.base.errors import InputError
 from handspring.motion.characters.character import Character
 from handspring.motion.clips import editing
 from handspring.motion.clips.cached import CachedClips
 from handspring.motion.clips.clip import Clip
 from handspring.motion.datasets.dataset import MIRRORED
 from handspring.motion.datasets.mocap import MOCAP
-from handspring.motion.datasets.one_clip import BUILTIN, named_clip
-from handspring.motion.formats import READERS
+from handspring.motion.datasets.named import named_clip
 from handspring.motion.formats.deepmimic import MAX_SECONDS
 
 
@@ -30,31 +29,6 @@ def restore_clips(stored: dict[str, Any], character: Character) -> Sequence[Clip
     if "library" in stored:
         return CachedClips(stored["library"], stored["source"])
     return [_restore_clip(stored[str(index)], character) for index in range(len(stored))]
-
-
-def as_stored(clips: Sequence[Clip], stored: dict[str, Any]) -> Sequence[Clip]:
-    """For a resumed run: its own copies of the clips that Handspring generates or imports.
-
-    A later release may make those differently, from the very same names and files.
-    """
-    if isinstance(clips, CachedClips) or "library" in stored or len(stored) != len(clips):
-        return clips
-    kept = []
-    for index, clip in enumerate(clips):
-        state, name = stored[str(index)], Path(clip.name).name
-        is_made = (
-            name.startswith(BUILTIN) or Path(name.removesuffix(MIRRORED)).suffix.lower() in READERS
-        )
-        if is_made and state["name"] == name and Clip(**state).digest() != clip.digest():
-            log.warning(f"{name} has changed since the run began. The run keeps its own copy.")
-            clip = replace(Clip(**state), weight=clip.weight)
-        kept.append(clip)
-    return kept
-
-
-def stored_names(stored: dict[str, Any]) -> list[str]:
-    """Each clip's name, or the one name of a large library."""
-    return [stored["source"]] if "library" in stored else [c["name"] for c in stored.values()]
 
 
 def identify_clips(clips: Sequence[Clip]) -> list[dict[str, Any]]:

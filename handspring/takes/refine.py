@@ -25,9 +25,7 @@ def refined(trained: Trained, minutes: float, seed: int) -> Trained:
     started, factory = time.monotonic(), trained.factory
     assert isinstance(factory, SceneFactory)
     agent = parse_agent(trained.tree["config"]["agent"], trained.name, _SETTINGS + _EXPLORATION)
-    factory = replace(
-        factory, config=factory.config.model_copy(update={"hard_start_bin": _HARD_START_BIN})
-    )
+    factory = factory.edited(hard_start_bin=_HARD_START_BIN)
     networks = trained.tree["agent"]["networks"]
 
     start_tensorflow()

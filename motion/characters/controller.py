@@ -1,27 +1,23 @@
-"""Controllers: servo gains, the control rate and what a policy observes."""
+"""DeepMimic's controller files: servo gains, the control rate and what a policy observes."""
 
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import Field
 
 from handspring.base.errors import InputError
 from handspring.base.files import MAX_CONFIG_BYTES, read_json
 from handspring.base.validation import DataFile, validate
+from handspring.motion.characters.actuators import Actuators, servos
 from handspring.motion.characters.character import Character
 
-# A default servo reaches its torque limit at this error, in radians.
-SATURATION_ANGLE = 0.4
 
+class Sensing(NamedTuple):
+    """What a controller file asks a built-in scene to observe."""
 
-@dataclass(frozen=True)
-class Controller:
-    kp: dict[str, float]
-    kd: dict[str, float]
-    rate: float = 30.0
     observe_phase: bool = True
     world_root_pos: bool = False
-    world_root_rot: bool = True
+    world_root_rot: bool = False
 
 
 class _Servo(DataFile):
@@ -37,15 +33,7 @@ class _ControllerFile(DataFile):
     servos: list[_Servo] = Field(alias="PDControllers")
 
 
-def default_controller(character: Character, world_root_rot: bool) -> Controller:
-    """Gains in proportion to the torque limits, for a character with no controller file."""
-    kp = {joint: limit / SATURATION_ANGLE for joint, limit in character.torque_limits.items()}
-    kp |= character.stiffness
-    kd = {joint: gain / 10 for joint, gain in kp.items()}
-    return Controller(kp, kd, world_root_rot=world_root_rot)
-
-
-def read_controller(path: Path, character: Character) -> Controller:
+def read_controller(path: Path, character: Character) -> tuple[Actuators, Sensing]:
     """A DeepMimic controller file, which lists one servo per body in the character's order."""
     document = validate(_ControllerFile, read_json(path, MAX_CONFIG_BYTES), str(path))
     if len(document.servos) != len(character.bodies):
@@ -53,13 +41,9 @@ def read_controller(path: Path, character: Character) -> Controller:
             f"{path}: has {len(document.servos)} PDControllers, but the character has "
             f"{len(character.bodies)} joints. Use the controller made for this character."
         )
-    servos = dict(zip(character.body_ids, document.servos, strict=True))
-    by_joint = {name: servos[character.model.joint(name).bodyid[0]] for name in character.joints}
-    return Controller(
-        kp={joint: servo.kp for joint, servo in by_joint.items()},
-        kd={joint: servo.kd for joint, servo in by_joint.items()},
-        rate=document.update_rate,
-        observe_phase=document.enable_phase_input,
-        world_root_pos=document.record_world_root_pos,
-        world_root_rot=document.record_world_root_rot,
+    by_body = dict(zip(character.body_ids, document.servos, strict=True))
+    by_joint = {name: by_body[character.model.joint(name).bodyid[0]] for name in character.joints}
+    gains = {joint: (servo.kp, servo.kd) for joint, servo in by_joint.items()}
+    return servos(character, gains, document.update_rate), Sensing(
+        document.enable_phase_input, document.record_world_root_pos, document.record_world_root_rot
     )

@@ -1,18 +1,16 @@
 """Robot files: how a real robot's motors are driven, by joint name or pattern."""
 
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Literal
 
-import numpy as np
 from pydantic import ConfigDict, Field
 
 from handspring.base.errors import InputError, suggest
 from handspring.base.files import MAX_CONFIG_BYTES, read_json
 from handspring.base.validation import DataFile, validate
+from handspring.motion.characters.actuators import Actuators
 from handspring.motion.characters.character import Character
-from handspring.motion.characters.controller import Controller
 
 MAX_PATTERNS = 1024
 _Positive = Annotated[float, Field(gt=0, le=1e6)]
@@ -58,34 +56,7 @@ class RobotFile(DataFile):
     keys of the one that spells out more of the name win."""
 
 
-@dataclass(frozen=True)
-class Robot:
-    rate: float
-    anchor: str
-    clock: str
-    joints: dict[str, dict[str, float]]
-    """Every one of the `JointKeys`, by joint name."""
-
-    def values(self, key: str, character: Character) -> np.ndarray:
-        """[joints] in the order of `qpos`."""
-        return np.array([self.joints[name][key] for name in character.joints])
-
-    def base_gains(self, character: Character) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """[joints] what a residual action's base adds by the clip's speed, and by the errors in a
-        joint's angle and speed.
-
-        A servo trails a moving target by kd / kp seconds, and holding the target adds half a step.
-        """
-        lag = self.values("damping", character) / self.values("stiffness", character)
-        by_angle, by_speed = (self.values(key, character) for key in ("feedback", "speed_feedback"))
-        return lag + 0.5 / self.rate, by_angle, lag * by_speed
-
-    def controller(self) -> Controller:
-        kp, kd = ({n: j[key] for n, j in self.joints.items()} for key in ("stiffness", "damping"))
-        return Controller(kp, kd, self.rate, world_root_rot=False)
-
-
-def read_robot(path: Path, character: Character) -> Robot:
+def read_robot(path: Path, character: Character) -> Actuators:
     document = validate(RobotFile, read_json(path, MAX_CONFIG_BYTES), str(path))
     if len(character.hinges) < len(character.joints):
         raise InputError(
@@ -108,7 +79,7 @@ def read_robot(path: Path, character: Character) -> Robot:
         hint = suggest(anchor, character.bodies)
         raise InputError(f"{path}: Anchor: the model has no body {anchor[:60]}. {hint}")
     joints = {name: _completed(keys, name, character, path) for name, keys in given.items()}
-    return Robot(document.control_rate, anchor, document.clock, joints)
+    return Actuators(document.control_rate, joints, anchor, document.clock)
 
 
 def _completed(

@@ -71,7 +71,6 @@ SUFFIXES = tuple(dict.fromkeys(suffix for each in FORMATS for suffix in each.suf
 CAPTURE_SUFFIXES = set(SUFFIXES).difference(*(f.suffixes for f in FORMATS if not f.is_capture))
 """The suffixes that only motion capture has."""
 CAPTURE_FORMATS = _titles(each for each in FORMATS if each.is_capture)
-READERS = CAPTURE_SUFFIXES
 
 
 def format_of(path: Path) -> Format:

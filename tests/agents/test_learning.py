@@ -60,7 +60,7 @@ def test_amp_learns_a_pose_from_the_discriminator_alone(tmp_path):
         observation, _ = env.reset(seed=0)
         for _ in range(30):
             observation, *_ = env.step(policy.act(observation))
-        return env.sim.state.qpos[0, 7]
+        return env.entity.state.qpos[0, 7]
 
     assert abs(held_angle() - 0.6) > 0.4
     for _ in range(100):

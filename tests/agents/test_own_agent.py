@@ -1,7 +1,6 @@
 """An agent from a user's file, and nets from a user's folder."""
 
 import json
-import re
 import shutil
 
 import numpy as np
@@ -14,7 +13,7 @@ from handspring.config.agent_file import load_agent, parse_agent
 from handspring.config.options import parse_options
 from handspring.run.experiment import new_experiment, resumed_experiment
 from handspring.storage.folder import open_checkpoint
-from tests.support import TESTS, make_world, refusal, train_tiny
+from tests.support import TESTS, make_world, refusal, save_files_of, train_tiny
 
 FILE = TESTS / "own_agents.py"
 
@@ -41,9 +40,8 @@ def test_its_loss_is_the_one_that_is_minimised():
 
 
 def test_the_manuals_example_trains(tmp_path):
-    page = (TESTS.parent / "docs/own-agent.md").read_text()
-    (tmp_path / "agent.py").write_text(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0])
-    keys = {"AgentType": f"{tmp_path / 'agent.py'}:PenaltyPPO", "PenaltyWeight": 1}
+    save_files_of("terms.md", tmp_path)
+    keys = {"AgentType": f"{tmp_path / 'idea/agent.py'}:PenaltyPPO", "PenaltyWeight": 1}
     assert make_world("args/ppo.txt", settings=keys, env="InvertedPendulum-v5").iterate()["kl"] > 0
 
 

@@ -20,8 +20,9 @@ from handspring.config.descriptions import descriptions
 from handspring.config.effects import TRAIN
 from handspring.config.options import KEYS, parse_options
 from handspring.envs.tasks.configs import SceneKeys
+from handspring.envs.tasks.flags import BY_CONFIG
 from handspring.envs.tasks.presets import PRESETS
-from handspring.motion.characters.controller import default_controller
+from handspring.motion.characters.controller import Sensing
 from handspring.replay.outputs import OUTPUTS
 from handspring.run.launch import open_runs
 from tests.support import TESTS, refusal
@@ -80,6 +81,7 @@ def test_every_shared_flag_is_read():
     sources = [path for folder in folders for path in folder.rglob("*.py")]
     nodes = [node for path in sources for node in ast.walk(ast.parse(path.read_text()))]
     read = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+    read |= {name for own in BY_CONFIG.values() for flag in own for name in flag.names.split()}
     assert read >= TRAIN - OUTPUTS.keys()  # which are read by name
 
 
@@ -183,11 +185,11 @@ def test_each_listed_flag_that_names_a_file_opens_it(command, capsys):
 
 
 @pytest.mark.parametrize("scene", PRESETS)
-def test_each_of_a_tasks_flags_changes_its_terms(scene, humanoid):
-    preset, controller = PRESETS[scene], default_controller(humanoid, True)
-    usual = SceneKeys()
-    for key in {key for config in preset.configs for key in config.model_fields}:
+def test_each_of_a_tasks_flags_changes_its_terms(scene):
+    preset, sensing = PRESETS[scene], Sensing()
+    usual = SceneKeys(scene=scene)
+    for key in {key for config in preset.takes for key in config.model_fields}:
         value = getattr(usual, key)
         other = [9, *value[1:]] if isinstance(value, list) else 0 if value is True else 0.77
         changed = usual.model_copy(update={key: "positions" if value == "velocities" else other})
-        assert preset.terms(changed, controller) != preset.terms(usual, controller), key
+        assert preset.terms(changed, sensing) != preset.terms(usual, sensing), key

@@ -57,7 +57,7 @@ def test_the_folder_moves_the_robot_as_the_policy_does(deployed, recipe, tmp_pat
     scene.reset(seed=0)
     scene.start_from_beginning(np.zeros(1, dtype=int))
     first = scene.library.clips[0].poses(scene.character, np.array([0, 0.02]))
-    scene.sim.place(
+    scene.entity.place(
         np.arange(1), poses[:1], scene.character.difference(first[:1], first[1:]) / 0.02
     )
     policy, seen, sizes = trained.policy_for(scene), scene.observer.observe(), []

@@ -20,7 +20,7 @@ from handspring.nets.numpy_net import NumpyNet
 from handspring.nets.spec import NetSpec
 from handspring.storage.checkpoint import write_checkpoint
 from handspring.storage.folder import open_checkpoint
-from tests.support import TESTS, refusal
+from tests.support import TESTS, make_scene, refusal, train_tiny
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -45,12 +45,12 @@ def random_actor(inputs, goal_size, outputs, squashed=False, **spec):
     return NumpyNet(spec, goal_size, weights, 10.0, squashed).get_state()
 
 
-def export(tree, folder):
+def export(tree, folder, *flags):
     checkpoint, path = folder / "policy.safetensors", folder / "policy.onnx"
     write_checkpoint(tree, checkpoint)
-    main(["export", str(checkpoint), "-o", str(path)])
+    main(["export", str(checkpoint), "-o", str(path), *flags])
     onnx.checker.check_model(path, full_check=True)
-    return onnxruntime.InferenceSession(path), open_trained(str(checkpoint), parse_options([]))
+    return onnxruntime.InferenceSession(path), open_trained(str(checkpoint), parse_options(flags))
 
 
 def metadata(session):
@@ -77,6 +77,11 @@ def check_rollout(session, trained, inputs):
         time = (scene.start_time + scene.steps * scene.dt).astype(np.float32)
         known = {"observation": vector[:, :width], "goal": vector[:, width:]}
         known |= {"time": time, "clip": scene.start_clip}
+        known["previous_target"] = scene.targets.astype(np.float32)
+        if scene.clip:
+            known["reference_ahead"] = scene.clip.pose_ahead(1.5 * scene.dt)[:, 7:].astype(
+                np.float32
+            )
         action, target = session.run(["action", "target"], {name: known[name] for name in inputs})
         expected = policy_from_state(trained.tree["agent"]).act(observation)
         observation, *_, info = scene.step(expected)
@@ -97,21 +102,39 @@ def check_rollout(session, trained, inputs):
 )
 def test_targets_are_those_that_the_servos_get(tiny_run, tmp_path, recipe, mode, inputs):
     tree = scene_tree(tiny_run(f"args/{recipe}.txt"))
-    tree["config"]["agent"]["ActionMode"] = mode
-    if mode == "absolute":
-        space = (
-            load_factory(parse_options([]), tree["environment"])
-            .make_env(1, mode)
-            .single_action_space
-        )
-        tree["agent"]["actions"] |= {"low": space.low, "high": space.high}
+    factory = load_factory(parse_options(["--action_mode", mode]), tree["environment"])
+    tree["environment"], space = factory.get_state(), factory.make_env(1).single_action_space
+    tree["agent"]["actions"] |= {"low": space.low, "high": space.high}
     check_rollout(*export(tree, tmp_path), inputs)
 
 
 def test_a_scene_file_that_adds_a_clip_adds_the_time_input(tiny_run, tmp_path):
     tree = scene_tree(tiny_run("args/amp.txt"))
-    tree["environment"]["edits"] = {"Commands": {"followed": {"Term": "clip"}}}
+    factory = load_factory(parse_options([]), tree["environment"])
+    tree["environment"] = factory.edited({"Commands": {"followed": {"Term": "clip"}}}).get_state()
     check_rollout(*export(tree, tmp_path), ["observation", "time"])
+
+
+@pytest.mark.parametrize(
+    ("policy", "inputs"),
+    [("steerer", ["reference_ahead"]), ("terrain", ["time"]), ("tracker", ["time", "clip"])],
+)
+def test_a_shipped_policy_exports_the_targets_of_training(policy, inputs, tmp_path):
+    check_rollout(*export(open_checkpoint(policy), tmp_path), ["observation", *inputs])
+
+
+def test_a_users_action_filters_the_targets_in_training_and_in_the_export(tmp_path, capsys):
+    smooth = {"Term": f"{TESTS / 'toy_terms.py'}:Smooth", "Share": 0.25}
+    (path := tmp_path / "smooth.json").write_text(json.dumps({"Actions": {"smooth": smooth}}))
+    plain, smoothed = (make_scene(f"--scene imitate {x}") for x in ("", f"--scene_file {path}"))
+    start, actions = plain.joint_angles, np.full((4, 28), 0.3)
+    moves = [(scene.step(actions), scene.sim.batch.ctrl - start)[1] for scene in (plain, smoothed)]
+    np.testing.assert_allclose(moves[1], moves[0] / 4, atol=1e-12)
+
+    run = train_tiny("args/ppo.txt", tmp_path / "run", scene_file=path)
+    assert f"add --scene_file {path}" in refusal(capsys, "export", run, "-o", tmp_path / "a.onnx")
+    exported = export(scene_tree(run), tmp_path, "--scene_file", str(path))
+    check_rollout(*exported, ["observation", "time", "previous_target"])
 
 
 def test_the_reference_wraps_in_a_loop_and_stops_at_the_end_of_other_clips(tiny_run, tmp_path):
@@ -119,7 +142,7 @@ def test_the_reference_wraps_in_a_loop_and_stops_at_the_end_of_other_clips(tiny_
     factory = load_factory(parse_options([]), tree["environment"])
     (walk,) = factory.clips
     part = replace(walk, times=walk.times[:20], qpos=walk.qpos[10:30], loop=False)
-    tree["environment"] = replace(factory, clips=[part, walk]).get_state()
+    tree["environment"] = factory.with_clips([part, walk]).get_state()
     check_rollout(*export(tree, tmp_path), ["observation", "time", "clip"])
 
 

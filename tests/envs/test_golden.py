@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from handspring.motion.clips.gait import GAITS, Gait
-from handspring.motion.datasets import one_clip as clip_sources
+from handspring.motion.datasets import named
 from tests.golden import LATER_SCENES, SCENES, digest, raised_gait, write_inputs
 from tests.support import TESTS
 
@@ -14,14 +14,14 @@ def test_a_scene_does_what_it_did_in_the_first_release(name, monkeypatch):
     monkeypatch.setitem(GAITS, "walk", Gait())  # the walks that the recording was made with
     monkeypatch.setitem(GAITS, "walk_left", Gait(speed=1.0, turn_rate=0.7))
     monkeypatch.setitem(GAITS, "walk_right", Gait(speed=1.0, turn_rate=-0.7))
-    monkeypatch.setattr(clip_sources, "generate_gait", raised_gait)
+    monkeypatch.setattr(named, "generate_gait", raised_gait)
     now = {key: values for key, values in digest(name).items() if not key.endswith(NEWER_MEASURES)}
     assert_recorded(now, name, "golden.npz")
 
 
 @pytest.mark.parametrize("name", LATER_SCENES)
 def test_a_scene_does_what_it_did_in_the_second_release(name, monkeypatch, tmp_path):
-    monkeypatch.setattr(one_clip, "generate_gait", raised_gait)
+    monkeypatch.setattr(named, "generate_gait", raised_gait)
     monkeypatch.chdir(tmp_path)
     write_inputs(tmp_path)
     assert_recorded(digest(name), name, "golden2.npz")

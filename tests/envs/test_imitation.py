@@ -35,7 +35,7 @@ def puppet(scene, pose=None):
         qpos[:, :3] += scene.start_origin
         if pose is not None:
             qpos, qvel = np.tile(pose, (4, 1)), 0 * qvel
-        scene.sim.place(ALL, qpos, qvel)
+        scene.entity.place(ALL, qpos, qvel)
         return np.zeros(4, dtype=bool)
 
     scene.sim.step = step
@@ -74,13 +74,13 @@ def test_evaluation_tells_the_reference_from_standing_still(humanoid):
 def test_each_term_of_the_reward_by_hand(humanoid, walk, tmp_path):
     still = replace(walk, times=np.array([0, 1.0]), qpos=np.tile(standing(humanoid), (2, 1)))
     scene = make_scene(f"--scene imitate {clip_file(still, humanoid, tmp_path)}")
-    qpos, qvel = scene.sim.state.qpos.copy(), np.zeros((4, humanoid.model.nv))
+    qpos, qvel = scene.entity.state.qpos.copy(), np.zeros((4, humanoid.model.nv))
     elbow = humanoid.model.joint("right_elbow")
     qpos[0, 0] += 0.2
     qpos[1, elbow.qposadr] = np.pi / 3
     qvel[2, 1] = 2
     qpos[3, 3:7], qvel[3, 5] = rotations.about(2, 0.5), 3
-    scene.sim.place(ALL, qpos, qvel)
+    scene.entity.place(ALL, qpos, qvel)
     terms = np.array([term() for term in scene.rewards.terms.values()]).T
     errors = -np.log(terms) / [2, 0.1, 10, 5, 10]
     assert_allclose(errors[0], [0, 0, 0, 0.04, 0], atol=1e-9)
@@ -216,10 +216,10 @@ def test_a_clip_under_the_floor_is_lifted_and_does_not_launch(humanoid, walk, tm
     sunk = replace(walk, qpos=walk.qpos - 0.1 * (np.arange(humanoid.model.nq) == 2))
     scene = make_scene(f"--scene imitate {clip_file(sunk, humanoid, tmp_path)}", count=16)
     assert_allclose(
-        forward_kinematics(humanoid, scene.sim.state.qpos).clearance.min(1), 0, atol=1e-6
+        forward_kinematics(humanoid, scene.entity.state.qpos).clearance.min(1), 0, atol=1e-6
     )
     scene.step(np.zeros(scene.action_space.shape))
-    assert scene.sim.state.com_vel[:, 2].max() < 0.6
+    assert scene.entity.state.com_vel[:, 2].max() < 0.6
 
 
 def test_fall_bodies_follow_the_clip_and_a_clash_is_reported(humanoid, walk, tmp_path):
@@ -227,7 +227,11 @@ def test_fall_bodies_follow_the_clip_and_a_clash_is_reported(humanoid, walk, tmp
         return load_factory(parse_options(["--scene", "imitate", *words]))
 
     def allowed(factory):
-        return set(np.array(humanoid.bodies)[~fall_bodies(factory.config, factory.library)])
+        return set(
+            np.array(humanoid.bodies)[
+                ~fall_bodies(factory.config, factory.spec.entities.main.library)
+            ]
+        )
 
     assert allowed(factory()) == {"left_ankle", "right_ankle"}
     assert factory().warnings() == []

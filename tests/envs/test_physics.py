@@ -2,14 +2,13 @@ import mujoco
 import numpy as np
 import pytest
 
-from handspring.envs.scene.physics import build_model
+from handspring.envs.entities.physics import Entities, build_model
 from handspring.envs.scene.scene import EvalSettings
-from handspring.motion.characters.controller import default_controller
 from tests.support import make_scene
 
 
 def floating(humanoid, substeps):
-    model = build_model(humanoid, default_controller(humanoid, True), substeps)
+    model = build_model(Entities.alone(humanoid), substeps)
     model.opt.gravity[:] = 0
     data = mujoco.MjData(model)
     data.qpos[2] = 5
@@ -84,7 +83,7 @@ def test_a_share_of_training_environments_takes_half_steps():
         scene = make_scene("--scene imitate --half_step_share 0.5", count=4, evaluation=evaluation)
         for _ in range(5):
             scene.step(np.zeros(scene.action_space.shape))
-        return scene.sim.state.qpos
+        return scene.entity.state.qpos
 
     mixed, halved, whole = poses(None), poses(EvalSettings(refine=2)), poses(EvalSettings())
     np.testing.assert_array_equal(mixed, [*halved[:2], *whole[2:]])

@@ -19,8 +19,8 @@ def stand(scene, velocity=(0, 0), height=0.88):
     qpos = np.tile(np.r_[1, 2, height, rotations.about(2, np.pi / 2), model.qpos0[7:]], (4, 1))
     qvel = np.zeros((4, model.nv))
     qvel[:, :2] = velocity
-    scene.sim.place(ALL, qpos, qvel)
-    scene.previous_com = scene.sim.com - qvel[:, :3] * scene.dt
+    scene.entity.place(ALL, qpos, qvel)
+    scene.previous_com = scene.entity.com - qvel[:, :3] * scene.dt
     return [*scene.commands.values()][-1]
 
 

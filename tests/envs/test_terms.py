@@ -14,8 +14,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 import handspring
 from handspring.cli import main
 from handspring.envs.protocols import EnvSpec
+from handspring.envs.scene import scene_file
 from handspring.envs.scene.scene import EvalSettings
-from handspring.envs.scene.scene_file import read_scene_file, resolve
+from handspring.envs.scene.scene_file import read_scene_file
 from handspring.envs.terms import catalog
 from handspring.envs.terms.entries import KINDS
 from handspring.reference import scene_schema
@@ -170,7 +171,7 @@ def test_the_general_rewards_by_hand(edited):
     assert not terms["action_rate"]().any()
     scene.step(STILL - 0.1)
     assert_allclose(terms["action_rate"](), 28 * 0.2**2)
-    scene.sim.on_floor[:], scene.sim.body_vel[:] = np.arange(15) < 2, [3, 4, 5]
+    scene.entity.on_floor[:], scene.entity.body_vel[:] = np.arange(15) < 2, [3, 4, 5]
     assert_allclose(terms["foot_slide"](), 2 * 25)
     assert catalog.OBSERVATIONS["contacts"](scene, ["neck", "root"])[0].tolist() == [0, 1]
 
@@ -261,16 +262,21 @@ JSON = st.recursive(
 )
 
 
-@given(st.dictionaries(st.sampled_from([*KINDS, "Base"]), st.dictionaries(NAMES, JSON), max_size=2))
+@given(
+    st.dictionaries(
+        st.sampled_from([*KINDS, "Base", "Entities"]), st.dictionaries(NAMES, JSON), max_size=2
+    )
+)
 def test_any_scene_file_loads_or_is_refused(tmp_path_factory, document):
     (path := tmp_path_factory.getbasetemp() / "fuzzed.json").write_text(json.dumps(document))
     try:
-        entries = resolve({}, read_scene_file(path, [])[1], str(path))
+        terms = scene_file.edited({}, read_scene_file(path, []).terms, str(path))
+        entries = scene_file.check_terms(terms, str(path))
     except handspring.InputError as error:
         assert str(path) in str(error)
     else:
         assert {k: set(v) for k, v in entries.items() if v} == {
-            k: {name.lower() for name in v} for k, v in document.items() if v
+            k: {name.lower() for name in v} for k, v in document.items() if v and k != "Entities"
         }
 
 

@@ -60,7 +60,7 @@ def test_the_reference_reaches_the_sticks_velocity_with_no_jumps():
     stick.speed[:], stick.direction[:] = [0.6, 1.5, 2.7], [3, -1, 0.5]
     for _ in range(150):  # the character is put on its reference, so that only that is tested
         wanted = clip.ahead(np.array([scene.dt]))
-        scene.sim.place(np.arange(3), wanted.qpos, wanted.qvel)
+        scene.entity.place(np.arange(3), wanted.qpos, wanted.qvel)
         clip.update()
         poses.append(clip.reference().offsets + clip.reference().qpos[:, None, :3])
     velocity = (poses[-1] - poses[-61])[:, 0, :2] / 2

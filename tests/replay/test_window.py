@@ -46,10 +46,12 @@ def test_pause_holds_the_frame_and_reset_starts_again():
 
 def test_a_push_adds_speed_along_the_arrow_that_shows_it(tiny_run):
     controls, scene = controls_of(tiny_run("args/ppo.txt"))
-    before = scene.sim.state.com_vel[0]
+    before = scene.entity.state.com_vel[0]
     (arrow,) = play(controls, Key.PERIOD).markers
     along = (arrow.tip - arrow.position) / np.linalg.norm(arrow.tip - arrow.position)
-    np.testing.assert_allclose(scene.sim.state.com_vel[0] - before, PUSH_SPEED * along, atol=1e-9)
+    np.testing.assert_allclose(
+        scene.entity.state.com_vel[0] - before, PUSH_SPEED * along, atol=1e-9
+    )
     assert not play(controls, ticks=20).markers
 
 

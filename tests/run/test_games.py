@@ -104,7 +104,7 @@ def test_players_are_dealt_out_together_by_role_or_alone():
 
 @pytest.mark.parametrize(("horizon", "lengths"), [(None, [2, 3, 4]), (3, [2, 3, 3])])
 def test_a_player_who_has_left_gives_no_samples(horizon, lengths):
-    env = GymFactory(RACE, GymOptions(horizon=horizon)).with_teams(1).make_env(1, "absolute")
+    env = GymFactory(RACE, GymOptions(horizon=horizon)).with_teams(1).make_env(1)
     collector = Collector(env, Communicator(), 0)
     idle = Behaviour.stateless(lambda inputs: np.zeros((3, 1), np.float32))
     rollout, report = collector.collect(idle, 2 * lengths[-1]), collector.episode_report()

@@ -210,7 +210,7 @@ def test_bad_checkpoints_are_named(tiny_run, tmp_path, capsys):
 
 
 def test_training_stops_when_blow_ups_dominate(tmp_path, monkeypatch):
-    monkeypatch.setattr("handspring.envs.scene.simulation._BLOW_UP_SPEED", 0)
+    monkeypatch.setattr("handspring.envs.entities.simulation._BLOW_UP_SPEED", 0)
     with pytest.raises(TrainingError, match="blew up in 70 of 70 episodes"):
         train_tiny("args/ppo.txt", tmp_path)
 

@@ -1,4 +1,4 @@
-"""Run folders that the first release wrote, in format 1: one for each agent and each task."""
+"""Run folders that each release wrote: one for each agent and each kind of scene."""
 
 import json
 import shutil
@@ -8,34 +8,59 @@ import numpy as np
 import pytest
 
 import handspring
-from handspring.config.options import parse_options
+from handspring.config.options import options_from
+from handspring.envs.tasks import presets
 from handspring.factories.choosing import load_factory
-from handspring.factories.retuned import RETUNED_AGENT_KEYS
+from handspring.storage.checkpoint import weights_sha256
 from handspring.storage.folder import open_checkpoint
 from handspring.storage.logs import read_log
-from tests.support import TESTS, toy, train_tiny, weights
+from handspring.storage.migration import FORMAT_VERSION
+from tests.support import TESTS, toy, train_tiny
 
-FIXTURES = TESTS / "fixtures" / "format1"
-RECORDED = json.loads((FIXTURES / "runs.json").read_text())
+RECORDED = {
+    (version, name): figures
+    for version in (1, 2)
+    for name, figures in json.loads(
+        (TESTS / "fixtures" / f"format{version}" / "runs.json").read_text()
+    ).items()
+}
 SCENES = ["ppo", "amp", "heading", "target", "strike", "dribble", "getup", "crouch"]
+LATER_SCENES = ["add", "tracking", "tracker", "steer", "terrain", "height_map", "own_terms"]
+LATER_SCENES += ["biped", "quadruped"]
+QUICK = [(1, "ppo"), (2, "biped")]
+OWN_TERMS = {
+    "Observations": {
+        "Actor": {"wander": {"Term": f"{TESTS / 'toy_terms.py'}:Wander", "Stride": 2}},
+        "Critic": {"contacts": {}},
+    },
+    "Events": {"latency": {"At": "reset"}},
+}
 
 
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
-    with tarfile.open(FIXTURES / "runs.tar.xz") as archive:
-        archive.extractall(folder := tmp_path_factory.mktemp("format1"), filter="data")
+    folder = tmp_path_factory.mktemp("released")
+    for version in (1, 2):
+        with tarfile.open(TESTS / "fixtures" / f"format{version}" / "runs.tar.xz") as archive:
+            archive.extractall(folder / str(version), filter="data")
+    (folder / "own.json").write_text(json.dumps(OWN_TERMS))
     return folder
 
 
-def code_for(name):
-    return {"scene": toy("Crouch")} if name == "crouch" else {}
+def code_for(name, runs):
+    return {
+        "crouch": {"scene": toy("Crouch")},
+        "own_terms": {"scene_file": runs / "own.json"},
+        "two_agents": {"env": "mpe2.simple_speaker_listener_v4:parallel_env"},
+    }.get(name, {})
 
 
-@pytest.mark.parametrize("name", SCENES)
-def test_every_array_of_a_scene_is_carried_over(runs, name, caplog):
-    tree = open_checkpoint(str(runs / name / "checkpoints" / "00000002.safetensors"))
-    words = [f"--{key}={value}" for key, value in code_for(name).items()]
-    scene = load_factory(parse_options(words), tree["environment"]).make_env(2, "residual")
+@pytest.mark.parametrize(
+    ("version", "name"), [(1, n) for n in SCENES] + [(2, n) for n in SCENES + LATER_SCENES]
+)
+def test_every_array_of_a_scene_is_carried_over(runs, version, name, caplog):
+    tree = open_checkpoint(str(runs / str(version) / name / "checkpoints" / "00000002.safetensors"))
+    scene = load_factory(options_from(**code_for(name, runs)), tree["environment"]).make_env(2)
     scene.set_state(stored := tree["ranks"]["0"]["collector"]["env"])
     assert "starts afresh" not in caplog.text and scene.steps.any()
     for part, arrays in scene.get_state()["parts"].items():
@@ -43,41 +68,51 @@ def test_every_array_of_a_scene_is_carried_over(runs, name, caplog):
 
 
 @pytest.mark.parametrize("name", ["ppo", "amp"])
-def test_a_run_opens_with_its_recipe_though_that_has_been_tuned_since(runs, name, tmp_path):
-    run, recipe = shutil.copytree(runs / name, tmp_path / "run"), f"args/{name}.txt"
-    before = json.loads((run / "config.json").read_text())
-    own = {key: value for key, value in before["agent"].items() if key not in RETUNED_AGENT_KEYS}
-    shrunk = {"amp_obs_gap": before["amp_obs_gap"]}
-    for iterations in (3, 4):
-        handspring.train(
-            recipe, output_path=run, resume=True, max_iters=iterations, set=own, **shrunk
-        )
-    tree = open_checkpoint(str(run))
-    assert tree["progress"]["iteration"] == 4 and tree["config"]["agent"]["Optimizer"] == "adam"
-    assert not tree["environment"]["scene"]["keep_pace"]
-    assert handspring.evaluate(run, arg_file=recipe, episodes=1)["episodes"] == 1
+def test_a_recipe_that_has_changed_is_refused_and_a_bare_resume_is_advised(runs, name, tmp_path):
+    run, recipe = shutil.copytree(runs / "1" / name, tmp_path / "run"), f"args/{name}.txt"
+    with pytest.raises(handspring.InputError, match="give only --resume and --output_path"):
+        handspring.train(recipe, output_path=run, resume=True)
     with pytest.raises(handspring.InputError, match=r"RatioClip was 0\.2 and is now 0\.1 "):
-        changed = own | {"RatioClip": 0.1}
-        handspring.train(recipe, output_path=run, resume=True, set=changed, **shrunk)
+        handspring.train(output_path=run, resume=True, set={"RatioClip": 0.1})
+    assert handspring.evaluate(run, arg_file=recipe, episodes=1)["episodes"] == 1
+
+
+@pytest.mark.parametrize("run", ["tracker", "2/tracker"])
+def test_a_stored_scene_does_not_change_with_its_preset(runs, run, monkeypatch):
+    def terms():
+        tree = open_checkpoint(run, [runs])
+        return load_factory(options_from(), tree["environment"]).spec.terms
+
+    before, emptied = terms(), lambda _: {"Rewards": {"alive": {}}}
+    monkeypatch.setitem(presets.PRESETS, "tracker", presets.Preset((), emptied, True))
+    assert terms() == before and "world_positions" in before["Rewards"]
 
 
 def test_a_policy_that_does_not_look_ahead_starts_todays_tracking_recipe(runs, tmp_path):
-    nets = {"ActorNet": {"Layers": [4]}, "CriticNet": {"Layers": [4]}}
-    run = train_tiny("args/tracking.txt", tmp_path, model_files=runs / "ppo", max_iters=0, set=nets)
-    was, now = (open_checkpoint(str(r))["agent"]["networks"]["actor"] for r in (runs / "ppo", run))
+    nets, old = {"ActorNet": {"Layers": [4]}, "CriticNet": {"Layers": [4]}}, runs / "1" / "ppo"
+    run = train_tiny("args/tracking.txt", tmp_path, model_files=old, max_iters=0, set=nets)
+    was, now = (open_checkpoint(str(r))["agent"]["networks"]["actor"] for r in (old, run))
     had, has = (network["weights"]["hidden0.kernel"] for network in (was, now))
     np.testing.assert_equal(has[: len(had)], had)
     assert len(has) > len(had) and not has[len(had) :].any()
 
 
-@pytest.mark.parametrize("name", RECORDED)
-def test_a_run_evaluates_and_resumes(runs, name):
-    run, recorded = runs / name, RECORDED[name]
-    assert open_checkpoint(str(run))["format_version"] == 1
-    assert weights(run) == recorded["weights_sha256"]
-    report = handspring.evaluate(run, episodes=2, **code_for(name))
+@pytest.mark.parametrize(
+    ("version", "name"),
+    [pytest.param(*run, marks=[] if run in QUICK else pytest.mark.slow) for run in RECORDED],
+)
+def test_a_run_evaluates_and_resumes(runs, version, name, tmp_path):
+    run = shutil.copytree(runs / str(version) / name, tmp_path / "run")
+    tree, recorded, code = open_checkpoint(str(run)), RECORDED[version, name], code_for(name, runs)
+    first = next(iter(tree.get("teams", {"": tree}).values()))
+    assert tree["format_version"] == version
+    assert weights_sha256(first["agent"]) == recorded["weights_sha256"]
+    report = handspring.evaluate(run, episodes=2, **code)
     # Episodes amplify the rounding of another kind of CPU.
     assert report["return_mean"] == pytest.approx(recorded["return_mean"], rel=0.1)
-    handspring.train(output_path=run, resume=True, max_iters=3, **code_for(name))
+
+    handspring.train(output_path=run, resume=True, max_iters=3, **code)
     assert [row["iteration"] for row in read_log(run / "log.csv")] == ["1", "2", "3"]
-    assert open_checkpoint(str(run))["format_version"] == 2
+    resumed = open_checkpoint(str(run))
+    assert resumed["format_version"] == FORMAT_VERSION
+    assert resumed["config"]["agent"].items() >= tree["config"]["agent"].items()

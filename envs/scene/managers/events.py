@@ -24,10 +24,12 @@ class Events:
         self.waits = np.zeros((scene.num_envs, len(self._timed)))
         """Seconds until each timed event next happens to each character."""
 
-    def delayed(self, targets: np.ndarray) -> np.ndarray:
-        """The targets that reach the servos now, when these are sent."""
+    def delayed(self, view: SceneView) -> np.ndarray:
+        """The targets that reach this character's servos now."""
+        targets = view.targets
         for term in self.terms.values():
-            targets = term.delayed(targets) if isinstance(term, Latency) else targets
+            if isinstance(term, Latency) and term.scene is view:
+                targets = term.delayed(targets)
         return targets
 
     def restore_models(self) -> None:

@@ -61,11 +61,14 @@ class _Block:
     """The term that gives its values, which the two groups may share."""
     filters: list[Noise | History]
     scaling: Scaling
+    width: int
+    """Of one step's values."""
 
 
 class _Group:
     def __init__(self, blocks: list[_Block], goal: list[_Block], stack: History | None) -> None:
         self._blocks, self._goal, self._stack = blocks, goal, stack
+        self.widths = {block.name: block.width for block in blocks + goal}
         frame = [block.scaling for block in blocks]
         self.layout = {block.name: len(block.scaling.offset) for block in blocks}
         depth = stack.frames.shape[1] if stack else 1
@@ -151,11 +154,12 @@ class Observer:
         scaling = Scaling.unit(size)
         if keys.fixed_scale:
             scaling = Scaling(*(np.full(size, value) for value in (*keys.fixed_scale, FIXED)))
-        return _Block(name, source, list(filters.values()), scaling)
+        return _Block(name, source, list(filters.values()), scaling, self._sizes[source])
 
     def _source(self, name: str, entry: Entry) -> str:
         for known, other in self._sources.items():
-            if (other.maker, other.parameters) == (entry.maker, entry.parameters):
+            same = (other.maker, other.parameters) == (entry.maker, entry.parameters)
+            if same and other.keys.entity == entry.keys.entity:
                 return known
         term = self.terms[name] = entry.build(self._scene)
         self._sources[name] = entry

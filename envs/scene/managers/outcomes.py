@@ -70,10 +70,10 @@ class Terminations:
 
     def __init__(self, scene: SceneView, entries: dict[str, Entry]) -> None:
         active = [pair for pair in entries.items() if pair[1].applies(scene.testing)]
-        self._entries = dict(sorted(active, key=lambda pair: _RANKS[pair[1].keys.outcome]))
-        self.terms = {name: entry.build(scene) for name, entry in self._entries.items()}
-        self.names = ["blown_up", *self._entries, "time_limit"]
-        ranks = [_RANKS[entry.keys.outcome] for entry in self._entries.values()]
+        self.entries = dict(sorted(active, key=lambda pair: _RANKS[pair[1].keys.outcome]))
+        self.terms = {name: entry.build(scene) for name, entry in self.entries.items()}
+        self.names = ["blown_up", *self.entries, "time_limit"]
+        ranks = [_RANKS[entry.keys.outcome] for entry in self.entries.values()]
         self._ranks = np.array([_RANKS["timeout"], *ranks, _RANKS["timeout"], -1])
         self.cause = np.full(scene.num_envs, len(self.names))
         """For the last step: an index into `names`, or one past them if the episode goes on."""
@@ -82,7 +82,7 @@ class Terminations:
     def judge(self, blown_up: np.ndarray, out_of_time: np.ndarray) -> list[np.ndarray]:
         """[N] each: who failed, who succeeded, and who was cut short."""
         count = len(blown_up)
-        held = [entry.value(self.terms[name], count) for name, entry in self._entries.items()]
+        held = [entry.value(self.terms[name], count) for name, entry in self.entries.items()]
         self.cause = np.array([blown_up, *held, out_of_time, np.ones(count)], bool).argmax(axis=0)
         self._counts += np.bincount(self.cause, minlength=len(self._counts))
         ranks = self._ranks[self.cause]

@@ -1,5 +1,6 @@
 """Holds a policy to its clips' mean velocity, by a Lagrange multiplier (Stooke et al. 2020)."""
 
+from types import MappingProxyType
 from typing import Literal
 
 import numpy as np
@@ -24,7 +25,7 @@ class Pace(Correction):
     velocity of all the clips, in the axes of `Frame`.
     """
 
-    saved = ("prices", "integral")
+    saved = MappingProxyType({"prices": None, "integral": None})
 
     def __init__(
         self,

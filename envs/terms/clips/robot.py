@@ -8,7 +8,7 @@ import numpy as np
 
 from handspring.envs.scene.config import NonNegative, Positive
 from handspring.envs.scene.view import SceneView
-from handspring.envs.terms.term import Term, unit_range
+from handspring.envs.terms.term import unit_range
 from handspring.motion import rotations
 
 
@@ -32,24 +32,10 @@ def anchor_error(scene: SceneView) -> np.ndarray:
     return rotations.to_matrix(scene.tracked_clip().anchor_turn())[..., :2]
 
 
-class LastTarget(Term):
+def last_target(scene: SceneView) -> np.ndarray:
     """The servos' last targets, less the clip's angles. At first the targets are the `Default`."""
-
-    saved = ("targets",)
-
-    def __init__(self, scene: SceneView) -> None:
-        super().__init__(scene)
-        self.targets = np.zeros(scene.joint_angles.shape)
-
-    def reset(self, ids: np.ndarray) -> None:
-        self.targets[ids] = self.scene.real_robot().values("default", self.scene.character)
-
-    def update(self) -> None:
-        self.targets = self.scene.targets.copy()
-
-    def __call__(self, *ids: np.ndarray) -> np.ndarray:
-        self.scene.real_robot()
-        return self.targets - reference_angles(self.scene)
+    scene.real_robot()
+    return scene.targets - reference_angles(scene)
 
 
 @unit_range

@@ -4,14 +4,17 @@ See Bergamin, Clavet, Holden and Forbes (2019). A few clips cannot hold every sp
 one that plays is also hurried or slowed, and bent onto the course.
 """
 
+from typing import Any
+
 import numpy as np
 
 from handspring.envs.scene.config import Chance, Positive
 from handspring.envs.scene.view import SceneView, once_per_state
 from handspring.envs.terms.body import root_height
-from handspring.envs.terms.clips.tracking import TARGET_LEAD_STEPS, ReferenceClip
+from handspring.envs.terms.clips.tracking import ReferenceClip
 from handspring.envs.terms.geometry import unit_vectors
 from handspring.envs.terms.goals.heading import Heading
+from handspring.envs.terms.term import Read
 from handspring.motion import rotations
 from handspring.motion.clips.library import State
 from handspring.motion.clips.matching import LOOK_AHEAD, Moments, Wish, best_turn, wrapped
@@ -140,8 +143,11 @@ class MatchedClip(ReferenceClip):
             played.com_vel + kept * com_vel,
         )
 
-    def servo_pose(self) -> np.ndarray:
-        return self.ahead(np.array([TARGET_LEAD_STEPS * self.scene.dt])).qpos
+    def pose_ahead(self, seconds: float) -> np.ndarray:
+        return self.ahead(np.array([seconds])).qpos
+
+    def joints_ahead_in_onnx(self, graph: Any, read: Read, seconds: float) -> str:
+        return read("reference_ahead")  # the search is no part of a graph
 
     def _present(self) -> np.ndarray:
         return self.moments.at(self.clips, self.time)

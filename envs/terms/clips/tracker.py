@@ -57,7 +57,7 @@ def end_effector_heights(scene: SceneView) -> np.ndarray:
 
 def com_offset(scene: SceneView) -> np.ndarray:
     """Where the centre of mass is, relative to the root."""
-    return in_frame(scene, scene.sim.com - scene.root_pos, "root")
+    return in_frame(scene, scene.entity.com - scene.root_pos, "root")
 
 
 def future(scene: SceneView, seconds: tuple[Positive, ...] = (0.1, 0.2, 0.4)) -> np.ndarray:

@@ -1,12 +1,12 @@
 """`imitate`: follow a clip in time (DeepMimic, Peng et al. 2018)."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from handspring.envs.scene.config import NonNegative, Positive
 from handspring.envs.scene.view import SceneView, once_per_state
-from handspring.envs.terms.term import Command, unit_range
+from handspring.envs.terms.term import Command, Read, unit_range
 from handspring.motion import rotations
 from handspring.motion.characters.kinematics import body_rotation
 from handspring.motion.clips.library import State
@@ -14,8 +14,6 @@ from handspring.motion.clips.library import State
 _HARMONICS = np.array([1, 2, 3])
 _HUMANOID_BODIES = 15
 _DEEPEST_FOOTING = 0.3  # so that a foot which swings over a gap is not far off its reference
-# A target is held for a whole step, and the servo lags it by about one more.
-TARGET_LEAD_STEPS = 1.5
 
 
 class ReferenceClip(Command):
@@ -46,8 +44,6 @@ class ReferenceClip(Command):
         character, model = scene.character, scene.character.model
         weights = [character.pose_weights[model.body(body).name] for body in model.dof_bodyid]
         self.dof_weights = np.array(weights)[3:] / sum(character.pose_weights.values())
-        if scene.robot:
-            self._servo_gains = scene.robot.base_gains(character)
 
     @property
     def state(self) -> State:
@@ -142,7 +138,7 @@ class ReferenceClip(Command):
     @once_per_state
     def anchor_turn(self) -> np.ndarray:
         """[N, 4] from the robot's `Anchor` body to the reference's, in the axes of the robot's."""
-        character, anchor = self.scene.character, self.scene.real_robot().anchor
+        character, anchor = self.scene.character, str(self.scene.real_robot().anchor)
         both = np.concatenate([self.state.qpos, self.reference().qpos])
         own, wanted = np.split(body_rotation(character.model, anchor, both), 2)
         return rotations.multiply(rotations.inverse(own), wanted)
@@ -153,16 +149,25 @@ class ReferenceClip(Command):
         later = self.scene.library.unrolled_states(clips, (self.time[:, None] + seconds).ravel())
         return later.placed(np.repeat(self._lifted_origin(), len(seconds), axis=0), turn)
 
-    def servo_pose(self) -> np.ndarray:
-        """[N, nq] the base of residual actions."""
-        scene = self.scene
-        if scene.robot:  # which is told only the clip's present angles and speeds
-            (lead, by_angle, by_speed), wanted = self._servo_gains, self.reference()
-            pose, speeds = wanted.qpos.copy(), wanted.qvel[:, 6:]
-            pose[:, 7:] += lead * speeds + by_angle * self.difference()[:, 6:]
-            pose[:, 7:] += by_speed * (speeds - scene.joint_velocities)
-            return pose
-        return scene.library.states(scene.start_clip, self.time + TARGET_LEAD_STEPS * scene.dt).qpos
+    def pose_ahead(self, seconds: float) -> np.ndarray:
+        """[N, nq] what the clip asks of the joints `seconds` from now. The root is not placed."""
+        return self.scene.library.states(self.scene.start_clip, self.time + seconds).qpos
+
+    def joints_ahead_in_onnx(self, graph: Any, read: Read, seconds: float) -> str:
+        # The library's own rows, since a table sampled from it would lose the end of each loop.
+        library, time = self.scene.library, graph("Add", read("time"), seconds)
+        clip = read("clip") if len(library.clips) > 1 else np.zeros(1, dtype=int)
+        facts = library.durations, library.steps * 1.0, library.loops, library.first_rows
+        duration, steps, loops, first_row = (graph("Gather", values, clip) for values in facts)
+        phase = graph("Div", time, duration)
+        wrapped, held = graph("Sub", phase, graph("Floor", phase)), graph("Clip", phase, 0.0, 1.0)
+        position = graph("Mul", graph("Where", loops, wrapped, held), steps)
+        step = graph("Min", graph("Floor", position), graph("Sub", steps, 1.0))
+        row = graph("Add", graph("CastLike", step, first_row), first_row)
+        joints = graph("Identity", library.table[:, 7 : library.character.model.nq])
+        before, after = graph("Gather", joints, row), graph("Gather", joints, graph("Add", row, 1))
+        share = graph("Unsqueeze", graph("Sub", position, step), [1])
+        return graph("Add", before, graph("Mul", graph("Sub", after, before), share))
 
 
 def phase(scene: SceneView) -> np.ndarray:

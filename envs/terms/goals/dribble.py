@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from handspring.envs.entities.prop import PropSpec
 from handspring.envs.scene.config import Positive
-from handspring.envs.scene.physics import Ball
 from handspring.envs.scene.view import SceneView
 from handspring.envs.tasks.configs import DribbleConfig
 from handspring.envs.terms.geometry import (
@@ -21,6 +21,8 @@ from handspring.motion import rotations
 _POSSESSION_DISTANCE = 2.0
 _BERTH = 0.9  # metres at which the course passes the ball on its way behind it
 _LEAD_SECONDS = 0.3
+# It loses 40% of its speed in each second.
+_FOOTBALL = {"Shape": "sphere", "Mass": 0.43, "Friction": 0.4, "Decay": 0.51, "Color": [0.95] * 3}
 
 
 class Dribble(Destination):
@@ -31,18 +33,19 @@ class Dribble(Destination):
     def __init__(self, scene: SceneView, config: DribbleConfig) -> None:
         super().__init__(scene, config)
         self.ball_before, self.ball_now = np.zeros((2, scene.num_envs, 3))
-        self.move_ball_in = np.zeros(scene.num_envs)
+        self.move_ball_in, self.ball = np.zeros(scene.num_envs), scene.find_entity("ball")
 
     @staticmethod
-    def ball(config: DribbleConfig) -> Ball:
-        return Ball(config.ball_radius)
+    def props(config: DribbleConfig) -> dict[str, PropSpec]:
+        size = {"Size": [config.ball_radius], "Position": [1, 0, config.ball_radius]}
+        return {"ball": PropSpec.model_validate(_FOOTBALL | size)}
 
     def reset(self, ids: np.ndarray) -> None:
         self._move_ball(ids)
         self._move_target(ids)
 
     def update(self) -> None:
-        self.ball_before, self.ball_now = self.ball_now, self.scene.sim.batch.qpos[:, -7:-4].copy()
+        self.ball_before, self.ball_now = self.ball_now, self.ball.qpos[:, :3].copy()
         self.move_ball_in -= self.scene.dt
         if (lost := self.move_ball_in <= 0).any():
             self._move_ball(np.flatnonzero(lost))
@@ -52,7 +55,7 @@ class Dribble(Destination):
     def mirror(self, plain: np.ndarray, images: np.ndarray) -> None:
         super().mirror(plain, images)
         self.ball_now[images] = self.ball_now[plain] * [1, -1, 1]
-        velocities = self.scene.sim.batch.qvel[:, -6:-3]
+        velocities = self.ball.qvel[:, :3]
         velocities[plain] = self.scene.np_random.normal(size=(len(plain), 3))
         velocities[images] = velocities[plain] * [1, -1, 1]
 
@@ -67,7 +70,7 @@ class Dribble(Destination):
 
     def course(self) -> np.ndarray:
         """[N, 2] the direction of a path that goes round the ball and meets it from behind."""
-        ball = self.ball_now + _LEAD_SECONDS * self.scene.sim.batch.qvel[:, -6:-3]
+        ball = self.ball_now + _LEAD_SECONDS * self.ball.qvel[:, :3]
         (to_ball, distance), onward = (
             bearing(self.scene.root_pos, ball),
             bearing(ball, self.target)[0],
@@ -94,8 +97,8 @@ class Dribble(Destination):
         roots = scene.root_pos[ids]
         spots = draw_around(rng, roots, config.min_tar_obj_dist, config.max_tar_obj_dist)
         position = np.c_[spots, scene.ground_height(spots) + config.ball_radius]
-        self.ball_before[ids] = self.ball_now[ids] = scene.sim.batch.qpos[ids, -7:-4] = position
-        scene.sim.batch.qvel[ids, -6:] = 0
+        self.ball_before[ids] = self.ball_now[ids] = self.ball.qpos[ids, :3] = position
+        self.ball.qvel[ids] = 0
         low, high = config.rand_tar_obj_time_min, config.rand_tar_obj_time_max
         self.move_ball_in[ids] = draw_between(rng, low, high, len(ids))
 
@@ -128,8 +131,7 @@ def dribble_course(scene: SceneView) -> np.ndarray:
 
 def ball_velocity(scene: SceneView) -> np.ndarray:
     """The ball's velocity, as the character sees it."""
-    scene.command(Dribble)  # without one, the last free joint is not a ball's
-    return scene.to_heading_frame(scene.sim.batch.qvel[:, -6:-3])
+    return scene.to_heading_frame(scene.command(Dribble).ball.qvel[:, :3])
 
 
 def dribble_goal(scene: SceneView) -> np.ndarray:

@@ -38,7 +38,9 @@ class Heading(Command):
     def markers(self, index: int) -> list[Marker]:
         start = np.r_[self.scene.root_pos[index, :2], self.scene.root_level[index] + 0.03]
         reach = unit_vectors(self.direction[index]) * (0.5 + 0.4 * self.speed[index])
-        return [Marker(start, 0.03, tip=start + np.r_[reach, 0])]
+        label = "The direction asked for. A longer arrow asks for more speed"
+        arrow = Marker(start, 0.03, tip=start + np.r_[reach, 0], label=label)
+        return [arrow] if self.speed[index] else []
 
     def _draw_speed(self, ids: np.ndarray) -> None:
         config = self.config

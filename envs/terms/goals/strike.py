@@ -54,7 +54,8 @@ class Strike(Destination):
 
     def markers(self, index: int) -> list[Marker]:
         color = (0.2, 0.8, 0.3) if self.hit[index] else (0.9, 0.2, 0.2)
-        return [Marker(self.target[index].copy(), self.config.target_radius, color)]
+        label = "The target, once struck" if self.hit[index] else "The target"
+        return [Marker(self.target[index].copy(), self.config.target_radius, color, label=label)]
 
     def metrics(self) -> dict[str, np.ndarray]:
         return {

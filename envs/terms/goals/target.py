@@ -27,7 +27,7 @@ class Destination(Command):
         self.change_in = np.zeros(scene.num_envs)
 
     def markers(self, index: int) -> list[Marker]:
-        return [Marker(self.target[index].copy(), 0.12)]
+        return [Marker(self.target[index].copy(), 0.12, label="The target")]
 
     def mirror(self, plain: np.ndarray, images: np.ndarray) -> None:
         self.target[images] = self.target[plain] * [1, -1, 1]
@@ -36,7 +36,7 @@ class Destination(Command):
         return bearing(self.scene.root_pos, self.target)[1]
 
     def pace(self) -> np.ndarray:
-        speed = speed_along(bearing(self.scene.sim.com, self.target)[0], self.scene.velocity)
+        speed = speed_along(bearing(self.scene.entity.com, self.target)[0], self.scene.velocity)
         wanted = self.config.tar_speed
         return speed_reward(speed, wanted, 4 / wanted**2, self.config.enable_min_tar_vel)
 

@@ -1,11 +1,9 @@
 """`handspring.Task`: a user's goal, reward and endings in one class, and the terms that run it."""
 
-from typing import Any
-
 import numpy as np
 
 from handspring.envs.scene.view import SceneView
-from handspring.envs.terms.term import Term, unit_range
+from handspring.envs.terms.term import Saved, Term, unit_range
 
 
 class Task(Term):
@@ -24,8 +22,10 @@ class Task(Term):
         self.config = scene.config
 
     @property
-    def saved(self) -> tuple[str, ...]:  # type: ignore[override]
-        return tuple(name for name, value in vars(self).items() if isinstance(value, np.ndarray))
+    def saved(self) -> Saved:  # type: ignore[override]
+        arrays = {name: v for name, v in vars(self).items() if isinstance(v, np.ndarray)}
+        batch = (self.scene.num_envs,)
+        return {name: 0 if values.shape[:1] == batch else None for name, values in arrays.items()}
 
     def reward(self) -> np.ndarray:
         """Return each character's reward, between 0 and 1."""
@@ -44,35 +44,28 @@ class Task(Term):
         return np.zeros(self.scene.num_envs, dtype=bool)
 
 
-def task_terms(kind: type[Task]) -> dict[str, Any]:
-    """The terms through which a scene runs a task of this class."""
+class TaskGoal(Term):
+    """The goal of your own `Task`."""
 
-    def task_of(scene: SceneView) -> Any:
-        return scene.command(kind)
+    def __init__(self, scene: SceneView) -> None:
+        super().__init__(scene)
+        self.size = scene.command(Task).goal_size
 
-    class Goal(Term):
-        size = kind.goal_size
+    def __call__(self, *ids: np.ndarray) -> np.ndarray:
+        return self.scene.command(Task).goal()
 
-        def __call__(self, *ids: np.ndarray) -> np.ndarray:
-            return task_of(self.scene).goal()
 
-    @unit_range
-    def reward(scene: SceneView) -> np.ndarray:
-        return np.broadcast_to(task_of(scene).reward(), scene.num_envs)
+@unit_range
+def task_reward(scene: SceneView) -> np.ndarray:
+    """The reward of your own `Task`."""
+    return np.broadcast_to(scene.command(Task).reward(), scene.num_envs)
 
-    def failed(scene: SceneView) -> np.ndarray:
-        return np.broadcast_to(task_of(scene).failed(), scene.num_envs)
 
-    def succeeded(scene: SceneView) -> np.ndarray:
-        return np.broadcast_to(task_of(scene).succeeded(), scene.num_envs)
+def task_failed(scene: SceneView) -> np.ndarray:
+    """Your own `Task` says that the episode has failed."""
+    return np.broadcast_to(scene.command(Task).failed(), scene.num_envs)
 
-    return {
-        "Commands": {"task": {"Term": kind}},
-        "Observations.Actor": {"goal": {"Term": Goal, "Goal": True}} if kind.goal_size else {},
-        "Rewards": {} if kind.follows_clip else {"task": {"Term": reward}},
-        "Terminations": {
-            "fall": None,
-            "failed": {"Term": failed},
-            "succeeded": {"Term": succeeded, "Outcome": "success"},
-        },
-    }
+
+def task_succeeded(scene: SceneView) -> np.ndarray:
+    """Your own `Task` says that the episode has succeeded."""
+    return np.broadcast_to(scene.command(Task).succeeded(), scene.num_envs)

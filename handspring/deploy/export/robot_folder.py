@@ -11,18 +11,20 @@ import yaml
 
 from handspring.base.errors import InputError, log
 from handspring.base.outputs import reserve, writing
-from handspring.config.options import parse_options
+from handspring.config.options import Options
 from handspring.deploy.export.actor import add_action
 from handspring.deploy.export.graph import Graph
 from handspring.deploy.export.robot_inputs import (
     REFERENCE,
-    base_targets,
+    Affine,
     needed_inputs,
     observation_parts,
+    reading,
 )
+from handspring.deploy.export.targets import acting_scene, add_targets
+from handspring.envs.entities.physics import MAIN
 from handspring.envs.scene.scene import CharacterScene
-from handspring.factories.choosing import load_factory
-from handspring.factories.scene import SceneFactory
+from handspring.envs.scene.scene_file import ACTOR
 from handspring.motion.formats.robot_clips import beyondmimic_arrays
 from handspring.nets.numpy_net import NumpyNet
 from handspring.storage.checkpoint import Tree
@@ -39,11 +41,11 @@ _MOTION_FPS = 50.0  # the only rate at which it plays a motion
 Inputs = list[tuple[str, int, int]]
 
 
-def write_deployment(tree: Tree, folder: Path) -> None:
+def write_deployment(tree: Tree, folder: Path, options: Options) -> None:
     for name in (POLICY, SETTINGS, MOTION):
         reserve(folder / name, "--deploy")
-    scene = _robot_scene(tree)
-    model, inputs = _policy(tree["agent"], scene)
+    scene = _robot_scene(tree, options)
+    model, inputs = _policy(tree, scene)
     settings = yaml.safe_dump(_settings(scene, inputs), sort_keys=False, default_flow_style=None)
     with writing(folder / POLICY, "--deploy") as draft:
         draft.write_bytes(model.SerializeToString())
@@ -63,9 +65,9 @@ def write_deployment(tree: Tree, folder: Path) -> None:
         )
 
 
-def _robot_scene(tree: Tree) -> CharacterScene:
+def _robot_scene(tree: Tree, options: Options) -> CharacterScene:
     stored, agent = tree["environment"], tree["agent"]
-    if not stored.get("robot"):
+    if not ("characters" in stored and stored["characters"][MAIN]["actuators"]["anchor"]):
         raise InputError(
             "--deploy: this policy was not trained for a real robot. Train one with --arg_file "
             "args/g1.txt or args/go2.txt, or with a --robot_file of your own."
@@ -78,24 +80,29 @@ def _robot_scene(tree: Tree) -> CharacterScene:
             "--deploy: Unitree's program runs one network with no memory. Train PPO with no "
             "Memory, and give the actor's terms a History instead."
         )
-    # Rewards, endings and events do not change the policy's inputs, so their code is not needed.
-    edits = {
-        key: part
-        for key, part in stored["edits"].items()
-        if key in ("Commands", "Observations.Actor")
-    }
-    factory = load_factory(parse_options([]), stored | {"edits": edits})
-    assert isinstance(factory, SceneFactory)
-    return factory.make_env(1, tree["config"]["agent"]["ActionMode"])
+    scene = acting_scene(tree, options)
+    if [chain.view for chain in scene.acting.chains] != [scene]:
+        raise InputError("--deploy: the policy drives another character too. Train it for one.")
+    return scene
 
 
 def _runs_on_phase(scene: CharacterScene) -> bool:
     return scene.real_robot().clock == _PHASE and scene.library.loops.tolist() == [True]
 
 
-def _policy(agent: Tree, scene: CharacterScene) -> tuple[onnx.ModelProto, Inputs]:
-    parts, base = observation_parts(scene), base_targets(scene)
-    inputs = given = needed_inputs([*parts, base], _ORDER.index)
+def _policy(tree: Tree, scene: CharacterScene) -> tuple[onnx.ModelProto, Inputs]:
+    agent, (chain,) = tree["agent"], scene.acting.chains
+    parts = observation_parts(scene, tree["environment"]["terms"][ACTOR])
+    asked: list[Affine] = []
+
+    def note(name: str) -> str:
+        asked.append(reading(scene, name))
+        return name
+
+    add_targets(trial := Graph(), chain, "", note)  # as the input's width depends on what is read
+    if trial.model().graph.input:
+        raise InputError("--deploy: an action has inputs of its own. Use only its readings.")
+    inputs = given = needed_inputs([*parts, *asked], _ORDER.index)
     if on_phase := _runs_on_phase(scene) and inputs[0][0] == REFERENCE:
         given = [(_PHASE, 2, inputs[0][2]), *inputs[1:]]
     graph, width = Graph(batch=1), sum(size * steps for _, size, steps in given)
@@ -112,9 +119,13 @@ def _policy(agent: Tree, scene: CharacterScene) -> tuple[onnx.ModelProto, Inputs
     action = add_action(
         graph, NumpyNet.from_state(agent["networks"]["actor"]), seen, agent["actions"]
     )
-    targets = graph("Add", graph("Gemm", readings, base.matrix(inputs), base.constant), action)
-    robot = scene.real_robot()
-    default, scale = (robot.values(key, scene.character) for key in ("default", "action_scale"))
+
+    def read(name: str) -> str:
+        value = reading(scene, name)
+        return graph("Gemm", readings, value.matrix(inputs), value.constant)
+
+    targets = add_targets(graph, chain, action, read)
+    default, scale = map(scene.actuators.values, ("default", "action_scale"))
     graph.output("actions", graph("Div", graph("Sub", targets, default), scale), len(scale))
     model = graph.model()
     model.producer_name, model.producer_version = "handspring", version("handspring")
@@ -139,7 +150,7 @@ def _settings(scene: CharacterScene, inputs: Inputs) -> dict[str, Any]:
     motors = character.physics["motors"]
 
     def listed(key: str) -> list[float]:
-        return robot.values(key, character).tolist()
+        return robot.values(key).tolist()
 
     def parameters(name: str) -> dict[str, Any]:
         if name == _PHASE:

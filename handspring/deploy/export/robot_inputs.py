@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from handspring.base.errors import InputError
+from handspring.envs.entities.physics import MAIN
 from handspring.envs.scene.scene import CharacterScene
-from handspring.envs.scene.scene_file import ACTOR
+from handspring.envs.scene.scene_file import ACTOR, Listing
+from handspring.envs.terms.catalog import OBSERVATIONS
 
 REFERENCE = "motion_command"
 
@@ -54,7 +56,7 @@ class Affine(NamedTuple):
 
 def _terms(scene: CharacterScene) -> dict[str, Affine]:
     robot, joints = scene.real_robot(), len(scene.character.joints)
-    default, scale = (robot.values(key, scene.character) for key in ("default", "action_scale"))
+    default, scale = (robot.values(key) for key in ("default", "action_scale"))
     command = Affine.input(REFERENCE, 2 * joints)
     wanted, wanted_speeds = command.part(slice(joints)), command.part(slice(joints, None))
     angles = Affine.input("joint_pos_rel", joints).plus(default)
@@ -71,10 +73,12 @@ def _terms(scene: CharacterScene) -> dict[str, Affine]:
         "joint_errors": wanted.plus(angles.times(-1)),
         "joint_speed_errors": wanted_speeds.plus(speeds.times(-1)),
         "last_target": targets.plus(wanted.times(-1)),
+        "previous_target": targets,
+        "joint_angles": angles,
     }
 
 
-def observation_parts(scene: CharacterScene) -> list[Affine]:
+def observation_parts(scene: CharacterScene, entries: Listing) -> list[Affine]:
     """In the order in which the actor is given them."""
     terms = _terms(scene)
     parts: list[Affine] = []
@@ -83,25 +87,22 @@ def observation_parts(scene: CharacterScene) -> list[Affine]:
             "--deploy: the policy was trained with --frame_stack or --frame_skip. Train it with "
             "History in the scene file and ControlRate in the robot file."
         )
-    for entry in sorted(scene.parts.entries[ACTOR].values(), key=lambda entry: entry.keys.goal):
-        if entry.keys.term not in terms or entry.parameters.get("frame", "root") != "root":
+    for name, keys in sorted(entries.items(), key=lambda pair: pair[1].get("Goal", False)):
+        is_own = keys.get("Frame", "root") == "root" and keys.get("Entity") == MAIN
+        if keys["Term"] not in terms or not is_own:
             raise InputError(
-                f"--deploy: {entry.place}: a robot cannot measure this. Train with --scene robot, "
-                f"and let the actor see only {', '.join(terms)}."
+                f"--deploy: {ACTOR}.{name}: a robot cannot measure this. Train with --scene robot, "
+                f"and let the actor see only {', '.join(filter(OBSERVATIONS.get, terms))}."
             )
-        parts += map(terms[entry.keys.term].older, reversed(range(entry.keys.history)))
+        parts += map(terms[keys["Term"]].older, reversed(range(keys["History"])))
     return parts
 
 
-def base_targets(scene: CharacterScene) -> Affine:
-    """`CharacterScene.base_pose`, for the joints."""
-    if not (scene.parts.action_mode == "residual" and scene.clip):
-        return Affine(scene.base_pose()[0, 7:], {})
-    terms = _terms(scene)
-    lead, by_angle, by_speed = scene.real_robot().base_gains(scene.character)
-    ahead = terms["reference_angles"].plus(terms["reference_speeds"].times(lead))
-    stiffer = ahead.plus(terms["joint_errors"].times(by_angle))
-    return stiffer.plus(terms["joint_speed_errors"].times(by_speed))
+def reading(scene: CharacterScene, name: str) -> Affine:
+    """What an action term asks for by `name`."""
+    if name not in (terms := _terms(scene)):
+        raise InputError(f"--deploy: an action reads {name}, which a robot's program lacks.")
+    return terms[name]
 
 
 def needed_inputs(parts: list[Affine], place: Callable[[str], int]) -> list[tuple[str, int, int]]:

@@ -2,6 +2,7 @@
 
 import json
 import math
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -9,20 +10,20 @@ from typing import Any
 import mujoco
 import onnx
 
-from handspring.base.errors import InputError
-from handspring.config.options import parse_options
+from handspring.base.errors import InputError, suggest
+from handspring.config.options import Options
 from handspring.deploy.export.actor import add_actor
 from handspring.deploy.export.graph import Graph
-from handspring.deploy.export.targets import add_targets
+from handspring.deploy.export.targets import acting_scene, add_targets
+from handspring.envs.entities.physics import MAIN
 from handspring.envs.packing import Packing
+from handspring.envs.scene.managers.actions import Chain
 from handspring.envs.scene.scene import CharacterScene
-from handspring.factories.choosing import load_factory
-from handspring.factories.scene import SceneFactory
 from handspring.nets.numpy_net import NumpyNet
-from handspring.storage.checkpoint import Tree
+from handspring.storage.checkpoint import Tree, environment_summary
 
 
-def write_onnx(tree: Tree, path: Path) -> None:
+def write_onnx(tree: Tree, path: Path, options: Options) -> None:
     if tree["agent"]["policy"]["kind"] != "actor":
         raise InputError(
             f"{tree['config']['agent']['AgentType']}'s policy is not one network, so ONNX cannot "
@@ -32,8 +33,8 @@ def write_onnx(tree: Tree, path: Path) -> None:
     packing = Packing(parts) if (parts := tree["agent"]["policy"].get("packing")) else None
     action = add_actor(graph, actor, tree["agent"]["actions"], packing)
     factory, observed = tree["environment"], actor.input_size - actor.goal_size
-    name = factory["env"] if "env" in factory else factory["scene"]["scene"]
-    metadata = {"environment": Path(name).name if ".py:" in name else name}
+    name = environment_summary(tree)[0]
+    metadata: dict[str, Any] = {"environment": Path(name).name if ".py:" in name else name}
     metadata["goal_size"] = actor.goal_size
     if packing:
         plain = [part for part in packing.parts if part not in packing.images]
@@ -41,13 +42,13 @@ def write_onnx(tree: Tree, path: Path) -> None:
     elif "env" in factory:
         metadata["observation_layout"] = [["observation", observed]]
     else:
-        mode = tree["config"]["agent"]["ActionMode"]
-        scene = _scene(factory, mode)
+        scene = acting_scene(tree, options)
         layout = factory["observation_layout"] or scene.observation_layout()
         if sum(layout.values()) != observed:
             raise InputError(f"{name} changes the observation, so ONNX cannot describe it.")
-        if not scene.robot:  # whose targets depend on its state, and are made by --deploy
-            add_targets(graph, scene, action, mode, _tracks_clip(scene, factory["edits"]))
+        for chain in scene.acting.chains:
+            if not chain.view.actuators.is_robot:  # whose targets are made by --deploy
+                _add_target(graph, chain, action)
         metadata |= {"observation_layout": list(layout.items())} | _describe(scene)
 
     model = graph.model()
@@ -56,27 +57,29 @@ def write_onnx(tree: Tree, path: Path) -> None:
     path.write_bytes(model.SerializeToString())
 
 
-def _scene(stored: Tree, mode: Any) -> CharacterScene:
-    # Tasks and scene files do not change the servos, so a plain scene stands in and no code is run.
-    keys = ["--scene", "imitate_amp"] if ":" in stored["scene"]["scene"] else []
-    factory = load_factory(parse_options(keys), stored | {"edits": {}})
-    assert isinstance(factory, SceneFactory)
-    return factory.make_env(1, mode)
+def _add_target(graph: Graph, chain: Chain, action: str) -> None:
+    """Adds the output `target`, and an input for each reading. A partner's end in its name."""
+    view, entity = chain.view, chain.terms[0][0].keys.entity
+    suffix = "" if entity == MAIN else f"_{entity}"
+    angles, speeds = view.joint_angles.shape[1:], view.joint_velocities.shape[1:]
+    shapes = dict.fromkeys(["previous_target", "joint_angles", "reference_angles"], angles)
+    shapes |= {"joint_velocities": speeds, "reference_speeds": speeds}
+    shapes |= {"reference_ahead": angles, "time": (), "clip": ()}
 
+    @cache
+    def read(name: str) -> str:
+        if name not in shapes:
+            raise InputError(f"An action asks for the reading {name}. {suggest(name, shapes)}")
+        dtype = "int64" if name == "clip" else "float32"
+        return graph.input(name + suffix, *shapes[name], dtype=dtype)
 
-def _tracks_clip(plain: CharacterScene, edits: Tree) -> bool:
-    """Whether there is a `clip` command, once a scene file's `edits` are made to `plain`."""
-    commands: Tree = {"clip": {}} if plain.clip else {}
-    commands |= edits.get("Commands", {})
-    return any(
-        keys is not None and keys.get("Term", name) == "clip" for name, keys in commands.items()
-    )
+    graph.output("target" + suffix, add_targets(graph, chain, action, read), *angles)
 
 
 def _describe(scene: CharacterScene) -> dict[str, Any]:
     return {
-        "observation_axes": "world" if scene.controller.world_root_rot else "heading",
-        "control_rate": scene.controller.rate / scene.config.frame_skip,
+        "observation_axes": "world" if scene.scene_spec.sensing.world_root_rot else "heading",
+        "control_rate": scene.actuators.rate / scene.config.frame_skip,
         "end_effectors": scene.character.end_effectors,
         "joints": [_describe_joint(scene, name) for name in scene.character.joints],
         "clips": [
@@ -92,7 +95,7 @@ def _describe_joint(scene: CharacterScene, name: str) -> dict[str, Any]:
     return {
         "name": name,
         "type": "ball" if joint.type[0] == mujoco.mjtJoint.mjJNT_BALL else "hinge",
-        "kp": scene.controller.kp[name],
+        "kp": float(servo.gainprm[0]),
         "kd": -float(servo.biasprm[2]),
-        "torque_limit": scene.character.torque_limits[name],
+        "torque_limit": float(servo.forcerange[1]),
     }

@@ -90,7 +90,7 @@ class Controls:
     def _shove(self, player: PolicyPlayer) -> None:
         self._push = np.r_[unit_vectors(np.array(self._rng.uniform(-np.pi, np.pi))), 0]
         self._push_shown_for = _PUSH_SHOWN_SECONDS
-        player.scene.sim.shove(np.array([0]), PUSH_SPEED * self._push[None])
+        player.scene.push(np.array([0]), PUSH_SPEED * self._push[None])
 
     def _move_target(self, task: Destination, quarter_turns: int) -> None:
         angle = np.array(self.view_angle + quarter_turns * np.pi / 2)

@@ -6,7 +6,6 @@ import numpy as np
 
 from handspring.base.errors import InputError
 from handspring.envs.scene.scene import CharacterScene
-from handspring.envs.scene.scene_file import Listing
 from handspring.envs.terms.clips.steering import MatchedClip
 from handspring.envs.terms.geometry import unit_vectors
 from handspring.envs.terms.goals.heading import Heading
@@ -27,15 +26,14 @@ def steerable(trained: Trained) -> Trained:
         raise InputError(
             f"--policy {trained.name}: only a policy from the tracker scene can be steered."
         )
-    edits: Listing = factory.edits | {
-        "Commands": {
-            "clip": None,
-            "heading": {"TarSpeedMin": 0, "TarSpeedMax": RANDOM_TOP_SPEED},
-            "matched_clip": {},
-        },
-        "Terminations": dict.fromkeys(_CLIP_ENDINGS) | {"stays_down": {}},
-    }
-    return replace(trained, factory=replace(factory, edits=edits))
+    terms = factory.spec.terms
+    commands = {"heading": {"TarSpeedMin": 0, "TarSpeedMax": RANDOM_TOP_SPEED}, "matched_clip": {}}
+    endings = dict.fromkeys(terms["Terminations"].keys() & _CLIP_ENDINGS)
+    factory = factory.edited(
+        {"Commands": dict.fromkeys(terms["Commands"]), "Terminations": endings}
+    )
+    factory = factory.edited({"Commands": commands, "Terminations": {"stays_down": {}}})
+    return replace(trained, factory=factory)
 
 
 class SteeredPlayer(PolicyPlayer):

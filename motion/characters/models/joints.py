@@ -3,7 +3,7 @@
 import mujoco
 import numpy as np
 
-from handspring.motion.characters.controller import SATURATION_ANGLE
+from handspring.motion.characters.actuators import SATURATION_ANGLE
 
 _TRN = mujoco.mjtTrn
 _ON_JOINTS = [kind.value for kind in (_TRN.mjTRN_JOINT, _TRN.mjTRN_JOINTINPARENT, _TRN.mjTRN_SO3)]

@@ -16,10 +16,11 @@ from scipy.spatial import ConvexHull
 
 from handspring.base.errors import InputError
 from handspring.config.options import parse_options
-from handspring.envs.scene.physics import Ball, build_model
+from handspring.envs.entities.physics import Entities, build_model
+from handspring.envs.tasks.configs import DribbleConfig
+from handspring.envs.terms.goals.dribble import Dribble
 from handspring.evaluation.trained import open_trained
 from handspring.motion.characters.character import Character
-from handspring.motion.characters.controller import default_controller
 from handspring.motion.characters.kinematics import forward_kinematics
 from handspring.motion.characters.models import looks as model_looks
 from handspring.motion.loading import load_character, load_clips
@@ -118,7 +119,7 @@ def random_poses(character, count, seed=0):
 
 
 def scene_model(character, substeps=2):
-    return build_model(character, default_controller(character, True), substeps)
+    return build_model(Entities.alone(character), substeps)
 
 
 def floor_contacts(character, qpos):
@@ -372,8 +373,8 @@ def test_a_replay_draws_the_visual_shapes_and_simulates_the_same(load):
     character = load(
         mjcf(shin=SHIN + '<geom type="box" size=".1 .2 .3" contype="0" conaffinity="0"/>')
     )
-    stored, controller = Character(**asdict(character)), default_controller(character, True)
-    plain, drawn = (build_model(stored, controller, 2, drawn=drawn) for drawn in (False, True))
+    stored = Entities.alone(Character(**asdict(character)))
+    plain, drawn = (build_model(stored, 2, drawn=drawn) for drawn in (False, True))
     assert [KINDS[drawn.geom_type[geom]] for geom in visible_geoms(drawn)] == [
         "sphere",
         "capsule",
@@ -397,7 +398,7 @@ def test_a_urdfs_visual_mesh_is_coarsened_and_follows_its_link(load, tmp_path, m
     (look,) = character.looks.values()
     assert 100 < len(look["faces"]) <= 500
     np.testing.assert_allclose(np.linalg.norm(look["vertices"], axis=1), 0.1, atol=0.003)
-    model = build_model(character, default_controller(character, True), 2, drawn=True)
+    model = build_model(Entities.alone(character), 2, drawn=True)
     mujoco.mj_kinematics(model, data := mujoco.MjData(model))
     (place,) = data.geom_xpos[model.geom_dataid >= 0] - data.xpos[1]
     np.testing.assert_allclose(place, [0.1, 0, 0.3], atol=0.005)
@@ -405,7 +406,8 @@ def test_a_urdfs_visual_mesh_is_coarsened_and_follows_its_link(load, tmp_path, m
 
 def test_a_body_may_be_called_ball(load):
     character = load(mjcf().replace("shin", "ball"))
-    assert build_model(character, default_controller(character, True), 2, Ball(0.2)).nq == 15
+    props = Dribble.props(DribbleConfig())
+    assert build_model(Entities(Entities.alone(character).characters, props), 2).nq == 15
 
 
 def test_includes_and_meshes_are_inlined(load, tmp_path):

@@ -275,7 +275,10 @@ def test_a_run_on_a_large_library_resumes_exactly_and_works_without_it(load, lar
     train_tiny("args/ppo.txt", "run", motion_file="capture", max_iters=1)
     run = train_tiny("args/ppo.txt", "run", motion_file="capture", resume=True)
     assert weights(run) == weights(whole)
-    assert set(open_checkpoint(str(run))["environment"]["clips"]) == {"library", "source"}
+    assert set(open_checkpoint(str(run))["environment"]["characters"]["character"]["clips"]) == {
+        "library",
+        "source",
+    }
     shutil.rmtree("cache")
     assert "--motion_file" in refusal(capsys, "eval", run)
     assert handspring.evaluate(run, episodes=1, motion_file="builtin:walk")["episodes"] == 1

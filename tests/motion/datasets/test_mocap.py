@@ -95,7 +95,7 @@ def test_the_hashes_are_those_of_deepmimics_files(outside_data):
 
 
 def stored_clip(name):
-    (clip,) = open_checkpoint(name)["environment"]["clips"].values()
+    (clip,) = open_checkpoint(name)["environment"]["characters"]["character"]["clips"].values()
     return clip
 
 
@@ -127,7 +127,7 @@ def test_a_shipped_policy_reads_the_observation_as_its_scene_lays_it_out(name):
     clip = stored_clip(name)["name"]
     assert clip == "builtin:walk" or clip.removeprefix(mocap.MOCAP) in mocap.SHA256
     trained = open_trained(name, parse_options(["--motion_file", "builtin:walk"]))
-    scene = trained.factory.make_env(2, trained.tree["config"]["agent"]["ActionMode"])
+    scene = trained.factory.make_env(2)
     layout = scene.observation_layout()
     weights = trained.tree["agent"]["networks"]["actor"]["weights"]
     mean, std = (

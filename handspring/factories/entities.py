@@ -1,0 +1,104 @@
+"""Loads a scene's entities from the user's files, and from what a checkpoint remembers."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from handspring.base.errors import InputError
+from handspring.base.files import find_file
+from handspring.config.effects import report_idle
+from handspring.config.options import Options
+from handspring.envs.entities.character import CharacterSpec
+from handspring.envs.entities.ground import GroundSpec
+from handspring.envs.entities.physics import MAIN, Entities
+from handspring.envs.entities.prop import PropSpec
+from handspring.envs.scene.scene_file import CharacterKeys
+from handspring.envs.terrain.height_field import read_height_map
+from handspring.envs.terrain.keys import TerrainKeys
+from handspring.motion.characters.actuators import Actuators, default_actuators
+from handspring.motion.characters.character import Character
+from handspring.motion.characters.controller import Sensing, read_controller
+from handspring.motion.characters.robot import read_robot
+from handspring.motion.loading import fitted_character, load_character, load_clips
+from handspring.storage.stored_clips import restore_clips
+
+Stored = dict[str, Any]
+
+
+def load_main(options: Options, stored: Stored) -> tuple[CharacterSpec, Sensing | None]:
+    """The character that the flags describe, and what its controller or robot file observes."""
+    run, folders = options.run, options.folders
+    own = stored["characters"][MAIN] if stored else {}
+    if run.fit:
+        character = fitted_character(run.character_files, run.motion_file, folders, run.take)
+    elif not own or "character_files" in run.model_fields_set:
+        character = load_character(run.character_files, folders)
+    elif own["character"]:
+        character = Character(**own["character"])
+    else:
+        raise InputError(
+            "This policy is shipped without its robot's model. Name it with --character_files."
+        )
+
+    actuators, sensing = default_actuators(character), None
+    if run.robot_file:
+        actuators, sensing = read_robot(find_file(run.robot_file, folders), character), Sensing()
+    elif own and set(own["actuators"]["joints"]) == set(character.joints):
+        actuators = Actuators(**own["actuators"]).on(character)
+        sensing = Sensing(**stored["sensing"])
+    if run.char_ctrl_files and actuators.is_robot:
+        raise InputError("--char_ctrl_files and --robot_file both set the gains. Keep one.")
+    if run.char_ctrl_files:
+        actuators, sensing = read_controller(find_file(run.char_ctrl_files, folders), character)
+
+    named = {"motion_file", "take"} & run.model_fields_set
+    if own and not named and (own["character"] or {}).get("bodies") == character.bodies:
+        clips = restore_clips(own["clips"], character)
+    else:
+        clips = load_clips(run.motion_file, character, folders, run.take, run.motion_fps)
+    return CharacterSpec(character, actuators, clips), sensing
+
+
+def with_listed(
+    main: CharacterSpec, listed: dict[str, CharacterKeys | PropSpec], folders: Sequence[Path]
+) -> Entities:
+    """With the entities of a scene file."""
+    entities = Entities({MAIN: main})
+    for name, keys in listed.items():
+        if isinstance(keys, PropSpec):
+            entities.props[name] = keys
+            continue
+        character, actuators = load_character(keys.character, folders), None
+        if keys.robot_file:
+            actuators = read_robot(find_file(keys.robot_file, folders), character)
+        actuators = replace(actuators or default_actuators(character), rate=main.actuators.rate)
+        clips = (
+            load_clips(keys.motion, character, folders, fps=keys.motion_fps) if keys.motion else ()
+        )
+        entities.characters[name] = CharacterSpec(character, actuators, clips, keys.position)
+    return entities
+
+
+def with_stored(main: CharacterSpec, stored: Stored) -> Entities:
+    props = {name: PropSpec.model_validate(keys) for name, keys in stored.get("props", {}).items()}
+    entities = Entities({MAIN: main}, props)
+    for name, own in list(stored.get("characters", {}).items())[1:]:
+        character, actuators = Character(**own["character"]), Actuators(**own["actuators"])
+        clips = restore_clips(own["clips"], character)
+        entities.characters[name] = CharacterSpec(character, actuators, clips, own["position"])
+    return entities
+
+
+def load_ground(keys: TerrainKeys, options: Options, stored: Stored) -> GroundSpec:
+    shaping = options.typed & TerrainKeys.model_fields.keys() - {"terrain"}
+    if not keys.has_terrain:
+        report_idle(shaping, "without --terrain")
+    elif not keys.terrain_image:
+        report_idle(shaping & {"terrain_height"}, "on a course")
+    else:
+        report_idle(shaping - {"terrain_width", "terrain_height"}, "on an image")
+        if "terrain" not in options.scene.model_fields_set:
+            return GroundSpec(keys, stored["height_map"])
+        return GroundSpec(keys, read_height_map(find_file(keys.terrain_image, options.folders)))
+    return GroundSpec(keys)
