@@ -1,8 +1,9 @@
 """The frames of a replay, which the page, the video, the window and the exports are made from."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import mujoco
 import numpy as np
@@ -10,8 +11,20 @@ import numpy as np
 from handspring.envs.terms.term import Marker
 from handspring.motion.characters.character import Character
 from handspring.motion.characters.kinematics import forward_kinematics
+from handspring.replay.story import (
+    FAILURE,
+    FALL,
+    NOTE,
+    POSE_ERROR,
+    SUCCESS,
+    Event,
+    Reading,
+    Verdict,
+)
 
-ENDING_SHOWN_SECONDS = 1.0
+EVENT_SHOWN_SECONDS = 1.0
+_MOST_CAUSES = 3
+_KINDS = {"fall": FALL, "stays_down": FALL, "off_terrain": NOTE}
 _VERBS = {
     "fall": "fell",
     "stays_down": "fell",
@@ -20,6 +33,7 @@ _VERBS = {
     "lost": "lost the reference",
     "wrong_height": "strayed too far from the reference's height",
     "root_turned": "turned too far from the reference",
+    "anchor_turned": "turned too far from the reference",
     "off_style": "strayed too far from the clips",
     "too_far": "went too far from the target",
     "bumped": "bumped into the target",
@@ -39,10 +53,19 @@ class Ending(NamedTuple):
     """The name of the termination that ended it, such as "fall" or "clip_end"."""
     failed: bool
 
+    @property
+    def verb(self) -> str:
+        return _VERBS.get(self.reason, f"{'failed' if self.failed else 'finished'} ({self.reason})")
+
     def describe(self, seconds: float) -> str:
         """The words that follow "The episode", such as "fell after 1.7 s"."""
-        other = f"{'failed' if self.failed else 'finished'} ({self.reason})"
-        return f"{_VERBS.get(self.reason, other)} after {seconds:.1f} s"
+        return f"{self.verb} after {seconds:.1f} s"
+
+    def event(self, episode: int, seconds: float) -> Event:
+        usual = FAILURE if self.failed else SUCCESS
+        kind = _KINDS.get(self.reason, usual)
+        kind = kind if kind.failed == self.failed else usual
+        return Event(kind, f"Episode {episode} {self.describe(seconds)}")
 
 
 @dataclass(frozen=True)
@@ -50,12 +73,15 @@ class Frame:
     """One instant of a replay. Only `qpos` is required."""
 
     qpos: np.ndarray
-    """The pose of the source's model: the character, then any ball."""
+    """The pose of the source's model: the main character, then any others and any props."""
     reference: np.ndarray | None = None
-    """The pose that the character should have, drawn as a ghost. Give it in every frame or none."""
+    """The pose that is wanted, drawn as a ghost: the start of a `qpos`. In every frame or none."""
     markers: list[Marker] = field(default_factory=list)
-    value: float | None = None
-    """The critic's estimate of the reward to come. Give it in every frame or none."""
+    readings: list[Reading] = field(default_factory=list)
+    """Of the same measures in every frame, first the one that decides failure. With a reference,
+    the default is the pose error."""
+    events: list[Event] = field(default_factory=list)
+    """Those that hold now. An `ending` adds its own, unless one of these is an outcome."""
     begins_episode: bool = False
     physics: dict[str, np.ndarray] = field(default_factory=dict)
     """What only a simulation knows, by its name in an exported `.npz`."""
@@ -68,55 +94,89 @@ class Source(Protocol):
 
     title: str
     subtitle: str
+    """A sentence or two on what was asked and what is shown, for someone who has only the page."""
     character: Character
     model: mujoco.MjModel
-    """The character on its floor, with any ball."""
+    """The character on its ground, with anything else that is in the scene."""
     dt: float
     """The seconds from one frame to the next."""
 
 
-class Episodes:
-    """Counts episodes as their frames go by, and says how the latest to end did so."""
+@runtime_checkable
+class Judged(Protocol):
+    """A source that has an account of its own outcome."""
 
-    def __init__(self, dt: float) -> None:
-        self.failures = 0
-        self._dt, self._number, self._steps = dt, 0, 0
-        self._news, self._news_age = "", 0.0
+    def verdict(self, frames: list[Frame]) -> Verdict: ...
+
+
+@dataclass
+class Stretch:
+    """An event, with the first and the last frame in which it holds."""
+
+    event: Event
+    first: int
+    last: int
+
+
+class Timeline:
+    """Gathers events as their frames go by."""
+
+    def __init__(self, dt: float, frames: Sequence[Frame] = ()) -> None:
+        self.stretches: list[Stretch] = []
+        self._dt, self._index, self._episode, self._start = dt, -1, 0, 0
+        self._open: dict[Event, Stretch] = {}
+        for frame in frames:
+            self.add(frame)
 
     def add(self, frame: Frame) -> None:
-        self._steps += 1
-        self._news_age += self._dt
-        if frame.begins_episode or not self._number:
-            self._number, self._steps = self._number + 1, 0
-        if frame.ending:
-            self.failures += frame.ending.failed
-            self._news = f"Episode {self._number} {frame.ending.describe(self._steps * self._dt)}"
-            self._news_age = 0.0
+        self._index += 1
+        if frame.begins_episode or not self._episode:
+            self._episode, self._start = self._episode + 1, self._index
+        events = list(frame.events)
+        if frame.ending and not any(e.kind.failed or e.kind == SUCCESS for e in events):
+            ended = frame.ending.event(self._episode, (self._index - self._start) * self._dt)
+            events.append(ended)
+        self._open = {e: self._open.get(e) or self._begin(e) for e in dict.fromkeys(events)}
+        for stretch in self._open.values():
+            stretch.last = self._index
 
-    @property
-    def news(self) -> str:
-        """A sentence about an episode that has just ended, or else nothing."""
-        return self._news if self._news_age < ENDING_SHOWN_SECONDS else ""
+    def _begin(self, event: Event) -> Stretch:
+        self.stretches.append(Stretch(event, self._index, self._index))
+        return self.stretches[-1]
+
+    def news(self) -> list[Event]:
+        """The events that hold now, or have just passed."""
+        since = self._index - EVENT_SHOWN_SECONDS / self._dt
+        return [stretch.event for stretch in self.stretches if stretch.last > since]
+
+    def failures(self) -> list[Event]:
+        return [stretch.event for stretch in self.stretches if stretch.event.kind.failed]
+
+    def verdict(self, all_clear: str = "No falls") -> Verdict:
+        """Counts the outcomes, and gives the commonest causes of failure with their remedies."""
+        failures, kinds = self.failures(), Counter(one.event.kind for one in self.stretches)
+        falls = kinds[FALL]
+        counts = {"fall": falls, "other failure" if falls else "failure": len(failures) - falls}
+        parts = [f"{count} {noun}{'s' * (count > 1)}" for noun, count in counts.items() if count]
+        finished = [f"{kinds[SUCCESS]} finished"] if kinds[SUCCESS] else []
+        causes = Counter(event.cause for event in failures if event.cause).most_common(_MOST_CAUSES)
+        remedies = dict.fromkeys(event.remedy for event in failures if event.remedy)
+        reasons = [*dict(causes), *remedies]
+        return Verdict(", ".join((parts or [all_clear]) + finished), bool(failures), reasons)
 
 
-def endings(frames: Sequence[Frame], dt: float) -> Iterator[tuple[int, Ending, str]]:
-    """For each episode that ends: the index of its last frame, why it ended, and that in words."""
-    episodes = Episodes(dt)
-    for index, frame in enumerate(frames):
-        episodes.add(frame)
-        if frame.ending:
-            yield index, frame.ending, episodes.news
+def verdict_of(source: Source, frames: list[Frame]) -> Verdict | None:
+    """The source's own account, or else a count. Motion that cannot fail has no verdict."""
+    if isinstance(source, Judged):
+        return source.verdict(frames)
+    verdict, first = Timeline(source.dt, frames).verdict(), frames[0]
+    return verdict if verdict.failed or first.physics or first.reference is not None else None
 
 
-def outcome(frames: Sequence[Frame]) -> str:
-    """How the episodes went, in a few words, such as "6 falls, 1 finished"."""
-    ended = [frame.ending for frame in frames if frame.ending]
-    failures = [ending.reason for ending in ended if ending.failed]
-    falls = failures.count("fall") + failures.count("stays_down")
-    counts = {"fall": falls, "other failure" if falls else "failure": len(failures) - falls}
-    parts = [f"{count} {noun}{'s' * (count > 1)}" for noun, count in counts.items() if count]
-    finished = len(ended) - len(failures)
-    return ", ".join((parts or ["No falls"]) + ([f"{finished} finished"] if finished else []))
+def readings_of(character: Character, frames: Sequence[Frame]) -> list[list[Reading]]:
+    if frames[0].readings or frames[0].reference is None:
+        return [frame.readings for frame in frames]
+    return [[Reading(POSE_ERROR, error)] for error in pose_errors(character, frames)]
 
 
 def first_episode(frames: list[Frame]) -> list[Frame]:

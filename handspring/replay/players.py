@@ -18,8 +18,10 @@ from handspring.evaluation.trained import Trained
 from handspring.factories.scene import SceneFactory
 from handspring.motion.clips.clip import Clip
 from handspring.motion.clips.library import MotionLibrary
-from handspring.replay.frames import Ending, Frame, Source
+from handspring.replay.commentary import Commentary
+from handspring.replay.frames import Ending, Frame, Source, Timeline, pose_errors
 from handspring.replay.ghost import NearestPhase
+from handspring.replay.story import SUCCESS, Event, Verdict
 from handspring.replay.torques import mean_torques
 
 _ENDLESS = 1e9
@@ -58,7 +60,12 @@ class PolicyPlayer:
         self.scene, self.character = scene, scene.character
         self.model, self.dt = scene.sim.model, scene.dt
         self.title = Path(trained.name).resolve().name
-        self.subtitle = f"{Path(scene.config.scene).name}: {_names(scene.library.clips)}"
+        self._commentary = Commentary(scene)
+        self.subtitle = (
+            f"A simulated {'robot' if scene.actuators.is_robot else 'character'} was asked to "
+            f"{self._commentary.asked(_names(scene.library.clips))}. This is what it did, "
+            f"driven by the trained policy {self.title}."
+        )
         if scene.follows_clip:
             scene.library = _WholeClips(scene.character, scene.library.clips)
         self._policy = trained.policy_for(scene)
@@ -76,6 +83,7 @@ class PolicyPlayer:
         self._observation, self._ending = observation, None
         self._torques = np.zeros(self.model.nv)
         self._policy.reset()
+        self._commentary.begin_episode()
         return self.frame()
 
     def advance(self) -> Frame:
@@ -90,7 +98,13 @@ class PolicyPlayer:
             self._ending = Ending("clip_end" if reason == "time_limit" else reason, bool(failed))
         if info["invalid"][0]:
             # MuJoCo has put the character back in its rest pose, so show the last real one.
-            self._frame = replace(self._frame, begins_episode=False, ending=self._ending)
+            self._commentary.look(self._ending)
+            self._frame = replace(
+                self._frame,
+                begins_episode=False,
+                ending=self._ending,
+                events=self._commentary.events,
+            )
             return self._frame
         self._torques = mean_torques(self.model, self._scratch, before, batch.ctrl[0], self.dt)
         return self._capture()
@@ -98,14 +112,22 @@ class PolicyPlayer:
     def frame(self) -> Frame:
         return self._frame if self._ending else self._capture()
 
+    def verdict(self, frames: list[Frame]) -> Verdict:
+        return Timeline(self.dt, frames).verdict(self._commentary.all_clear())
+
     def _capture(self) -> Frame:
-        scene = self.scene
+        scene, commentary = self.scene, self._commentary
         values = critic_value(self._agent, self._observation)
+        qpos, reference, errors = scene.sim.batch.qpos[0].copy(), self._reference(), None
+        if reference is not None:
+            errors = pose_errors(self.character, [Frame(qpos, reference)])
+        commentary.look(self._ending)
         self._frame = Frame(
-            scene.sim.batch.qpos[0].copy(),
-            reference=self._reference(),
-            markers=scene.markers(0),
-            value=None if values is None else float(values[0]),
+            qpos,
+            reference,
+            commentary.markers,
+            commentary.readings(errors, values),
+            commentary.events,
             begins_episode=bool(scene.steps[0] == 0),
             physics={
                 "qvel": scene.state.qvel[0],
@@ -142,7 +164,10 @@ class ClipPlayer:
         actuators = factory.spec.entities.main.actuators
         self.model = build_model(Entities.alone(self.character, actuators), 1, drawn=True)
         self.dt = 1 / actuators.rate
-        self.title, self.subtitle = _names(factory.clips), "Played with no physics"
+        self.title = _names(factory.clips)
+        self.subtitle = (
+            "This is the motion as its file has it, played on the character with no physics."
+        )
 
     def restart(self) -> Frame:
         self._index = self._step = 0
@@ -158,7 +183,9 @@ class ClipPlayer:
     def frame(self) -> Frame:
         qpos = self._clips[self._index].poses(self.character, np.array([self._step * self.dt]))[0]
         ending = Ending("clip_end", failed=False) if self._at_end() else None
-        return Frame(qpos, begins_episode=self._step == 0, ending=ending)
+        name = Path(self._clips[self._index].name).name
+        events = [Event(SUCCESS, f"The end of {name}")] if ending else []
+        return Frame(qpos, events=events, begins_episode=self._step == 0, ending=ending)
 
     def _at_end(self) -> bool:
         clip = self._clips[self._index]

@@ -28,7 +28,7 @@ from handspring.replay.display import video
 from handspring.replay.display.drawing import Follower, caption
 from handspring.replay.display.figure import links
 from handspring.replay.exports import write_motion
-from handspring.replay.frames import Ending, Episodes, Frame, first_episode, outcome, pose_errors
+from handspring.replay.frames import Ending, Frame, Timeline, first_episode, pose_errors
 from handspring.replay.ghost import NearestPhase, carried
 from handspring.replay.players import ClipPlayer, PolicyPlayer, record
 from tests.support import refusal
@@ -149,12 +149,10 @@ def test_an_episodes_last_frame_shows_the_fall_and_names_it(tiny_run, humanoid):
     assert np.abs(last.physics["torques"]).max() > 1
     assert pose_errors(humanoid, [last])[0] > 0.1
 
-    episodes = Episodes(player.dt)
-    for frame in frames[: len(before) + 2]:
-        episodes.add(frame)
-    lines = caption(player, frame, episodes).splitlines()
-    assert lines[0] == "Pose error 0.000 m"
-    assert lines[-2:] == ["Failed episodes: 1", f"Episode 1 fell after {len(before) / 30:.1f} s"]
+    lines = caption(player, frames[len(before) + 1], Timeline(player.dt, frames[: len(before) + 2]))
+    lines = lines.splitlines()
+    assert lines[1] == "Pose error 0.000 m"
+    assert lines[-2:] == ["Failures so far: 1", f"Episode 1 fell after {len(before) / 30:.1f} s"]
 
 
 def test_a_simulation_that_blows_up_ends_on_its_last_real_pose(tiny_run):
@@ -171,8 +169,9 @@ def test_a_simulation_that_blows_up_ends_on_its_last_real_pose(tiny_run):
     [("", "No falls"), ("fall " * 6, "6 falls"), ("strayed strayed", "2 failures")],
 )
 def test_failures_are_counted(reasons, words):
-    frames = [Frame(np.zeros(1), ending=Ending(reason, True)) for reason in reasons.split()]
-    assert outcome(frames) == words
+    endings = [Ending(reason, True) for reason in reasons.split()]
+    frames = [Frame(np.zeros(1), begins_episode=True, ending=ending) for ending in endings]
+    assert Timeline(1, frames).verdict().summary == words
 
 
 def test_a_fall_at_once_leaves_nothing_to_export(tiny_run, tmp_path):
@@ -260,6 +259,13 @@ def test_the_windows_camera_follows_a_leap_and_keeps_a_pan_until_it_is_reset(cli
         assert camera.lookat - data.subtree_com[1] == pytest.approx([0, 0.5, 0], abs=0.1)
     follower.reset_view()
     assert camera.distance > 3 and camera.lookat == pytest.approx(data.subtree_com[1], abs=0.1)
+
+
+def test_a_video_keeps_a_distant_ghost_in_the_picture(clip_player, opengl):
+    qpos = standing(clip_player)[0].qpos
+    (image,) = video.render(clip_player, [Frame(qpos, np.r_[6, qpos[1:]])], captioned=False)
+    for figure in (orange(image), green(image)):
+        assert figure.sum() > 50 and not figure[:, [0, -1]].any()
 
 
 def test_long_work_shows_a_progress_bar(clip_player, monkeypatch, capsys, caplog, opengl):

@@ -19,11 +19,23 @@ from handspring.replay.display.figure import extent, links, visible_geoms
 from handspring.replay.display.page import write_page
 from handspring.replay.frames import Ending, Frame
 from handspring.replay.players import ClipPlayer, record
+from handspring.replay.story import (
+    ASSIST,
+    ASSIST_SHARE,
+    FAILURE,
+    NOTE,
+    WORLD_ERROR,
+    Event,
+    Reading,
+    Verdict,
+    arrow_to,
+)
 from tests.browsers import PROGRAMS, launched
 from tests.replay.test_replay import NO_FALLS, green, orange, pieces, player_of, replay, standing
 
 WIDTH, HEIGHT = 480, 360
-SCREENS = {"desktop": (1024, 640), "phone": (375, 667), "small": (320, 568), "sideways": (667, 375)}
+SCREENS = {"desktop": (1024, 640), "phone": (375, 667), "small": (320, 568)}
+SCREENS |= {"sideways": (667, 375), "small and sideways": (568, 280)}
 # The test decides when frames are drawn, and how much time has passed, and reads them back.
 CLOCK = """
 let now = 0, pending;
@@ -37,6 +49,13 @@ HTMLCanvasElement.prototype.getContext = function (kind, settings) {
   return getContext.call(this, kind, readable);
 };
 """
+BROKEN_WORDS = """[...document.getElementById("title").childNodes].flatMap((node) =>
+  [...node.textContent.matchAll(/[a-z]+/gi)].filter(({ 0: word, index }) => {
+    const range = new Range();
+    range.setStart(node, index);
+    range.setEnd(node, index + word.length);
+    return range.getClientRects().length > 1;
+  }).map(String))"""
 SHAPES = """<mujoco>
   <default><geom rgba="1 .4 0 1"/></default>
   <asset><mesh name="wedge" vertex="0 0 0  .4 0 0  0 .3 0  0 0 .4  .4 .3 0"/></asset>
@@ -51,6 +70,26 @@ SHAPES = """<mujoco>
     </body>
   </body></worldbody>
   <actuator><motor joint="knee" gear="30" ctrlrange="-1 1"/></actuator>
+</mujoco>"""
+# Level ground 2 m up, and a hill between the character and the camera.
+HILLS = """<mujoco>
+  <asset><hfield name="hill" nrow="3" ncol="2" size="9 3 1.5 1" elevation="0 0 1 1 0 0"/></asset>
+  <worldbody>
+    <geom type="box" size="9 9 1" pos="0 0 1" rgba=".2 .7 .2 1"/>
+    <geom type="hfield" hfield="hill" pos="0 -4 2" rgba=".2 .7 .2 1"/>
+  </worldbody>
+</mujoco>"""
+COMPANY = """<mujoco>
+  <asset><mesh name="wedge" vertex="0 0 0  .6 0 0  0 .6 0  0 0 .6"/></asset>
+  <worldbody>
+    <geom name="ramp" type="mesh" mesh="wedge" pos="1 1 0" rgba="1 0 0 1"/>
+    <body name="crate" pos="2 0 .2"><freejoint/>
+      <geom type="box" size=".2 .2 .2" rgba="1 1 0 1"/>
+    </body>
+    <body pos="4 0 1"><freejoint/><geom size=".2" rgba=".7 .2 1 1"/>
+      <body pos="0 0 -.3"><joint/><geom size=".2" rgba=".7 .2 1 1"/></body>
+    </body>
+  </worldbody>
 </mujoco>"""
 
 
@@ -70,6 +109,17 @@ class Page:
 
     def text(self, name):
         return self.tab.text_content(f"#{name}")
+
+    def chart(self, index, part):
+        return self.tab.locator(".chart").nth(index).locator(part)
+
+    def drag(self, across, down, button="left"):
+        mouse = self.tab.mouse
+        mouse.move(200, 200)
+        mouse.down(button=button)
+        mouse.move(200 + across, 200 + down)
+        mouse.up(button=button)
+        return self.look()
 
     def scrub(self, frame):
         self.tab.fill("#scrub", str(frame))
@@ -97,7 +147,7 @@ def visit(browser):
         tab.add_init_script(f"{{ {CLOCK} {script} }}")
         tab.goto(path.as_uri())
         if not screen:  # the picture has one size, however tall the controls under it are
-            tab.evaluate(f"view.parentNode.style.flex = '0 0 {HEIGHT}px'")
+            tab.evaluate(f"stage.style.cssText = 'height: auto; grid-template-rows: {HEIGHT}px'")
         tab.evaluate("elapse(0)")
         return Page(tab)
 
@@ -124,9 +174,29 @@ def stumbling(clip_player, tmp_path_factory):
         if index == 20:
             qpos[2] += 1.5
         begins, ending = index - 1 in endings, endings.get(index)
-        frames.append(Frame(qpos, frame.qpos, value=index, begins_episode=begins, ending=ending))
+        frames.append(Frame(qpos, frame.qpos, begins_episode=begins, ending=ending))
     path = tmp_path_factory.mktemp("page") / "stumbling.html"
     write_page(clip_player, frames, path)
+    return path
+
+
+@pytest.fixture(scope="module")
+def helped(clip_player, tmp_path_factory):
+    """A take of 2 s that is helped from frame 15 to 30, and left behind by its clip from 40."""
+    source, frames = copy.copy(clip_player), []
+    source.title = "Running_Jump_Over_Obstacle_Take001_retargeted.glb"
+    source.verdict = lambda _: Verdict("Lost at 1.4 s", True, ["It needs a box.", "Add one."])
+    for index, frame in enumerate(record(clip_player, 2)):
+        lag, share = 0.2 * max(index - 40, 0), 0.25 * (15 <= index <= 30)
+        events = [Event(ASSIST, "Helped", "The jump is too high.")] * bool(share)
+        events += [Event(NOTE, "No box")] * (20 <= index <= 45)
+        events += [Event(FAILURE, "Lost the clip", "It needs a box.")] * (index == 43)
+        arrows = [arrow_to(frame.qpos[:3], np.array([0.8, 0, 0]), ASSIST)] * bool(share)
+        qpos = np.r_[frame.qpos[0] - lag, frame.qpos[1:]]
+        readings = [Reading(WORLD_ERROR, lag), Reading(ASSIST_SHARE, share)]
+        frames.append(Frame(qpos, frame.qpos, arrows, readings, events))
+    path = tmp_path_factory.mktemp("page") / "helped.html"
+    write_page(source, frames, path)
     return path
 
 
@@ -153,26 +223,26 @@ def test_pause_speed_and_scrub(visit, walking):
     assert page.seconds(after_seconds=1) == 0.53
     page.tab.keyboard.press("Space")
     assert page.seconds(after_seconds=20) == 1.53, "it loops"
-    assert all(map(page.tab.is_hidden, ["#critic", "#ghost", "#tracking", "#episodes"]))
+    assert all(map(page.tab.is_hidden, [".chart", "#ghost", "#verdict", "#events"]))
 
 
 def test_falls_are_marked_counted_explained_and_rested_on(visit, stumbling):
     page = visit(stumbling)
-    assert page.text("outcome") == "1 fall, 1 other failure, 1 finished" and not page.text("ending")
+    assert page.text("outcome") == "1 fall, 1 other failure, 1 finished" and not page.text("news")
     bar, marks = page.tab.locator("#marks").bounding_box(), page.tab.locator("#marks i").all()
     places = [(mark.bounding_box()["x"] + 1 - bar["x"]) / bar["width"] for mark in marks]
     assert places == pytest.approx([14 / 90, 29 / 90, 44 / 90], abs=0.005)
     assert [mark.get_attribute("class") for mark in marks] == ["failed", "failed", ""]
 
     assert page.seconds(after_seconds=0.6) == page.seconds(after_seconds=0.4) == 0.47
-    assert page.text("ending") == "Episode 1 fell after 0.5 s"
+    assert page.text("news") == "Episode 1 fell after 0.5 s"
     assert page.seconds(after_seconds=0.3) > 0.5
-    page.tab.click("#outcome")
-    page.tab.click("#episode-list li:nth-child(2) button")
+    assert page.tab.locator("#events time").all_text_contents() == ["0.47 s", "0.97 s", "1.47 s"]
+    page.tab.click("#events li:nth-child(2) button")
     assert page.seconds(after_seconds=1) == 0.97
-    assert page.text("ending") == "Episode 2 failed (<i>mine) after 0.5 s"
+    assert page.text("news p:last-child") == "Episode 2 failed (<i>mine) after 0.5 s"
     page.scrub(80)
-    assert not page.text("ending")
+    assert not page.text("news")
 
 
 def test_the_pose_error_is_a_figure_and_a_curve(visit, stumbling, clip_player, humanoid):
@@ -184,13 +254,15 @@ def test_the_pose_error_is_a_figure_and_a_curve(visit, stumbling, clip_player, h
         joints.append(data.xpos[1:] - data.xpos[1])
     error = np.linalg.norm(joints[0] - joints[1], axis=1).mean()
     page.scrub(14)
-    assert float(page.text("error").removesuffix(" m")) == pytest.approx(error, abs=1e-3)
-    assert page.text("error-range") == f"mean {error / 91:.3f}, worst {error:.3f}"
-    curve = page.tab.get_attribute("#tracking path", "d")
+    assert float(page.chart(0, "b").text_content().removesuffix(" m")) == pytest.approx(
+        error, abs=1e-3
+    )
+    assert page.chart(0, ".range").text_content() == f"mean {error / 91:.3f} m, peak {error:.3f} m"
+    curve = page.tab.get_attribute("path.values", "d")
     depths = [float(depth) for depth in re.findall(r",([\d.]+)", curve)]
     assert (len(depths), np.argmin(depths), curve.count("M")) == (91, 14, 4)
     page.scrub(20)
-    assert page.text("error") == "0.000 m"
+    assert page.chart(0, "b").text_content() == "0.000 m"
 
 
 def test_keys_work_whichever_control_was_used_last(visit, stumbling):
@@ -200,14 +272,14 @@ def test_keys_work_whichever_control_was_used_last(visit, stumbling):
     tab.select_option("#speed", "0.5")
     press("ArrowRight")
     assert (page.seconds(after_seconds=1), tab.input_value("#speed")) == (0.03, "0.5")
-    for control in ("#ghost", "#forward", "#play", "#reset", "#scrub", "#outcome"):
+    for control in ("#ghost", "#forward", "#play", "#reset", "#scrub", "#events button"):
         tab.click(control)
         before = page.text("play"), tab.is_checked("#ghost"), page.seconds()
         press("Space")
         assert page.text("play") != before[0], control
         assert (tab.is_checked("#ghost"), page.seconds()) == before[1:], control
 
-    tab.focus("#speed")
+    tab.focus("#events li:last-child button")
     press("Tab")
     before = page.text("play"), tab.is_checked("#ghost")
     press("Space")
@@ -215,18 +287,23 @@ def test_keys_work_whichever_control_was_used_last(visit, stumbling):
 
 
 @pytest.mark.parametrize("screen", SCREENS)
-def test_every_control_fits_the_screen_and_a_finger(visit, stumbling, screen):
-    page, (width, height) = visit(stumbling, screen=SCREENS[screen]), SCREENS[screen]
-    controls = page.tab.locator("footer :is(button, select, label, #scrub), summary")
+def test_every_control_fits_the_screen_and_a_finger(visit, helped, screen):
+    page, (width, height) = visit(helped, screen=SCREENS[screen]), SCREENS[screen]
+    controls = page.tab.locator("#stage :is(button, select, #scrub)")
     boxes = controls.evaluate_all("all => all.map((one) => one.getBoundingClientRect().toJSON())")
     boxes = np.array([[box[key] for key in ("x", "y", "width", "height")] for box in boxes])
     low, high = boxes[:, :2], boxes[:, :2] + boxes[:, 2:]
-    assert len(boxes) == 9 and boxes[:, 2:].min() >= 44
+    assert len(boxes) == 6 and boxes[:, 2:].min() >= 44
     assert (low >= 0).all() and (high <= [width, height]).all()
     overlaps = ((low[:, None] < high - 0.5) & (low < high[:, None] - 0.5)).all(axis=-1)
     assert overlaps.sum() == len(boxes), "a control covers another"
-    assert page.tab.locator("#scrub").bounding_box()["width"] > 0.7 * width
+    assert (
+        page.tab.locator("#scrub").bounding_box()["width"] > (0.7 if height > 300 else 0.65) * width
+    )
     assert page.tab.locator("#view").bounding_box()["height"] > 0.55 * height
+    assert page.tab.locator("#outcome").bounding_box()["y"] < height - 15
+    assert page.tab.evaluate("document.documentElement.scrollWidth") <= width
+    assert page.tab.evaluate(BROKEN_WORDS) == []
     # Firefox makes no click of a driver's tap, on any page.
     press = (
         page.tab.tap if page.tab.context.browser.browser_type.name == "chromium" else page.tab.click
@@ -245,12 +322,8 @@ def test_a_close_camera_keeps_a_leap_and_a_fall_in_the_picture(visit, stumbling)
 
 def test_the_view_pans_and_resets(visit, walking):
     page = visit(walking)
-    start, mouse = page.scrub(0), page.tab.mouse
-    mouse.move(100, 200)
-    mouse.down(button="right")
-    mouse.move(200, 170)
-    mouse.up(button="right")
-    moved = np.argwhere(orange(page.look())).mean(axis=0) - np.argwhere(orange(start)).mean(axis=0)
+    start, panned = page.scrub(0), page.drag(100, -30, "right")
+    moved = np.argwhere(orange(panned)).mean(axis=0) - np.argwhere(orange(start)).mean(axis=0)
     assert moved == pytest.approx([-30, 100], abs=10)
     for key in ("+", "Shift+ArrowLeft"):
         before = page.look()
@@ -286,12 +359,7 @@ def test_the_camera_follows_orbits_and_zooms(visit, walking):
     page = visit(walking)
     side = orange(page.scrub(120))
     assert np.nonzero(side)[1].mean() == pytest.approx(WIDTH / 2, abs=15)
-    mouse = page.tab.mouse
-    mouse.move(100, 100)
-    mouse.down()
-    mouse.move(330, 100)
-    mouse.up()
-    behind = orange(page.look())
+    behind = orange(page.drag(230, 0))
     assert (behind != side).sum() > 0.3 * side.sum()
     page.tab.dispatch_event("#view", "wheel", {"deltaY": 693})
     assert orange(page.look()).sum() == pytest.approx(behind.sum() / 4, rel=0.25)
@@ -353,7 +421,8 @@ def test_the_ghost_and_the_critics_value(visit, tiny_run, tmp_path):
     replay(run, "--html", tmp_path / "page.html", "--seconds", 1, *NO_FALLS)
     page = visit(tmp_path / "page.html")
     assert green(page.scrub(25)).sum() > 500
-    assert page.text("value") == f"{record(player_of(run, *NO_FALLS), 1)[25].value:.1f}"
+    _, critic = record(player_of(run, *NO_FALLS), 1)[25].readings
+    assert page.chart(1, "p").text_content().startswith(f"Critic's value {critic.value:.1f} ")
     page.tab.uncheck("#ghost")
     assert not green(page.look()).any()
 
@@ -378,12 +447,109 @@ def test_markers_and_the_ball(visit, tiny_run, tmp_path):
 def test_names_stay_text(visit, clip_player, tmp_path):
     player = copy.copy(clip_player)
     player.title = player.subtitle = '</script><!--<script><b id="x">$scripts & "走"\u2028\\'
-    write_page(player, record(player, 0.1), tmp_path / "page.html")
+    name, (frame, *_) = player.title, record(player, 0.1)
+    event = Event(FAILURE._replace(name=name, symbol=name), name, name + "!", name + "?")
+    marker = Marker(np.ones(3), 0.01, label=name)
+    reading = Reading(WORLD_ERROR._replace(name=name, unit=name, meaning=name), 0)
+    frames = [replace(frame, markers=[marker], readings=[reading], events=[event])] * 2
+    write_page(player, frames, tmp_path / "page.html")
     page = visit(tmp_path / "page.html")
+    assert page.text("news") == page.text("marks b") == page.text("events span") == name
     assert page.text("title") == page.text("subtitle") == player.title
     assert not page.tab.locator("#x").count() and orange(page.look()).any()
 
 
 def test_a_browser_without_webgl_is_told_so(visit, walking):
     page = visit(walking, "HTMLCanvasElement.prototype.getContext = () => null;")
-    assert page.tab.is_visible("#problem")
+    assert page.tab.is_visible("#problem") and page.tab.is_visible("#subtitle")
+
+
+def test_a_take_shows_its_verdict_its_limit_and_its_help(visit, helped):
+    page = visit(helped, screen=SCREENS["desktop"])
+    assert page.text("verdict") == "Lost at 1.4 sIt needs a box.Add one."
+    assert page.tab.locator("#events p").all_text_contents() == ["The jump is too high."]
+    scale = [page.chart(0, part).text_content() for part in (".low", ".top", ".rule")]
+    assert scale == ["0", "1", "fails above 0.5 m"]
+    plot, rule = (page.chart(0, part).bounding_box() for part in (".plot", ".rule"))
+    assert rule["y"] - plot["y"] == pytest.approx(plot["height"] / 2, abs=1)
+
+    helping, missing = (band.bounding_box() for band in page.tab.locator("#marks span").all())
+    ends = np.array([helping["x"] - plot["x"], helping["width"]]) / plot["width"]
+    assert ends == pytest.approx([0.25, 0.25], abs=0.005)
+    assert missing["y"] >= helping["y"] + helping["height"], "one band hides another"
+    assert not violet(page.scrub(14)).any() and violet(page.scrub(16)).sum() > 300
+    assert (page.text("news"), page.chart(1, "b").text_content()) == ("Helped", "25.0 %")
+    assert page.tab.locator("#key li:has(.arrow)").text_content() == ASSIST.name
+
+
+def violet(image):
+    return (image[..., 2] > image[..., 0] + 20) & (image[..., 0] > image[..., 1] + 40)
+
+
+def test_a_click_on_a_curve_goes_to_that_time(visit, helped):
+    page = visit(helped)
+    plot = page.chart(0, ".plot")
+    plot.click(position={"x": 0.75 * plot.bounding_box()["width"], "y": 5})
+    assert page.seconds(after_seconds=1) == 1.5
+
+
+@pytest.mark.parametrize(("key", "frame"), [("ArrowRight", 16), ("ArrowLeft", 14)])
+def test_the_first_step_after_a_pause_is_one_frame(visit, walking, key, frame):
+    page = visit(walking)
+    page.look(after_seconds=15.8 / 30)
+    page.tab.click("#play")
+    assert page.seconds() == 0.5
+    page.tab.keyboard.press(key)
+    assert page.seconds() == round(frame / 30, 2)
+
+
+def test_a_phone_keeps_the_character_and_a_distant_ghost_in_the_picture(visit, helped):
+    page = visit(helped, screen=SCREENS["phone"])
+    for frame in (43, 50, 60):
+        image = page.scrub(frame)
+        for figure in (orange(image), green(image)):
+            assert figure.sum() > 50 and not figure[:, [0, -1]].any(), frame
+    page.tab.dispatch_event("#view", "wheel", {"deltaY": -5000})
+    assert orange(page.look()).sum() > 500
+
+
+@pytest.mark.parametrize("pan", [(120, 0), (0, 120), (-190, -190)])
+def test_no_pan_and_zoom_loses_the_character(visit, walking, pan):
+    page = visit(walking)
+    page.scrub(0)
+    page.drag(*pan, "right")
+    page.tab.dispatch_event("#view", "wheel", {"deltaY": -5000})
+    image = page.look()
+    assert (orange(image) | (image[..., 2] > 1.7 * image[..., 0])).sum() > 1000
+
+
+def with_additions(player, xml):
+    """The player's character in a world that also holds what `xml` describes."""
+    source, spec = copy.copy(player), mujoco.MjSpec.from_string(player.character.mjcf)
+    spec.attach(mujoco.MjSpec.from_string(xml), frame=spec.worldbody.add_frame(), prefix="/")
+    source.model = spec.compile()
+    return source
+
+
+def test_the_camera_stays_above_terrain(visit, clip_player, tmp_path):
+    source = with_additions(clip_player, HILLS)
+    qpos = np.r_[0, 0, 2.9, source.model.qpos0[3:]]
+    write_page(source, [Frame(qpos)] * 2, tmp_path / "page.html")
+    page = visit(tmp_path / "page.html")
+    page.drag(0, -100)
+    for image in (page.look(), page.drag(0, -150, "right")):
+        assert orange(image).sum() > 300 and green(image)[-1].all()
+
+
+def test_other_characters_props_and_scenery_are_drawn_and_named(visit, clip_player, tmp_path):
+    source = with_additions(clip_player, COMPANY)
+    reference = standing(clip_player)[0].qpos
+    frame = Frame(np.r_[reference, source.model.qpos0[len(reference) :]], reference)
+    write_page(source, [frame] * 2, tmp_path / "page.html")
+    page = visit(tmp_path / "page.html")
+    image = page.look()
+    red, greens, blue = np.moveaxis(image, -1, 0)
+    wedge, box = (red > 90) & (greens < 50) & (blue < 50), (np.minimum(red, greens) > blue + 120)
+    assert min(part.sum() for part in (orange(image), violet(image), wedge, box)) > 30
+    assert not green(image).any(), "a ghost that is out of place"
+    assert all(name in page.text("key") for name in ("Another character", "Crate", "Ramp"))

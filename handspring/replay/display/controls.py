@@ -1,7 +1,6 @@
 """What the window's keys do. This needs no window, so it can be tested without one."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from enum import IntEnum
 from functools import partial
 
@@ -10,13 +9,11 @@ import numpy as np
 from handspring.envs.terms.geometry import bearing, unit_vectors
 from handspring.envs.terms.goals.heading import Heading
 from handspring.envs.terms.goals.target import Destination
-from handspring.envs.terms.term import Marker
-from handspring.replay.frames import Episodes, Frame
+from handspring.replay.frames import Frame, Timeline
 from handspring.replay.players import Player, PolicyPlayer
 
 PUSH_SPEED = 0.4
 TURN_STEP, SPEED_STEP, TARGET_STEP = np.radians(30), 0.25, 0.5
-_PUSH_SHOWN_SECONDS, _PUSH_COLOR = 0.5, (0.95, 0.75, 0.1)
 
 
 class Key(IntEnum):
@@ -34,10 +31,10 @@ class Controls:
         """The direction in which the camera looks, so that Up moves a target away from the user."""
         self.help: dict[str, str] = {}
         self._player, self._frame = player, player.restart()
-        self.episodes = Episodes(player.dt)
-        self.episodes.add(self._frame)
+        self.timeline = Timeline(player.dt)
+        self.timeline.add(self._frame)
         self._actions: dict[int, Callable[[], None]] = {}
-        self._rng, self._push, self._push_shown_for = np.random.default_rng(0), np.zeros(3), 0.0
+        self._rng = np.random.default_rng(0)
         self.bind("pause", {Key.SPACE: self._toggle_pause})
         self.bind("reset", {Key.ENTER: self._reset})
         if isinstance(player, PolicyPlayer):
@@ -51,15 +48,10 @@ class Controls:
     def tick(self) -> None:
         if not self.paused:
             self._frame = self._player.advance()
-            self.episodes.add(self._frame)
-            self._push_shown_for -= self._player.dt
+            self.timeline.add(self._frame)
 
     def frame(self) -> Frame:
-        if self._push_shown_for <= 0:
-            return self._frame
-        root = self._frame.qpos[:3]
-        arrow = Marker(root - 0.8 * self._push, 0.03, _PUSH_COLOR, tip=root - 0.15 * self._push)
-        return replace(self._frame, markers=[*self._frame.markers, arrow])
+        return self._frame
 
     def bind(self, effect: str, actions: dict[Key, Callable[[], None]]) -> None:
         """Give keys their actions, and list them in the help beside their `effect`."""
@@ -84,13 +76,11 @@ class Controls:
         self.paused = not self.paused
 
     def _reset(self) -> None:
-        self.episodes.add(self._player.restart())
-        self._push_shown_for = 0
+        self.timeline.add(self._player.restart())
 
     def _shove(self, player: PolicyPlayer) -> None:
-        self._push = np.r_[unit_vectors(np.array(self._rng.uniform(-np.pi, np.pi))), 0]
-        self._push_shown_for = _PUSH_SHOWN_SECONDS
-        player.scene.push(np.array([0]), PUSH_SPEED * self._push[None])
+        along = np.r_[unit_vectors(np.array(self._rng.uniform(-np.pi, np.pi))), 0]
+        player.scene.push(np.array([0]), PUSH_SPEED * along[None])
 
     def _move_target(self, task: Destination, quarter_turns: int) -> None:
         angle = np.array(self.view_angle + quarter_turns * np.pi / 2)

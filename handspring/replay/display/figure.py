@@ -53,14 +53,22 @@ def extent(character: Character) -> float:
 
 
 def visible_geoms(model: mujoco.MjModel) -> list[int]:
-    """The shapes of moving bodies that MuJoCo draws by default."""
+    """The shapes of bodies that MuJoCo draws by default."""
+    return [g for g in _drawn(model) if model.geom_bodyid[g] and model.geom_type[g] in KINDS]
+
+
+def scenery(model: mujoco.MjModel) -> list[int]:
+    """The same for the world itself, such as terrain, but without the floor."""
+    kinds = {*KINDS, _GEOM.mjGEOM_HFIELD.value}
+    return [g for g in _drawn(model) if not model.geom_bodyid[g] and model.geom_type[g] in kinds]
+
+
+def _drawn(model: mujoco.MjModel) -> list[int]:
     shown = mujoco.MjvOption().geomgroup
     return [
         geom
         for geom in range(model.ngeom)
-        if model.geom_bodyid[geom]
-        and model.geom_type[geom] in KINDS
-        and shown[np.clip(model.geom_group[geom], 0, len(shown) - 1)]
+        if shown[np.clip(model.geom_group[geom], 0, len(shown) - 1)]
         and colour_of(model, geom)[3] > 0
     ]
 

@@ -2,6 +2,9 @@
 
 import base64
 import json
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from html import escape
 from pathlib import Path
 from string import Template
 from typing import Any
@@ -12,94 +15,134 @@ import numpy as np
 from handspring.base.progress import progress
 from handspring.envs.terms.term import Marker
 from handspring.motion.characters.models.mjcf import colour_of
-from handspring.replay.display.drawing import centre_of, pose
-from handspring.replay.display.figure import KINDS, Link, extent, links, visible_geoms
+from handspring.replay.display import words
+from handspring.replay.display.drawing import Cast, pose
+from handspring.replay.display.figure import KINDS, Link, links, scenery, visible_geoms
 from handspring.replay.frames import (
-    ENDING_SHOWN_SECONDS,
+    EVENT_SHOWN_SECONDS,
     Frame,
     Source,
-    endings,
-    outcome,
-    pose_errors,
+    Stretch,
+    Timeline,
+    readings_of,
+    verdict_of,
 )
+from handspring.replay.story import MOST_MEASURES, Reading
 
 SUFFIXES = (".html", ".htm")
 _FILES = Path(__file__).parent / "data"
 _SCRIPTS = ("geometry", "renderer", "playback", "camera", "readouts", "controls")
+_MOST_COLORS, _MOST_OWNERS = 2, 12
 
 
 def write_page(source: Source, frames: list[Frame], path: Path) -> None:
-    recording = json.dumps(_recording(source, frames), separators=(",", ":"))
+    stretches, verdict = Timeline(source.dt, frames).stretches, verdict_of(source, frames)
+    curves = list(zip(*readings_of(source.character, frames), strict=True))
+    # A scene may have several rules. The one that was broken comes first.
+    curves = sorted(curves, key=lambda curve: not any(one.fails for one in curve))[:MOST_MEASURES]
+    recording = _shapes(source.model) | _motion(source, frames)
+    recording |= {
+        "curves": [_curve(curve) for curve in curves],
+        "events": [_event(stretch) for stretch in stretches],
+        "eventSeconds": EVENT_SHOWN_SECONDS,
+    }
+    looks = {(m.label, tuple(m.color), m.tip is None): m for f in frames for m in f.markers}
     page = Template(_read("page.html")).substitute(
+        name=escape(source.title),
+        title=words.breakable(source.title),
+        subtitle=words.breakable(source.subtitle),
+        verdict=words.verdict_section(verdict),
+        events=words.events_section(stretches, source.dt, verdict),
+        key=words.key_rows(
+            _colors(source),
+            frames[0].reference is not None,
+            looks.values(),
+            dict.fromkeys(stretch.event.kind for stretch in stretches),
+            [curve[0].measure for curve in curves],
+        ),
         # With no "<" left, no name can end the script element that holds the JSON.
-        recording=recording.replace("<", r"\u003c"),
+        recording=json.dumps(recording, separators=(",", ":")).replace("<", r"\u003c"),
         scripts="\n".join(_read(f"{name}.js") for name in _SCRIPTS),
         style=_read("page.css"),
     )
-    path.write_text(page, encoding="utf-8")
+    path.write_text(page, encoding="utf-8", errors="replace")  # a file's name may be any bytes
 
 
 def _read(name: str) -> str:
     return (_FILES / name).read_text(encoding="utf-8")
 
 
-def _recording(source: Source, frames: list[Frame]) -> dict[str, Any]:
-    references = [frame.reference for frame in frames if frame.reference is not None]
-    values = [frame.value for frame in frames if frame.value is not None]
-    poses, centres = _body_poses(source, [frame.qpos for frame in frames], "Posing the character")
-    ended = [
-        {"frame": index, "failed": bool(ending.failed), "text": text}
-        for index, ending, text in endings(frames, source.dt)
-    ]
-    could_fall = references or frames[0].physics or any(ending["failed"] for ending in ended)
-    return _shapes(source.model) | {
-        "title": source.title,
-        "subtitle": source.subtitle,
+def _curve(readings: Sequence[Reading]) -> dict[str, Any]:
+    measure, values = readings[0].measure, _rounded([reading.value for reading in readings])
+    asked = None if readings[0].asked is None else _rounded([one.asked for one in readings])
+    low, top = measure.scale(np.array(values + (asked or [])))
+    worst = ("lowest", min(values)) if measure.fails_below else ("peak", max(values))
+    numbers = {"values": values, "asked": asked, "limit": measure.limit, "low": low, "top": top}
+    return {k: None if v is None else _rounded(measure.shown(v)) for k, v in numbers.items()} | {
+        "name": measure.name,
+        "unit": measure.unit,
+        "digits": measure.digits,
+        "rule": measure.rule(),
+        "range": f"mean {measure.text(np.mean(values))}, {worst[0]} {measure.text(worst[1])}",
+    }
+
+
+def _event(stretch: Stretch) -> dict[str, Any]:
+    kind, label = stretch.event.kind, stretch.event.label
+    look = {"symbol": kind.symbol, "color": words.css_color(kind.color), "failed": kind.failed}
+    return {"first": stretch.first, "last": stretch.last, "label": label} | look
+
+
+def _colors(source: Source) -> dict[str, list[tuple[float, ...]]]:
+    """The main colours of each character, prop and kind of fixed shape, by its name in the key."""
+    model, (main, *others) = source.model, Cast(source).roots
+    areas: dict[str, Counter[Any]] = defaultdict(Counter)
+    for geom in visible_geoms(model) + scenery(model):
+        root = model.body_rootid[model.geom_bodyid[geom]]
+        name = (model.body(root) if root else model.geom(geom)).name.strip("0123456789_/ ")
+        name = name.replace("_", " ").capitalize() or "Part of the scenery"
+        name = "The character" if root == main else "Another character" if root in others else name
+        areas[name][tuple(colour_of(model, geom))] += model.geom_rbound[geom] ** 2
+    first = list(areas.items())[:_MOST_OWNERS]
+    return {name: list(dict(own.most_common(_MOST_COLORS))) for name, own in first}
+
+
+def _motion(source: Source, frames: list[Frame]) -> dict[str, Any]:
+    cast, data = Cast(source), mujoco.MjData(source.model)
+    tracks: dict[str, list[np.ndarray]] = {"poses": [], "references": [], "shots": []}
+
+    def place(track: str, qpos: np.ndarray) -> np.ndarray:
+        pose(source.model, data, qpos)
+        tracks[track].append(np.hstack([data.xpos[1:], data.xquat[1:]]))
+        return cast.centres(data)
+
+    for frame in progress(frames, "Posing the character"):
+        centres = everyone = place("poses", frame.qpos)
+        if frame.reference is not None:
+            everyone = np.vstack([centres, place("references", frame.reference)])
+        tracks["shots"].append(np.r_[centres[0], *cast.shot(centres), *cast.shot(everyone)])
+    return {name: _encoded(np.array(rows), "<f4") for name, rows in tracks.items()} | {
         "dt": source.dt,
-        "size": extent(source.character),
+        "size": cast.size,
         "frames": len(frames),
         "starts": [i for i, frame in enumerate(frames) if frame.begins_episode or not i],
-        "endings": ended,
-        "endingSeconds": ENDING_SHOWN_SECONDS,
-        "outcome": outcome(frames) if could_fall else None,
-        "poses": poses,
-        "centres": centres,
-        "references": _body_poses(source, references, "Posing the ghost")[0]
-        if references
-        else None,
-        "errors": _rounded(pose_errors(source.character, frames)) if references else None,
-        "values": _rounded(values) or None,
         "markers": [[_marker(marker) for marker in frame.markers] for frame in frames],
     }
 
 
 def _shapes(model: mujoco.MjModel) -> dict[str, Any]:
-    geoms = visible_geoms(model)
-    meshes = {int(model.geom_dataid[geom]) for geom in geoms} - {-1}
+    moving, fixed = visible_geoms(model), scenery(model)
+    shaped = {_shape_id(model, g): g for g in moving + fixed if model.geom_dataid[g] >= 0}
     return {
-        "geoms": [_geom(model, geom) for geom in geoms] + [_link(link) for link in links(model)],
-        "meshes": {mesh: _mesh(model, mesh) for mesh in meshes} | _height_fields(model),
-        "terrain": _terrain(model),
+        "geoms": [_geom(model, geom) for geom in moving] + [_link(link) for link in links(model)],
+        "terrain": [_geom(model, geom) for geom in fixed],
+        "meshes": {name: _mesh(model, geom) for name, geom in shaped.items()},
     }
 
 
-def _terrain(model: mujoco.MjModel) -> list[dict[str, Any]]:
-    fixed = np.flatnonzero(model.geom_bodyid == 0).tolist()
-    boxes = [_geom(model, geom) for geom in fixed if model.geom_type[geom] in KINDS]
-    fields = [geom for geom in fixed if model.geom_type[geom] == mujoco.mjtGeom.mjGEOM_HFIELD]
-    return boxes + [_geom(model, geom) | {"meshId": "terrain"} for geom in fields]
-
-
-def _height_fields(model: mujoco.MjModel) -> dict[Any, dict[str, str]]:
-    if not model.nhfield:
-        return {}
-    (half_x, half_y, top, _), heights = model.hfield_size[0], model.hfield(0).data
-    rows, columns = heights.shape
-    xs, ys = np.meshgrid(np.linspace(-half_x, half_x, columns), np.linspace(-half_y, half_y, rows))
-    corners = np.arange(heights.size).reshape(rows, columns)[:-1, :-1].reshape(-1, 1)
-    faces = corners + np.array([0, 1, columns + 1, 0, columns + 1, columns])
-    points = np.stack([xs, ys, top * heights], axis=-1)
-    return {"terrain": {"points": _encoded(points, "<f4"), "faces": _encoded(faces, "<u4")}}
+def _shape_id(model: mujoco.MjModel, geom: int) -> str:
+    """Meshes and height fields are numbered apart."""
+    return f"{model.geom_type[geom]}.{model.geom_dataid[geom]}"
 
 
 def _geom(model: mujoco.MjModel, geom: int) -> dict[str, Any]:
@@ -110,7 +153,7 @@ def _geom(model: mujoco.MjModel, geom: int) -> dict[str, Any]:
         "position": _rounded(model.geom_pos[geom]),
         "quat": _rounded(model.geom_quat[geom]),
         "color": _rounded(colour_of(model, geom)),
-        "meshId": int(model.geom_dataid[geom]),
+        "meshId": _shape_id(model, geom),
     }
 
 
@@ -127,20 +170,21 @@ def _link(link: Link) -> dict[str, Any]:
     }
 
 
-def _mesh(model: mujoco.MjModel, mesh: int) -> dict[str, str]:
-    points = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
-    faces = model.mesh_face[model.mesh_faceadr[mesh] :][: model.mesh_facenum[mesh]]
+def _mesh(model: mujoco.MjModel, geom: int) -> dict[str, str]:
+    index = model.geom_dataid[geom]
+    if model.geom_type[geom] == mujoco.mjtGeom.mjGEOM_HFIELD:
+        (half_x, half_y, top, _), heights = model.hfield_size[index], model.hfield(index).data
+        rows, columns = heights.shape
+        grid = np.meshgrid(
+            np.linspace(-half_x, half_x, columns), np.linspace(-half_y, half_y, rows)
+        )
+        corners = np.arange(heights.size).reshape(rows, columns)[:-1, :-1].reshape(-1, 1)
+        points = np.stack([*grid, top * heights], axis=-1)
+        faces = corners + np.array([0, 1, columns + 1, 0, columns + 1, columns])
+    else:
+        points = model.mesh_vert[model.mesh_vertadr[index] :][: model.mesh_vertnum[index]]
+        faces = model.mesh_face[model.mesh_faceadr[index] :][: model.mesh_facenum[index]]
     return {"points": _encoded(points, "<f4"), "faces": _encoded(faces, "<u4")}
-
-
-def _body_poses(source: Source, poses: list[np.ndarray], title: str) -> tuple[str, str]:
-    """Each moving body's position and quaternion in each frame, and the centre of mass in each."""
-    data, rows, centres = mujoco.MjData(source.model), [], []
-    for qpos in progress(poses, title):
-        pose(source.model, data, qpos)
-        rows.append(np.hstack([data.xpos[1:], data.xquat[1:]]))
-        centres.append(centre_of(source, data))
-    return _encoded(np.array(rows), "<f4"), _encoded(np.array(centres), "<f4")
 
 
 def _marker(marker: Marker) -> dict[str, Any]:

@@ -19,7 +19,7 @@ import numpy as np
 from handspring.base.errors import InputError
 from handspring.base.progress import progress
 from handspring.replay.display.drawing import Follower, Overlay, caption
-from handspring.replay.frames import Episodes, Frame, Source
+from handspring.replay.frames import Frame, Source, Timeline
 
 SUFFIXES = (".mp4", ".gif")
 WIDTH, HEIGHT = 640, 480
@@ -69,23 +69,27 @@ class Camera:
         model.vis.quality.shadowsize, model.vis.quality.offsamples = 2048, 2
         self._renderer = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_100)
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._renderer)
-        self._data, self._scene = mujoco.MjData(model), mujoco.MjvScene(model, 2000)
-        self._view, self._overlay = mujoco.MjvCamera(), Overlay(model)
-        self._follower, self._episodes = Follower(self._view, source), Episodes(source.dt)
+        # Each shape may also be in the ghost, and have links at both of its ends.
+        self._data, self._scene = (
+            mujoco.MjData(model),
+            mujoco.MjvScene(model, 500 + 6 * model.ngeom),
+        )
+        self._view, self._overlay = mujoco.MjvCamera(), Overlay(source)
+        self._follower, self._timeline = Follower(self._view, source), Timeline(source.dt)
 
     def picture(self, frame: Frame) -> np.ndarray:
         """An image of shape [height, width, 3]."""
         self._context.make_current()  # another camera may have drawn since
         source, scene, renderer = self._source, self._scene, self._renderer
         viewport, everything = mujoco.MjrRect(0, 0, WIDTH, HEIGHT), mujoco.mjtCatBit.mjCAT_ALL
-        self._episodes.add(frame)
+        self._timeline.add(frame)
         self._follower.show(self._data, frame, source.dt)
         mujoco.mjv_updateScene(
             source.model, self._data, mujoco.MjvOption(), None, self._view, everything, scene
         )
         self._overlay.add_to(scene, frame)
         mujoco.mjr_render(viewport, scene, renderer)
-        if self._captioned and (text := caption(source, frame, self._episodes)):
+        if self._captioned and (text := caption(source, frame, self._timeline)):
             corner = mujoco.mjtGridPos.mjGRID_TOPLEFT
             mujoco.mjr_overlay(mujoco.mjtFont.mjFONT_NORMAL, corner, viewport, text, "", renderer)
         image = np.empty((HEIGHT, WIDTH, 3), dtype=np.uint8)

@@ -29,7 +29,7 @@ def show(player: Player, seconds: float | None) -> None:
     _check_window_can_open()
     from mujoco import viewer as viewers
 
-    model, data, overlay = player.model, mujoco.MjData(player.model), Overlay(player.model)
+    model, data, overlay = player.model, mujoco.MjData(player.model), Overlay(player)
     controls, threads, shown = Controls(player), set(threading.enumerate()), 0.0
     pressed: queue.SimpleQueue[int] = queue.SimpleQueue()  # keys arrive on the viewer's thread
     try:
@@ -62,7 +62,7 @@ def show(player: Player, seconds: float | None) -> None:
 
 def _texts(player: Player, controls: Controls) -> list[tuple[Any, Any, str, str]]:
     font, corners = mujoco.mjtFont.mjFONT_NORMAL, mujoco.mjtGridPos
-    status = caption(player, controls.frame(), controls.episodes)
+    status = caption(player, controls.frame(), controls.timeline)
     keys, effects = "\n".join(controls.help), "\n".join(controls.help.values())
     texts = [
         (font, corners.mjGRID_BOTTOMLEFT, keys, effects),

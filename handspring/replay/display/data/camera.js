@@ -1,17 +1,19 @@
 // A camera that follows the character, and the gestures that orbit, zoom and pan it.
 
 // How far the character may be from the middle of the picture, as a share of the way to its edge.
-const SLACK = 0.25;
+const SLACK = 0.25; // for the camera's own steadying
+const FARTHEST = 0.75; // in all
+const USUAL_DISTANCE = 2.3; // in the character's sizes
 
 class Camera {
-  // `size` is the character's, in metres.
-  constructor(size) {
-    this.size = size;
+  // `size` is the character's, in metres. `ground` gives the height under a point.
+  constructor(size, ground) {
+    Object.assign(this, { size, ground });
     this.reset();
   }
 
   reset() {
-    Object.assign(this, { azimuth: 1.92, elevation: 0.22, distance: 2.3 * this.size, shift: [0, 0] });
+    Object.assign(this, { azimuth: 1.92, elevation: 0.22, distance: USUAL_DISTANCE * this.size, shift: [0, 0] });
   }
 
   orbit(across, down) {
@@ -23,25 +25,34 @@ class Camera {
     this.distance = clamp(this.distance * factor, 0.6 * this.size, 20 * this.size);
   }
 
-  // The arguments are shares of the picture's shorter side.
+  // The arguments are shares of the picture's width and height. Panning slides the picture as a
+  // shifted lens does, so it never moves the eye.
   pan(across, down) {
-    const metres = scale([-across, down], 2 * this.distance / FOCAL_LENGTH);
-    this.shift = add(this.shift, metres).map((value) => clamp(value, -2 * this.size, 2 * this.size));
+    this.shift = add(this.shift, [2 * across, -2 * down]).map((value) => clamp(value, -FARTHEST, FARTHEST));
   }
 
-  // Aims at the `steady` point, so as not to sway, unless the character's `centre` is too far from it.
-  view(centre, steady) {
-    const { azimuth, elevation, distance, shift } = this, level = Math.cos(elevation);
-    const ahead = [level * Math.cos(azimuth), level * Math.sin(azimuth), -Math.sin(elevation)];
-    const right = unit(cross(ahead, [0, 0, 1])), up = cross(right, ahead);
-    const lag = subtract(steady, centre), allowed = SLACK * distance / FOCAL_LENGTH;
-    const focus = [
-      centre, scale(lag, allowed / Math.max(Math.hypot(...lag), allowed)),
-      scale(right, shift[0]), scale(up, shift[1]),
-    ].reduce(add);
-    const eye = subtract(focus, scale(ahead, distance));
-    eye[2] = Math.max(eye[2], 0.02 * this.size); // above the floor
-    return { eye, right, up, ahead, focus };
+  // Aims at the `steady` shot, so as not to sway, unless the present `shot` is too far from it.
+  // A shot is a point and how many times farther to stand. The main character's `centre` stays in view.
+  view(centre, shot, steady, { width, height }) {
+    const { azimuth, elevation } = this, level = Math.cos(elevation);
+    const distance = this.distance * Math.max(steady[3], 0.8 * shot[3]);
+    const lag = subtract(steady, shot).slice(0, 3), allowed = SLACK * distance / FOCAL_LENGTH;
+    // Whoever zooms in wants the main character, and not the space between it and the others.
+    const aim = mix(centre, shot, Math.min(this.distance / USUAL_DISTANCE / this.size, 1) ** 2);
+    const focus = add(aim, scale(lag, allowed / Math.max(Math.hypot(...lag), allowed)));
+    const eye = subtract(focus, scale([level * Math.cos(azimuth), level * Math.sin(azimuth), -Math.sin(elevation)], distance));
+    // It rises until it sees over the ground, at its own place and on the way there.
+    for (const share of [0.4, 0.6, 0.8, 1]) {
+      const least = this.ground(mix(focus, eye, share)) + 0.1 * this.size;
+      eye[2] = Math.max(eye[2], focus[2] + (least - focus[2]) / share);
+    }
+    const ahead = unit(subtract(focus, eye)), right = unit(cross(ahead, [0, 0, 1])), up = cross(right, ahead);
+    const lens = [width, height].map((length) => FOCAL_LENGTH * Math.min(width, height) / length);
+    const seen = subtract(centre, eye), shift = [right, up].map((axis, i) => {
+      const place = lens[i] * dot(seen, axis) / Math.max(dot(seen, ahead), 0.1);
+      return clamp(place + this.shift[i], -FARTHEST, FARTHEST) - place;
+    });
+    return { eye, right, up, ahead, focus, lens, shift };
   }
 }
 
@@ -61,7 +72,7 @@ function steerWithPointers(canvas, camera, changed) {
     pointers.set(event.pointerId, place);
     if (before) camera.zoom(before / (spread() || before));
     if (before || event.shiftKey || event.buttons > 1) {
-      camera.pan(...scale(moved, 1 / pointers.size / Math.min(canvas.clientWidth, canvas.clientHeight)));
+      camera.pan(moved[0] / pointers.size / canvas.clientWidth, moved[1] / pointers.size / canvas.clientHeight);
     } else {
       camera.orbit(...scale(moved, 0.006));
     }

@@ -1,6 +1,6 @@
 // The page's clock, buttons and keys.
 
-// Playback rests on a failed episode's last pose, which would otherwise pass unseen.
+// Playback rests on a failure, and on an event in the last frame, which would otherwise pass unseen.
 const REST_SECONDS = 0.6;
 const NO_WEBGL = "This page needs WebGL 2, which the browser did not start. "
   + "Turn on its graphics acceleration, or try another browser.";
@@ -19,21 +19,24 @@ function listenToKeys(actions, shiftedActions) {
     tabbing ||= event.key === "Tab";
     const action = (event.shiftKey && shiftedActions[event.key]) || actions[event.key];
     if (!action || event.altKey || event.ctrlKey || event.metaKey) return;
-    if (event.key === " " && tabbing && event.target.matches("button, select, summary, #ghost")) return;
+    if (event.key === " " && tabbing && event.target.matches("button, select, #ghost")) return;
     event.preventDefault();
-    if (!tabbing) element("view").focus();
+    if (!tabbing) element("view").focus({ preventScroll: true });
     action();
   });
 }
 
 function start(recording, gl) {
-  const playback = new Playback(recording), camera = new Camera(recording.size);
+  const playback = new Playback(recording);
+  const camera = new Camera(recording.size, groundOf(playback.terrain.map(({ shape }) => shape)));
   const readouts = new Readouts(playback, goTo), canvas = gl.canvas, last = playback.last;
   let renderer = new Renderer(gl), time = 0, playing, resting = 0, stale = true, previous = null;
   const changed = () => (stale = true);
 
   function setPlaying(wanted) {
     playing = wanted;
+    if (!playing) time = Math.floor(time + 1e-6); // on a whole frame, so that a step goes to the next
+    changed();
     element("play").textContent = playing ? "Pause" : "Play";
   }
 
@@ -41,14 +44,13 @@ function start(recording, gl) {
     setPlaying(false);
     time = clamp(frame, 0, last);
     resting = 0;
-    changed();
   }
 
   function advance(seconds) {
     if ((resting -= seconds) > 0) return;
     const next = time + seconds * element("speed").value / recording.dt;
-    const failure = recording.endings.find(({ frame, failed }) => failed && time < frame && frame <= next);
-    [time, resting] = failure ? [failure.frame, REST_SECONDS] : [next % last || 0, 0];
+    const rest = recording.events.find(({ first, failed }) => (failed || first === last) && time < first && first <= next);
+    [time, resting] = rest ? [rest.first, REST_SECONDS] : [next % last || 0, 0];
     changed();
   }
 
@@ -56,9 +58,8 @@ function start(recording, gl) {
     const [width, height] = [canvas.clientWidth, canvas.clientHeight].map(
       (length) => Math.round(length * Math.min(devicePixelRatio, 2)));
     if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
-    const view = camera.view(playback.centre(time), playback.steadyCentre(time));
-    const ghosts = element("ghost").checked ? playback.ghosts(time) : [];
-    renderer.draw(view, playback.solids(time), ghosts, playback.terrain, playback.shadowCasters(time));
+    const withGhost = element("ghost")?.checked;
+    renderer.draw(camera.view(...playback.framing(time, withGhost), canvas), playback.scene(time, withGhost));
   }
 
   function tick(now) {
@@ -70,7 +71,7 @@ function start(recording, gl) {
     requestAnimationFrame(tick);
   }
 
-  const toggle = () => setPlaying(!playing), step = (frames) => () => goTo(Math.round(time) + frames);
+  const toggle = () => setPlaying(!playing), step = (frames) => () => goTo(Math.floor(time + 1e-6) + frames);
   const move = (method, ...amounts) => () => {
     camera[method](...amounts);
     changed();
@@ -81,12 +82,9 @@ function start(recording, gl) {
   element("back").onclick = step(-1);
   element("forward").onclick = step(1);
   element("reset").onclick = canvas.ondblclick = move("reset");
-  element("ghost").onchange = window.onresize = changed;
-  element("ghost-label").hidden = !recording.references;
-  const closeMenus = () => document.querySelectorAll("details").forEach((menu) => (menu.open = false));
-  canvas.addEventListener("pointerdown", closeMenus);
+  element("key").onchange = window.onresize = changed;
   listenToKeys({
-    " ": toggle, ArrowLeft: step(-1), ArrowRight: step(1), Escape: closeMenus,
+    " ": toggle, ArrowLeft: step(-1), ArrowRight: step(1),
     "+": move("zoom", 0.8), "=": move("zoom", 0.8), "-": move("zoom", 1.25), 0: move("reset"),
   }, {
     ArrowLeft: move("orbit", -0.15, 0), ArrowRight: move("orbit", 0.15, 0),
@@ -109,10 +107,8 @@ function start(recording, gl) {
 
 {
   const recording = JSON.parse(element("recording").textContent);
-  document.title = element("title").textContent = recording.title;
-  element("subtitle").textContent = recording.subtitle;
   const gl = element("view").getContext("webgl2", { stencil: true });
-  element("controls").hidden = !gl;
+  for (const id of ["controls", "reset", "help"]) element(id).hidden = !gl;
   if (gl) start(recording, gl);
   else report(NO_WEBGL);
 }

@@ -109,3 +109,28 @@ function shapeOf({ kind, size, position, quat, meshId }, meshes) {
     faces,
   };
 }
+
+// Returns a function that gives the height of the highest of `shapes`, or of the floor, at a point.
+function groundOf(shapes) {
+  const CELLS = 128, cells = new Map(), points = shapes.flatMap((shape) => shape.points);
+  const reach = [0, 1].map((i) => points.reduce((most, point) => Math.max(most, Math.abs(point[i])), 1));
+  const cell = (point, i) => Math.floor(CELLS * point[i] / reach[i]);
+  const area = (p, q, [x, y]) => (p[0] - x) * (q[1] - y) - (p[1] - y) * (q[0] - x);
+  for (const { points, faces } of shapes) {
+    for (let i = 0; i < faces.length; i += 3) {
+      const face = [points[faces[i]], points[faces[i + 1]], points[faces[i + 2]]];
+      if (area(...face) < 1e-9) continue; // it does not look up
+      const [xs, ys] = [0, 1].map((axis) => face.map((point) => cell(point, axis)));
+      for (let x = Math.min(...xs); x <= Math.max(...xs); x++) {
+        for (let y = Math.min(...ys); y <= Math.max(...ys); y++) {
+          const key = 4 * CELLS * x + y;
+          (cells.get(key) ?? cells.set(key, []).get(key)).push(face);
+        }
+      }
+    }
+  }
+  return (point) => (cells.get(4 * CELLS * cell(point, 0) + cell(point, 1)) ?? []).reduce((height, [a, b, c]) => {
+    const shares = [area(b, c, point), area(c, a, point), area(a, b, point)];
+    return Math.min(...shares) < 0 ? height : Math.max(height, dot(shares, [a[2], b[2], c[2]]) / area(a, b, c));
+  }, 0);
+}

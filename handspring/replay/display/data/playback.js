@@ -9,13 +9,18 @@ class Playback {
     this.last = recording.frames - 1;
     this.starts = new Set(recording.starts);
     this.poses = decode(recording.poses, Float32Array);
-    this.references = recording.references && decode(recording.references, Float32Array);
-    this.centres = decode(recording.centres, Float32Array);
+    this.references = decode(recording.references, Float32Array);
+    this.shots = decode(recording.shots, Float32Array);
     this.geoms = recording.geoms.map((geom) => ({ ...geom, shape: shapeOf(geom, recording.meshes) }));
     this.terrain = recording.terrain.map((geom) => (
       { shape: shapeOf(geom, recording.meshes), position: [0, 0, 0], quat: [1, 0, 0, 0], color: geom.color }));
     this.sphere = capsule(1, 0);
     this.arrow = arrow();
+  }
+
+  // How far along the timeline `time` is.
+  share(time) {
+    return time / (this.last || 1);
   }
 
   // The frames on either side of `time`, and the second's share. Nothing blends across a reset.
@@ -37,34 +42,34 @@ class Playback {
     };
   }
 
-  solids(time) {
-    const bodies = this.geoms.map((geom) => ({ ...geom, ...this.pose(this.poses, geom.body, time) }));
-    return [...bodies, ...this.markers(time)];
+  // All that the renderer draws.
+  scene(time, withGhost) {
+    const placed = (track) => (geom) => ({ ...geom, ...this.pose(track, geom.body, time) });
+    return {
+      solids: this.geoms.map(placed(this.poses)),
+      ghosts: (withGhost ? this.geoms : []).map(placed(this.references)).map((geom) => ({ ...geom, color: GHOST_COLOR })),
+      markers: this.markers(time), terrain: this.terrain, casters: this.shadowCasters(time),
+    };
   }
 
   // Spheres that stand for the character in its shadow on terrain, as x, y, z and a radius each.
   shadowCasters(time) {
     if (!this.terrain.length) return [];
-    return this.geoms.filter(({ kind }) => kind !== "mesh").flatMap(({ body, position, size }) => {
+    return this.geoms.flatMap(({ body, position, size }) => {
       const pose = this.pose(this.poses, body, time);
       return [...add(pose.position, rotate(pose.quat, position)), Math.max(...size)];
     });
   }
 
-  ghosts(time) {
-    if (!this.references) return [];
-    return this.geoms.map(
-      (geom) => ({ ...geom, ...this.pose(this.references, geom.body, time), color: GHOST_COLOR }));
-  }
-
   markers(time) {
     const [before, after, share] = this.around(time), all = this.recording.markers;
-    return all[before].map(({ position, radius, color, tip }, index) => {
+    return all[before].map(({ position, radius, color, tip }) => {
       // Spheres jump from goal to goal, but an arrow travels with the character.
       if (!tip) {
         return { shape: this.sphere, position, quat: [1, 0, 0, 0], color, stretch: [radius, radius, radius] };
       }
-      const span = subtract(tip, position), next = all[after][index]?.position ?? position;
+      const span = subtract(tip, position), sequels = all[after].filter((one) => one.tip && String(one.color) === String(color));
+      const next = sequels.length === 1 ? sequels[0].position : position;
       return {
         shape: this.arrow, position: mix(position, next, share), quat: pointing(span), color,
         stretch: [radius, radius, Math.hypot(...span)],
@@ -72,21 +77,22 @@ class Playback {
     });
   }
 
-  // The character's centre of mass.
-  centre(time) {
+  // Of each frame's 11 numbers, 3 are the main character's centre of mass. Then come two shots for
+  // the camera, of 4 each: without the ghost, and with it.
+  aim(time, from, count) {
     const [before, after, share] = this.around(time);
-    const read = (frame) => Array.from(this.centres.subarray(3 * frame, 3 * frame + 3));
+    const read = (frame) => Array.from(this.shots.subarray(11 * frame + from, 11 * frame + from + count));
     return mix(read(before), read(after), share);
   }
 
-  // The same, averaged over the moments around `time` that are in its episode.
-  steadyCentre(time) {
+  // The centre, the shot, and the shot averaged over the moments around `time` that are in its episode.
+  framing(time, withGhost) {
     const [before] = this.around(time), { starts, dt } = this.recording;
     const first = starts.findLast((start) => start <= before);
     const last = (starts.find((start) => start > before) ?? this.last + 1) - 1;
+    const shot = (at) => this.aim(at, withGhost ? 7 : 3, 4);
     const offsets = [-1, -0.75, -0.5, -0.25, 0, 0.25, 0.5, 0.75, 1];
-    const places = offsets.map(
-      (offset) => this.centre(clamp(time + offset * STEADYING_SECONDS / dt, first, last)));
-    return scale(places.reduce(add), 1 / places.length);
+    const shots = offsets.map((offset) => shot(clamp(time + offset * STEADYING_SECONDS / dt, first, last)));
+    return [this.aim(time, 0, 3), shot(time), scale(shots.reduce(add), 1 / shots.length)];
   }
 }

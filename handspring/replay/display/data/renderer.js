@@ -3,7 +3,7 @@
 const COMMON = `#version 300 es
 precision highp float;
 uniform vec3 eye, right, up, ahead, focus;
-uniform vec2 lens;
+uniform vec2 lens, shift;
 const vec3 SUN = normalize(vec3(-0.45, -0.4, 1.0));
 `;
 
@@ -11,7 +11,7 @@ const BACKDROP_VERTEX = `
 out vec3 ray;
 void main() {
   vec2 corner = vec2(gl_VertexID & 1, gl_VertexID >> 1) * 4.0 - 1.0;
-  ray = ahead + right * corner.x / lens.x + up * corner.y / lens.y;
+  ray = ahead + right * (corner.x - shift.x) / lens.x + up * (corner.y - shift.y) / lens.y;
   gl_Position = vec4(corner, 0.0, 1.0);
 }`;
 
@@ -46,7 +46,7 @@ void main() {
   if (shadow) world -= SUN * world.z / SUN.z;
   vec3 seen = world - eye;
   float depth = dot(seen, ahead);
-  gl_Position = vec4(lens * vec2(dot(seen, right), dot(seen, up)), depth - 0.1, depth);
+  gl_Position = vec4(lens * vec2(dot(seen, right), dot(seen, up)) + shift * depth, depth - 0.1, depth);
 }`;
 
 const SOLID_FRAGMENT = `
@@ -131,7 +131,7 @@ class Renderer {
     return vertices;
   }
 
-  draw(view, solids, ghosts, terrain, casters) {
+  draw(view, { solids, markers, ghosts, terrain, casters }) {
     const gl = this.gl;
     gl.viewport(0, 0, gl.drawingBufferWidth, gl.drawingBufferHeight);
     gl.clear(gl.COLOR_BUFFER_BIT | gl.DEPTH_BUFFER_BIT | gl.STENCIL_BUFFER_BIT);
@@ -146,7 +146,7 @@ class Renderer {
     gl.stencilFunc(gl.EQUAL, 0, 255);
     gl.stencilOp(gl.KEEP, gl.KEEP, gl.INCR);
     gl.uniform1i(this.solid.at("shadow"), 1);
-    this.drawItems(solids);
+    this.drawItems([...solids, ...markers]);
     gl.uniform1i(this.solid.at("shadow"), 0);
     gl.disable(gl.STENCIL_TEST);
 
@@ -161,6 +161,11 @@ class Renderer {
       this.use(this.solid, view);
     }
     this.drawItems(solids);
+    // An arrow shows faintly through the body or the slope that hides it.
+    gl.disable(gl.DEPTH_TEST);
+    this.drawItems(markers.map((marker) => ({ ...marker, color: marker.color.with(3, 0.2) })));
+    gl.enable(gl.DEPTH_TEST);
+    this.drawItems(markers);
     // Depth first, so that only the ghost's nearest surface tints what is behind it.
     // It is set back a little, so that a character that matches it keeps its own colours.
     gl.enable(gl.POLYGON_OFFSET_FILL);
@@ -175,9 +180,7 @@ class Renderer {
   use({ program, at }, view) {
     const gl = this.gl;
     gl.useProgram(program);
-    for (const [name, value] of Object.entries(view)) gl.uniform3fv(at(name), value);
-    const { width, height } = gl.canvas, focal = FOCAL_LENGTH * Math.min(width, height);
-    gl.uniform2f(at("lens"), focal / width, focal / height);
+    for (const [name, value] of Object.entries(view)) gl[`uniform${value.length}fv`](at(name), value);
   }
 
   drawItems(items, { at } = this.solid) {
