@@ -11,6 +11,7 @@ from handspring.config.options import BulletOptions
 from handspring.envs.frames import FrameOptions
 from handspring.envs.tasks.configs import SceneKeys
 from handspring.envs.terrain.keys import TerrainKeys
+from tests.envs.gym.test_gym_scenes import opengl  # noqa: F401
 from tests.support import TESTS, save_files_of, train_tiny, weights
 
 DOCS = TESTS.parent / "docs"
@@ -35,6 +36,12 @@ def test_the_simulate_example(tmp_path, monkeypatch):
     handspring.view_clip("builtin:jog", seconds=1).write("jog.bvh")
     take = runpy.run_path(str(example("simulate.md", tmp_path / "example.py")))["take"]
     assert take.qpos.shape == (16, 43) and (tmp_path / "take.bvh").exists()
+
+
+@pytest.mark.slow
+def test_the_gymnasium_example(tmp_path, opengl):  # noqa: F811
+    names = runpy.run_path(str(example("environments.md", tmp_path / "example.py")))
+    assert names["image"].shape == (480, 640, 3) and names["batch"].num_envs == 64
 
 
 @pytest.mark.slow
@@ -72,6 +79,13 @@ def test_the_animators_pages_have_none_of_trainings_words():
     for page in pages:
         prose = re.sub(r"\]\(.*?\)", "", (DOCS / page).read_text())
         assert not re.findall(r"\b(?:polic(?:y|ies)|episodes?|critics?)\b", prose, re.I), page
+
+
+def test_the_architecture_page_names_files_that_exist():
+    names = re.findall(r"`([\w/]+(?:/|\.py))`", (DOCS / "architecture.md").read_text())
+    folders = [TESTS.parent / folder for folder in (".", "handspring", "envs")]
+    missing = {name for name in names if not any((folder / name).exists() for folder in folders)}
+    assert missing == {"deepmimic/", "bvh/", "formats/", "adroit/", "robots/"}  # the outside data
 
 
 def test_the_deepmimic_page_lists_every_inherited_key():
