@@ -1,11 +1,13 @@
 """What a replay tells its viewer beside the picture: measures, events and a verdict."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from handspring.base.outcome import Outcome
 from handspring.envs.terms.term import Marker
 from handspring.motion.measures.quality import LOST_DISTANCE
 
@@ -98,6 +100,12 @@ class Verdict(NamedTuple):
     failed: bool
     reasons: Sequence[str] = ()
     """Whole sentences: the causes, and then what to do about them."""
+
+    @classmethod
+    def of(cls, outcome: Outcome, success: str) -> "Verdict":
+        """A command's own account. Its first sentence, or else `success`, is the summary."""
+        summary, *reasons = re.split(r"(?<=\.) (?=[A-Z])", outcome.failure or success)
+        return cls(summary.rstrip("."), bool(outcome.failure), [*reasons, *outcome.warnings])
 
 
 FALL = Kind("A fall", "\N{MULTIPLICATION SIGN}", (1.0, 0.15, 0.15), failed=True)

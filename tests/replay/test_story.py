@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from handspring.base.outcome import Outcome
 from handspring.config.options import parse_options
 from handspring.evaluation.trained import open_trained
 from handspring.motion import rotations
@@ -19,7 +20,7 @@ from handspring.replay.players import record
 from handspring.replay.steering import DEFAULT_POLICY
 from handspring.replay.steering.player import SteeredPlayer
 from handspring.replay.steering.script import Script
-from handspring.replay.story import ASSIST, FALL, NOTE, ORDER, PUSH, Event, Measure
+from handspring.replay.story import ASSIST, FALL, NOTE, ORDER, PUSH, Event, Measure, Verdict
 from tests.replay.test_replay import NO_FALLS, player_of
 
 
@@ -134,6 +135,13 @@ def test_a_fall_names_the_part_that_touched_the_ground(humanoid):
 def test_a_scene_with_no_rule_against_falling_claims_none(tmp_path):
     player = in_scene(tmp_path, "walk", *NO_FALLS, Events=pushes(3))
     assert verdict_of(player, record(player, 2)).summary == "Falls are not judged here"
+
+
+def test_a_verdict_repeats_a_commands_account():
+    failed = Outcome(failure="Lost at 1.5 s. At 1.0 s, a box is missing. Add one.")
+    reasons = ["At 1.0 s, a box is missing.", "Add one."]
+    assert Verdict.of(failed, "Followed.") == ("Lost at 1.5 s", True, reasons)
+    assert Verdict.of(Outcome(warnings=reasons), "Followed.") == ("Followed", False, reasons)
 
 
 def test_leaving_the_terrain_is_not_finishing():
