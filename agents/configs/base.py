@@ -52,6 +52,7 @@ class AgentConfig(JsonConfig):
     """For an agent with a `Learner` key: the types that it may name, the default first."""
     takes_several_choices: ClassVar[bool] = False
     """It can learn `MultiDiscrete` and `MultiBinary` actions."""
+    has_critic: ClassVar[bool] = True
     collects: ClassVar[bool] = True
     """It learns from batches of `BatchSize` samples that it collects."""
     own_class: ClassVar[Any] = None

@@ -45,7 +45,7 @@ class CloningKeys(JsonConfig):
 
 class BCConfig(SequenceKeys, CloningKeys, StochasticActorKeys, AgentConfig):
     takes_several_choices = True
-    collects = False
+    collects = has_critic = False
 
     num_envs: Envs = 1
     clone_epochs: int = Field(5, ge=1, le=10_000)

@@ -116,6 +116,7 @@ class PlannerKeys(JsonConfig):
 
 class MPPIConfig(PlannerKeys, ModelKeys, AgentConfig):
     policy_kind = "planner"
+    has_critic = False
 
     batch_episodes: int = Field(4, ge=1, le=100_000)
     """The number of whole episodes collected in each iteration, over all ranks."""

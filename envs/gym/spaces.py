@@ -12,6 +12,7 @@ from handspring.envs.packing import Packing
 from handspring.envs.protocols import Observation
 
 MAX_VECTOR_SIZE, MAX_IMAGE_BYTES = 100_000, 2**22
+_NO_BOUND = 1e9
 _GOAL_KEYS = ("observation", "achieved_goal", "desired_goal")
 _WRAP = "Wrap the environment in a file of your own, and pass --env file.py:make."
 
@@ -103,7 +104,9 @@ def _flat_action_space(space: spaces.Space, name: str) -> spaces.Space:
     if isinstance(space, spaces.MultiBinary):
         return spaces.MultiDiscrete(np.full(spaces.flatdim(space), 2))
     if isinstance(space, spaces.Box):
-        low, high = (bound.ravel().astype(np.float32) for bound in (space.low, space.high))
+        # A type's largest number is a way to write "no bound", and no scale for an action.
+        low = np.where(space.low <= -_NO_BOUND, -np.inf, space.low).ravel().astype(np.float32)
+        high = np.where(space.high >= _NO_BOUND, np.inf, space.high).ravel().astype(np.float32)
         return spaces.Box(low, high)
     raise InputError(
         f"--env {name}: actions must be a Box, Discrete, MultiDiscrete or MultiBinary, not "

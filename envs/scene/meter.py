@@ -42,7 +42,11 @@ class EpisodeMeter:
         self._store(np.arange(scene.num_envs))
         if not ended.any():
             return {}
-        metrics = {"survival": (~failed).astype(float)}
+        metrics = {}
+        if scene.terrain:  # an episode that leaves it ends early, and so has not survived
+            left = ~(failed | success | scene.terrain.contains(scene.root_pos))
+            metrics["left_terrain"], failed = left.astype(float), failed | left
+        metrics["survival"] = (~failed).astype(float)
         if scene.follows_clip:
             metrics |= {name: np.full(scene.num_envs, np.nan) for name in self._clip_metrics}
             for index in np.flatnonzero(ended).tolist():

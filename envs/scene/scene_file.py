@@ -33,8 +33,9 @@ class _Part(BaseModel):
 class Observations(_Part):
     actor: Section = {}
     """What the policy sees."""
-    critic: Section = {}
-    """What the critic sees besides the actor's terms, which it gets without their noise."""
+    critic: Section | None = {}
+    """What the critic sees besides the actor's terms, which it gets without their noise. With
+    `null`, it sees just what the actor does."""
     discriminator: Section = {}
     """What AMP's discriminator compares with the clips."""
 
@@ -82,11 +83,11 @@ def read_scene_file(path: Path, folders: Sequence[Path]) -> SceneEdits:
     document = validate(SceneFile, read_json(path, MAX_CONFIG_BYTES), str(path))
     written = document.model_dump(by_alias=True)
     written |= {f"Observations.{group}": part for group, part in written["Observations"].items()}
-    if sum(len(written[section]) for section in KINDS) > MAX_TERMS:
+    if sum(len(written[section] or {}) for section in KINDS) > MAX_TERMS:
         raise InputError(f"{path}: has more than the limit of {MAX_TERMS} terms.")
 
     def named(section: str) -> Iterator[tuple[str, Any]]:
-        for name, keys in written[section].items():
+        for name, keys in (written[section] or {}).items():
             if not re.fullmatch(r"[A-Za-z]\w{0,63}", name.strip(), re.ASCII):
                 raise InputError(
                     f"{path}: {section}: {name[:64]!r} cannot name a term or an entity. Start with "
@@ -104,7 +105,7 @@ def read_scene_file(path: Path, folders: Sequence[Path]) -> SceneEdits:
     terms = {
         section: {name: keys and _with_term_located(keys, folders) for name, keys in named(section)}
         for section in KINDS
-        if written[section]
+        if written[section] != {}  # so an empty one stands for null
     }
     base = document.base and locate_code(document.base, folders)
     return SceneEdits(base if not base or ".py:" in base else base.strip().lower(), entities, terms)

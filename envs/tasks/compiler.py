@@ -21,7 +21,9 @@ def compile_terms(
     """This runs no code of the user's."""
     terms = preset.terms(keys, sensing)
     source = keys.scene_file or keys.scene
-    if terms[CRITIC] or CRITIC in edits:
+    if edits.get(CRITIC) == {}:
+        terms[CRITIC] = {}
+    elif terms[CRITIC] or CRITIC in edits:
         actor = edited(terms, {ACTOR: edits.get(ACTOR, {})}, source)[ACTOR]
         clean = {name: merged(entry, {"Noise": 0}) for name, entry in actor.items()}
         terms[CRITIC] = clean | terms[CRITIC]

@@ -7,7 +7,7 @@ from typing import Any
 from handspring.agents.common.demonstrations import Demonstrations
 from handspring.agents.configs.abilities import inability
 from handspring.agents.configs.base import AgentConfig
-from handspring.base.errors import InputError, log
+from handspring.base.errors import InputError
 from handspring.config.agent_file import load_agent, stored_agent
 from handspring.config.effects import report_idle
 from handspring.config.options import Limits, Options
@@ -169,9 +169,9 @@ def _check_fit(agent: AgentConfig, factory: EnvFactory, source: str) -> EnvSpec:
     if spec.packing and getattr(agent, "replay_buffer_size", 0) * size > _MAX_BUFFER_BYTES:
         most = _MAX_BUFFER_BYTES // size
         raise InputError(f"{source}: ReplayBufferSize: the limit with these images is {most}.")
-    if spec.critic_inputs is not None and not agent.uses_critic_inputs:
-        log.warning(
-            f"{source}: this {agent.agent_type} agent cannot use the scene's critic observations, "
-            "so they have no effect. PPO and AMP use them."
+    if spec.critic_inputs is not None and agent.has_critic and not agent.uses_critic_inputs:
+        raise InputError(
+            f"{source}: this {agent.agent_type} agent cannot use the scene's critic observations. "
+            'Train with PPO or AMP, or put "Observations": {"Critic": null} in a --scene_file.'
         )
     return spec

@@ -1,6 +1,7 @@
 """A critic with observations of its own, and values where rewards are negative or unbounded."""
 
 import json
+from contextlib import nullcontext
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -9,6 +10,7 @@ import pytest
 from gymnasium import spaces
 from numpy.testing import assert_allclose
 
+from handspring import InputError
 from handspring.agents.actor_critic.amp import StyleReward
 from handspring.agents.agent import Context
 from handspring.agents.common.collector import Collector
@@ -133,9 +135,10 @@ def test_amp_has_bounds_only_if_the_task_that_it_mixes_in_has():
 
 
 @pytest.mark.parametrize(
-    ("kind", "warns"), [("SAC", True), ("MBNPG", True), ("GAIL", False), ("PPO", False)]
+    ("kind", "refuses"),
+    [("SAC", True), ("MBNPG", True), ("GAIL", False), ("PPO", False), ("BC", False)],
 )
-def test_an_agent_that_cannot_use_them_says_so(kind, warns, caplog):
+def test_an_agent_whose_critic_cannot_use_them_refuses(kind, refuses):
     factory = SimpleNamespace(make_env=lambda *_: Secret())
-    _check_fit(parse_agent({"AgentType": kind}, "test"), factory, "test")
-    assert ("critic observations" in caplog.text) == warns
+    with pytest.raises(InputError, match="critic observations") if refuses else nullcontext():
+        _check_fit(parse_agent({"AgentType": kind}, "test"), factory, "test")

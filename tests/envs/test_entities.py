@@ -163,3 +163,10 @@ def test_a_checkpoint_never_chooses_code_to_run(place, tmp_path):
     stored[place]["Rewards"] = {"a": {"Term": name}} if place == "terms" else {name: {}}
     with pytest.raises(handspring.InputError, match="is not run unless you name it"):
         load_factory(options_from(**{"scene": "imitate"} if place == "edits" else {}), stored)
+
+
+def test_a_null_critic_takes_the_presets_away(robots, write):
+    words = f"--arg_file args/g1.txt --character_files {robots / 'biped.xml'} --motion_fps 60 "
+    words += f"--motion_file {robots / 'walk.csv'}"
+    plain = f"{words} --scene_file {write({'Observations': {'Critic': None}})}"
+    assert make_scene(words).critic_scaling() and not make_scene(plain).critic_scaling()

@@ -188,3 +188,10 @@ def test_a_checkpoint_keeps_its_image_and_the_page_draws_it(tmp_path, tiny_run):
     recording = json.loads(re.search(r'>\s*(\{"geoms".*\})\s*<', text)[1])
     assert [shape["meshId"] for shape in recording["terrain"]] == ["terrain"]
     assert_array_equal(list(recording["meshes"]["terrain"]), ["points", "faces"])
+
+
+def test_leaving_the_map_is_reported_and_is_not_survival(tmp_path):
+    Image.fromarray(np.tile(np.arange(16, dtype=np.uint8), (16, 1))).save(tmp_path / "slope.png")
+    small = {"terrain": [str(tmp_path / "slope.png")], "terrain_width": 4, "terrain_height": 0.05}
+    report = handspring.evaluate("terrain", 4, **small)
+    assert (report["survival"], report["left_terrain"]) == (0, 1)

@@ -1,6 +1,7 @@
 """Run folders that each release wrote: one for each agent and each kind of scene."""
 
 import json
+import re
 import shutil
 import tarfile
 
@@ -11,7 +12,7 @@ import handspring
 from handspring.config.options import options_from
 from handspring.envs.tasks import presets
 from handspring.factories.choosing import load_factory
-from handspring.storage.checkpoint import weights_sha256
+from handspring.storage.checkpoint import policy_only, weights_sha256
 from handspring.storage.folder import open_checkpoint
 from handspring.storage.logs import read_log
 from handspring.storage.migration import FORMAT_VERSION
@@ -116,3 +117,11 @@ def test_a_run_evaluates_and_resumes(runs, version, name, tmp_path):
     resumed = open_checkpoint(str(run))
     assert resumed["format_version"] == FORMAT_VERSION
     assert resumed["config"]["agent"].items() >= tree["config"]["agent"].items()
+
+
+@pytest.mark.parametrize("name", ["own_terms", "crouch"])
+def test_a_shared_policy_names_no_folder(runs, name):
+    tree = open_checkpoint(str(runs / "2" / name))
+    tree["environment"]["scene"]["scene_file"] = "/home/owner/scene.json"
+    folders = [re.findall(r"'/\w+/", repr(own)) for own in (tree, policy_only(tree))]
+    assert folders[0] and not folders[1]

@@ -12,6 +12,7 @@ from handspring.base.errors import InputError
 from handspring.envs.gym.adapter import GymAdapter
 from handspring.envs.gym.options import GymOptions
 from handspring.envs.gym.wrappers import wrap
+from handspring.envs.protocols import EnvSpec
 from tests.support import refusal, set_words, tiny_settings, toy
 
 ZERO = np.zeros(1, np.float32)
@@ -142,3 +143,11 @@ def test_every_command_stops_at_a_nan(command, tiny_run, tmp_path, capsys):
         words += ["-o", tmp_path / "demos.npz"] * (command == "record")
     message = refusal(capsys, command, *words, "--env", f"{__file__}:nan_reward")
     assert "nan_reward: the reward is nan at step 5" in message
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_largest_number_is_no_bound_on_an_action(dtype):
+    most = np.finfo(dtype).max
+    acts = spaces.Box(np.array([-most, -2], dtype), np.array([most, 2], dtype), dtype=dtype)
+    spec = EnvSpec.of(GymAdapter(lambda: Scripted(acts=acts), 1, "wide"))
+    assert spec.action_high.tolist() == [np.inf, 2] and spec.actions.scale.tolist() == [1, 2]

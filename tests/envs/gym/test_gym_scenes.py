@@ -88,3 +88,14 @@ def test_a_batch_draws_each_character(opengl):
     first, second = batch.render()
     assert first.shape == second.shape == (480, 640, 3) and not alike(first, second)
     batch.close()
+
+
+@pytest.mark.parametrize(("name", "size"), [("Imitate", 145), ("Heading", 108), ("Target", 108)])
+def test_an_id_keeps_its_spaces_beside_a_users_own_recipes(name, size, tmp_path, monkeypatch):
+    (tmp_path / "args" / "datasets").mkdir(parents=True)
+    for file in ("ppo.txt", "heading.txt", "target.txt", "datasets/locomotion.json"):
+        (tmp_path / "args" / file).write_text("--env CartPole-v1")
+    monkeypatch.chdir(tmp_path)
+    env = gymnasium.make(f"Handspring/{name}-v0")
+    assert gymnasium.spaces.flatdim(env.observation_space) == size
+    assert env.action_space == gymnasium.spaces.Box(-np.pi, np.pi, (28,))
