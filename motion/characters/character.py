@@ -36,6 +36,8 @@ class Character:
     """Each body's share of the tracking error, which counts for each of its joints."""
     stiffness: dict[str, float] = field(default_factory=dict)
     """Default servo gains by joint name, where they do not follow from the torque limit alone."""
+    speed_limits: dict[str, float] = field(default_factory=dict, compare=False)
+    """The greatest speed, in radians per second, of each hinge for which a URDF states one."""
     floor_contacts: dict[str, dict[str, Any]] = field(default_factory=dict)
     """By geom name, the `condim` and `friction` of a MuJoCo `<pair>` between it and the floor.
 
@@ -137,7 +139,8 @@ class Character:
 
 def character_key(character: Character) -> str:
     """Names what the cache keeps for this character."""
-    return cache.key_of(cache.VERSION, character.mjcf, character.bodies, character.end_effectors)
+    shape = character.mjcf, character.bodies, character.end_effectors
+    return cache.key_of(cache.VERSION, *shape, *character.speed_limits.items())
 
 
 def _folded(name: str) -> str:

@@ -96,6 +96,7 @@ def _derive(xml: ModelXml) -> Character:
         end_effectors=[model.body(body).name for body in _limb_ends(model, bodies)],
         torque_limits=limits,
         pose_weights={model.body(body).name: float(weights[body]) for body in bodies},
+        speed_limits=_speed_limits(xml, spec) if xml.is_urdf else {},
         floor_contacts=floor_contacts(xml, model, bodies),
         looks=_urdf_looks(xml.path, names) if xml.is_urdf else looks_of(model, names),
         physics=stated_physics(xml, model, bodies),
@@ -256,6 +257,21 @@ def _torque_limit(xml: ModelXml, model: mujoco.MjModel, joint: mujoco.MjsJoint) 
     else:
         fix = 'Give it actuatorfrcrange="-N N" in N m, or a motor with a ctrlrange'
     raise InputError(f"{_about(xml, joint)} has no torque limit. {fix}.")
+
+
+def _speed_limits(xml: ModelXml, spec: mujoco.MjSpec) -> dict[str, float]:
+    """MuJoCo does not read them. A URDF must state one, so exporters write 0 to mean none."""
+    limits = {}
+    for name in (joint.name for joint in spec.joints if joint.type == _JOINT.mjJNT_HINGE):
+        for limit in _urdf_joint(xml, name).findall("limit[@velocity]"):
+            try:
+                limits[name] = float(limit.attrib["velocity"].strip() or 0)
+            except ValueError:
+                raise InputError(
+                    f"{xml.where(limit)}: velocity is {limit.attrib['velocity'][:60]!r}. Give a "
+                    "number of radians per second, or 0 for no limit."
+                ) from None
+    return {name: speed for name, speed in limits.items() if 0 < speed < np.inf}
 
 
 def _about(xml: ModelXml, joint: mujoco.MjsJoint) -> str:

@@ -62,19 +62,25 @@ class Solver:
     def follow(
         self, aim: Callable[[int], Aims], root: np.ndarray, frames: int, frame_time: float
     ) -> np.ndarray:
-        """[frames, nq] within the joints' limits, and out of the floor.
+        """[frames, nq] within the joints' ranges and speed limits, and out of the floor.
 
         Args:
             aim: From a frame's number. It may read where the markers have got to.
             root: [7] a guess at the root's pose in the first frame.
         """
         mink, model, state = self._mink, self._model, self._state
-        speeds = {model.joint(joint).name: _TOP_SPEED for joint in self._character.hinges}
-        limits = [mink.ConfigurationLimit(model), mink.VelocityLimit(model, speeds)]
+        brisk = {model.joint(joint).name: _TOP_SPEED for joint in self._character.hinges}
+        own = {n: min(top, self._character.speed_limits.get(n, top)) for n, top in brisk.items()}
+        # Finding the first pose takes none of the clip's time, so slow joints may hurry there.
+        settling, moving = (
+            [mink.ConfigurationLimit(model), mink.VelocityLimit(model, speeds)]
+            for speeds in (brisk, own)
+        )
         state.update(np.r_[root, state.q[7:]])
         qpos, step = np.empty((frames, model.nq)), frame_time / _STEPS
         for frame in range(frames):
-            for _ in range(_STEPS if frame else _FIRST_STEPS):
+            steps, limits = (_STEPS, moving) if frame else (_FIRST_STEPS, settling)
+            for _ in range(steps):
                 tasks = [self._aimed(name, *target) for name, target in aim(frame).items()]
                 tasks.append(self._posture)
                 velocity = mink.solve_ik(state, tasks, step, "daqp", _DAMPING, limits=limits)
