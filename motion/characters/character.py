@@ -68,6 +68,15 @@ class Character:
         return [self.model.joint(index).name for index in range(1, self.model.njnt)]
 
     @cached_property
+    def motors(self) -> list[str]:
+        """The joint of each of a robot's motors, by number. Empty if its model numbers none.
+
+        A name that is not in `joints` is a placeholder, for a number that the robot does not use.
+        """
+        without_gaps = [self.joints[joint] for joint in self.physics.get("motors", [])]
+        return self.physics.get("motor_names", without_gaps)
+
+    @cached_property
     def body_ids(self) -> np.ndarray:
         return np.array([self.model.body(name).id for name in self.bodies])
 

@@ -4,9 +4,9 @@ import mujoco
 import numpy as np
 
 from handspring.motion.characters.actuators import SATURATION_ANGLE
+from handspring.motion.characters.models.placeholders import ON_JOINTS
 
 _TRN = mujoco.mjtTrn
-_ON_JOINTS = [kind.value for kind in (_TRN.mjTRN_JOINT, _TRN.mjTRN_JOINTINPARENT, _TRN.mjTRN_SO3)]
 _UNLIMITED = np.array([-np.inf, np.inf])
 _GRAVITY = 9.81
 # A servo has no use for more stiffness than holds the whole weight at full reach with this sag,
@@ -17,7 +17,7 @@ _FASTEST_SWING = 30.0
 
 def actuators_of(model: mujoco.MjModel, joint: int) -> np.ndarray:
     target, second_site = model.actuator_trnid.T
-    on_joints = np.isin(model.actuator_trntype, _ON_JOINTS) & (second_site < 0)
+    on_joints = np.isin(model.actuator_trntype, [*map(int, ON_JOINTS)]) & (second_site < 0)
     return np.flatnonzero(on_joints & (target == joint))
 
 

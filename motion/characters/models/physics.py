@@ -8,7 +8,6 @@ import numpy as np
 
 from handspring.base.errors import log
 from handspring.motion.characters.models.friction import pair_with_floor
-from handspring.motion.characters.models.joints import actuators_of
 from handspring.motion.characters.models.mjcf import geom_name, solid_geoms
 from handspring.motion.characters.models.parsing import ModelXml
 
@@ -20,13 +19,15 @@ OPTIONS = (
 CONTACT_KEYS = ("friction", "condim", "priority", "solref", "solimp", "margin", "gap")
 
 
-def stated_physics(xml: ModelXml, model: mujoco.MjModel, bodies: np.ndarray) -> dict[str, Any]:
-    """For `Character.physics`."""
+def stated_physics(
+    xml: ModelXml, model: mujoco.MjModel, bodies: np.ndarray, motors: list[str]
+) -> dict[str, Any]:
+    """For `Character.physics`. `motors` is from `motor_names`."""
 
     def contact(geom: int) -> dict[str, Any]:
         return {key: getattr(model, f"geom_{key}")[geom].tolist() for key in CONTACT_KEYS}
 
-    options = _options(xml)
+    options, joints = _options(xml), [model.joint(j).name for j in range(1, model.njnt)]
     own = np.flatnonzero(solid_geoms(model) & np.isin(model.geom_bodyid, bodies)).tolist()
     planes = np.flatnonzero(model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE).tolist()
     return {
@@ -34,7 +35,8 @@ def stated_physics(xml: ModelXml, model: mujoco.MjModel, bodies: np.ndarray) -> 
         "floor": contact(planes[0]) if planes else {},
         "geoms": {geom_name(geom): contact(geom) for geom in own},
         "paired": [geom_name(geom) for geom in own if pair_with_floor(model, geom) is not None],
-        "motors": _motor_order(model),
+        "motors": [joints.index(name) for name in motors or joints if name in joints],
+        "motor_names": motors,
     }
 
 
@@ -51,15 +53,3 @@ def _options(xml: ModelXml) -> mujoco.MjOption:
         f"{xml.path}: its <option> cannot be used, so a robot's scene takes MuJoCo's defaults."
     )
     return mujoco.MjOption()
-
-
-def _motor_order(model: mujoco.MjModel) -> list[int]:
-    """For each motor, its joint, counted from the first after the root.
-
-    Makers list a model's actuators as the robot numbers its motors, which need not be the order of
-    the joints. A model that lacks an actuator for some joint is taken in the order of its joints.
-    """
-    actuators = [actuators_of(model, joint) for joint in range(1, model.njnt)]
-    if not all(map(len, actuators)):
-        return list(range(len(actuators)))
-    return np.argsort([own[0] for own in actuators]).tolist()

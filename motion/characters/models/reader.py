@@ -27,6 +27,7 @@ from handspring.motion.characters.models.meshes import load_meshes
 from handspring.motion.characters.models.mjcf import plain_mjcf, solid_geoms
 from handspring.motion.characters.models.parsing import ModelXml
 from handspring.motion.characters.models.physics import stated_physics
+from handspring.motion.characters.models.placeholders import motor_names, remove_placeholders
 
 MAX_JOINTS = 256
 _MAX_BODIES_IN_FILE = 1024
@@ -72,6 +73,8 @@ def _derive(xml: ModelXml) -> Character:
     _check_count(xml, len(spec.bodies) - 1, _MAX_BODIES_IN_FILE, "bodies")
     _check_count(xml, len(spec.joints), MAX_JOINTS, "joints")
     _name_everything(spec)
+    motors = motor_names(spec)
+    remove_placeholders(spec)
     _check_joints(xml, spec)
     load_meshes(spec)
     spec.compiler.LRopt.mode = mujoco.mjtLRMode.mjLRMODE_NONE  # a simulation, of use to muscles
@@ -99,7 +102,7 @@ def _derive(xml: ModelXml) -> Character:
         speed_limits=_speed_limits(xml, spec) if xml.is_urdf else {},
         floor_contacts=floor_contacts(xml, model, bodies),
         looks=_urdf_looks(xml.path, names) if xml.is_urdf else looks_of(model, names),
-        physics=stated_physics(xml, model, bodies),
+        physics=stated_physics(xml, model, bodies, motors),
     )
 
 
@@ -231,7 +234,8 @@ def _check_joints(xml: ModelXml, spec: mujoco.MjSpec) -> None:
         if joint.name not in inside:
             raise InputError(
                 f"{_about(xml, joint)} is outside {free[0].parent.name}, the body with the free "
-                "joint. Remove it."
+                "joint. Remove its body's shapes, and it is skipped. Keep any motor that it has, so "
+                "that the other motors keep their numbers."
             )
         if joint.type == _JOINT.mjJNT_SLIDE:
             fix = "Make it revolute or fixed" if xml.is_urdf else "Make it a hinge, or remove it"
