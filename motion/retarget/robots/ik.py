@@ -1,6 +1,7 @@
 """Inverse kinematics for a whole robot, one frame after another, with mink."""
 
 import importlib.util
+import itertools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -18,6 +19,8 @@ _FIRST_STEPS, _STEPS = 60, 2
 _TOP_SPEED = 14.0  # rad/s, which is within what robots' motors can do
 _START_BEND = 0.6  # rad; a straight limb does not show the solver which way it folds
 _POSTURE_COST, _DAMPING = 0.04, 0.02
+_NEAR = 0.04  # m between two limbs, at which they begin to slow
+_APPROACH = 0.7  # the share of the space between them that one step may close
 _LIFT_SECONDS, _SUNK = 0.1, 0.002
 
 
@@ -46,6 +49,7 @@ class Solver:
         self._mink, self._character = mink, character
         self._model = _with_sites(character, markers)
         self._state = mink.Configuration(self._model, _bent_pose(self._model, limbs))
+        self._pairs = _collision_pairs(self._model, limbs)
         self._tasks = {
             name: mink.FrameTask(name, "site", marker.position_cost, marker.rotation_cost)
             for name, marker in markers.items()
@@ -62,7 +66,7 @@ class Solver:
     def follow(
         self, aim: Callable[[int], Aims], root: np.ndarray, frames: int, frame_time: float
     ) -> np.ndarray:
-        """[frames, nq] within the joints' ranges and speed limits, and out of the floor.
+        """[frames, nq] within the joints' ranges and speed limits, out of the floor and itself.
 
         Args:
             aim: From a frame's number. It may read where the markers have got to.
@@ -76,14 +80,18 @@ class Solver:
             [mink.ConfigurationLimit(model), mink.VelocityLimit(model, speeds)]
             for speeds in (brisk, own)
         )
-        state.update(np.r_[root, state.q[7:]])
         qpos, step = np.empty((frames, model.nq)), frame_time / _STEPS
+        # mink bounds a speed here, where its solver takes a displacement, so the gain has the step.
+        apart = mink.CollisionAvoidanceLimit(model, self._pairs, _APPROACH * step, 0.0, _NEAR)
+        state.update(np.r_[root, state.q[7:]])
         for frame in range(frames):
             steps, limits = (_STEPS, moving) if frame else (_FIRST_STEPS, settling)
             for _ in range(steps):
                 tasks = [self._aimed(name, *target) for name, target in aim(frame).items()]
                 tasks.append(self._posture)
-                velocity = mink.solve_ik(state, tasks, step, "daqp", _DAMPING, limits=limits)
+                velocity = mink.solve_ik(
+                    state, tasks, step, "daqp", _DAMPING, limits=[*limits, apart]
+                )
                 state.integrate_inplace(velocity, step)
             qpos[frame] = state.q
         lowest = forward_kinematics(self._character, qpos).clearance.min(axis=1)
@@ -106,6 +114,28 @@ def _with_sites(character: Character, markers: dict[str, Marker]) -> mujoco.MjMo
         place = rotations.rotate(undo, marker.at_rest - rest.xpos[marker.body])
         spec.body(character.model.body(marker.body).name).add_site(name=name, pos=place, quat=undo)
     return spec.compile()
+
+
+def _collision_pairs(model: mujoco.MjModel, limbs: list[Limb]) -> list[tuple[list[int], list[int]]]:
+    """Geoms of two limbs, or of a limb and the trunk, that the model does not mean to overlap."""
+    part = np.zeros(model.nbody, dtype=int)
+    for number, limb in enumerate(limbs, 1):
+        top = limb.end
+        while model.body_parentid[top] != limb.base:
+            top = model.body_parentid[top]
+        part[top] = number
+    for body in range(1, model.nbody):
+        part[body] = part[body] or part[model.body_parentid[body]]
+    rest, bodies = mujoco.MjData(model), model.geom_bodyid
+    mujoco.mj_kinematics(model, rest)
+    solid = np.flatnonzero(model.geom_contype | model.geom_conaffinity).tolist()
+    return [
+        ([one], [other])
+        for one, other in itertools.combinations(solid, 2)
+        if part[bodies[one]] != part[bodies[other]]
+        and bodies[one] * 2**16 + bodies[other] not in model.exclude_signature
+        and mujoco.mj_geomDistance(model, rest, one, other, _NEAR, None) > 0
+    ]
 
 
 def _bent_pose(model: mujoco.MjModel, limbs: list[Limb]) -> np.ndarray:
