@@ -25,7 +25,9 @@ class JointKeys(DataFile):
     damping: float | None = Field(None, ge=0, le=1e6)
     """The servo's kd, in N m s per radian. Every joint needs one."""
     torque_limit: _Positive | None = None
-    """The greatest torque, in N m. By default it is the model's."""
+    """The greatest torque, in N m. By default it is the model's.
+
+    Unitree's program cannot enforce a lower one, so `export --deploy` refuses it."""
     action_scale: _Positive | None = None
     """The radians for which an action of 1 stands. By default, those that give a quarter of the
     torque limit."""
@@ -47,7 +49,9 @@ class RobotFile(DataFile):
     control_rate: float = Field(50, ge=1, le=1000)
     """How many times a second the policy acts."""
     anchor: str | None = None
-    """The body whose rotation the policy compares with the clip's. By default it is the root."""
+    """The body whose rotation the policy compares with the clip's. By default it is the root.
+
+    For `export --deploy` it must be the torso, which is the body that carries any arms."""
     clock: Literal["motion", "gait_phase"] = "motion"
     """How the robot's deployment program tells the policy where it is in the clip: by playing the
     `motion`, or by a `gait_phase`, which serves only for a clip that loops."""
@@ -63,7 +67,14 @@ def read_robot(path: Path, character: Character) -> Actuators:
             f"{path}: is for a robot with hinge joints, and this character has ball joints. Name "
             "the robot's model with --character_files."
         )
-    given: dict[str, dict[str, float]] = {name: {} for name in character.joints}
+    if left_out := character.physics.get("left_out"):
+        raise InputError(
+            f"--character_files: the model has {' and '.join(left_out)}, which training cannot "
+            "keep, so the policy would be for another machine. Take that out of the model, and "
+            "make each joint fixed or give it a motor of its own."
+        )
+    # A file may name placeholders, so that one serves a robot with and without those joints.
+    given: dict[str, dict[str, float]] = {n: {} for n in (*character.joints, *character.motors)}
     for pattern in sorted(document.joints, key=lambda text: (len(text.replace("*", "")), text)):
         # Other tools take regular expressions, of which `.*` is nearly all that people write.
         glob = pattern.strip().lower().replace(".*", "*")
@@ -78,7 +89,7 @@ def read_robot(path: Path, character: Character) -> Actuators:
     if anchor not in character.bodies:
         hint = suggest(anchor, character.bodies)
         raise InputError(f"{path}: Anchor: the model has no body {anchor[:60]}. {hint}")
-    joints = {name: _completed(keys, name, character, path) for name, keys in given.items()}
+    joints = {name: _completed(given[name], name, character, path) for name in character.joints}
     return Actuators(document.control_rate, joints, anchor, document.clock)
 
 

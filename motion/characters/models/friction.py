@@ -5,7 +5,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from handspring.base.errors import log
+from handspring.base.errors import InputError
 from handspring.motion.characters.models.mjcf import geom_name, solid_geoms
 from handspring.motion.characters.models.parsing import ModelXml
 
@@ -68,13 +68,12 @@ def _urdf_frictions(xml: ModelXml) -> dict[str, float]:
     frictions = {}
     for link, element in stated:
         text = element.get("value", element.text or "").strip()
-        if 0 <= (value := _number(text)) < np.inf:
-            frictions[link] = value
-        else:
-            log.warning(
-                f"{xml.where(element)}: <{element.tag}> is {text[:60]!r}, so it is ignored. Give "
+        if not 0 <= (value := _number(text)) < np.inf:
+            raise InputError(
+                f"{xml.where(element)}: <{element.tag}> is {text[:60]!r}. Give "
                 "a friction coefficient of 0 or more, such as 0.8."
             )
+        frictions[link] = value
     return frictions
 
 

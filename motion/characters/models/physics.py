@@ -6,7 +6,6 @@ from xml.etree.ElementTree import tostring
 import mujoco
 import numpy as np
 
-from handspring.base.errors import log
 from handspring.motion.characters.models.friction import pair_with_floor
 from handspring.motion.characters.models.mjcf import geom_name, solid_geoms
 from handspring.motion.characters.models.parsing import ModelXml
@@ -20,14 +19,19 @@ CONTACT_KEYS = ("friction", "condim", "priority", "solref", "solimp", "margin", 
 
 
 def stated_physics(
-    xml: ModelXml, model: mujoco.MjModel, bodies: np.ndarray, motors: list[str]
+    xml: ModelXml, model: mujoco.MjModel, bodies: np.ndarray, motors: list[str], left_out: list[str]
 ) -> dict[str, Any]:
-    """For `Character.physics`. `motors` is from `motor_names`."""
+    """For `Character.physics`. `motors` is from `motor_names`.
+
+    Its `left_out` names what the character lacks of the model. A robot is refused if there is any.
+    """
 
     def contact(geom: int) -> dict[str, Any]:
         return {key: getattr(model, f"geom_{key}")[geom].tolist() for key in CONTACT_KEYS}
 
-    options, joints = _options(xml), [model.joint(j).name for j in range(1, model.njnt)]
+    if not (options := _options(xml)):
+        options, left_out = mujoco.MjOption(), [*left_out, "an <option> that cannot be used"]
+    joints = [model.joint(j).name for j in range(1, model.njnt)]
     own = np.flatnonzero(solid_geoms(model) & np.isin(model.geom_bodyid, bodies)).tolist()
     planes = np.flatnonzero(model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE).tolist()
     return {
@@ -37,19 +41,15 @@ def stated_physics(
         "paired": [geom_name(geom) for geom in own if pair_with_floor(model, geom) is not None],
         "motors": [joints.index(name) for name in motors or joints if name in joints],
         "motor_names": motors,
+        "left_out": left_out,
     }
 
 
-def _options(xml: ModelXml) -> mujoco.MjOption:
+def _options(xml: ModelXml) -> mujoco.MjOption | None:
     """Compiled apart, as a fault in them need not stop a scene that does not use them."""
     text = "".join(tostring(option, encoding="unicode") for option in xml.options)
     try:
         options = mujoco.MjModel.from_xml_string(f"<mujoco>{text}</mujoco>").opt
-        if _STEPS[0] <= options.timestep <= _STEPS[1]:
-            return options
     except ValueError:
-        pass
-    log.info(
-        f"{xml.path}: its <option> cannot be used, so a robot's scene takes MuJoCo's defaults."
-    )
-    return mujoco.MjOption()
+        return None
+    return options if _STEPS[0] <= options.timestep <= _STEPS[1] else None

@@ -86,7 +86,8 @@ def _derive(xml: ModelXml) -> Character:
         fix = "Add <collision> to its links" if xml.is_urdf else "Give its geoms contype 1"
         raise InputError(f"{xml.path}: no part of the character can touch the floor. {fix}.")
     limits = {joint.name: _torque_limit(xml, model, joint) for joint in spec.joints[1:]}
-    _report_left_out(xml, model)
+    for things in (left_out := _left_out(xml, model)):
+        log.warning(f"{xml.path}: left out {things}; each joint moves by itself.")
     if xml.is_urdf:
         _report_masses(xml, spec, model)
     # The root of the share of the mass that a joint moves is close to DeepMimic's own weights.
@@ -102,7 +103,7 @@ def _derive(xml: ModelXml) -> Character:
         speed_limits=_speed_limits(xml, spec) if xml.is_urdf else {},
         floor_contacts=floor_contacts(xml, model, bodies),
         looks=_urdf_looks(xml.path, names) if xml.is_urdf else looks_of(model, names),
-        physics=stated_physics(xml, model, bodies, motors),
+        physics=stated_physics(xml, model, bodies, motors, left_out),
     )
 
 
@@ -234,8 +235,8 @@ def _check_joints(xml: ModelXml, spec: mujoco.MjSpec) -> None:
         if joint.name not in inside:
             raise InputError(
                 f"{_about(xml, joint)} is outside {free[0].parent.name}, the body with the free "
-                "joint. Remove its body's shapes, and it is skipped. Keep any motor that it has, so "
-                "that the other motors keep their numbers."
+                "joint. Remove its body's shapes, and it is skipped. Keep any motor that it has, "
+                "so that the other motors keep their numbers."
             )
         if joint.type == _JOINT.mjJNT_SLIDE:
             fix = "Make it revolute or fixed" if xml.is_urdf else "Make it a hinge, or remove it"
@@ -291,16 +292,15 @@ def _urdf_joint(xml: ModelXml, name: str) -> Element:
     return max(joints, key=lambda joint: len(joint.get("name", "")), default=xml.root)
 
 
-def _report_left_out(xml: ModelXml, model: mujoco.MjModel) -> None:
+def _left_out(xml: ModelXml, model: mujoco.MjModel) -> list[str]:
+    """What the model has that ties joints together, which a character cannot have."""
     pulls = model.tendon_stiffness + model.tendon_damping + model.tendon_frictionloss > 0
     counts = {
         "tendons with limits or forces": np.sum(pulls | (model.tendon_limited != 0)),
-        "equality constraints": model.neq,
+        "equality constraints": model.eq_active0.sum(),
         "mimic joints' couplings": len(xml.root.findall("joint/mimic")) if not model.neq else 0,
     }
-    for things, count in counts.items():
-        if count:
-            log.warning(f"{xml.path}: left out {things} ({count}); each joint moves by itself.")
+    return [f"{things} ({count})" for things, count in counts.items() if count]
 
 
 def _report_masses(xml: ModelXml, spec: mujoco.MjSpec, model: mujoco.MjModel) -> None:

@@ -2,7 +2,7 @@ import json
 import logging
 import struct
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import gymnasium
@@ -16,9 +16,11 @@ from scipy.spatial import ConvexHull
 
 from handspring.base.errors import InputError
 from handspring.config.options import parse_options
+from handspring.envs.entities.ground import GroundSpec
 from handspring.envs.entities.physics import Entities, build_model
 from handspring.envs.tasks.configs import DribbleConfig
 from handspring.envs.terms.goals.dribble import Dribble
+from handspring.envs.terrain.keys import TerrainKeys
 from handspring.evaluation.trained import open_trained
 from handspring.motion.characters.character import Character
 from handspring.motion.characters.kinematics import forward_kinematics
@@ -297,10 +299,24 @@ def test_a_urdfs_friction_holds_too(load, inside, outside):
     assert frictions_on_the_floor(character) == {"trunk": (3, 0.9), "leg": (3, 0.3)}
 
 
-def test_a_friction_that_is_no_number_is_reported(load, caplog):
-    character = load(quadruped(extra='<gazebo reference="fl_foot"><mu1>0,8</mu1></gazebo>'))
-    assert "line 40: <mu1> is '0,8', so it is ignored" in caplog.text
-    assert not character.floor_contacts
+def test_a_stated_friction_holds_on_terrain(load):
+    character = load(mjcf(shin=SHIN.replace("/>", ' friction=".2"/>')))
+    keys = TerrainKeys.model_validate({"terrain_height": 1})
+    ground = GroundSpec(keys, np.ones((8, 8)) - np.eye(8)[:1])
+    model = build_model(replace(Entities.alone(character), ground=ground), 2)
+    data, on_terrain = mujoco.MjData(model), {}
+    for data.qpos[2] in np.arange(0, 2, 0.05):
+        mujoco.mj_forward(model, data)
+        for contact in data.contact:
+            if mujoco.mjtGeom.mjGEOM_HFIELD.value in model.geom_type[contact.geom]:
+                body = model.body(model.geom_bodyid[contact.geom].max()).name
+                on_terrain[body] = contact.friction[0]
+    assert on_terrain == pytest.approx({"torso": 0.9, "shin": 0.2})
+
+
+def test_a_friction_that_is_no_number_is_refused(load):
+    with pytest.raises(InputError, match="line 40: <mu1> is '0,8'"):
+        load(quadruped(extra='<gazebo reference="fl_foot"><mu1>0,8</mu1></gazebo>'))
 
 
 def test_a_huge_effort_does_not_make_a_huge_rotor(load):
@@ -514,6 +530,23 @@ def test_what_is_left_out_is_reported(load, caplog):
         assert not caplog.text
         load(mjcf(rest=MOTOR + rest))
     assert "left out tendons" in caplog.text
+
+
+@pytest.mark.parametrize("shape", ["", '<geom size=".1" contype="0" conaffinity="0"/>'])
+def test_a_placeholder_is_skipped_and_keeps_its_motors_number(load, shape):
+    inertial = '<inertial pos="0 0 0" mass=".1" diaginertia=".1 .1 .1"/>'
+    spare = f'<body pos="0 0 20">{inertial}<joint name="spare"/>{shape}</body>'
+    rest = MOTOR.replace("<motor", '<motor joint="spare"/><motor')
+    character = load(mjcf(world=spare, rest=rest + '<sensor><jointpos joint="spare"/></sensor>'))
+    assert character.joints == ["knee"] and character.motors == ["spare", "knee"]
+    assert character.torque_limits == {"knee": 30} and character.physics["motors"] == [0]
+
+
+def test_only_actuators_number_a_models_motors(load):
+    assert load(quadruped()).motors == []
+    stored = asdict(load(mjcf()))
+    del stored["physics"]["motor_names"], stored["speed_limits"]  # as in an older checkpoint
+    assert Character(**stored).motors == ["knee"]
 
 
 POSITION = '<actuator><position joint="knee" ctrlrange="-1 1"/></actuator>'
