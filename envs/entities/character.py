@@ -10,6 +10,7 @@ import numpy as np
 from handspring.base.errors import InputError
 from handspring.motion.characters.actuators import Actuators
 from handspring.motion.characters.character import Character
+from handspring.motion.characters.kinematics import forward_kinematics
 from handspring.motion.characters.models.physics import CONTACT_KEYS
 from handspring.motion.clips.clip import Clip
 from handspring.motion.clips.library import MotionLibrary
@@ -55,8 +56,13 @@ class CharacterSpec:
         return max(round(physics_rate / self.actuators.rate), 1)
 
     def colliding_bodies(self) -> list[str]:
-        """Those that touch the floor when a robot is simplified."""
-        low = self.library.clearance.min(axis=0) < TOUCHING / 2  # a shin may end just over its sole
+        """Those that touch the floor when a robot is simplified.
+
+        They are its feet, even if its clips float, and any others that the clips bring down.
+        """
+        standing = forward_kinematics(self.character, self.rest_pose()[None]).clearance[0]
+        heights = np.minimum(self.library.clearance.min(axis=0), standing - standing.min())
+        low = heights < TOUCHING / 2  # a shin may end just over its sole
         return np.array(self.character.bodies)[low].tolist()
 
     def mjcf(self, step: float, simplified: bool, drawn: bool) -> mujoco.MjSpec:
@@ -77,8 +83,8 @@ class CharacterSpec:
             _add_looks(spec, self.character)
         return spec
 
-    def meet_ground(self, world: mujoco.MjSpec, prefix: str) -> None:
-        """Once it is in `world`: its own friction on the floor, and a sensor for each body."""
+    def meet_ground(self, world: mujoco.MjSpec, prefix: str, on_terrain: bool) -> None:
+        """Once it is in `world`: its own friction on the ground, and a sensor for each body."""
         contacts = self.character.floor_contacts
         if self.actuators.is_robot:
             paired = self.character.physics.get("paired", [])
@@ -90,6 +96,10 @@ class CharacterSpec:
         # A pair overrides the floor's priority, and leaves the geom's other contacts as they were.
         for geom, contact in contacts.items():
             world.add_pair(geomname1="floor", geomname2=prefix + geom, **contact)
+            if on_terrain:  # which has too many shapes for each to get a pair
+                own, (slide, _, spin, roll, _) = world.geom(prefix + geom), contact["friction"]
+                own.condim, own.friction = contact["condim"], [slide, spin, roll]
+                own.priority = world.geom("floor").priority + 1
         for body in self.character.bodies:
             world.add_sensor(
                 type=mujoco.mjtSensor.mjSENS_CONTACT,

@@ -76,7 +76,7 @@ def build_spec(
         if name != MAIN:
             frame = world.worldbody.add_frame(pos=[*spec.position, 0])
             world.attach(spec.mjcf(step, simplified, drawn), prefix=prefix_of(name), frame=frame)
-        spec.meet_ground(world, prefix_of(name))
+        spec.meet_ground(world, prefix_of(name), bool(entities.ground.terrain))
     for name, prop in entities.props.items():
         prop.add_to(world, prefix_of(name))
     # MuJoCo softens contacts and limits to two steps anyway. Stated, it holds when a step is split.

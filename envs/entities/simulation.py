@@ -122,6 +122,8 @@ class CharacterEntity(Entity):
         joints = own.dof_jntid[6:] - 1
         servos, self._same_joint = self.servo_ids[joints], joints[:, None] == joints
         self._kp, self._kd = model.actuator_gainprm[servos, 0], -model.actuator_biasprm[servos, 2]
+        self._servo_of = joints
+        self._gain_factors = np.ones((sim.count, len(character.joints), 2))
         self.torque_limits = model.actuator_forcerange[servos, 1]
         """[nv - 6] the limit of the servo that drives each degree of freedom."""
         self.shoved = np.zeros((sim.count, 3))
@@ -131,11 +133,21 @@ class CharacterEntity(Entity):
         self.shoved[ids] += velocity
         super().push(ids, velocity)
 
+    def scale_gains(self, ids: np.ndarray, factors: np.ndarray) -> None:
+        """Set each servo's stiffness and damping to `factors` [ids, joints, 2] times its own."""
+        model, batch, rows, servos = self.sim.model, self.sim.batch, ids[:, None], self.servo_ids
+        gain, bias = model.actuator_gainprm[servos], model.actuator_biasprm[servos]
+        batch.expand("actuator_gainprm")[rows, servos, 0] = gain[:, 0] * factors[..., 0]
+        batch.expand("actuator_biasprm")[rows, servos, 1:3] = bias[:, 1:3] * factors
+        self._gain_factors[ids] = factors
+
     def torques(self, rows: np.ndarray) -> np.ndarray:
         """[rows, nv - 6] what the servos apply now, towards the targets of the last step."""
         qpos, targets = self.state.qpos[rows], self.sim.batch.ctrl[rows, self.ctrl_range]
         error = self.character.difference(qpos, np.hstack([qpos[:, :7], targets]))
-        wanted = self._kp * error[:, 6:] - self._kd * self.state.qvel[rows, 6:]
+        factors = self._gain_factors[rows][:, self._servo_of]
+        kp, kd = self._kp * factors[..., 0], self._kd * factors[..., 1]
+        wanted = kp * error[:, 6:] - kd * self.state.qvel[rows, 6:]
         sizes = np.sqrt(wanted**2 @ self._same_joint)
         return wanted * np.minimum(self.torque_limits / np.maximum(sizes, 1e-12), 1)
 

@@ -59,11 +59,7 @@ class Gains(Variation):
         self._start(range, 1, len(scene.character.joints), 2)
 
     def apply(self, ids: np.ndarray) -> None:
-        servos = self.scene.entity.servo_ids
-        gain, bias = self._model.actuator_gainprm[servos], self._model.actuator_biasprm[servos]
-        rows, draws = ids[:, None], self.draws[ids]
-        self._batch.expand("actuator_gainprm")[rows, servos, 0] = gain[:, 0] * draws[..., 0]
-        self._batch.expand("actuator_biasprm")[rows, servos, 1:3] = bias[:, 1:3] * draws
+        self.scene.entity.scale_gains(ids, self.draws[ids])
 
 
 class Mass(Variation):

@@ -54,6 +54,49 @@ def test_a_faulty_robot_file_is_refused(robots, tmp_path, joints, keys, said):
         robot_from(joints, robots, tmp_path, **keys)
 
 
+@pytest.mark.parametrize(
+    ("addition", "said"),
+    [
+        (
+            '<equality><joint joint1="FL_calf_joint" joint2="FL_thigh_joint"/></equality>',
+            "equality",
+        ),
+        ('<option timestep="fast"/>', "<option>"),
+    ],
+)
+def test_a_robot_is_never_trained_without_part_of_its_model(robots, tmp_path, addition, said):
+    text = (robots / "quadruped.xml").read_text()
+    (tmp_path / "quadruped.xml").write_text(text.replace("</mujoco>", f"{addition}</mujoco>"))
+    with pytest.raises(handspring.InputError, match=f"{said}.*another machine"):
+        robot_from({"*": {"Stiffness": 20, "Damping": 1}}, tmp_path, tmp_path)
+
+
+def test_a_robot_file_may_name_a_placeholder(robots, tmp_path):
+    spare = '<body><inertial pos="0 0 0" mass="1" diaginertia="1 1 1"/><joint name="tail"/></body>'
+    text = (robots / "quadruped.xml").read_text().replace("</worldbody>", f"{spare}</worldbody>")
+    text = text.replace("<actuator>", '<actuator><motor joint="tail"/>')
+    (tmp_path / "quadruped.xml").write_text(text)
+    joints = {"*_joint": {"Stiffness": 20, "Damping": 1}, "tail": {"Stiffness": 5}}
+    assert len(robot_from(joints, tmp_path, tmp_path).joints) == 12
+
+
+def test_feet_touch_the_floor_in_training_even_if_the_clip_floats(biped, robots, tmp_path):
+    rows = np.loadtxt(robots / "walk.csv", delimiter=",")
+    rows[:, 2] += 0.02
+    np.savetxt(tmp_path / "walk.csv", rows, delimiter=",")
+    floating = make_scene(biped.replace(str(robots / "walk.csv"), str(tmp_path / "walk.csv")))
+    assert_array_equal(floating.sim.model.geom_contype, make_scene(biped).sim.model.geom_contype)
+
+
+def test_the_torques_are_those_of_the_varied_gains(biped):
+    scene = make_scene(biped, evaluation=EvalSettings(disturbances=("gains",), measured=False))
+    scene.advance(np.full((4, 29), 0.2))
+    applied = scene.sim.batch.bind("actuator_force")
+    scene.sim.batch.forward()
+    assert np.abs(applied).max() > 5
+    assert_allclose(scene.torques, applied, atol=1e-6)
+
+
 def test_a_recipe_asks_for_its_robots_model(capsys):
     assert "--character_files" in refusal(capsys, "train", "--arg_file", "args/g1.txt")
 
