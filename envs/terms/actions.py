@@ -14,6 +14,9 @@ ActionMode = Literal["absolute", "residual"]
 
 # A target is held for a whole step, and the servo lags it by about one more.
 TARGET_LEAD_STEPS = 1.5
+# A robot's feedback answers errors up to these, in rad and rad/s. Larger ones are rare while it is
+# upright, and come from a jammed joint or a faulty sensor, which it must not fight any harder.
+_LARGEST_ERRORS = 0.75, 10.0
 _ROOT_NQ, _ROOT_NV = 7, 6  # the root has no servo
 
 
@@ -22,6 +25,8 @@ class JointTargets(Action):
 
     With the `Mode` `absolute`, the base is the rest pose. With `residual` it is the pose that the
     clip asks for next, or the clips' mean pose if none is followed in time.
+
+    A robot's targets go past a joint's stop only as far as its servo needs for its full torque.
     """
 
     def __init__(self, scene: SceneView, mode: ActionMode = "absolute") -> None:
@@ -42,6 +47,8 @@ class JointTargets(Action):
         self.scaling = Scaling(offset, scale, np.full(len(scale), FIXED))
         self.space = spaces.Box(*((offset + s * reach * scale).astype(np.float32) for s in (-1, 1)))
 
+        self._bounds = _robot_bounds(scene) if actuators.is_robot else None
+
         self._clip = scene.clip if mode == "residual" else None
         if not self._clip:
             pose = scene.library.mean_pose() if mode == "residual" else scene.own.rest_pose()
@@ -59,10 +66,12 @@ class JointTargets(Action):
             return np.repeat(self._fixed, scene.num_envs, axis=0)
         if not scene.actuators.is_robot:
             return self._clip.pose_ahead(TARGET_LEAD_STEPS * scene.dt)
-        (lead, by_angle, by_speed), wanted = self._gains, self._clip.reference()
+        (lead, *gains), wanted = self._gains, self._clip.reference()
         pose, speeds = wanted.qpos.copy(), wanted.qvel[:, _ROOT_NV:]
-        pose[:, _ROOT_NQ:] += lead * speeds + by_angle * self._clip.difference()[:, _ROOT_NV:]
-        pose[:, _ROOT_NQ:] += by_speed * (speeds - scene.joint_velocities)
+        errors = self._clip.difference()[:, _ROOT_NV:], speeds - scene.joint_velocities
+        pose[:, _ROOT_NQ:] += lead * speeds
+        for error, gain, largest in zip(errors, gains, _LARGEST_ERRORS, strict=True):
+            pose[:, _ROOT_NQ:] += gain * np.clip(error, -largest, largest)
         return pose
 
     def _base_in_onnx(self, graph: Any, read: Read) -> str:
@@ -71,15 +80,19 @@ class JointTargets(Action):
         if not self.scene.actuators.is_robot:
             return self._clip.joints_ahead_in_onnx(graph, read, TARGET_LEAD_STEPS * self.scene.dt)
         angles, speeds = read("reference_angles"), read("reference_speeds")
-        errors = graph("Sub", angles, read("joint_angles"))
-        speed_errors = graph("Sub", speeds, read("joint_velocities"))
-        added = zip((speeds, errors, speed_errors), self._gains, strict=True)
+        pairs = zip((angles, speeds), ("joint_angles", "joint_velocities"), strict=True)
+        errors = [
+            graph("Clip", graph("Sub", wanted, read(own)), -largest, largest)
+            for (wanted, own), largest in zip(pairs, _LARGEST_ERRORS, strict=True)
+        ]
+        added = zip((speeds, *errors), self._gains, strict=True)
         return graph("Sum", angles, *(graph("Mul", value, gain) for value, gain in added))
 
     def __call__(self, *values: np.ndarray) -> np.ndarray:
         delta = np.zeros_like(self.scene.state.qvel)
         delta[:, _ROOT_NV:] = values[0]
-        return self.scene.character.displace(self.base(), delta)[:, _ROOT_NQ:]
+        targets = self.scene.character.displace(self.base(), delta)[:, _ROOT_NQ:]
+        return np.clip(targets, *self._bounds) if self._bounds else targets
 
     def in_onnx(self, graph: Any, values: str, read: Read) -> str:
         character, base, parts = self.scene.character, self._base_in_onnx(graph, read), []
@@ -91,10 +104,20 @@ class JointTargets(Action):
             angles = graph("Gather", values, character.hinge_dofs - _ROOT_NV, axis=1)
             parts.append(graph("Add", graph("Gather", base, hinges, axis=1), angles))
         order = np.argsort(np.r_[balls.ravel(), hinges])
-        return graph("Gather", graph("Concat", *parts, axis=1), order, axis=1)
+        targets = graph("Gather", graph("Concat", *parts, axis=1), order, axis=1)
+        if self._bounds:
+            targets = graph("Min", graph("Max", targets, self._bounds[0]), self._bounds[1])
+        return targets
 
     def towards(self, poses: np.ndarray) -> np.ndarray:
         return self.scene.character.difference(self.base(), poses)[:, _ROOT_NV:]
+
+
+def _robot_bounds(scene: SceneView) -> tuple[np.ndarray, np.ndarray]:
+    """[joints] the least and the greatest target. A joint with no stops has no bounds."""
+    model, values = scene.character.model, scene.actuators.values
+    beyond = np.where(model.jnt_limited[1:], values("torque_limit") / values("stiffness"), np.inf)
+    return model.jnt_range[1:, 0] - beyond, model.jnt_range[1:, 1] + beyond
 
 
 def _turned(graph: Any, quats: str, rotvecs: str) -> str:
