@@ -32,14 +32,15 @@ def main() -> None:
 
     deployed = run.with_name(f"{run.name}_deployed")
     export = [sys.executable, "-m", "handspring", "export", str(run), "--deploy", str(deployed)]
-    subprocess.run(export, check=True)
+    subprocess.run([*export, "--force"], check=True)  # a policy that falls is measured too
     last = read_log(run / "log.csv")[-1]
+    judge = "sim2sim", deployed, "--character_files", arguments.model
     result = {
         "clip": run.name,
         "samples": int(last["samples"]),
         "minutes": float(last["wall_seconds"]) / 60,
-        "undisturbed": ask("sim2sim", deployed, *files),
-        "disturbed": ask("sim2sim", deployed, *files, *_DISTURBED, "--seed", EVALUATION_SEED),
+        "undisturbed": ask(*judge),
+        "disturbed": ask(*judge, *_DISTURBED, "--seed", EVALUATION_SEED),
     }
     print(json.dumps(result))
 

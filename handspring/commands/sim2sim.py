@@ -4,7 +4,6 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
-import numpy as np
 from pydantic import Field
 
 from handspring.base.errors import InputError
@@ -12,9 +11,9 @@ from handspring.base.files import find_file
 from handspring.base.outcome import Outcome
 from handspring.base.outputs import writing
 from handspring.commands.options import Output, Reporting, UserPath
+from handspring.config.effects import report_idle
 from handspring.config.options import Seed
 
-_LOOP_SECONDS = 20.0
 _Friction = Annotated[float, Field(ge=0.01, le=10)]
 
 
@@ -30,10 +29,10 @@ class Sim2SimOptions(Reporting):
     """The folder that holds `policy.onnx` and `deploy.yaml`."""
     character_files: str
     """The robot's MuJoCo model."""
-    motion_file: str
-    """The motion that the policy is to follow."""
+    motion_file: str | None = None
+    """The motion to follow, for a folder that holds none. Otherwise it must be the folder's own."""
     seconds: float | None = Field(None, ge=0.1, le=3600)
-    """How long to run. Without it, that is the whole clip, or 20 s of one that loops."""
+    """How long to run. Without it, that is the whole motion, or 20 s of a gait that loops."""
     runs: int = Field(1, ge=1, le=4096)
     """How many runs to make, each with its own disturbances."""
     delay: float = Field(0, ge=0, le=1)
@@ -54,13 +53,12 @@ def sim2sim(options: Sim2SimOptions) -> Outcome:
     """Run a robot's deployment folder as Unitree's program would, on its model in plain MuJoCo.
 
     It shares no simulation with training, so it tests the very files that the robot
-    would get.
+    would get. It exits with status 3 if the robot falls in any run.
     """
     require_robots_extra()
     from handspring.deploy.sim2sim.folder import Deployment
     from handspring.deploy.sim2sim.judge import Disturbances, Judge
     from handspring.deploy.sim2sim.world import World
-    from handspring.motion.clips.clip import Clip
     from handspring.motion.formats.npz_clip import write_npz_clip
     from handspring.motion.loading import load_character, load_clips
 
@@ -71,21 +69,22 @@ def sim2sim(options: Sim2SimOptions) -> Outcome:
             f"--character_files {options.character_files}: name the MJCF or URDF model of a "
             "robot, whose joints are all hinges."
         )
-    clips = load_clips(options.motion_file, character, [Path()], fps=options.shared.run.motion_fps)
-    if len(clips) != 1:
-        raise InputError(
-            f"--motion_file {options.motion_file}: holds {len(clips)} clips. Name one."
-        )
-    clip, world = clips[0], World(find_file(options.character_files, [Path()]), character)
-    seconds = options.seconds or (_LOOP_SECONDS if clip.loop else clip.duration)
-    judge = Judge(
-        deployment, world, character, clip, seconds if clip.loop else min(seconds, clip.duration)
-    )
+    clip, fps = None, options.shared.run.motion_fps
+    if options.motion_file:
+        if len(clips := load_clips(options.motion_file, character, [Path()], fps=fps)) != 1:
+            raise InputError(
+                f"--motion_file {options.motion_file}: holds {len(clips)} clips. Name one."
+            )
+        clip = clips[0]
+    else:
+        report_idle(options.shared.typed & {"motion_fps"}, "without --motion_file")
+    world = World(character, find_file(options.character_files, [Path()]))
     friction = options.friction and (min(options.friction), max(options.friction))
     disturbances = Disturbances(options.delay, options.noise, friction, options.push)
-    report, worst = judge.report(options.runs, options.seed, disturbances)
+    judge = Judge(deployment, world, clip, options.seconds)
+    figures, fall, worst = judge.verdict(options.runs, options.seed, disturbances)
     if options.export:
-        run = Clip("sim2sim", judge.dt * np.arange(len(worst.qpos)), worst.qpos, loop=False)
         with writing(options.export, "--export") as draft:
-            write_npz_clip(run, character, draft)
-    return Outcome(report)
+            write_npz_clip(worst, character, draft)
+    look = "" if options.export else " To see the fall, add --export run.npz."
+    return Outcome(figures, fall and f"{fall} Train the policy further before it is run.{look}")

@@ -16,33 +16,8 @@ from handspring.deploy.sim2sim.controller import Controller, Readings
 from handspring.deploy.sim2sim.folder import Deployment
 from handspring.envs.scene.scene import EvalSettings
 from handspring.evaluation.trained import open_trained
+from tests.deploy.conftest import edit_settings, judged
 from tests.support import refusal, train_tiny
-
-HISTORIES = {"joint_errors": {"History": 3}, "last_target": {"History": 2}, "hinge_angles": {}}
-
-
-@pytest.fixture(scope="module")
-def deployed(robots, tmp_path_factory):
-    """By recipe: a run, its deployment folder, and the flags that name its robot and its clip."""
-    folder, made = tmp_path_factory.mktemp("deployed"), {}
-    (folder / "more.json").write_text(json.dumps({"Observations": {"Actor": HISTORIES}}))
-    for recipe, model, clip in (
-        ("g1", "biped.xml", "walk.csv"),
-        ("go2", "quadruped.xml", "trot.txt"),
-    ):
-        files = {"character_files": robots / model, "motion_file": robots / clip, "motion_fps": 60}
-        own = {"scene_file": folder / "more.json", "model_files": ""} if recipe == "g1" else {}
-        settings = {"ActorInitOutputScale": 0.2}
-        run = train_tiny(f"args/{recipe}.txt", folder / recipe, set=settings, **files, **own)
-        main(["export", str(run), "--deploy", str(out := folder / f"{recipe}_out")])
-        made[recipe] = run, out, [word for k, v in files.items() for word in (f"--{k}", str(v))]
-    return made
-
-
-def judged(capsys, folder, *words):
-    capsys.readouterr()
-    main(["sim2sim", str(folder), *map(str, words), "--json"])
-    return json.loads(capsys.readouterr().out)
 
 
 @pytest.mark.parametrize("recipe", ["g1", "go2"])
@@ -98,9 +73,10 @@ def test_the_network_is_exact_when_given_the_scenes_own_readings(deployed):
 def test_the_files_are_as_unitrees_program_reads_them(deployed):
     folder = deployed["go2"][1]
     settings = yaml.safe_load((folder / "params/deploy.yaml").read_text())
-    assert settings["joint_ids_map"] == list(range(12))[::-1]
+    assert settings["joint_ids_map"] == list(range(12))
+    assert settings["actions"]["JointPositionAction"]["joint_names"][0] == "RR_calf_joint"
     assert settings["stiffness"][:3] == [40, 20, 20]
-    assert settings["default_joint_pos"][:3] == [-0.1, 0.9, -1.8]
+    assert settings["default_joint_pos"][:3] == [-1.8, 0.9, 0.1]
     assert list(settings["observations"]) == [
         *("gait_phase", "base_ang_vel", "projected_gravity"),
         *("joint_pos_rel", "joint_vel_rel", "last_action"),
@@ -128,12 +104,12 @@ def test_each_disturbance_changes_a_run(deployed, flags, capsys):
 
 def test_a_limp_robot_falls(deployed, tmp_path, capsys):
     _, folder, words = deployed["go2"]
-    path = shutil.copytree(folder, tmp_path / "limp", symlinks=True) / "params/deploy.yaml"
-    path.write_text(
-        yaml.safe_dump(yaml.safe_load(path.read_text()) | {"stiffness": [0] * 12}, sort_keys=False)
-    )
+    edit_settings(folder, tmp_path / "limp", stiffness=[0] * 12)
     report = judged(capsys, tmp_path / "limp", *words, "--runs", 2)
     assert report["completion"] == 0 and report["fell_at"] < 2 and report["seconds"] == 20
+    assert report["failure"].startswith(
+        f"The robot fell in 2 of 2 runs, first at {report['fell_at']:.2f} s"
+    )
 
 
 @pytest.mark.parametrize(
@@ -167,6 +143,8 @@ def test_history_scale_and_clip_follow_unitrees_order(tmp_path, frames_together,
         ("step_dt: 0.02", "step_dt: &a [*a]", "limit"),
         ("history_length: 1", "history_length: 2", "cannot be run"),
         ("period", "length", "gait_phase"),
+        ("base_velocity", "other", "would abort"),
+        ("joint_ids_map: [0, 1,", "joint_ids_map: [1, 0,", "RR_calf_joint to motor 1"),
         ("stiffness: [", "stiffness: [1, ", "12 motors"),
     ],
 )

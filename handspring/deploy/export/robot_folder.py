@@ -1,68 +1,76 @@
 """A robot's policy as the folder that unitree_rl_mjlab's deployment program reads."""
 
-from contextlib import suppress
-from importlib.metadata import version
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 import yaml
 
-from handspring.base.errors import InputError, log
-from handspring.base.outputs import reserve, writing
+from handspring.base.errors import InputError
+from handspring.base.files import find_file
+from handspring.base.outcome import Outcome
 from handspring.config.options import Options
-from handspring.deploy.export.actor import add_action
-from handspring.deploy.export.graph import Graph
-from handspring.deploy.export.robot_inputs import (
-    REFERENCE,
-    Affine,
-    needed_inputs,
-    observation_parts,
-    reading,
-)
-from handspring.deploy.export.targets import acting_scene, add_targets
+from handspring.deploy.export import placing
+from handspring.deploy.export.robot_inputs import action_order, motor_numbers
+from handspring.deploy.export.robot_policy import PHASE, Inputs, robot_policy
+from handspring.deploy.export.targets import acting_scene
+from handspring.deploy.sim2sim import program
+from handspring.deploy.sim2sim.folder import Deployment
+from handspring.deploy.sim2sim.judge import Disturbances, Judge
+from handspring.deploy.sim2sim.world import World
 from handspring.envs.entities.physics import MAIN
 from handspring.envs.scene.scene import CharacterScene
-from handspring.envs.scene.scene_file import ACTOR
+from handspring.motion.clips.clip import Clip
+from handspring.motion.formats.npz_clip import write_npz_clip
 from handspring.motion.formats.robot_clips import beyondmimic_arrays
 from handspring.nets.numpy_net import NumpyNet
 from handspring.storage.checkpoint import Tree
 
-POLICY, SETTINGS, MOTION = "exported/policy.onnx", "params/deploy.yaml", "params/motion.npz"
-_PHASE = "gait_phase"
-_ORDER = [REFERENCE, "motion_anchor_ori_b", "base_ang_vel", "projected_gravity"]
-_ORDER += ["joint_pos_rel", "joint_vel_rel", "last_action"]
-_PHASE_ROWS = 256
-# That program advances its phase whenever it reads it, which it does once more at a reset.
-_PHASE_LEAD_STEPS = 2
-_MOTION_FPS = 50.0  # the only rate at which it plays a motion
-
-Inputs = list[tuple[str, int, int]]
+_NOISY_RUNS = 4
+# The program clamps the stick to these, and stops a gait's clock while the result is near zero.
+# The policy does not read the stick, so this keeps the clock going whatever the stick does.
+_PINNED_STICK = {"lin_vel_x": [1.0, 1.0], "lin_vel_y": [0.0, 0.0], "ang_vel_z": [0.0, 0.0]}
 
 
-def write_deployment(tree: Tree, folder: Path, options: Options) -> None:
-    for name in (POLICY, SETTINGS, MOTION):
-        reserve(folder / name, "--deploy")
+def write_deployment(
+    tree: Tree, folder: Path, options: Options, clip_name: str | None, force: bool
+) -> Outcome:
+    """Builds the folder aside and judges it. Unless `force`, only one that passes is kept."""
     scene = _robot_scene(tree, options)
-    model, inputs = _policy(tree, scene)
-    settings = yaml.safe_dump(_settings(scene, inputs), sort_keys=False, default_flow_style=None)
-    with writing(folder / POLICY, "--deploy") as draft:
-        draft.write_bytes(model.SerializeToString())
-    with writing(folder / SETTINGS, "--deploy") as draft:
-        draft.write_text(settings)
-    for name in (POLICY, SETTINGS):
-        with suppress(OSError):  # a file of that name is left alone, and some disks have no links
-            (folder / Path(name).name).symlink_to(name)
-    if not _runs_on_phase(scene) and len(scene.library.clips) == 1:
-        arrays: Any = beyondmimic_arrays(scene.library.clips[0], scene.character, _MOTION_FPS)
-        with writing(folder / MOTION, "--deploy") as draft:
-            np.savez(draft, **arrays)
-    if scene.real_robot().clock == _PHASE and not _runs_on_phase(scene):
-        log.warning(
-            "The clip is not one loop, so the policy reads motion_command. This robot's deployment "
-            "program has only a gait_phase, and must be given a way to play the motion."
+    number = _chosen_clip(scene, clip_name)
+    model, inputs = robot_policy(tree, scene, number)
+    clip, observed = scene.library.clips[number], {name for name, *_ in inputs}
+    _refuse_what_the_program_drops(tree, scene, observed)
+    settings = yaml.safe_dump(
+        _settings(scene, inputs, clip), sort_keys=False, default_flow_style=None
+    )
+    named = "character_files" in options.run.model_fields_set
+    path = find_file(options.run.character_files, options.folders) if named else None
+    files = {placing.POLICY: model.SerializeToString(), placing.SETTINGS: settings.encode()}
+    with placing.drafting(folder, files) as draft:
+        _write_motion(scene, clip, draft, bool(observed & program.MOTION_INPUTS))
+        figures, fall = _judged(Judge(Deployment(draft), World(scene.character, path)))
+        faults = _misfits(scene, observed) + ([f"{fall} Train it further."] if fall else [])
+        if faults and not force:
+            refusal = f"{folder} was not written. To write it all the same, add --force."
+            return Outcome(figures, " ".join([*faults, refusal]))
+        placing.put_in_place(draft, folder, {"sim2sim": figures, "faults": faults})
+    warnings = [f"Written because of --force. {fault}" for fault in faults]
+    if motor_numbers(scene.character).max() >= len(scene.character.joints):
+        warnings.append(
+            "This robot's motor numbers have gaps, so it needs a version of Unitree's program that "
+            "sets the gains through joint_ids_map, as commit 27b91df does and 5b7e396 does not."
         )
+    return Outcome(figures, warnings=warnings)
+
+
+def _judged(judge: Judge) -> tuple[dict[str, Any], str | None]:
+    """A policy on the verge of falling can pass one calm run by luck, so noisy ones follow it."""
+    figures, fall, _ = judge.verdict(1, 0, Disturbances())
+    if not fall and (noisy := judge.verdict(_NOISY_RUNS, 0, Disturbances(noise=True))).failure:
+        return noisy.figures, f"It fails sim2sim --noise --runs {_NOISY_RUNS}. {noisy.failure}"
+    return figures, fall
 
 
 def _robot_scene(tree: Tree, options: Options) -> CharacterScene:
@@ -83,89 +91,104 @@ def _robot_scene(tree: Tree, options: Options) -> CharacterScene:
     scene = acting_scene(tree, options)
     if [chain.view for chain in scene.acting.chains] != [scene]:
         raise InputError("--deploy: the policy drives another character too. Train it for one.")
+    trained = stored["characters"][MAIN]["character"] or {}
+    if trained.get("bodies") != scene.character.bodies and "motion_file" not in options.typed:
+        raise InputError(
+            "--deploy: the policy holds no motion for this model. Name one with --motion_file."
+        )
     return scene
 
 
-def _runs_on_phase(scene: CharacterScene) -> bool:
-    return scene.real_robot().clock == _PHASE and scene.library.loops.tolist() == [True]
-
-
-def _policy(tree: Tree, scene: CharacterScene) -> tuple[onnx.ModelProto, Inputs]:
-    agent, (chain,) = tree["agent"], scene.acting.chains
-    parts = observation_parts(scene, tree["environment"]["terms"][ACTOR])
-    asked: list[Affine] = []
-
-    def note(name: str) -> str:
-        asked.append(reading(scene, name))
-        return name
-
-    add_targets(trial := Graph(), chain, "", note)  # as the input's width depends on what is read
-    if trial.model().graph.input:
-        raise InputError("--deploy: an action has inputs of its own. Use only its readings.")
-    inputs = given = needed_inputs([*parts, *asked], _ORDER.index)
-    if on_phase := _runs_on_phase(scene) and inputs[0][0] == REFERENCE:
-        given = [(_PHASE, 2, inputs[0][2]), *inputs[1:]]
-    graph, width = Graph(batch=1), sum(size * steps for _, size, steps in given)
-    readings = graph.input("obs", width)
-    if on_phase:
-        split = 2 * given[0][2]
-        phases, rest = (
-            graph("Slice", readings, [a], [b], [1]) for a, b in ((0, split), (split, width))
+def _chosen_clip(scene: CharacterScene, wanted: str | None) -> int:
+    names = [Path(clip.name).name for clip in scene.library.clips]
+    if wanted is None and len(names) == 1:
+        return 0
+    ways = [(name, Path(name).stem, str(number)) for number, name in enumerate(names, 1)]
+    found = [index for index, own in enumerate(ways) if wanted and Path(wanted).name in own]
+    if len(found) != 1:
+        raise InputError(
+            f"--deploy: a folder holds one motion, and this run has {len(names)}. Choose one with "
+            f"--clip, by its name or by a number from 1 to {len(names)}. "
+            f"They begin: {', '.join(names[:8])}."
         )
-        readings = graph("Concat", _reference_at(graph, phases, scene), rest, axis=1)
-
-    matrix = np.hstack([part.matrix(inputs) for part in parts])
-    seen = graph("Gemm", readings, matrix, np.concatenate([part.constant for part in parts]))
-    action = add_action(
-        graph, NumpyNet.from_state(agent["networks"]["actor"]), seen, agent["actions"]
-    )
-
-    def read(name: str) -> str:
-        value = reading(scene, name)
-        return graph("Gemm", readings, value.matrix(inputs), value.constant)
-
-    targets = add_targets(graph, chain, action, read)
-    default, scale = map(scene.actuators.values, ("default", "action_scale"))
-    graph.output("actions", graph("Div", graph("Sub", targets, default), scale), len(scale))
-    model = graph.model()
-    model.producer_name, model.producer_version = "handspring", version("handspring")
-    return model, given
+    return found[0]
 
 
-def _reference_at(graph: Graph, phases: str, scene: CharacterScene) -> str:
-    """The clip's angles and speeds for each sine and cosine, from the nearest row of a table."""
-    shares = np.arange(_PHASE_ROWS) / _PHASE_ROWS
-    times = shares * scene.library.durations[0] - _PHASE_LEAD_STEPS * scene.dt
-    states = scene.library.states(np.zeros(_PHASE_ROWS, dtype=int), times)
-    clock = np.array([np.sin(2 * np.pi * shares), np.cos(2 * np.pi * shares)])
-    rows = graph(
-        "ArgMax", graph("MatMul", graph("Reshape", phases, [-1, 2]), clock), axis=1, keepdims=0
-    )
-    table = np.hstack([states.qpos[:, 7:], states.qvel[:, 6:]])
-    return graph("Reshape", graph("Gather", table, rows), [1, -1])
+def _refuse_what_the_program_drops(tree: Tree, scene: CharacterScene, observed: set[str]) -> None:
+    """With either, the robot would not be the one that was trained, and nothing would show it."""
+    robot, character = scene.actuators, scene.character
+    # A limit that was the training model's own is no setting, and the judge tries the new model's.
+    trained = tree["environment"]["characters"][MAIN]["character"] or {}
+    for name, strongest in trained.get("torque_limits", {}).items():
+        limit, own = robot.joints[name]["torque_limit"], character.torque_limits[name]
+        if limit < min(own, strongest):
+            raise InputError(
+                f"--deploy: {name} was trained with a TorqueLimit of {limit:g} N m, but Unitree's "
+                f"program sends its motors no limit, so it would give the model's {own:g}. Train "
+                "with no TorqueLimit in the robot file. If the motor is that weak, say so in the "
+                "model."
+            )
+    if "motion_anchor_ori_b" in observed and robot.anchor != (torso := program.torso(character)):
+        raise InputError(
+            f"--deploy: the policy was trained with the Anchor {robot.anchor}, but Unitree's "
+            f'program always gives it the torso\'s turn. Train with "Anchor": "{torso}" in the '
+            "robot file."
+        )
 
 
-def _settings(scene: CharacterScene, inputs: Inputs) -> dict[str, Any]:
-    robot, character = scene.real_robot(), scene.character
-    motors = character.physics["motors"]
+def _misfits(scene: CharacterScene, observed: set[str]) -> list[str]:
+    """Faults that `sim2sim` cannot see, and that a user with another program may not have."""
+    found = []
+    if not scene.character.motors:
+        found.append(
+            "The model does not number its motors, so targets could go to the wrong ones. Name an "
+            "MJCF with an actuator for each joint, in the robot's order, with --character_files."
+        )
+    if scene.actuators.clock == PHASE and (lacking := observed & program.MOTION_INPUTS):
+        found.append(
+            f"The policy reads {' and '.join(sorted(lacking))}, which a program whose Clock is "
+            f"{PHASE} does not have. Train on a clip that loops, and without anchor_error, as "
+            "args/go2.txt does."
+        )
+    return found
+
+
+def _write_motion(scene: CharacterScene, clip: Clip, draft: Path, is_played: bool) -> None:
+    if is_played:
+        arrays: Any = beyondmimic_arrays(clip, scene.character, program.MOTION_FPS)
+        for key in ("joint_pos", "joint_vel"):
+            arrays[key] = np.ascontiguousarray(arrays[key][:, action_order(scene)])
+        np.savez(draft / placing.MOTION_FILE, **arrays)
+    else:
+        times = np.linspace(0, clip.duration, len(clip.times))
+        even = replace(clip, times=times, qpos=clip.poses_within(scene.character, times))
+        write_npz_clip(even, scene.character, draft / placing.GAIT_FILE)
+
+
+def _settings(scene: CharacterScene, inputs: Inputs, clip: Clip) -> dict[str, Any]:
+    robot, order, observed = scene.actuators, action_order(scene), {name for name, *_ in inputs}
 
     def listed(key: str) -> list[float]:
-        return robot.values(key).tolist()
+        return robot.values(key)[order].tolist()
 
     def parameters(name: str) -> dict[str, Any]:
-        if name == _PHASE:
-            return {"period": float(scene.library.durations[0])}
-        anchor = {"anchor_body_name": robot.anchor} if "anchor" in name else {}
-        return {"command_name": "motion"} | anchor if name.startswith("motion") else {}
+        if name == PHASE:
+            return {"period": float(clip.duration)}
+        return {"command_name": "motion"} if name in program.MOTION_INPUTS else {}
 
-    action = {"clip": None, "joint_names": list(character.joints), "scale": listed("action_scale")}
+    step_dt = 1 / robot.rate
+    if observed & program.MOTION_INPUTS:
+        # The next single-precision number up. With the nearest, one step in 20 repeats a frame.
+        step_dt = float(str(np.nextafter(np.float32(step_dt), np.float32(1))))
+    names = [scene.character.joints[joint] for joint in order]
+    action = {"clip": None, "joint_names": names, "scale": listed("action_scale")}
     return {
-        "joint_ids_map": np.argsort(motors).tolist(),
-        "step_dt": 1 / robot.rate,
-        # That program reads the gains in the order of the motors, and all else in the policy's.
-        **{key: [listed(key)[joint] for joint in motors] for key in ("stiffness", "damping")},
+        "joint_ids_map": motor_numbers(scene.character)[order].tolist(),
+        "step_dt": step_dt,
+        "stiffness": listed("stiffness"),
+        "damping": listed("damping"),
         "default_joint_pos": listed("default"),
-        "commands": {},
+        "commands": {"base_velocity": {"ranges": _PINNED_STICK}} if PHASE in observed else {},
         "actions": {
             "JointPositionAction": action | {"offset": listed("default"), "joint_ids": None}
         },

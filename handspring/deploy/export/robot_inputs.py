@@ -10,6 +10,7 @@ from handspring.envs.entities.physics import MAIN
 from handspring.envs.scene.scene import CharacterScene
 from handspring.envs.scene.scene_file import ACTOR, Listing
 from handspring.envs.terms.catalog import OBSERVATIONS
+from handspring.motion.characters.character import Character
 
 REFERENCE = "motion_command"
 
@@ -35,7 +36,7 @@ class Affine(NamedTuple):
     def times(self, factors: np.ndarray | float) -> "Affine":
         return Affine(self.constant * factors, {k: m * factors for k, m in self.matrices.items()})
 
-    def part(self, columns: slice) -> "Affine":
+    def part(self, columns: np.ndarray) -> "Affine":
         return Affine(self.constant[columns], {k: m[:, columns] for k, m in self.matrices.items()})
 
     def older(self, steps: int) -> "Affine":
@@ -54,14 +55,33 @@ class Affine(NamedTuple):
         )
 
 
+def motor_numbers(character: Character) -> np.ndarray:
+    """[joints] A model that numbers no motors is taken in the order of its joints."""
+    return np.array([(character.motors or character.joints).index(j) for j in character.joints])
+
+
+def action_order(scene: CharacterScene) -> np.ndarray:
+    """The joint of each of the program's actions and readings.
+
+    One version of the program takes the gains in this order, and another in that of the motors. So
+    it is the motors' order wherever the model's own would give a joint another's gains. No order
+    serves both if the numbers have gaps, and then the later version's is used, as Unitree does.
+    """
+    numbers = motor_numbers(scene.character)
+    gains = np.c_[scene.actuators.values("stiffness"), scene.actuators.values("damping")]
+    either = numbers.max() >= len(numbers) or np.array_equal(gains[numbers], gains)
+    return np.arange(len(numbers)) if either else np.argsort(numbers)
+
+
 def _terms(scene: CharacterScene) -> dict[str, Affine]:
     robot, joints = scene.real_robot(), len(scene.character.joints)
     default, scale = (robot.values(key) for key in ("default", "action_scale"))
+    columns = np.argsort(action_order(scene))
     command = Affine.input(REFERENCE, 2 * joints)
-    wanted, wanted_speeds = command.part(slice(joints)), command.part(slice(joints, None))
-    angles = Affine.input("joint_pos_rel", joints).plus(default)
-    speeds = Affine.input("joint_vel_rel", joints)
-    targets = Affine.input("last_action", joints).times(scale).plus(default)
+    wanted, wanted_speeds = command.part(columns), command.part(joints + columns)
+    angles = Affine.input("joint_pos_rel", joints).part(columns).plus(default)
+    speeds = Affine.input("joint_vel_rel", joints).part(columns)
+    targets = Affine.input("last_action", joints).part(columns).times(scale).plus(default)
     return {
         "reference_angles": wanted,
         "reference_speeds": wanted_speeds,

@@ -7,6 +7,7 @@ import numpy as np
 
 from handspring.base.errors import InputError, suggest
 from handspring.deploy.sim2sim.folder import Deployment, Group, Observation
+from handspring.deploy.sim2sim.program import RELEASED_STICK
 from handspring.motion import rotations
 
 NOISE = {
@@ -21,7 +22,7 @@ NOISE = {
 
 
 class Readings(NamedTuple):
-    """The joints are in the order of the motors."""
+    """The joints are in the order of the policy's actions."""
 
     angles: np.ndarray
     speeds: np.ndarray
@@ -31,8 +32,8 @@ class Readings(NamedTuple):
     wanted_angles: np.ndarray
     wanted_speeds: np.ndarray
     wanted_anchor_quat: np.ndarray
-    wanted_travel: np.ndarray
-    """What a joystick would ask for: speed ahead, speed to the left, and rate of turning."""
+    stick: np.ndarray
+    """What the joystick asks for: speed ahead, speed to the left, and rate of turning."""
 
 
 class Controller:
@@ -40,8 +41,7 @@ class Controller:
         self, deployment: Deployment, first: Readings, noise: np.random.Generator | None
     ) -> None:
         self._deployment, self._settings, self._noise = deployment, deployment.settings, noise
-        self._motors = np.array(self._settings.joint_ids_map)
-        self._action, self._phase = np.zeros(len(self._motors)), 0.0
+        self._action, self._phase = np.zeros(len(self._settings.joint_ids_map)), np.float32(0)
         self._histories = {
             (input_name, name): deque(
                 [self._read(name, term, group, first)] * term.history_length, term.history_length
@@ -51,7 +51,7 @@ class Controller:
         }
 
     def step(self, readings: Readings) -> np.ndarray:
-        """The motors' targets. A motor that the policy does not drive gets 0."""
+        """The target for each of the policy's joints."""
         inputs = {}
         for input_name, group in self._deployment.groups.items():
             histories = [self._histories[input_name, name] for name in group.terms]
@@ -60,15 +60,13 @@ class Controller:
             runs = zip(*histories, strict=False) if group.use_gym_history else histories
             inputs[input_name] = np.concatenate([values for run in runs for values in run])
         self._action, keys = self._deployment.act(inputs), self._settings.actions.positions
-        if self._action.shape != self._motors.shape:
+        if self._action.shape != readings.angles.shape:
             raise InputError(
-                f"{self._deployment.path}: joint_ids_map lists {len(self._motors)} joints, but the "
-                f"policy gives {self._action.size} actions. Export both again."
+                f"{self._deployment.path}: joint_ids_map lists {len(readings.angles)} joints, but "
+                f"the policy gives {self._action.size} actions. Export both again."
             )
         wanted = self._action * (keys.scale or 1.0) + (keys.offset or 0.0)
-        targets = np.zeros(len(readings.angles))
-        targets[self._motors] = np.clip(wanted, *np.transpose(keys.clip)) if keys.clip else wanted
-        return targets
+        return np.clip(wanted, *np.transpose(keys.clip)) if keys.clip else wanted
 
     def _read(self, name: str, term: Observation, group: Group, readings: Readings) -> np.ndarray:
         try:
@@ -90,29 +88,31 @@ class Controller:
             ) from None
 
     def _raw(self, name: str, params: dict[str, Any], now: Readings) -> np.ndarray:
-        motors, chosen = self._motors, (params.get("asset_cfg") or {}).get("joint_ids")
+        chosen = (params.get("asset_cfg") or {}).get("joint_ids")
         chosen = chosen if isinstance(chosen, list) and chosen else slice(None)
 
+        def command() -> np.ndarray:
+            return np.clip(now.stick, *self._deployment.stick_ranges)
+
         def gait_phase() -> np.ndarray:
-            self._phase += self._settings.step_dt / params["period"]
-            return np.array([np.sin(2 * np.pi * self._phase), np.cos(2 * np.pi * self._phase)])
+            self._phase = (self._phase + np.float32(self._settings.step_dt / params["period"])) % 1
+            angle, held = 2 * np.pi * self._phase, rotations.length(command()) >= RELEASED_STICK
+            return held * np.array([np.sin(angle), np.cos(angle)])
 
         def anchor() -> np.ndarray:
             own, wanted = map(rotations.to_matrix, (now.anchor_quat, now.wanted_anchor_quat))
             return (own.T @ wanted)[:, :2].ravel()
 
         terms = {
-            "motion_command": lambda: np.r_[now.wanted_angles[motors], now.wanted_speeds[motors]],
+            "motion_command": lambda: np.r_[now.wanted_angles, now.wanted_speeds],
             "motion_anchor_ori_b": anchor,
             "base_ang_vel": lambda: now.gyro,
             "projected_gravity": lambda: -rotations.to_matrix(now.root_quat)[2],
-            "joint_pos": lambda: now.angles[motors][chosen],
-            "joint_pos_rel": lambda: (now.angles[motors] - self._settings.default_joint_pos)[
-                chosen
-            ],
-            "joint_vel_rel": lambda: now.speeds[motors][chosen],
+            "joint_pos": lambda: now.angles[chosen],
+            "joint_pos_rel": lambda: (now.angles - self._settings.default_joint_pos)[chosen],
+            "joint_vel_rel": lambda: now.speeds[chosen],
             "last_action": lambda: self._action,
-            "velocity_commands": lambda: now.wanted_travel,
+            "velocity_commands": command,
             "gait_phase": gait_phase,
         }
         if name not in terms:

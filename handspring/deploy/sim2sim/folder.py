@@ -1,6 +1,7 @@
 """Reads `deploy.yaml` and `policy.onnx`, in the form that unitree_rl_mjlab gives them."""
 
 import filecmp
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,7 +13,12 @@ from pydantic import BaseModel, ConfigDict, Field
 from handspring.base.errors import InputError
 from handspring.base.files import MAX_CONFIG_BYTES, find_file, read_text
 from handspring.base.validation import validate
+from handspring.deploy.sim2sim.program import MOTION_INPUTS
 
+MOTION = "motion.npz"
+"""The motion that the program plays to the policy."""
+GAIT = "gait.npz"
+"""The clip that a policy holds within itself. Only `sim2sim` reads it."""
 MAX_VALUES = 100_000
 _Range = tuple[float, float]
 _Gain = Annotated[float, Field(ge=0, le=1e6)]
@@ -30,6 +36,7 @@ class Observation(_Keys):
 
 
 class Action(_Keys):
+    joint_names: list[str] | None = None
     scale: list[float] | None = None
     offset: list[float] | None = None
     clip: list[_Range] | None = None
@@ -39,12 +46,27 @@ class _Actions(_Keys):
     positions: Action = Field(alias="JointPositionAction")
 
 
+class _StickRanges(_Keys):
+    lin_vel_x: _Range
+    lin_vel_y: _Range
+    ang_vel_z: _Range
+
+
+class _Velocity(_Keys):
+    ranges: _StickRanges
+
+
+class _Commands(_Keys):
+    base_velocity: _Velocity | None = None
+
+
 class Settings(_Keys):
-    joint_ids_map: list[int]
+    joint_ids_map: list[int] = Field(min_length=1)
     step_dt: float = Field(ge=1e-3, le=1)
     stiffness: list[_Gain]
     damping: list[_Gain]
     default_joint_pos: list[float]
+    commands: _Commands | None = None
     actions: _Actions
     observations: dict[str, Any] = Field(min_length=1)
 
@@ -59,18 +81,49 @@ class Group(_Keys):
 
 class Deployment:
     def __init__(self, folder: Path) -> None:
+        self.folder = folder
         self.path, self._policy_path = _find(folder, "deploy.yaml"), _find(folder, "policy.onnx")
         self.settings = validate(Settings, _read_yaml(self.path), str(self.path))
         listed = self.settings.observations
         if any(isinstance(entry, dict) and "params" in entry for entry in listed.values()):
             listed = {"obs": listed}
         self.groups = {name: self._group(entries) for name, entries in listed.items()}
+        self.observed = {name for group in self.groups.values() for name in group.terms}
+        self.plays_motion = bool(self.observed & MOTION_INPUTS)
+        self.dt = round(self.settings.step_dt, 8)
+        """The time between steps. The last digits of `step_dt` only tip the program's rounding."""
+        self._check_lengths()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, 4
         try:
             self._session = onnxruntime.InferenceSession(self._policy_path, options)
         except Exception as error:  # its errors share no class of their own
             raise self._unusable(error) from None
+
+    @cached_property
+    def stick_ranges(self) -> np.ndarray:
+        """[2, 3] the least and the greatest velocity command."""
+        if not (velocity := (self.settings.commands or _Commands()).base_velocity):
+            raise InputError(
+                f"{self.path}: has no commands.base_velocity.ranges, so Unitree's program would "
+                "abort as it reads velocity_commands or gait_phase. Export the folder again."
+            )
+        return np.transpose(list(velocity.ranges.model_dump().values()))
+
+    def motion_path(self, may_choose: bool) -> Path | None:
+        """The folder's own motion. Unitree names each after its dance, so the name may be any.
+
+        Args:
+            may_choose: Whether the user has named a motion, which settles a choice of several.
+        """
+        found = sorted(self.path.parent.glob("*.npz"))
+        own = [path for path in found if path.name == (MOTION if self.plays_motion else GAIT)]
+        found = own or found * self.plays_motion
+        if len(found) > 1 and not may_choose:
+            raise InputError(
+                f"{found[0].parent}: holds {len(found)} motions. Choose one with --motion_file."
+            )
+        return found[0] if len(found) == 1 else None
 
     def act(self, inputs: dict[str, np.ndarray]) -> np.ndarray:
         try:
@@ -81,6 +134,13 @@ class Deployment:
             return np.ravel(self._session.run(None, feed)[0]).astype(float)
         except Exception as error:
             raise self._unusable(error) from None
+
+    def _check_lengths(self) -> None:
+        settings, count = self.settings, len(self.settings.joint_ids_map)
+        lists = settings.actions.positions.model_dump(exclude={"joint_names"}, exclude_none=True)
+        for key, values in (lists | {"default_joint_pos": settings.default_joint_pos}).items():
+            if len(values) != count:
+                raise InputError(f"{self.path}: {key} needs {count} values, as joint_ids_map has.")
 
     def _group(self, entries: Any) -> Group:
         if not isinstance(entries, dict):

@@ -1,0 +1,112 @@
+"""The motion that a folder's policy is shown and is measured against."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from handspring.base.errors import InputError
+from handspring.base.npz import read_npz
+from handspring.deploy.sim2sim.folder import Deployment
+from handspring.deploy.sim2sim.program import MOTION_FPS
+from handspring.motion import rotations
+from handspring.motion.characters.character import Character
+from handspring.motion.clips.clip import Clip
+from handspring.motion.formats import read_clip
+from handspring.motion.formats.npz_clip import checked_clip
+
+LOOP_SECONDS = 20.0
+_KEYS = ["joint_pos", "joint_vel", "body_pos_w", "body_quat_w"]
+_HOW = "Export the folder again."
+# Tools resample a clip in slightly different ways, so two copies of one motion differ a little.
+_SAME_POSE = 0.01  # rad or m, on average over the frames
+_SAME_FRAME = 0.1  # rad or m
+_SAME_LENGTH = 0.07  # s
+
+
+class Reference(NamedTuple):
+    clip: Clip
+    seconds: float
+    """How long a run lasts."""
+    frames: np.ndarray
+    """[F, nq] the poses that the program has to show, at `MOTION_FPS`."""
+    speeds: np.ndarray
+    """[F, joints]"""
+
+
+def find_reference(
+    deployment: Deployment,
+    character: Character,
+    joints: np.ndarray,
+    named: Clip | None,
+    seconds: float | None,
+) -> Reference:
+    """The folder's own motion. The clip that the user `named` serves only if it has none."""
+    path, clip, speeds = deployment.motion_path(named is not None), named, None
+    if path and deployment.plays_motion:
+        clip, speeds = _read_motion(path, character, joints)
+    elif path:
+        clip = read_clip(path, character)
+    if clip is None:
+        raise InputError(
+            f"{deployment.folder}: holds no motion to judge the policy by. Name one with "
+            "--motion_file."
+        )
+    if path and named and (difference := _difference(clip, named, character)):
+        raise InputError(
+            f"--motion_file {named.name}: is not the motion in {path}, which is the one that the "
+            f"robot would get: {difference}. Leave --motion_file out, or export a policy for it."
+        )
+    seconds = (seconds or LOOP_SECONDS) if clip.loop else min(seconds or np.inf, clip.duration)
+    if speeds is not None:
+        return Reference(clip, seconds, clip.qpos, speeds)
+    frames = clip.poses(character, np.arange(int(seconds * MOTION_FPS + 1e-6) + 2) / MOTION_FPS)
+    return Reference(clip, seconds, frames, np.gradient(frames[:, 7:], 1 / MOTION_FPS, axis=0))
+
+
+def _read_motion(path: Path, character: Character, joints: np.ndarray) -> tuple[Clip, np.ndarray]:
+    """As the program reads it: whatever rate the file states, and in the order of the actions."""
+    angles, own_speeds, places, quats = read_npz(path, _KEYS, [], _HOW).values()
+    frames = len(np.atleast_1d(angles))
+    if not (
+        frames > 1
+        and angles.shape == own_speeds.shape == (frames, len(joints))
+        and all(
+            a.ndim == 3 and a.size and a.shape[::2] == (frames, n)
+            for a, n in ((places, 3), (quats, 4))
+        )
+        and np.isfinite(own_speeds).all()
+    ):
+        raise InputError(
+            f"{path}: needs two or more frames, each with a finite angle and speed for the "
+            f"policy's {len(joints)} joints, and with the bodies' positions and quaternions. {_HOW}"
+        )
+    with np.load(path) as stored:
+        for key in _KEYS:
+            if key not in stored or stored[key].dtype != "<f4" or np.isfortran(stored[key]):
+                raise InputError(
+                    f"{path}: Unitree's program would misread {key}. Save it under that name, "
+                    "as numpy.ascontiguousarray(values, numpy.float32)."
+                )
+    qpos, speeds = np.zeros((frames, character.model.nq)), np.zeros((frames, len(character.joints)))
+    qpos[:, :7], qpos[:, 7 + joints] = np.c_[places[:, 0], quats[:, 0]], angles
+    speeds[:, joints] = own_speeds
+    return checked_clip(qpos, MOTION_FPS, character, path), speeds
+
+
+def _difference(own: Clip, named: Clip, character: Character) -> str:
+    """In words, or nothing if the two are one motion, wherever it is on the floor."""
+    if abs(own.duration - named.duration) > _SAME_LENGTH:
+        return f"that lasts {own.duration:.2f} s, and this {named.duration:.2f} s"
+
+    def shapes(clip: Clip) -> np.ndarray:
+        qpos = clip.poses_within(character, own.times[own.times <= named.duration])
+        facing = np.full(len(qpos), -rotations.heading(qpos[0, 3:7]))
+        path = rotations.turn(qpos[:, :3] - qpos[0, :3] * [1, 1, 0], facing)
+        axes = rotations.to_6d(rotations.multiply(rotations.about(2, facing), qpos[:, 3:7]))
+        return np.c_[path, axes, qpos[:, 7:]]
+
+    apart = np.abs(shapes(own) - shapes(named)).max(axis=1)
+    if apart.mean() > _SAME_POSE or apart.max() > _SAME_FRAME:
+        return f"their poses differ, most of all at {own.times[apart.argmax()]:.2f} s"
+    return ""

@@ -1,0 +1,64 @@
+"""Which of a model's joints a folder drives, and with what gains."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from handspring.base.errors import InputError
+from handspring.deploy.sim2sim.folder import Deployment
+from handspring.motion.characters.character import Character
+
+_OWN_ROBOT = "Name the policy's own robot with --character_files."
+
+
+class Wiring(NamedTuple):
+    joints: np.ndarray
+    """For each of the policy's actions, its joint's place among the character's."""
+    kp: np.ndarray
+    """In the order of the character's joints, as `kd` is."""
+    kd: np.ndarray
+
+
+def wire(deployment: Deployment, character: Character) -> Wiring:
+    settings, path = deployment.settings, deployment.path
+    numbers, named = settings.joint_ids_map, settings.actions.positions.joint_names or []
+    # Unitree's own folders hold a pattern in place of the names.
+    named = named if len(named) == len(numbers) and set(named) <= set(character.joints) else []
+    motors = dict(enumerate(character.motors)) or dict(zip(numbers, named, strict=False))
+    motors = motors or dict(enumerate(character.joints))
+    driven = [motors.get(number, "") for number in numbers]
+    wrong_robot = InputError(
+        f"{path}: its gains and joint_ids_map are not for the {len(character.joints)} motors of "
+        f"this model. {_OWN_ROBOT}"
+    )
+    if len(set(driven) & set(character.joints)) < len(driven):
+        raise wrong_robot
+    for number, name, own in zip(numbers, named, driven, strict=False):
+        if name != own:
+            raise InputError(
+                f"{path}: joint_ids_map sends the target of {name} to motor {number}, which in "
+                f"this model turns {own}. {_OWN_ROBOT}"
+            )
+
+    def by_joint(key: str, gains: list[float]) -> np.ndarray:
+        # The earlier commit takes the gains in the motors' order, and the later in the actions'.
+        orders = [[motors[number] for number in sorted(motors)], driven]
+        readings = [
+            [gains[order.index(joint)] for joint in character.joints]
+            for order in orders
+            if len(order) == len(gains) and set(order) >= set(character.joints)
+        ]
+        if not readings:
+            raise wrong_robot
+        if readings[0] != readings[-1]:
+            raise InputError(
+                f"{path}: {key}: some versions of Unitree's program read this list in the order of "
+                "the motors, and others in that of joint_ids_map, so a joint could get another's "
+                "gain. Export the folder again."
+            )
+        return np.array(readings[0])
+
+    joints = np.array([character.joints.index(name) for name in driven])
+    return Wiring(
+        joints, by_joint("stiffness", settings.stiffness), by_joint("damping", settings.damping)
+    )
