@@ -24,7 +24,10 @@ def train_command(ranks: int, *words: object) -> list[str]:
 def ask(*words: object) -> dict[str, Any]:
     """What a `handspring` command prints with `--json`."""
     command = [sys.executable, "-m", "handspring", *map(str, words), "--json"]
-    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+    done = subprocess.run(command, stdout=subprocess.PIPE, check=False)
+    if done.returncode != 3:  # a failed result is still a measurement
+        done.check_returncode()
+    return json.loads(done.stdout)
 
 
 def rank_processes(launcher: int) -> list[int]:
