@@ -26,8 +26,11 @@ def _properties(**values):
     return "Properties70: {\n" + "".join(rows) + "}\n"
 
 
-def make_fbx(motion, takes):
-    """`takes` gives the slice of the motion's frames for each name. It has 30 frames a second."""
+def make_fbx(motion, takes, spans=None):
+    """`takes` gives the slice of the motion's frames for each name. It has 30 frames a second.
+
+    `spans` gives the first and last frame that a take claims to have, if not its keys'.
+    """
     objects, links, ids = [], [], itertools.count(100)
 
     def add(kind, name, subkind, body, *parents):
@@ -57,7 +60,9 @@ def make_fbx(motion, takes):
     for name, frames in takes.items():
         poses = motion.poses.at(frames)
         times = np.arange(len(poses.pos)) * (_TICKS // 30)
-        span = _properties(LocalStart='"KTime", "", "",0', LocalStop=f'"KTime", "", "",{times[-1]}')
+        frames = (spans or {}).get(name, (0, len(times) - 1))
+        start, stop = (f'"KTime", "", "",{frame * (_TICKS // 30)}' for frame in frames)
+        span = _properties(LocalStart=start, LocalStop=stop)
         layer = add("AnimationLayer", "base", "", "", (add("AnimationStack", name, "", span), ""))
         linear = _array("KeyAttrFlags", [4]) + _array("KeyAttrDataFloat", [0] * 4)
         linear += _array("KeyAttrRefCount", [len(times)])

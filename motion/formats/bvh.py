@@ -1,7 +1,9 @@
 """BVH files: a tree of bones, and then a row of channel values for each frame."""
 
+import itertools
 import re
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,12 +11,14 @@ import numpy as np
 from handspring.base.errors import InputError, suggest
 from handspring.base.files import read_text
 from handspring.motion import rotations
+from handspring.motion.formats.animations import one_of
 from handspring.motion.formats.deepmimic import MAX_FRAMES
 from handspring.motion.formats.source_motion import (
     END,
     MAX_BONES,
     MAX_DEPTH,
     Channels,
+    Performer,
     Poses,
     SourceMotion,
     check_length,
@@ -60,8 +64,8 @@ class _Parser:
         self._expect("HIERARCHY")
         self._expect("ROOT")
         self._bone(self._name(), parent=-1, depth=1)
-        if self._expect("MOTION", "ROOT") == "ROOT":
-            raise self._error("a second ROOT. Export one skeleton per file")
+        while self._expect("MOTION", "ROOT") == "ROOT":
+            self._bone(self._name(), parent=-1, depth=1)
         if not any(self.channels):
             raise self._error("no bone has CHANNELS. Export the animation with the skeleton")
         self._expect("Frames")
@@ -75,32 +79,43 @@ class _Parser:
         values = self._frames(stated, sum(map(len, self.channels)))
         # Some exporters, such as Rokoko's, write the last frame's index in place of the count.
         miscount = f"says Frames: {stated}, but has {len(values)} rows. All of them are used."
-        poses, origins = self._poses(values)
-        return SourceMotion(
-            self.source,
-            self.names,
-            self.parents,
-            Poses.from_offsets(self.parents, np.array(self.offsets)),
-            poses,
-            frame_time,
-            warnings=(miscount,) if len(values) > stated else (),
-            channels=Channels(self.channels, origins),
-        )
+        warnings = (miscount,) if len(values) > stated else ()
+        roots = [bone for bone, parent in enumerate(self.parents) if parent < 0]
+        performers = [
+            Performer(
+                self.names[a], partial(self._motion, slice(a, b), values, frame_time, warnings)
+            )
+            for a, b in itertools.pairwise([*roots, len(self.names)])
+        ]
+        return one_of(performers, 0)
 
-    def _poses(self, values: np.ndarray) -> tuple[Poses, np.ndarray]:
-        origins = np.zeros((len(self.names), 3))
+    def _motion(
+        self, bones: slice, values: np.ndarray, frame_time: float, warnings: tuple[str, ...]
+    ) -> SourceMotion:
+        """Of the `bones` of one ROOT."""
+        parents = [max(parent - bones.start, -1) for parent in self.parents[bones]]
+        origins = np.zeros((len(parents), 3))
         shifts, turns = unposed(len(values), origins)
-        columns = iter(values.T)
-        for bone, channels in enumerate(self.channels):
+        columns = iter(values.T[sum(map(len, self.channels[: bones.start])) :])
+        for bone, channels in enumerate(self.channels[bones]):
             for channel in channels:
                 if channel < 3:
                     shifts[:, bone, channel] = next(columns)
                 else:
                     step = rotations.about(channel - 3, np.radians(next(columns)))
                     turns[:, bone] = rotations.multiply(turns[:, bone], step)
-            origins[bone] = self._fixed_offset(bone, shifts[:, bone])
+            origins[bone] = self._fixed_offset(bones.start + bone, shifts[:, bone])
             shifts[:, bone] += origins[bone]
-        return Poses.from_local(self.parents, shifts, turns), origins
+        return SourceMotion(
+            self.source,
+            self.names[bones],
+            parents,
+            Poses.from_offsets(parents, np.array(self.offsets[bones])),
+            Poses.from_local(parents, shifts, turns),
+            frame_time,
+            warnings,
+            channels=Channels(self.channels[bones], origins),
+        )
 
     def _fixed_offset(self, bone: int, shift: np.ndarray) -> np.ndarray:
         """Position channels replace the OFFSET, except from exporters that leave them near 0."""

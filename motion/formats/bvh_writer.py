@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from handspring.base.errors import log
 from handspring.motion.formats.bvh import CHANNELS
 from handspring.motion.formats.source_motion import END, Poses, SourceMotion
 from handspring.motion.rotations import inverse, multiply
@@ -32,6 +33,15 @@ def write_bvh(motion: SourceMotion, path: Path) -> None:
         for bone, (shift, quat) in enumerate(Poses(poses.pos, quats).in_parents(motion.parents))
     ]
     names = motion.names if motion.channels else _bone_names(motion.names)
+    listed = zip(motion.names, names, ends, strict=True)
+    if renamed := [
+        f"{old[:60]} to {new[:60]}" for old, new, end in listed if old != new and not end
+    ]:
+        log.warning(
+            f"In a BVH file each bone's name is one word, unlike any other. So {len(renamed)} of "
+            f"the bones are renamed: {', '.join(renamed[:3])}{', ...' * (len(renamed) > 3)}. "
+            "A .glb file keeps the names."
+        )
     columns: list[np.ndarray] = []
 
     def lines(bone: int) -> Iterator[str]:

@@ -4,13 +4,12 @@ The body model is not needed, and `betas` is not read: the poses go on a typical
 """
 
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from handspring.base.errors import InputError
-from handspring.base.npz import array_names, read_npz
+from handspring.base.npz import read_npz
 from handspring.motion import rotations
 from handspring.motion.formats.source_motion import Poses, SourceMotion, check_length, unposed
 from handspring.motion.formats.text import MAX_MAGNITUDE
@@ -65,14 +64,6 @@ _SKELETONS = {
     for more in ([], _pair("hand", "_wrist", 8.5, -1, -1.5), [*_hands()], [*_FACE, *_hands()])
     for bones in [_BODY + more]
 }
-
-
-def holds_poses(path: Path) -> bool:
-    """A damaged archive holds none."""
-    with suppress(InputError):
-        names = array_names(path)
-        return "qpos" not in names and not names.isdisjoint(_TURNS)
-    return False
 
 
 def read(path: Path) -> SourceMotion:

@@ -1,6 +1,6 @@
 """A skeleton and its animation: what every file reader returns, and what retargeting takes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
@@ -69,7 +69,7 @@ class Poses(NamedTuple):
             shift = rotations.rotate(undo, self.pos[:, bone] - self.pos[:, parent])
             yield shift, rotations.multiply(undo, self.quat[:, bone])
 
-    def at(self, frames: slice) -> "Poses":
+    def at(self, frames: slice | np.ndarray) -> "Poses":
         return Poses(self.pos[frames], self.quat[frames])
 
     def sample(self) -> "Poses":
@@ -96,12 +96,19 @@ class Channels(NamedTuple):
     """[bones, 3] what its position channels count from."""
 
 
+class Performer(NamedTuple):
+    """One of the skeletons of a file that has several."""
+
+    name: str
+    read: Callable[[], "SourceMotion"]
+
+
 @dataclass(frozen=True, eq=False)
 class SourceMotion:
     """A performance in the file's own units and axes, which retargeting works out for itself.
 
-    Bone 0 is the root, and parents come before their children. The tip of a last bone, such as
-    the end of a toe, is a bone of its own, named after its parent with ".End" added.
+    Bone 0 is the root, and a reader puts parents before their children. The tip of a last bone,
+    such as the end of a toe, is a bone of its own, named after its parent with ".End" added.
     """
 
     source: str
@@ -124,6 +131,10 @@ class SourceMotion:
     channels: Channels | None = None
     model: "Model | None" = None
     """With `channels`, what it takes to write another motion in the form of the same file."""
+    assumed_fps: float | None = None
+    """The usual frame rate of this kind of file, for one that states none."""
+    performers: tuple[Performer, ...] = ()
+    """All of the file's skeletons, if it has several and none was asked for."""
 
     @classmethod
     def of_points(
@@ -150,4 +161,15 @@ class SourceMotion:
 
     def fork(self, first: int, second: int) -> int:
         """The last bone that carries both."""
-        return max(set(self.lineage(first)) & set(self.lineage(second)))
+        return next(bone for bone in self.lineage(first)[::-1] if bone in self.lineage(second))
+
+    def between(self, base: int, tip: int) -> list[int]:
+        """The bones down to `tip` that do not also carry `base`."""
+        return self.lineage(tip)[len(self.lineage(self.fork(base, tip))) :]
+
+    def below(self, bone: int) -> list[int]:
+        """`bone` and all that it carries, each after its parent."""
+        found = [bone]
+        for each in found:
+            found += self.children[each]
+        return found

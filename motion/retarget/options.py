@@ -33,3 +33,5 @@ class ImportOptions:
     limb_map: Path | None = None
     facing: float | None = None
     """Degrees to the left of +X that the clip starts out facing."""
+    skeleton: str | None = None
+    """The name or the number of one of the file's skeletons."""

@@ -24,10 +24,19 @@ class Meshes:
         self._document, self._nodes = document, nodes
         self._materials: dict[int, int] = {}
 
-    def add_all(self) -> None:
+    def add_all(self) -> list[str]:
+        """Returns what the meshes have that is left out."""
+        losses = set()
         for node in self._nodes[1:]:
             if node.mesh and node.mesh.num_triangles:
                 self._add(node, node.mesh)
+                if len(node.mesh.blend_deformers):
+                    losses.add("the blend shapes")
+                if any(
+                    s.max_weights_per_vertex > _INFLUENCES for s in kept(node.mesh.skin_deformers)
+                ):
+                    losses.add(f"all but the {_INFLUENCES} strongest skin weights of each vertex")
+        return sorted(losses)
 
     def _add(self, node: Any, mesh: Any) -> None:
         document, vertices = self._document, np.array(mesh.vertex_indices)

@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +29,8 @@ def read(path: Path, take: str | None = None) -> SourceMotion:
         raise InputError(f"{path}: could not be read ({cause}). Export it again, or as .glb.")
     document = Document.parse(done.stdout, str(path))
     facts = document.tree["asset"].pop("extras")
+    document.losses = facts["losses"]
     # The motion is taken before the scene is wrapped, so it stays in the file's own units and axes.
-    motion = motion_of(document, None, facts["frame_time"])
+    motion = motion_of(document, None, facts["frame_time"], facts["warnings"])
     document.wrap(arc(np.array(facts["up"]), Y), facts["metres"])
-    return replace(motion, warnings=(*facts["warnings"], *motion.warnings))
+    return motion

@@ -1,5 +1,6 @@
 """glTF 2.0, the format of .gltf, .glb, .vrm and .vrma files.
 
-`document` holds a file in memory, `animation` samples its takes, `skeleton` finds its bones, and
-`writer` puts a new motion into it. `stick_figure` gives a skeleton with no mesh something to show.
+`document` holds a file in memory, `animation` samples its takes, `nodes` finds its skeletons,
+`skeleton` poses one, and `writer` puts a new motion into it. `skin` says where a skeleton's mesh
+reaches, and `stick_figure` gives one with no mesh something to show.
 """

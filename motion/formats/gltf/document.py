@@ -31,6 +31,8 @@ class Document:
     def __init__(self, source: str, tree: Json | None = None) -> None:
         self.source, self.data = source, bytearray()
         self.tree = tree or {"asset": {"version": "2.0"}, "scene": 0, "scenes": [{"nodes": []}]}
+        self.losses: list[str] = []
+        """What it lacks of the file that it was converted from."""
         self._values_read = 0
 
     @classmethod

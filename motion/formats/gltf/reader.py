@@ -1,7 +1,9 @@
 """glTF files: .gltf and .glb, and VRM's .vrm and .vrma."""
 
 import json
+from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +11,7 @@ import numpy as np
 from handspring.base.errors import InputError
 from handspring.base.files import read_bytes
 from handspring.motion import rotations
-from handspring.motion.formats.animations import choose_take
+from handspring.motion.formats.animations import choose_take, one_of
 from handspring.motion.formats.gltf.animation import (
     channels_of,
     frame_time_of,
@@ -17,8 +19,9 @@ from handspring.motion.formats.gltf.animation import (
     read_curve,
 )
 from handspring.motion.formats.gltf.document import Document, Json, damage_reported, side_file
+from handspring.motion.formats.gltf.nodes import Nodes
 from handspring.motion.formats.gltf.skeleton import Curves, Model, Skeleton, Transform
-from handspring.motion.formats.source_motion import SourceMotion, check_length
+from handspring.motion.formats.source_motion import Performer, SourceMotion, check_length
 
 _VRM_PARTS = {
     **{"UpperLeg": "hip", "LowerLeg": "knee", "Foot": "ankle"},
@@ -28,7 +31,6 @@ _VRM_ROLES = {"head": "head"} | {
     side + part: f"{side}_{role}" for side in ("left", "right") for part, role in _VRM_PARTS.items()
 }
 _STILL_FRAME_TIME = 1 / 30
-_BONES_OF_A_BODY = 13
 
 
 def read(path: Path, take: str | None = None) -> SourceMotion:
@@ -44,44 +46,64 @@ def buffer_files(path: Path) -> list[Path]:
 
 
 def motion_of(
-    document: Document, wanted: str | None, frame_time: float | None = None
+    document: Document,
+    wanted: str | None,
+    frame_time: float | None = None,
+    warnings: Sequence[str] = (),
 ) -> SourceMotion:
-    with damage_reported(document.source), np.errstate(over="raise", invalid="raise"):
-        take, keys, warnings = _take(document, wanted)
-        channels = channels_of(document, take) if take else {}
-        curves = {key: read_curve(document, sampler, key[1]) for key, sampler in channels.items()}
-        skeleton = Skeleton(document, _moving(document, curves))
-        if skeleton.others >= _BONES_OF_A_BODY:
-            warnings.append(
-                f"has more than one skeleton, and only the one under {skeleton.names[0]} is used."
+    """Of several skeletons, it takes the one that a VRM file lists, or the first that moves."""
+
+    def motion(character: int) -> SourceMotion:
+        with damage_reported(document.source), np.errstate(over="raise", invalid="raise"):
+            take, keys, notices = _take(document, wanted, set(tree.below(character)))
+            curves = _curves(document, take)
+            skeleton = Skeleton(tree, tree.first_bone(character, _moving(document, curves)))
+            start, end = (min(k[0] for k in keys), max(k[-1] for k in keys)) if keys else (0.0, 0.0)
+            step = frame_time or (frame_time_of(keys) if keys else _STILL_FRAME_TIME)
+            frames = round((end - start) / step) + 1
+            check_length(document.source, frames, len(skeleton.nodes))
+            nodes = {role: listed.get(bone) for bone, role in _VRM_ROLES.items()}
+            return SourceMotion(
+                document.source,
+                skeleton.names,
+                skeleton.parents,
+                skeleton.poses({}, np.zeros(1)),
+                skeleton.poses(curves, start + step * np.arange(frames)),
+                step,
+                (*warnings, *notices),
+                is_animated=take is not None,
+                roles={r: skeleton.nodes.index(n) for r, n in nodes.items() if n in skeleton.nodes},
+                model=Model(skeleton, take, start),
             )
-        start, end = (min(k[0] for k in keys), max(k[-1] for k in keys)) if keys else (0.0, 0.0)
-        frame_time = frame_time or (frame_time_of(keys) if keys else _STILL_FRAME_TIME)
-        frames = round((end - start) / frame_time) + 1
-        check_length(document.source, frames, len(skeleton.nodes))
-        return SourceMotion(
-            document.source,
-            skeleton.names,
-            skeleton.parents,
-            skeleton.poses({}, np.zeros(1)),
-            skeleton.poses(curves, start + frame_time * np.arange(frames)),
-            frame_time,
-            tuple(warnings),
-            is_animated=take is not None,
-            roles=_roles(document, skeleton),
-            model=Model(skeleton, take, start),
-        )
+
+    with damage_reported(document.source):
+        listed = _vrm_bones(document)
+        tree = Nodes(document, listed.values())
+        characters, usual = tree.characters(), 0
+        if len(characters) > 1:
+            take = _take(document, wanted, set(tree.parent_of).union(characters))[0]
+            signs = {*listed.values()}, _moving(document, _curves(document, take))
+            merits = [[not s.isdisjoint(tree.below(node)) for s in signs] for node in characters]
+            usual = merits.index(max(merits))
+    return one_of([Performer(tree.name(node), partial(motion, node)) for node in characters], usual)
 
 
 def _take(
-    document: Document, wanted: str | None
+    document: Document, wanted: str | None, nodes: set[int]
 ) -> tuple[Json | None, list[np.ndarray], list[str]]:
-    """The chosen animation, the times of its keys, and any warning."""
+    """The chosen animation if it has keys for any of `nodes`, their times, and any warning."""
     timed = [(take, key_times(document, take)) for take in document.tree.get("animations", [])]
     timed = [(take, keys) for take, keys in timed if keys]
     listed = [(str(t.get("name", "unnamed")), float(np.ptp(np.concatenate(k)))) for t, k in timed]
-    index, warnings = choose_take(document.source, listed, wanted)
-    return (None, [], warnings) if index is None else (*timed[index], warnings)
+    keyed = ({node for node, _ in channels_of(document, take)} for take, _ in timed)
+    among = [index for index, own in enumerate(keyed) if own & nodes]
+    index, warnings = choose_take(document.source, listed, wanted, among)
+    return (*timed[index], warnings) if index is not None and index in among else (None, [], [])
+
+
+def _curves(document: Document, take: Json | None) -> Curves:
+    channels = channels_of(document, take) if take else {}
+    return {key: read_curve(document, sampler, key[1]) for key, sampler in channels.items()}
 
 
 def _moving(document: Document, curves: Curves) -> set[int]:
@@ -96,12 +118,11 @@ def _moving(document: Document, curves: Curves) -> set[int]:
     return moving
 
 
-def _roles(document: Document, skeleton: Skeleton) -> dict[str, int]:
-    """A VRM file says which bone is which."""
+def _vrm_bones(document: Document) -> dict[str, int]:
+    """A VRM file says which node is which bone."""
     extensions = document.tree.get("extensions", {})
     for name in ("VRMC_vrm_animation", "VRMC_vrm", "VRM"):
         if listed := extensions.get(name, {}).get("humanoid", {}).get("humanBones"):
             bones = {entry["bone"]: entry for entry in listed} if name == "VRM" else listed
-            nodes = {role: bones.get(bone, {}).get("node") for bone, role in _VRM_ROLES.items()}
-            return {r: skeleton.nodes.index(n) for r, n in nodes.items() if n in skeleton.nodes}
+            return {key: own["node"] for key, own in bones.items() if own.get("node", -1) >= 0}
     return {}

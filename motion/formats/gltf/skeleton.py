@@ -1,19 +1,16 @@
-"""Finds the skeleton among a glTF file's nodes, and poses it."""
+"""A skeleton among a glTF file's nodes, and its poses."""
 
-from collections import Counter
-from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 import numpy as np
 import scipy
 
-from handspring.base.errors import InputError
 from handspring.motion import rotations
 from handspring.motion.formats.gltf.animation import Curve, unit_quats
-from handspring.motion.formats.gltf.document import Document, Json, finite, position
-from handspring.motion.formats.source_motion import MAX_BONES, MAX_DEPTH, Poses, unposed
+from handspring.motion.formats.gltf.document import Json, finite
+from handspring.motion.formats.gltf.nodes import Nodes
+from handspring.motion.formats.source_motion import Poses, unposed
 
-MAX_NODES = 100_000
 Curves = dict[tuple[int, str], Curve]
 """By a node and the name of its property."""
 
@@ -64,35 +61,15 @@ class Placed(NamedTuple):
 class Skeleton:
     """The bones of one character: `nodes`, of which each comes after its parent."""
 
-    def __init__(self, document: Document, moving: Collection[int]) -> None:
-        """`moving` are the nodes that the animation takes away from their rest pose."""
-        self.document, self._all = document, document.tree.get("nodes", [])
-        if not 0 < len(self._all) <= MAX_NODES:
-            raise InputError(
-                f"{document.source}: has {len(self._all):,} nodes, where 1 to {MAX_NODES:,} are "
-                "read. Export one character, with its skeleton."
-            )
-        self._parent_of: dict[int, int] = {}
-        for parent, node in enumerate(self._all):
-            for child in node.get("children", []):
-                position(child, self._all, "nodes")
-                if self._parent_of.setdefault(child, parent) != parent:
-                    raise ValueError(f"node {child} has two parents")
-        skins = [self._checked(skin["joints"]) for skin in document.tree.get("skins", [])]
-        joints = set().union(*skins)
-        largest = max(skins, key=len, default=set(moving or range(len(self._all))))
-        line = self._shared_line(largest)
-        top = next((node for node in line if node in joints or node in moving), line[-1])
-        self.nodes = self._below(top, joints)
-        self.others = len(joints.union(moving) - set(self.nodes))
-        """How many joints and moving nodes are not part of it."""
-        self.parents = [-1, *(self.nodes.index(self._parent_of[node]) for node in self.nodes[1:])]
-        self.names = [str(self._all[node].get("name") or f"node_{node}") for node in self.nodes]
-        self.rest = [Transform.at_rest(self._all[node]) for node in self.nodes]
+    def __init__(self, tree: Nodes, top: int) -> None:
+        self.document, self.nodes = tree.document, tree.bones(top)
+        self.parents = [-1, *(self.nodes.index(tree.parent_of[node]) for node in self.nodes[1:])]
+        self.names = [tree.name(node) for node in self.nodes]
+        self.rest = [Transform.at_rest(self.document.item("nodes", node)) for node in self.nodes]
         self.base = Placed()
         """Where the first bone's parent is."""
-        for node in line[: line.index(top)]:
-            self.base = self.base.child(Transform.at_rest(self._all[node]))
+        for node in tree.lineage(top)[:-1]:
+            self.base = self.base.child(Transform.at_rest(self.document.item("nodes", node)))
 
     def placed_at_rest(self) -> list[Placed]:
         placed: list[Placed] = []
@@ -114,40 +91,6 @@ class Skeleton:
             line.append((bone, placed := line[-1][1].child(rest._replace(**moved))))
             poses.pos[:, bone], poses.quat[:, bone] = finite(placed.pos, "a pose"), placed.quat
         return poses
-
-    def _checked(self, nodes: Iterable[int]) -> set[int]:
-        return {position(node, self._all, "nodes") for node in nodes}
-
-    def _lineage(self, node: int) -> list[int]:
-        line = [node]
-        while line[-1] in self._parent_of:
-            line.append(self._parent_of[line[-1]])
-            if len(line) > MAX_DEPTH:
-                raise self._too_large(f"is nested deeper than the limit of {MAX_DEPTH}")
-        return line[::-1]
-
-    def _shared_line(self, members: Iterable[int]) -> list[int]:
-        """From the top of the tree that holds most of `members`, down to where they part."""
-        lines = [self._lineage(node) for node in members]
-        (top, _), *_ = Counter(line[0] for line in lines).most_common(1)
-        levels = zip(*(line for line in lines if line[0] == top), strict=False)
-        return [level[0] for level in levels if len(set(level)) == 1]
-
-    def _below(self, top: int, joints: set[int]) -> list[int]:
-        found, waiting = [], [top]
-        while waiting:
-            node = self._all[index := waiting.pop()]
-            is_prop = node.keys() & {"mesh", "camera"} and not node.get("children")
-            if index == top or index in joints or not is_prop:
-                self._lineage(index)
-                found.append(index)
-                waiting += dict.fromkeys(reversed(node.get("children", [])))
-            if len(found) > MAX_BONES:
-                raise self._too_large(f"has more bones than the limit of {MAX_BONES}")
-        return found
-
-    def _too_large(self, problem: str) -> InputError:
-        return InputError(f"{self.document.source}: {problem}. Export the body alone.")
 
 
 class Model(NamedTuple):

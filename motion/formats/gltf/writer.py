@@ -6,8 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from handspring.base.errors import log
 from handspring.motion import rotations
 from handspring.motion.formats.gltf.document import VERTICES, Document, Json, damage_reported
+from handspring.motion.formats.gltf.nodes import Nodes
 from handspring.motion.formats.gltf.skeleton import Model, Skeleton
 from handspring.motion.formats.gltf.stick_figure import add_stick_figure
 from handspring.motion.formats.source_motion import Poses, SourceMotion
@@ -25,7 +27,7 @@ def with_bare_model(motion: SourceMotion, turn: np.ndarray, metres: float) -> So
         children = motion.children[bone]
         document.add("nodes", node | ({"children": children} if children else {}))
     document.scene().append(0)
-    skeleton = Skeleton(document, ())
+    skeleton = Skeleton(Nodes(document), 0)
     document.wrap(turn, metres)
     # A slice makes no copy of a long take whose bones are in order already.
     order = slice(None) if skeleton.nodes == sorted(skeleton.nodes) else skeleton.nodes
@@ -64,6 +66,11 @@ def write_glb(motion: SourceMotion, path: Path, changed: Collection[int] | None 
         _normalise_weights(document)
     document.tree["asset"]["generator"] = "Handspring"
     path.write_bytes(document.glb())
+    if document.losses:
+        log.warning(
+            f"{motion.source}: the .glb file leaves out {' and '.join(document.losses)}. To keep "
+            "them, export the character as .glb, and name that file with --rig."
+        )
 
 
 def _normalise_weights(document: Document) -> None:

@@ -79,7 +79,7 @@ def test_spellings_of_one_file(data, tmp_path):
         ("1 Yrotation", "2 Yrotation Yrotation", "line 9: the channel Yrotation appears twice"),
         ("CHANNELS 4", "CHANNELS 3", "line 5: expected JOINT or End or }, found 'Zrotation'"),
         ("}\nMOTION", "MOTION", "line 15: expected JOINT"),
-        ("MOTION", "ROOT other", "line 16: a second ROOT"),
+        ("MOTION", "ROOT other", "line 17: expected {, found 'Frames'"),
         ("Frames: 2", "Frames: 3", "line 20: the file ends after 2 of its 3 frames"),
         (ARM[ARM.index("2\nFrame") :], "0\nFrame Time: 1", "line 18: the file has no frames"),
         ("Frames: 2", "Frames: 99999999", "line 17: .* 0 to 500,000"),

@@ -40,6 +40,19 @@ def test_an_fbx_file_gives_its_longest_take_or_the_one_that_is_named(rig, fbx, h
     assert durations == pytest.approx([0.5, 1.5])
 
 
+@pytest.mark.parametrize("span", [(0, 6), (0, 0), (20, 45), (45, 0), (100, 130), (0, 300)])
+def test_a_take_with_a_stale_span_lasts_as_long_as_its_keys(span, rig, fbx):
+    fbx.write_text(make_fbx(rig, {"Walk": slice(None)}, {"Walk": span}))
+    assert_allclose(read_motion(fbx).poses.pos, rig.poses.pos, atol=1e-3)
+
+
+def test_takes_that_are_cut_from_one_timeline_keep_their_spans(rig, fbx):
+    spans = {"Start": (0, 10), "Rest": (11, 45)}
+    fbx.write_text(make_fbx(rig, dict.fromkeys(spans, slice(None)), spans))
+    assert_allclose(read_motion(fbx, "Start").poses.pos, rig.poses.pos[:11], atol=1e-3)
+    assert_allclose(read_motion(fbx).poses.pos, rig.poses.pos[11:], atol=1e-3)
+
+
 def test_an_fbx_skin_goes_into_the_glb_in_metres(rig, fbx, tmp_path):
     main(["motion", "view", str(fbx), "--rig", str(fbx), "--export", str(tmp_path / "out.glb")])
     result = read_motion(tmp_path / "out.glb")
