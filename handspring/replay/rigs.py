@@ -11,6 +11,7 @@ from handspring.config.effects import report_idle
 from handspring.config.options import Options
 from handspring.motion.characters.character import Character
 from handspring.motion.formats import is_capture
+from handspring.motion.retarget.options import ImportOptions
 
 if TYPE_CHECKING:
     from handspring.motion.retarget.rig_file import RigFile
@@ -46,7 +47,9 @@ def find_rig(
 
     path = find_file(name or motion, options.folders)
     is_own = own is not None and path.samefile(own)
-    rig = RigFile(path, character, options.run.take if is_own else None, is_own and in_step)
+    as_read = ImportOptions(take=options.run.take)
+    source = RigFile(own, character, as_read, in_step) if own and is_capture(own) else None
+    rig = source if source and is_own else RigFile(path, character, source=source)
     for output in rigged:
         # The clip's own file has just been read, all but the pictures that a .glb takes in.
         if output.suffix.lower() == ".glb" or not is_own:

@@ -5,6 +5,7 @@ as much as its body of the humanoid differs from that pose. A bone with no body 
 a finger, is carried along by its parent and so keeps its animation.
 """
 
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,15 +15,25 @@ from handspring.motion import rotations
 from handspring.motion.characters.kinematics import Placement, forward_kinematics
 from handspring.motion.clips.clip import Clip, place
 from handspring.motion.formats.source_motion import Poses, SourceMotion, check_length
-from handspring.motion.retarget.alignment import find_start, undo_import
-from handspring.motion.retarget.geometry import Z, arc
+from handspring.motion.retarget.alignment import find_start, on_feet, undo_import
+from handspring.motion.retarget.geometry import Z, arc, to_local
 from handspring.motion.retarget.humanoid import Humanoid
-from handspring.motion.retarget.posing import retarget
-from handspring.motion.retarget.rigs.names import ARM, LEG, SIDES
-from handspring.motion.retarget.rigs.rig import Rig, both
+from handspring.motion.retarget.posing import outward, retarget
+from handspring.motion.retarget.rigs.floor import Floor
+from handspring.motion.retarget.rigs.names import ARM, LEG, SIDES, both
+from handspring.motion.retarget.rigs.rig import Rig
+from handspring.motion.retarget.rigs.turning import Turns, inherited, turn_bones
+from handspring.motion.retarget.rigs.twin import match_bones
 from handspring.motion.rotations import inverse, multiply, rotate
 
 _CHUNK = 4096  # frames
+_ON_ITS_FLOOR = -0.01, 0.12  # m, the height of the feet in a rest pose that stands on the floor
+
+Detail = Callable[[slice, Placement], Turns]
+"""Given some frames and the humanoid's bodies in them, rotations for some of a rig's bones.
+
+Both are in the axes of `Rig.poses`.
+"""
 
 
 class Returned(NamedTuple):
@@ -32,23 +43,34 @@ class Returned(NamedTuple):
     """If it has all of the file's frames, the bones whose animation is new."""
 
 
-def onto_rig(rig: Rig, humanoid: Humanoid, clip: Clip, reference: Clip, is_own: bool) -> Returned:
-    """`clip` is evenly spaced, and follows `reference`, which `is_own` if it is the rig's clip.
+class Followed(NamedTuple):
+    """A capture file whose motion a clip follows."""
 
-    A long capture takes much memory, so the rig's own poses may be overwritten.
+    rig: Rig
+    capture: Clip
+    """The file's poses, retargeted and nothing more."""
+    start: float
+    """The second of the file at which the clip starts."""
+
+
+def find_followed(
+    rig: Rig, humanoid: Humanoid, reference: Clip, start: float | None = None
+) -> Followed | None:
+    """None unless `reference` is part of the rig's own motion. Give `start` if that is known."""
+    if len(rig.poses.pos) < 2:
+        return None
+    times = rig.frame_time * np.arange(len(rig.poses.pos))
+    capture = Clip(reference.name, times, retarget(rig, humanoid), loop=False)
+    start = find_start(capture, reference, humanoid) if start is None else start
+    return None if start is None else Followed(rig, capture, start)
+
+
+def over_capture(followed: Followed, humanoid: Humanoid, clip: Clip, reference: Clip) -> Returned:
+    """Onto the rig that the motion came from. `clip` is evenly spaced, and follows `reference`.
+
+    A long capture takes much memory, so the rig's own poses are overwritten.
     """
-    qpos = retarget(rig, humanoid)
-    capture = Clip(clip.name, rig.frame_time * np.arange(len(qpos)), qpos, loop=False)
-    if len(qpos) > 1:
-        start = 0.0 if is_own else find_start(capture, reference, humanoid)
-        if start is not None:
-            return _over_capture(rig, humanoid, capture, start, clip, reference)
-    return _over_one_pose(rig, humanoid, qpos, clip)
-
-
-def _over_capture(
-    rig: Rig, humanoid: Humanoid, capture: Clip, start: float, clip: Clip, reference: Clip
-) -> Returned:
+    rig, capture, start = followed
     # A simulation ends on a whole step, so the file may last up to one step longer.
     end, first = start + clip.duration + clip.times[1], round(start / rig.frame_time)
     last = len(capture.times)
@@ -56,40 +78,87 @@ def _over_capture(
         last = int((start + clip.duration) / rig.frame_time + 1e-3) + 1
     frames = slice(first, last)
     times, qpos = capture.times[frames] - start, capture.qpos[frames]
-    new, followed = (_sample(own, humanoid, times) for own in (clip, reference))
-    new = undo_import(new, followed, qpos, humanoid, rig.frame_time)
+    new, target = (_sample(own, humanoid, times) for own in (clip, reference))
+    standing = on_feet(target, humanoid)
+    new = undo_import(new, target, qpos, standing, humanoid, rig.frame_time)
 
     dropped = len(rig.motion.poses.pos) - len(capture.times)
     poses = rig.motion.poses.at(slice(dropped + first if first else 0, dropped + last))
-    changed = _repose(rig, humanoid, poses.at(slice(-len(times), None)), qpos, new)
+    moving, floor = poses.at(slice(-len(times), None)), Floor(rig)
+    height = floor.under(moving.at(standing))
+    changed = _repose(rig, humanoid, moving, qpos, new)
+    changed |= set().union(*(floor.clear(moving.at(part), height) for part in _parts(len(new))))
     is_whole = len(poses.pos) == len(rig.motion.poses.pos)
     return Returned(replace(rig.motion, poses=poses), changed if is_whole else None)
 
 
-def _over_one_pose(rig: Rig, humanoid: Humanoid, qpos: np.ndarray, clip: Clip) -> Returned:
-    """For a motion that is not the file's. It starts at the origin, facing as the rig stands."""
+def over_one_pose(rig: Rig, humanoid: Humanoid, clip: Clip, followed: Followed | None) -> Returned:
+    """For a motion that is not the file's. It starts at the origin, facing as the rig stands.
+
+    If it follows another file with the same bones, the hands, toes and the like move as there.
+    """
     motion, character = rig.motion, humanoid.character
-    frame_time = rig.frame_time if len(qpos) > 1 else float(clip.times[1])
+    frame_time = rig.frame_time if len(rig.poses.pos) > 1 else float(clip.times[1])
     times = frame_time * np.arange(int(clip.duration / frame_time + 1e-3) + 1)
     check_length(motion.source, len(times), len(motion.names))
     standing = {"offsets": motion.rest, "first_frame": motion.poses.at(slice(1))}
     if (pose := standing.get(rig.report["rest pose"])) is None:
+        qpos = retarget(rig, humanoid)
         bends = character.difference(np.tile(humanoid.model.qpos0, (len(qpos), 1)), qpos)[:, 6:]
         calmest = np.abs(bends).sum(axis=1).argmin() - len(qpos)
         pose = motion.poses.at(slice(calmest, calmest + 1 or None))
     # The file's motion shows which way its joints bend, so the pose is retargeted along with it.
-    joined = map(np.concatenate, zip(pose.moved(rig.turn, rig.scale), rig.poses, strict=True))
+    placed = pose.moved(rig.turn, rig.scale)
+    joined = map(np.concatenate, zip(placed, rig.poses, strict=True))
     base = retarget(replace(rig, poses=Poses(*joined)), humanoid)[:1]
+
+    # The take may never touch the floor, so a rest pose that stands on it is the better guide.
+    floor, is_upright = Floor(rig), rotate(base[0, 3:7], Z)[2] > 0.7
+    stands = is_upright and _ON_ITS_FLOOR[0] < floor.under(pose) < _ON_ITS_FLOOR[1]
+    own = pose if stands else motion.poses.at(slice(-len(rig.poses.pos), None)).sample()
+    ankles = both(own.moved(rig.turn, rig.scale), rig.bones, "ankle")[..., 2].min(axis=0)
+    rise = np.quantile(ankles, 0.2) + humanoid.sole("left")[:, 2].min()
 
     new = _sample(clip, humanoid, times)
     new[:, :2] -= new[0, :2]
-    faces = rotations.heading(base[0, 3:7]) if rotate(base[0, 3:7], Z)[2] > 0.7 else 0.0
-    floor = np.quantile(both(rig.poses, rig.bones, "ankle")[..., 2].min(axis=0), 0.2)
-    floor += humanoid.sole("left")[:, 2].min()
-    new = place(new, floor * Z, np.full(len(new), faces))
+    new = place(new, rise * Z, np.full(len(new), rotations.heading(base[0, 3:7]) * is_upright))
     poses = Poses(*(values.repeat(len(times), axis=0) for values in pose))
-    _repose(rig, humanoid, poses, np.broadcast_to(base, new.shape), new)
+    detail = followed and _detail(rig, humanoid, followed, times)
+    _repose(rig, humanoid, poses, np.broadcast_to(base, new.shape), new, detail)
+    for part in _parts(len(new)):
+        floor.clear(poses.at(part), floor.under(own))
     return Returned(replace(motion, poses=poses, frame_time=frame_time), None)
+
+
+def _detail(rig: Rig, humanoid: Humanoid, followed: Followed, times: np.ndarray) -> Detail | None:
+    """Poses the rig's bones as their twins would be, if the motion went back to its own file."""
+    source, capture, start = followed
+    if not (twins := match_bones(rig, source)):
+        return None
+
+    def detail(part: slice, after: Placement) -> Turns:
+        at = start + times[part]
+        before = forward_kinematics(
+            humanoid.character, capture.poses_within(humanoid.character, at)
+        )
+        turns = inherited(
+            source.body, _bone_turns(source, humanoid, before.body_quat, after.body_quat)
+        )
+        frames, shares = np.divmod(np.minimum(at, capture.duration) / source.frame_time, 1)
+        frames, found = frames.astype(int), {}
+        for bone, (twin, offset) in twins.items():
+            first, second = (
+                source.poses.quat[:, twin].take(frames + n, 0, mode="clip") for n in (0, 1)
+            )
+            step = rotations.from_rotvec(shares[:, None] * rotations.difference(first, second))
+            found[bone] = multiply(multiply(turns[twin], multiply(first, step)), offset)
+        return found
+
+    return detail
+
+
+def _parts(frames: int) -> Iterator[slice]:
+    return (slice(start, start + _CHUNK) for start in range(0, frames, _CHUNK))
 
 
 def _sample(clip: Clip, humanoid: Humanoid, times: np.ndarray) -> np.ndarray:
@@ -98,77 +167,76 @@ def _sample(clip: Clip, humanoid: Humanoid, times: np.ndarray) -> np.ndarray:
     beyond = character.displace(last, character.difference(clip.qpos[-2:-1], last))
     longer = np.r_[clip.times, clip.duration + clip.times[1]]
     clip = replace(clip, times=longer, qpos=np.r_[clip.qpos, beyond])
-    parts = np.array_split(times, len(times) // _CHUNK + 1)
-    return np.vstack([clip.poses_within(character, part) for part in parts])
+    return np.vstack([clip.poses_within(character, times[part]) for part in _parts(len(times))])
 
 
 def _repose(
-    rig: Rig, humanoid: Humanoid, poses: Poses, old: np.ndarray, new: np.ndarray
+    rig: Rig,
+    humanoid: Humanoid,
+    poses: Poses,
+    old: np.ndarray,
+    new: np.ndarray,
+    detail: Detail | None = None,
 ) -> set[int]:
     """Changes `poses` in place, as the humanoid changes from `old` to `new`. Returns the bones
-    that no longer just follow their parents."""
-    parts = (slice(start, start + _CHUNK) for start in range(0, len(new), _CHUNK))
-    return set().union(*(_repose_part(rig, humanoid, poses.at(p), old[p], new[p]) for p in parts))
+    that no longer just follow their parents in the file."""
+    body, to_file = rig.body, inverse(rig.turn)
+    for part in _parts(len(new)):
+        before, after = (forward_kinematics(humanoid.character, q[part]) for q in (old, new))
+        own = poses.at(part)
+        quats = (multiply(to_file, placement.body_quat) for placement in (before, after))
+        turns = _bone_turns(rig, humanoid, *quats)
+        if detail:
+            wanted = {bone: multiply(to_file, quat) for bone, quat in detail(part, after).items()}
+            turns = _with_detail(rig, own, turns, wanted)
+        turn_bones(body, own, turns)
+        _place(rig, humanoid, own, after)
+    rehung = (b for b, parent in enumerate(body.parents) if parent != rig.motion.parents[b])
+    return {rig.mover, *turns, *rehung}
 
 
-def _repose_part(
-    rig: Rig, humanoid: Humanoid, poses: Poses, old: np.ndarray, new: np.ndarray
-) -> set[int]:
-    motion, bones, bodies = rig.motion, rig.bones, humanoid.character.bodies
-    before, after = (_in_file(rig, forward_kinematics(humanoid.character, q)) for q in (old, new))
-    body_turns = multiply(after.quat, inverse(before.quat)).swapaxes(0, 1)
-    turns = _bone_turns(rig, dict(zip(bodies, body_turns, strict=True)), root=bodies[0])
-    _turn_bones(motion, poses, turns)
+def _with_detail(rig: Rig, poses: Poses, turns: Turns, wanted: Turns) -> Turns:
+    """The legs keep their `turns`, which stand this rig's own soles flat. The toes follow them."""
+    found = {bone: multiply(quat, inverse(poses.quat[:, bone])) for bone, quat in wanted.items()}
+    for bone in (rig.bones[f"{side}_{joint}"] for side in SIDES for joint in LEG):
+        mend = multiply(turns[bone], inverse(found[bone]))
+        found |= {b: multiply(mend, found[b]) for b in rig.body.below(bone) if b in found}
+    return turns | found
 
-    # In a BVH file, only a bone that has position channels can move.
-    line, kinds = motion.lineage(min(turns)), motion.channels and motion.channels.kinds
-    mover = max((b for b in line if not kinds or {0, 1, 2} <= set(kinds[b])), default=0)
-    hips = after.pos[:, [bodies.index(f"{side}_hip") for side in SIDES]].mean(axis=1)
-    shift = hips - both(poses, bones, "hip").mean(axis=0)
-    for bone in (bone for bone in range(len(motion.names)) if mover in motion.lineage(bone)):
-        poses.pos[:, bone] += shift
 
+def _place(rig: Rig, humanoid: Humanoid, poses: Poses, placement: Placement) -> None:
+    """Moves the rig's hips to the humanoid's, and aims its legs."""
+
+    def at(name: str) -> np.ndarray:
+        return placement.joint_pos[:, humanoid.character.bodies.index(name)]
+
+    hips = to_local(rig.turn, at("left_hip") + at("right_hip")) / (2 * rig.scale)
+    shift = hips - both(poses, rig.bones, "hip").mean(axis=0)
+    poses.pos[:, rig.body.below(rig.mover)] += shift[:, None]
     # Hips differ in width, and aiming at the humanoid's ankles keeps planted feet still.
-    aims: dict[int, np.ndarray] = {}
+    aims: Turns = {}
     for side in SIDES:
-        hip, ankle = bones[f"{side}_hip"], bones[f"{side}_ankle"]
-        ends = poses.pos[:, ankle], after.pos[:, bodies.index(f"{side}_ankle")]
+        hip, ankle = rig.bones[f"{side}_hip"], rig.bones[f"{side}_ankle"]
+        target = at(f"{side}_ankle") + outward(rig, side, placement.body_quat[:, 0])
+        ends = poses.pos[:, ankle], to_local(rig.turn, target) / rig.scale
         aims |= {hip: arc(*(end - poses.pos[:, hip] for end in ends)), ankle: rotations.IDENTITY}
-    _turn_bones(motion, poses, aims)
-    return {mover, *turns}
+    turn_bones(rig.body, poses, aims)
 
 
-def _in_file(rig: Rig, placement: Placement) -> Poses:
-    return Poses(placement.joint_pos, placement.body_quat).moved(inverse(rig.turn), 1 / rig.scale)
-
-
-def _bone_turns(rig: Rig, turns: dict[str, np.ndarray], root: str) -> dict[int, np.ndarray]:
-    """The bodies' turns by bone. The bones of a spine or a neck share their joint's turn."""
-    motion, bones = rig.motion, rig.bones
-    pelvis = motion.fork(bones["left_hip"], bones["right_hip"])
-    chest = motion.fork(bones["left_shoulder"], bones["right_shoulder"])
-    found = {motion.fork(pelvis, chest): turns[root]}
+def _bone_turns(rig: Rig, humanoid: Humanoid, before: np.ndarray, after: np.ndarray) -> Turns:
+    """From the bodies' rotations [F, bodies, 4]. A spine's or a neck's bones share one turn."""
+    body, bones, names = rig.body, rig.bones, humanoid.character.bodies
+    turns = dict(zip(names, multiply(after, inverse(before)).swapaxes(0, 1), strict=True))
+    pelvis = body.fork(bones["left_hip"], bones["right_hip"])
+    chest = body.fork(bones["left_shoulder"], bones["right_shoulder"])
+    found = {rig.top: turns[names[0]]}
     for base, tip, start, end in (
-        (pelvis, chest, root, "chest"),
+        (pelvis, chest, names[0], "chest"),
         (chest, bones.get("head", chest), "chest", "neck"),
     ):
-        chain = [bone for bone in motion.lineage(tip) if bone not in motion.lineage(base)]
+        chain = body.between(base, tip)
         step = rotations.difference(turns[start], turns[end]) / max(len(chain), 1)
         for count, bone in enumerate(chain, start=1):
             found[bone] = multiply(turns[start], rotations.from_rotvec(count * step))
     limbs = [f"{side}_{joint}" for side in SIDES for joint in LEG + ARM[:2]]
     return found | {bones[name]: turns[name] for name in limbs}
-
-
-def _turn_bones(motion: SourceMotion, poses: Poses, turns: dict[int, np.ndarray]) -> None:
-    """Turns bones about their joints, in place. One that is not listed turns as its parent does."""
-    waiting: list[tuple[int, np.ndarray | None, np.ndarray]] = [(0, None, poses.pos[:, 0].copy())]
-    while waiting:
-        bone, inherited, position = waiting.pop()
-        turn = turns.get(bone, inherited)
-        for child in motion.children[bone]:
-            span = poses.pos[:, child] - poses.pos[:, bone]
-            waiting.append((child, turn, position + (span if turn is None else rotate(turn, span))))
-        poses.pos[:, bone] = position
-        if turn is not None:
-            poses.quat[:, bone] = multiply(turn, poses.quat[:, bone])

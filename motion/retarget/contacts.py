@@ -6,6 +6,7 @@ import numpy as np
 
 from handspring.motion import rotations
 from handspring.motion.measures.check import runs
+from handspring.motion.retarget.geometry import blur
 
 _NEAR_FLOOR = 0.07  # m; captured floors are neither flat nor level
 _NEAR_OTHER_FOOT = 0.04
@@ -15,6 +16,9 @@ _SHORTEST = 0.04  # s, of a contact or of a gap in one
 _TWITCH, _TWITCH_SECONDS = 0.05, 0.12  # m and s
 _TREADMILL = _TRAVELLING = 0.3  # m/s
 _SKATING = 0.12  # of the root's speed
+_STANDING = 0.85  # legs, from the root down to the floor
+_LOWEST_STAIR, _FASTEST_DRIFT = 0.06, 0.5  # m and m/s
+_FOOTFALL, _DRIFT_SECONDS = 0.2, 0.5  # s
 _ACROSS = np.array([1, 1, 0])
 
 
@@ -72,6 +76,38 @@ def missing_travel(root: np.ndarray, feet: list[Foot], frame_time: float) -> np.
         if abs(share) > _SKATING and high - low < abs(share):
             return -share * path
     return np.zeros_like(path)
+
+
+def floor_drift(root: np.ndarray, feet: list[Foot], leg: float, frame_time: float) -> np.ndarray:
+    """[F] how far the floor has risen, in capture whose height drifts, as an inertial suit's does.
+
+    Stairs and seats change the height of the feet at a stroke, and those changes are kept. For
+    ordinary capture, and for ground that is uneven all over, the result is zero.
+    """
+    heights = np.array([foot.height() for foot in feet])
+    speeds = np.array([rotations.length(foot.slips() * _ACROSS) / frame_time for foot in feet])
+    lowest, none = heights.min(axis=0), np.zeros(len(root))
+    is_still = speeds[heights[:, :-1].argmin(axis=0), np.arange(len(root) - 1)] < _STILL
+    is_still &= np.abs(np.diff(lowest)) < _FASTEST_DRIFT * frame_time
+    frames = np.flatnonzero(is_still & (root[:, 2] - lowest > _STANDING * leg)[:-1])
+    if len(frames) < 0.1 * len(root) + 2:
+        return none
+    # The frames are thinned, so that a step up lies between two of them.
+    frames = frames[np.unique(frames // round(_FOOTFALL / frame_time), return_index=True)[1]]
+    rises, gaps = np.diff(lowest[frames]), np.diff(frames)
+    rate = np.median(rises / gaps) if len(gaps) else 0.0
+    rises = np.where(np.abs(rises - rate * gaps) < _LOWEST_STAIR, rises, rate * gaps)
+    steady = rate * np.arange(len(root))
+    drift = np.interp(np.arange(len(root)), frames, np.r_[0, np.cumsum(rises)] - steady[frames])
+    drift = steady + blur(drift, _DRIFT_SECONDS / frame_time)
+    before, after = (
+        np.mean(np.abs(own[frames] - np.median(own[frames])) < _NEAR_FLOOR / 2)
+        for own in (lowest, lowest - drift)
+    )
+    # Drift moves the whole body. Feet that a dancer or a swimmer draws up do not.
+    moves_body = np.std(root[frames, 2] - drift[frames]) < np.std(root[frames, 2])
+    helps = moves_body and after > max(0.7, before + 0.1)
+    return drift if helps and np.ptp(drift[frames]) > _NEAR_FLOOR else none
 
 
 def find_contacts(feet: list[Foot], frame_time: float) -> np.ndarray:

@@ -11,7 +11,7 @@ import scipy
 from handspring.motion import rotations
 from handspring.motion.characters.kinematics import forward_kinematics
 from handspring.motion.measures.check import runs
-from handspring.motion.retarget.contacts import Foot, find_contacts, missing_travel
+from handspring.motion.retarget.contacts import Foot, find_contacts, floor_drift, missing_travel
 from handspring.motion.retarget.geometry import Z, arc, blur, envelope, smoothstep, to_local
 from handspring.motion.retarget.humanoid import Humanoid
 from handspring.motion.retarget.rigs.names import SIDES
@@ -42,8 +42,9 @@ def plant_feet(qpos: np.ndarray, humanoid: Humanoid, frame_time: float) -> np.nd
         for positions in (qpos[:, :3], *(foot.ankle for foot in feet)):
             positions += shift
 
-    move_all(-Z * np.quantile(placement.clearance.min(axis=1), 0.2))
     move_all(missing_travel(qpos[:, :3], feet, frame_time))
+    drift = floor_drift(qpos[:, :3], feet, humanoid.leg_length, frame_time)
+    move_all(np.outer(drift + np.quantile(placement.clearance.min(axis=1) - drift, 0.2), -Z))
     contacts = find_contacts(feet, frame_time)
     for index, side in enumerate(SIDES):
         quat = _level_sideways(feet[index].quat, contacts[index], frame_time)

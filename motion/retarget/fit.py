@@ -16,12 +16,13 @@ from handspring.motion.characters.character import Character
 from handspring.motion.characters.deepmimic import BUILTIN_CHARACTERS, parse_character
 from handspring.motion.characters.kinematics import forward_kinematics
 from handspring.motion.formats import read_motion
+from handspring.motion.formats.animations import choose_skeleton
 from handspring.motion.retarget.geometry import to_local
 from handspring.motion.retarget.humanoid import Humanoid
 from handspring.motion.retarget.options import ImportOptions
 from handspring.motion.retarget.posing import retarget
-from handspring.motion.retarget.rigs.names import SIDES
-from handspring.motion.retarget.rigs.rig import analyse_rig, both
+from handspring.motion.retarget.rigs.names import SIDES, both
+from handspring.motion.retarget.rigs.rig import analyse_rig
 
 _RATIOS = 0.6, 1.5  # of the humanoid's own lengths
 _NARROWEST_HIP = 0.065  # m from the middle; any nearer and the thighs would rub
@@ -35,7 +36,7 @@ def fit_humanoid(
     """The character called `name` as it is fitted, and the JSON of its character file."""
     if name.lower() not in BUILTIN_CHARACTERS:
         raise InputError("--fit reshapes only builtin:humanoid. Leave out --character_files.")
-    motion = read_motion(capture, options.take)
+    motion = choose_skeleton(read_motion(capture, options.take), options.skeleton)
     document = json.loads(BUILTIN_CHARACTERS[name.lower()].read_bytes())
     joints = {joint["Name"]: joint for joint in document["Skeleton"]["Joints"]}
     shapes = {shape["Name"]: shape for shape in document["BodyDefs"]}

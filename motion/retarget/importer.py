@@ -16,6 +16,7 @@ from handspring.motion.characters.deepmimic import builtin_humanoid
 from handspring.motion.clips import editing
 from handspring.motion.clips.clip import Clip, place
 from handspring.motion.formats import read_motion
+from handspring.motion.formats.animations import choose_skeleton
 from handspring.motion.formats.deepmimic import STILL_SECONDS
 from handspring.motion.formats.source_motion import SourceMotion
 from handspring.motion.retarget.arms import clear_arms
@@ -24,7 +25,7 @@ from handspring.motion.retarget.feet import plant_feet
 from handspring.motion.retarget.humanoid import Humanoid, misfit
 from handspring.motion.retarget.options import ImportOptions
 from handspring.motion.retarget.posing import retarget
-from handspring.motion.retarget.rigs.rig import analyse_rig, frame_time_of
+from handspring.motion.retarget.rigs.rig import analyse_rig, four_legs, frame_time_of
 from handspring.motion.retarget.robots import quadruped
 from handspring.motion.retarget.robots.biped import onto_biped
 from handspring.motion.retarget.robots.limbs import QUADRUPED_FEET, Limb, find_limbs
@@ -33,6 +34,7 @@ _STEPS = 5
 _DEFAULTS = ImportOptions()
 _WORKING_FPS = 60.0
 _LOOP_MARGIN_SECONDS = 1.5
+_AHEAD = np.radians(30)
 
 
 class Imported(NamedTuple):
@@ -48,11 +50,11 @@ def import_capture(
 ) -> Imported:
     """Reads a motion capture file of any format, and retargets it onto the character."""
     check_options(options)
-    motion = read_motion(path, options.take)
+    motion = choose_skeleton(read_motion(path, options.take), options.skeleton)
     if not motion.is_animated:
         raise InputError(
             f"{path}: has no animation. Export it with a take. To put another clip on this "
-            "character, name the file with --rig."
+            "character, name the file as handspring simulate's --rig."
         )
     return retarget_motion(motion, character, options)
 
@@ -83,10 +85,7 @@ def retarget_motion(
             clip, report = _retarget_animal(motion, character, limbs, options, is_cycle)
             clip = _finish(clip, character, options, report)
         elif motion.points_only:
-            raise InputError(
-                f"{source}: is the motion of an animal with four legs, which this character is "
-                "not. Name a model that is with --character_files."
-            )
+            raise four_legs(source)
         else:
             humanoid = Humanoid(builtin_humanoid() if limbs else character, source)
             clip, report = _retarget_clip(motion, humanoid, options, bar.update)
@@ -234,4 +233,13 @@ def _course(clip: Clip) -> float:
     course, distance = float(np.arctan2(travel[1], travel[0])), rotations.length(travel)
     path_length = rotations.length(np.diff(clip.qpos[:, :2], axis=0)).sum()
     straight = distance > max(0.3, 0.9 * path_length) and not clip.carry_heading
-    return course if straight and np.cos(course - heading) > np.cos(np.radians(30)) else heading
+    if not straight:
+        return heading
+    # The hips swing from side to side, so the first frame may be far from the way the body faces.
+    usual = float(np.angle(np.exp(1j * rotations.heading(clip.qpos[:, 3:7])).sum()))
+    if max(np.cos(course - heading), np.cos(course - usual)) > np.cos(_AHEAD):
+        return course
+    # A walk sideways or backwards goes along an axis too.
+    square = course - np.pi / 2 * np.rint((course - usual) / (np.pi / 2))
+    is_square = np.cos(square - usual) > np.cos(_AHEAD / 2)
+    return square if is_square and np.cos(square - heading) > np.cos(2 * _AHEAD) else heading

@@ -21,8 +21,8 @@ from handspring.motion.retarget.geometry import (
     unit,
 )
 from handspring.motion.retarget.humanoid import Humanoid
-from handspring.motion.retarget.rigs.names import ARM, LEG, SIDES
-from handspring.motion.retarget.rigs.rig import Rig, both
+from handspring.motion.retarget.rigs.names import ARM, LEG, SIDES, both
+from handspring.motion.retarget.rigs.rig import Rig
 from handspring.motion.retarget.rigs.shape import find_toe
 from handspring.motion.rotations import about, inverse, multiply, rotate
 
@@ -58,6 +58,7 @@ def retarget(rig: Rig, humanoid: Humanoid) -> np.ndarray:
         bend = -humanoid.within_range(f"{side}_knee", -bend)
         # Hips differ in width and legs in proportion; aiming at the ankle keeps the footprints.
         span = rig.poses.pos[:, rig.bones[f"{side}_ankle"]] - humanoid.hip_position(side, qpos)
+        span -= outward(rig, side, pelvis)
         span[:, :2] *= rig.stride
         thigh = multiply(arc(rotate(thigh, humanoid.leg_span(bend)), span), thigh)
         shin = multiply(thigh, about(1, bend))
@@ -70,12 +71,17 @@ def retarget(rig: Rig, humanoid: Humanoid) -> np.ndarray:
     return qpos
 
 
+def outward(rig: Rig, side: str, pelvis: np.ndarray) -> np.ndarray:
+    """[F, 3] from the humanoid's ankle to the rig's, given the rotations of the pelvis."""
+    return rotate(pelvis, Y) * (rig.inset if side == "left" else -rig.inset)
+
+
 def _trunk(rig: Rig, poses: Poses) -> tuple[np.ndarray, np.ndarray]:
     """The rotations of the lower and the upper half of the spine, however many bones it has."""
-    motion, bones = rig.motion, rig.bones
+    motion, bones = rig.body, rig.bones
     pelvis = motion.fork(bones["left_hip"], bones["right_hip"])
     chest = motion.fork(bones["left_shoulder"], bones["right_shoulder"])
-    spine = [bone for bone in motion.lineage(chest) if bone not in motion.lineage(pelvis)]
+    spine = motion.between(pelvis, chest)
 
     def line(of: Poses) -> np.ndarray:
         ends = [both(of, bones, joint).mean(axis=0)[:, None] for joint in ("hip", "shoulder")]
@@ -129,7 +135,7 @@ def _limb(
 
 def _foot(rig: Rig, side: str, shin: np.ndarray) -> np.ndarray:
     ankle = rig.bones[f"{side}_ankle"]
-    toe = find_toe(rig.motion, rig.poses.sample(), ankle)
+    toe = find_toe(rig.body, rig.poses.sample(), ankle)
     bone = rig.poses.quat[:, ankle]
     toward_toe = to_local(bone, rig.poses.pos[:, toe] - rig.poses.pos[:, ankle]).mean(axis=0)
 

@@ -1,1 +1,1 @@
-"""Understanding a capture file's skeleton."""
+"""The rig of a capture file: what its bones are, how it stands, and how to pose it."""

@@ -5,26 +5,36 @@ import json
 import unicodedata
 from pathlib import Path
 
+import numpy as np
+
 from handspring.base.errors import InputError, suggest
 from handspring.base.files import MAX_CONFIG_BYTES, read_json
+from handspring.motion import rotations
 from handspring.motion.formats.source_motion import Poses, SourceMotion
-from handspring.motion.retarget.rigs.names import ARM, LEG, SIDES, bones_by_name
+from handspring.motion.retarget.geometry import dot, unit
+from handspring.motion.retarget.rigs.anatomy import as_carried, wander
+from handspring.motion.retarget.rigs.names import LIMBS, bones_by_name, both
 from handspring.motion.retarget.rigs.shape import bones_by_shape, find_head, orient
 
-LIMBS = [[f"{side}_{joint}" for joint in limb] for limb in (LEG, ARM) for side in SIDES]
 REQUIRED = list(itertools.chain(*LIMBS))
+_SHORTEST_TRUNK = 0.4  # of a thigh
+_LOOSEST = 0.1  # of a segment's length: how far its end may stray, if keys alone hold it there
 
 
 def find_bones(
     motion: SourceMotion, poses: Poses, bone_map: Path | None
-) -> tuple[dict[str, int], str]:
-    """The bone at each of `REQUIRED` and, if there is one, the head; and how they were found."""
+) -> tuple[SourceMotion, dict[str, int], str]:
+    """The motion `as_carried`, the bones of `REQUIRED` and any head, and how they were found."""
     named = bones_by_name(motion) | motion.roles
     bones, method = named, "as the file lists them" if motion.roles else "by name"
     if _fault(motion, poses, named):
         shaped = bones_by_shape(motion, poses)
         if not _fault(motion, poses, shaped):
-            bones, method = orient(motion, poses, shaped), "by shape"
+            # Feet that hang from the root are now on the legs, and may make better ankles.
+            body = as_carried(motion, poses, shaped)
+            again = shaped if body is motion else bones_by_shape(body, poses)
+            shaped = shaped if _fault(body, poses, again) else again
+            bones, method = orient(body, poses, shaped), "by shape"
     elif (oriented := orient(motion, poses, named)) != named:
         bones, method = oriented, "by name, with sides swapped because the rig is a mirror image"
     if bone_map is not None:
@@ -33,12 +43,13 @@ def find_bones(
         example = json.dumps(dict.fromkeys(LIMBS[0], "BONE"))[:-1] + ", ...}"
         raise InputError(
             f"{motion.source}: {fault}. Name the bones that start at those joints in a JSON file, "
-            f"{example}, and pass it to `handspring motion import` as --bone_map. The file's bones "
+            f"{example}, and give that as --bone_map. The file's bones "
             f"are: {', '.join(motion.names[:80])}{', ...' * (len(motion.names) > 80)}."
         )
-    if "head" not in bones and (head := find_head(motion, poses, bones)) is not None:
+    body = as_carried(motion, poses, bones)
+    if "head" not in bones and (head := find_head(body, poses, bones)) is not None:
         bones["head"] = head
-    return bones, method
+    return body, bones, method
 
 
 def _fault(motion: SourceMotion, poses: Poses, bones: dict[str, int]) -> str:
@@ -54,8 +65,8 @@ def _fault(motion: SourceMotion, poses: Poses, bones: dict[str, int]) -> str:
             return f"{named(first)} and {named(second)} are the same bone"
     for top, middle, end in LIMBS:
         for upper, lower in ((top, middle), (middle, end)):
-            if bones[upper] not in motion.lineage(bones[lower]):
-                return f"{named(lower)} does not hang from {named(upper)}"
+            if not _is_carried(motion, poses, bones[lower], bones[upper]):
+                return f"{named(lower)} does not hang from {named(upper)}, nor move with it"
         lengths = [poses.distance(bones[middle], bones[other]) for other in (top, end)]
         if min(lengths) <= max(lengths) / 3:
             return f"{named(middle)} is not near the middle of {named(top)} and {named(end)}"
@@ -64,7 +75,21 @@ def _fault(motion: SourceMotion, poses: Poses, bones: dict[str, int]) -> str:
     for first, second in itertools.combinations(trunk, 2):
         if poses.distance(bones[first], bones[second]) < 0.01 * size:
             return f"{named(first)} and {named(second)} are at the same place"
+    # Four fingers have the shape of four limbs, but they start side by side.
+    hips, shoulders = both(poses, bones, "hip"), both(poses, bones, "shoulder")
+    spine, across = (shoulders - hips).mean(axis=0), unit(hips[0] - hips[1])
+    rise = rotations.length(np.cross(spine, across)) - np.abs(dot(spine, across))[:, 0] / 2
+    if np.median(rise) < _SHORTEST_TRUNK * size:
+        return f"no trunk lies between {named('left_hip')} and {named('left_shoulder')}"
     return ""
+
+
+def _is_carried(motion: SourceMotion, poses: Poses, bone: int, carrier: int) -> bool:
+    if carrier in motion.lineage(bone) or bone in motion.lineage(carrier):
+        return carrier in motion.lineage(bone)
+    return bool(
+        wander(poses, poses.pos[:, bone], carrier) < _LOOSEST * poses.distance(bone, carrier)
+    )
 
 
 def _read_map(path: Path, motion: SourceMotion) -> dict[str, int]:

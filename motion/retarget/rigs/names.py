@@ -3,10 +3,13 @@
 import itertools
 import re
 
-from handspring.motion.formats.source_motion import SourceMotion
+import numpy as np
+
+from handspring.motion.formats.source_motion import Poses, SourceMotion
 
 SIDES = ("left", "right")
 LEG, ARM = ("hip", "knee", "ankle"), ("shoulder", "elbow", "wrist")
+LIMBS = [[f"{side}_{joint}" for joint in limb] for limb in (LEG, ARM) for side in SIDES]
 
 # Best first. Rigs disagree on "leg", "hip", "shoulder" and "foot", so those come late.
 _WORDS = {
@@ -23,8 +26,17 @@ _FILLERS = {"bend", "joint", "jnt", "bone", "def"}
 _TOKEN = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
 
+def both(poses: Poses, bones: dict[str, int], joint: str) -> np.ndarray:
+    """[2, F, 3] where the left and the right `joint` are."""
+    return poses.pos[:, [bones[f"{side}_{joint}"] for side in SIDES]].swapaxes(0, 1)
+
+
 def bones_by_name(motion: SourceMotion) -> dict[str, int]:
-    """The limbs whose three joints are all recognised, and the head."""
+    """The limbs whose three joints are all recognised, joined up or not, and the head."""
+
+    def links(chain: tuple[int, ...]) -> int:
+        return sum(upper in motion.lineage(lower) for upper, lower in itertools.pairwise(chain))
+
     named: dict[tuple[str, str], list[int]] = {}
     for bone, name in enumerate(motion.names):
         named.setdefault(_meaning(name), []).append(bone)
@@ -35,11 +47,9 @@ def bones_by_name(motion: SourceMotion) -> dict[str, int]:
             [bone for word in _WORDS[joint] for bone in named.get((side, word), [])[:3]]
             for joint in limb
         ]
-        for top, middle, end in itertools.product(*candidates):
-            if top in motion.lineage(middle)[:-1] and middle in motion.lineage(end)[:-1]:
-                roles = (f"{side}_{joint}" for joint in limb)
-                found |= dict(zip(roles, (top, middle, end), strict=True))
-                break
+        chains = (chain for chain in itertools.product(*candidates) if len(set(chain)) == 3)
+        best = max(chains, key=links, default=())
+        found |= {f"{side}_{joint}": bone for joint, bone in zip(limb, best, strict=False)}
     return found
 
 

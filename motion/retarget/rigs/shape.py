@@ -90,7 +90,7 @@ def _branches(motion: SourceMotion, poses: Poses) -> tuple[np.ndarray, list[list
     """For each bone, the longest chain that starts with it, and that chain's length."""
     reach = np.zeros(len(motion.names))
     chains = [[bone] for bone in range(len(reach))]
-    for bone in range(len(reach) - 1, 0, -1):
+    for bone in motion.below(0)[:0:-1]:
         reach[bone] = poses.distance(bone, motion.parents[bone])
         if motion.children[bone]:
             longest = max(motion.children[bone], key=lambda child: reach[child])
@@ -102,7 +102,7 @@ def _branches(motion: SourceMotion, poses: Poses) -> tuple[np.ndarray, list[list
 def _like_branches(motion: SourceMotion, reach: np.ndarray) -> list[tuple[int, int]]:
     """Pairs of sibling bones with branches of similar length, longest and most alike first."""
     sizes = np.ones(len(reach))
-    for bone in range(len(reach) - 1, 0, -1):
+    for bone in motion.below(0)[:0:-1]:
         sizes[motion.parents[bone]] += sizes[bone]
     scores = {}
     for children in motion.children:
