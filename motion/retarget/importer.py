@@ -29,6 +29,7 @@ from handspring.motion.retarget.rigs.rig import analyse_rig, four_legs, frame_ti
 from handspring.motion.retarget.robots import quadruped
 from handspring.motion.retarget.robots.biped import onto_biped
 from handspring.motion.retarget.robots.limbs import QUADRUPED_FEET, Limb, find_limbs
+from handspring.motion.retarget.robots.speeds import within_speed_limits
 
 _STEPS = 5
 _DEFAULTS = ImportOptions()
@@ -94,7 +95,7 @@ def retarget_motion(
         bar.update()
     if limbs:
         report["limbs"] = ", ".join(character.model.body(limb.end).name for limb in limbs.values())
-    return Imported(clip, report, motion.warnings)
+    return Imported(within_speed_limits(clip, character), report, motion.warnings)
 
 
 def onto_robot(clip: Clip, robot: Character, limbs: dict[str, Limb], fps: float) -> Clip:
@@ -107,7 +108,7 @@ def onto_robot(clip: Clip, robot: Character, limbs: dict[str, Limb], fps: float)
 
     clip = editing.resample(clip, humanoid.character, _WORKING_FPS)
     clip = _over_cycles(clip, humanoid.character, robot, convert) if clip.loop else convert(clip)
-    return editing.resample(clip, robot, fps)
+    return within_speed_limits(editing.resample(clip, robot, fps), robot)
 
 
 def _retarget_animal(

@@ -38,7 +38,6 @@ def test_a_urdfs_limits_are_read(slow_dog, tmp_path):
         dog(tmp_path, "fast")
 
 
-@pytest.mark.xfail(strict=True, reason="the importer does not call within_speed_limits yet")
 @pytest.mark.parametrize(("model", "name"), [("biped", "builtin:walk"), ("quadruped", "trot.txt")])
 def test_a_retargeted_loop_keeps_to_them(robots, model, name):
     free = load_character(f"{model}.xml", [robots])
