@@ -1,1 +1,1 @@
-"""`handspring simulate`: a physical take of a whole clip, made by a tracking policy."""
+"""`handspring simulate`: a physical take of a whole clip."""

@@ -31,7 +31,7 @@ class Obstacle(NamedTuple):
 def find_obstacles(
     character: Character, poses: np.ndarray, dt: float, fell_at: float | None
 ) -> list[Obstacle]:
-    """In order of time. A fall that nothing in the clip explains is put down to the policy."""
+    """In order of time. A fall that nothing in the clip explains is said to be so."""
     placement = forward_kinematics(character, poses)
     found = [
         Obstacle(float(first * dt), float(last * dt), cause)
@@ -41,8 +41,8 @@ def find_obstacles(
     ]
     if fell_at is not None and not any(o.start <= fell_at <= o.end + _NEAR_SECONDS for o in found):
         cause = (
-            "nothing in the clip looks impossible, but the policy could not follow it. Try "
-            "--refine_minutes 5, which trains on this clip"
+            "nothing in the clip looks impossible, but the character could not follow it by its "
+            "own strength. Simulate with neither --no_search nor --assist none to have it helped"
         )
         found.append(Obstacle(fell_at, fell_at, cause))
     return sorted(found)

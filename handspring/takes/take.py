@@ -1,22 +1,30 @@
-"""A simulated take of a clip: making it, judging it and writing it."""
+"""A simulated take of a clip: judging it and writing it."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import mujoco
 import numpy as np
-import threadpoolctl
 
+from handspring.base.errors import InputError
 from handspring.base.outcome import Outcome, tabulate
-from handspring.envs.scene.scene import CharacterScene, EvalSettings
-from handspring.evaluation.trained import Trained
-from handspring.motion.measures.quality import tracking_quality
+from handspring.base.outputs import writing
+from handspring.motion.characters.kinematics import forward_kinematics
+from handspring.motion.measures.quality import tracking_quality, world_errors
 from handspring.replay.frames import Ending, Frame
 from handspring.replay.outputs import Recording
-from handspring.replay.torques import mean_torques
-from handspring.takes.causes import find_obstacles
-from handspring.takes.search import Search, SearchSettings
+from handspring.replay.story import (
+    ASSIST,
+    ASSIST_SHARE,
+    FAILURE,
+    NOTE,
+    SUCCESS,
+    WORLD_ERROR,
+    Event,
+    Reading,
+    Verdict,
+)
+from handspring.takes.causes import Obstacle, find_obstacles
+from handspring.takes.performance import Performance
 
 
 class Take(Recording):
@@ -27,14 +35,12 @@ class Take(Recording):
         outcome: How well it went. The report, the messages and every file agree with this.
     """
 
-    def __init__(self, scene: CharacterScene, states: np.ndarray, policy: str) -> None:
-        self.character, self.model, self.dt = scene.character, scene.sim.model, scene.dt
-        self.title = Path(scene.library.clips[0].name).name
-        self.subtitle = f"Simulated with the policy {Path(policy).name}"
-        self._states = states
-        self.qpos = states[:, 1 : 1 + self.character.model.nq]  # a state starts with its time
-        times = self.dt * np.arange(len(states))
-        self.reference = scene.library.unrolled_states(np.zeros(len(times), int), times).qpos
+    def __init__(self, performance: Performance) -> None:
+        self.performance, self.looped = performance, performance.looped
+        self.title, self.subtitle = performance.title, performance.subtitle
+        self.character, self.model = performance.character, performance.model
+        self.dt, self.reference = performance.dt, performance.reference
+        self.qpos = performance.qpos[:, : self.character.model.nq]
         self.outcome = self._judge()
         super().__init__(self, self._frames())
 
@@ -42,9 +48,29 @@ class Take(Recording):
         """The figures that `handspring simulate --json` prints."""
         return self.outcome.report()
 
+    def write_states(self, path: str | Path) -> None:
+        """Write what `--states` does: the model's text, and MuJoCo's state at every step."""
+        if not (proof := self.performance.proof):
+            raise InputError("A preview keeps no states. Simulate without --no_search.")
+        with self.guard(), writing(path, "--states", (".npz",)) as draft:
+            np.savez_compressed(draft, mjcf=proof.mjcf, states=proof.states)
+
+    def verdict(self, frames: list[Frame]) -> Verdict:
+        helped = self.outcome.figures["assisted_seconds"]
+        how = f"with help for {helped:.1f} s" if helped else "by its own strength"
+        return Verdict.of(self.outcome, f"The character followed the clip to its end, {how}.")
+
     def _judge(self) -> Outcome:
         quality = tracking_quality(self.character, self.qpos, self.reference, self.dt)
-        figures = {"seconds": self.dt * (len(self.qpos) - 1)} | quality._asdict()
+        seconds, assist = self.dt * (len(self.qpos) - 1), self.performance.assist
+        figures: dict[str, Any] = {"seconds": seconds} | quality._asdict()
+        figures |= {
+            "assisted_seconds": seconds * float(np.mean(assist > 0)),
+            "mean_assist": float(assist.mean()),
+            "peak_assist": float(assist.max()),
+            "loop_gap_m": self.performance.loop_gap,
+            "edits": ["the loop's gap is spread over the cycle"] if self.looped else [],
+        }
         obstacles = find_obstacles(self.character, self.reference, self.dt, quality.fell_at)
         causes, text = [obstacle.describe() for obstacle in obstacles], tabulate(figures)
         figures["obstacles"] = [obstacle._asdict() for obstacle in obstacles]
@@ -54,46 +80,30 @@ class Take(Recording):
         return Outcome(figures, " ".join([lost, *causes]), text=text)
 
     def _frames(self) -> list[Frame]:
-        data, fell_at = mujoco.MjData(self.model), self.outcome.figures["fell_at"]
+        both = (forward_kinematics(self.character, qpos) for qpos in (self.qpos, self.reference))
+        errors, fell_at = world_errors(*both), self.outcome.figures["fell_at"]
+        lost, physics = fell_at is not None, self.performance.physics
+        last = round(fell_at / self.dt) if lost else len(errors) - 1
         frames = [
-            Frame(qpos, reference, begins_episode=not index, physics=self._physics(data, index))
-            for index, (qpos, reference) in enumerate(zip(self.qpos, self.reference, strict=True))
-        ]
-        last = -1 if fell_at is None else round(fell_at / self.dt)
-        ending = Ending("clip_end", False) if fell_at is None else Ending("lost", True)
-        frames[last] = replace(frames[last], ending=ending)
-        return frames
-
-    def _physics(self, data: mujoco.MjData, index: int) -> dict[str, np.ndarray]:
-        mujoco.mj_setState(
-            self.model, data, self._states[index], mujoco.mjtState.mjSTATE_INTEGRATION
-        )
-        mujoco.mj_forward(self.model, data)
-        qvel, contacts, torques = data.qvel.copy(), data.sensordata > 0, np.zeros(self.model.nv)
-        if index:
-            torques = mean_torques(
-                self.model, data, self._states[index - 1], data.ctrl.copy(), self.dt
+            Frame(
+                qpos,
+                self.reference[index],
+                readings=[Reading(WORLD_ERROR, errors[index])],
+                begins_episode=not index,
+                physics={name: rows[index] for name, rows in physics.items()},
+                ending=Ending("lost" if lost else "clip_end", lost) if index == last else None,
             )
-        return {"qvel": qvel, "torques": torques[6:], "contacts": contacts}
-
-
-def make_take(
-    trained: Trained,
-    settings: SearchSettings,
-    seed: int = 0,
-    seconds: float | None = None,
-    threads: int = 1,
-) -> Take:
-    """Follows the one clip of `trained`'s scene from its first frame: all of it, or `seconds`."""
-    evaluation = EvalSettings(np.inf, measured=False, threads=threads, drawn=True)
-    scene: CharacterScene = trained.make_env(settings.copies, evaluation)
-    trained.policy_for(scene)  # refuses one that does not fit
-    scene.reset(seed=seed)
-    scene.start_from_beginning(np.zeros(scene.num_envs, dtype=int))
-    duration, loops = scene.library.durations[0], scene.library.loops[0]
-    seconds = duration if seconds is None else seconds if loops else min(seconds, duration)
-    with threadpoolctl.threadpool_limits(1):
-        search = Search(scene, trained.tree["agent"], settings, seed)
-        # A file's frame time is rounded, which must not cost the take its last frame.
-        states = search.run(max(int(seconds / scene.dt + 0.05), 1))
-    return Take(scene, states, trained.name)
+            for index, qpos in enumerate(self.performance.qpos)
+        ]
+        for obstacle in (Obstacle(**keys) for keys in self.outcome.figures["obstacles"]):
+            if obstacle.end > obstacle.start:
+                event = Event(NOTE, "The clip is not possible here", obstacle.describe())
+                first, end = round(obstacle.start / self.dt), round(obstacle.end / self.dt) + 1
+                for frame in frames[first:end]:
+                    frame.events.append(event)
+        for frame, share in zip(frames, physics.get("assist", ()), strict=False):
+            frame.readings.append(Reading(ASSIST_SHARE, share))
+            frame.events.extend([Event(ASSIST, "Helped")] if share else [])
+        ending = Event(FAILURE, "Lost the clip") if lost else Event(SUCCESS, "The end")
+        frames[last].events.append(ending)
+        return frames

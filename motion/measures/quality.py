@@ -30,13 +30,18 @@ def tracking_quality(
     """Both are [frames, nq]. Every figure covers all the frames, those after a fall too."""
     both = [forward_kinematics(character, qpos) for qpos in (poses, reference)]
     apart = both[0].joint_pos - both[1].joint_pos
-    world = rotations.length(apart).mean(axis=1)
+    world = world_errors(*both)
     lost = np.flatnonzero(world > LOST_DISTANCE)
     slides = [foot_slide(character, placement, dt) for placement in both]
     jitters = [jitter(placement, dt) for placement in both]
     local = float(rotations.length(apart - apart[:, :1]).mean())
     fell_at = float(lost[0] * dt) if len(lost) else None
     return TrackingQuality(fell_at, local, float(world.mean()), *slides, *jitters)
+
+
+def world_errors(placement: Placement, reference: Placement) -> np.ndarray:
+    """[frames] the joints' mean distance from the reference's, which decides whether it is lost."""
+    return rotations.length(placement.joint_pos - reference.joint_pos).mean(axis=1)
 
 
 def foot_slide(character: Character, placement: Placement, dt: float) -> float:

@@ -26,7 +26,7 @@ class Sole:
                 points, radius = _CORNERS * size, 0.0
             centres.append(model.geom_pos[geom] + rotations.rotate(model.geom_quat[geom], points))
             radii += [radius] * len(points)
-        self._centres, self._radii = np.concatenate(centres), np.array(radii)
+        self.centres, self.radii = np.concatenate(centres), np.array(radii)
 
     def slips(self, start: np.ndarray, end: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """How far it slides [N, 2] between two places, and its greater height [N] in the two.
@@ -35,7 +35,7 @@ class Sole:
         that moves least counts, so rolling and pivoting do not.
         """
         axes = [rotations.to_matrix(place[:, 3:]) for place in (start, end)]
-        local = self._centres - self._radii[:, None] * axes[0][:, None, 2]
+        local = self.centres - self.radii[:, None] * axes[0][:, None, 2]
         before = start[:, None, :3] + local @ axes[0].swapaxes(1, 2)
         after = end[:, None, :3] + local @ axes[1].swapaxes(1, 2)
         steps, heights = (after - before)[..., :2], before[..., 2] + after[..., 2]

@@ -126,6 +126,8 @@ def test_no_output_flag_is_overlooked():
 @pytest.mark.parametrize(("command", "flag", "suffix"), list(output_flags()))
 def test_files_survive_a_collision_or_a_failed_write(command, flag, suffix, project, capsys):
     text, inputs = USES[command]
+    if flag == "--states":  # a policy's preview keeps none
+        text, inputs = "simulate clip.txt --seconds 0.1", ["clip.txt"]
     output = Path(f"out{suffix}")
     words = [*text.split(), flag, str(output)]
     victims = [(name, link) for name in inputs for link in (os.symlink, os.link)]

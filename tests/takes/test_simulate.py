@@ -12,18 +12,13 @@ from numpy.testing import assert_allclose
 
 import handspring
 from handspring.cli import main
-from handspring.config.options import parse_options
 from handspring.envs.scene.scene import EvalSettings
 from handspring.envs.terms.clips import tracker
-from handspring.evaluation.trained import open_trained
 from handspring.motion import rotations
 from handspring.motion.clips.clip import Clip, place
 from handspring.motion.formats.deepmimic import write_clip
 from handspring.motion.measures.quality import tracking_quality
 from handspring.takes.causes import find_obstacles
-from handspring.takes.refine import refined
-from handspring.takes.search import SearchSettings
-from handspring.takes.take import make_take
 from tests.support import make_scene, refusal
 
 DT = 1 / 30
@@ -90,32 +85,104 @@ def test_what_is_not_there_is_named(humanoid, walk):
     assert ["stairs" in cause for cause in causes(rising(humanoid), 1.0)] == [True]
     assert ["chair" in cause for cause in causes(humanoid.displace(sitting, bends))] == [True]
     assert ["jumps" in cause for cause in causes(cut)] == [True]
-    assert ["--refine_minutes" in cause for cause in causes(jumping, 1.0)] == [True]
+    assert ["own strength" in cause for cause in causes(jumping, 1.0)] == [True]
 
 
-def test_a_take_is_one_physical_trajectory_even_when_the_search_goes_back(humanoid, tmp_path):
-    path = saved(rising(humanoid)[:46], humanoid, tmp_path / "rise.txt")
-    trained = open_trained("tracker", parse_options(["--motion_file", str(path)]))
-    take = make_take(trained, SearchSettings(copies=12, survivors=3, retries=(0.3, 0.6)))
-    assert len(take.qpos) == 46 and 0.6 < take.report()["fell_at"] < 1.3
-
-    model, data, stored = take.model, mujoco.MjData(take.model), mujoco.MjData(take.model)
-    data.qpos, data.qvel = take.reference[0], 0
-    for state, qpos in zip(take._states[1:], take.qpos[1:], strict=True):
+def replayed(path):
+    """The model, and its data after each step, by plain MuJoCo from a file of --states."""
+    arrays = np.load(path)
+    model = mujoco.MjModel.from_xml_string(str(arrays["mjcf"]))
+    data, stored = mujoco.MjData(model), mujoco.MjData(model)
+    mujoco.mj_setState(model, data, arrays["states"][0], mujoco.mjtState.mjSTATE_INTEGRATION)
+    steps = []
+    for state in arrays["states"]:
         mujoco.mj_setState(model, stored, state, mujoco.mjtState.mjSTATE_INTEGRATION)
-        data.ctrl = stored.ctrl
-        mujoco.mj_step(model, data, round(take.dt / model.opt.timestep))
-        assert_allclose(data.qpos, qpos, atol=1e-6)
+        assert (data.qpos == stored.qpos).all() and (data.qvel == stored.qvel).all()
+        assert not stored.xfrc_applied.any() and not stored.qfrc_applied[6:].any()
+        data.ctrl, data.qfrc_applied = stored.ctrl, stored.qfrc_applied
+        mujoco.mj_step(model, data)
+        steps.append([stored.qpos.copy(), data.qfrc_applied[:6].copy(), data.qfrc_actuator.copy()])
+    return model, *map(np.array, zip(*steps, strict=True))
 
 
-def test_the_search_beats_the_policy_alone_and_the_seed_decides_it():
-    alone = handspring.simulate("builtin:jog", search=False, seconds=1.5).report()
-    searched = handspring.simulate("builtin:jog", seconds=1.5).report()
-    assert searched["fell_at"] is None and searched["world_error_m"] < alone["world_error_m"]
-    first, again, other = (
-        handspring.simulate("builtin:jog", seconds=0.2, seed=s) for s in (1, 1, 2)
-    )
-    assert (first.qpos == again.qpos).all() and (first.qpos != other.qpos).any()
+def test_the_states_replay_in_plain_mujoco_with_the_assist_that_is_reported(humanoid, tmp_path):
+    path = saved(rising(humanoid)[:40], humanoid, tmp_path / "rise.txt")
+    take = handspring.simulate(path, states=tmp_path / "states.npz")
+    model, qpos, wrenches, torques = replayed(tmp_path / "states.npz")
+    assert (qpos[::4] == take.qpos).all() and model.opt.gravity[2] == -9.81
+    for name, limit in humanoid.torque_limits.items():
+        own = torques[:, model.dof_jntid == model.joint(name).id]
+        assert rotations.length(own).max() <= limit * (1 + 1e-9)
+    report, weight = take.report(), 9.81 * model.body_mass.sum()
+    shares = rotations.length(wrenches[:-1] / np.repeat([1, 0.3], 3)) / weight
+    assert report["fell_at"] is None and report["world_error_m"] < 0.06
+    assert report["peak_assist"] == pytest.approx(shares.max(), rel=0.01)
+    assert report["mean_assist"] == pytest.approx(shares.mean(), rel=0.01)
+    assert report["assisted_seconds"] == pytest.approx(np.count_nonzero(shares) / 120)
+    assert not shares[:24].any() and shares[90:120].mean() == pytest.approx(1, abs=0.2)
+
+
+@pytest.mark.slow
+def test_without_the_assist_a_lost_take_collapses_and_lies_still(humanoid, tmp_path):
+    poses = np.repeat(standing(humanoid)[:1], 136, axis=0)
+    poses[:, 2] += np.clip(DT * np.arange(136) - 0.5, 0, 1)
+    clip = Clip("rise", DT * np.arange(136), poses, loop=False)
+    take = handspring.simulate(clip, assist="none", states=tmp_path / "states.npz")
+    _, qpos, wrenches, _ = replayed(tmp_path / "states.npz")
+    assert 0.8 < take.report()["fell_at"] < 1.6 and not wrenches.any()
+    assert qpos[-1, 2] < 0.3 and np.ptp(qpos[-60:, :3], axis=0).max() < 0.005
+
+
+def test_a_still_pose_is_still(humanoid):
+    report = handspring.simulate(Clip("still", TIMES, standing(humanoid), loop=False)).report()
+    assert report["peak_assist"] == 0 and report["world_error_m"] < 0.002
+    assert report["jitter_mps2"] < 0.02 and report["foot_slide_mps"] < 0.001
+
+
+@pytest.mark.parametrize(("fps", "wanted"), [(120, 120), (25, 25), (240, 120), (10, 30)])
+def test_frames_are_simulated_at_the_clips_own_rate(humanoid, walk, fps, wanted):
+    times = np.arange(round(0.4 * fps) + 1) / fps
+    take = handspring.simulate(Clip("walk", times, walk.poses(humanoid, times), loop=False))
+    assert take.dt == pytest.approx(1 / wanted) and len(take.qpos) == round(0.4 * wanted) + 1
+    assert all((take.performance.proof.states[:, 1:44] == pose).all(1).any() for pose in take.qpos)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["builtin:walk", "builtin:turn_left"])
+def test_a_loop_ends_as_it_began(humanoid, name):
+    take = handspring.simulate(name)
+    report, cycle = take.report(), replace(take.looped, times=take.clip.times, qpos=take.qpos)
+    assert report["peak_assist"] == 0 and report["loop_gap_m"] < 0.002 and report["edits"]
+    assert cycle.duration == pytest.approx(take.looped.duration)
+    seam = cycle.poses(humanoid, cycle.duration + np.array([-1e-9, 1e-9]))
+    assert_allclose(humanoid.difference(seam[:1], seam[1:]), 0, atol=1e-6)
+    qvel = take.performance.physics["qvel"]
+    assert_allclose(qvel[-1, 2:], qvel[0, 2:], atol=0.3)
+
+
+def test_the_optimiser_follows_more_closely_than_the_preview():
+    alone = handspring.simulate("builtin:jog", search=False, seconds=0.8).report()
+    optimised = handspring.simulate("builtin:jog", seconds=0.8).report()
+    assert alone["fell_at"] is None and optimised["peak_assist"] == alone["peak_assist"] == 0
+    assert optimised["local_error_m"] < 0.6 * alone["local_error_m"]
+
+
+def test_a_preview_on_terrain_is_judged_where_it_walks():
+    report = handspring.simulate("builtin:walk", "terrain", seconds=0.5).report()
+    assert report["fell_at"] is None and report["world_error_m"] < 0.2
+
+
+def test_a_scene_files_push_acts_in_the_preview(tmp_path):
+    push = {"Every": [0.1, 0.1], "Speed": 2}
+    (path := tmp_path / "push.json").write_text(json.dumps({"Events": {"push": push}}))
+    calm = handspring.simulate("builtin:walk", search=False, seconds=0.3)
+    pushed = handspring.simulate("builtin:walk", scene_file=path, seconds=0.3)
+    assert np.abs(pushed.qpos[-1, :2] - calm.qpos[-1, :2]).max() > 0.05
+
+
+def test_progress_is_told_and_can_cancel():
+    with pytest.raises(handspring.Cancelled):
+        handspring.simulate("builtin:walk", seconds=5, progress=lambda _: True)
 
 
 def test_the_command_keeps_the_clips_place_and_needs_no_tensorflow(humanoid, walk, tmp_path):
@@ -154,22 +221,15 @@ def test_the_shipped_tracker_replays_with_no_library(tmp_path):
     assert not np.load(tmp_path / "take.npz")["failed"]
 
 
-def test_refining_starts_from_the_policy_and_changes_it():
-    trained = open_trained("tracker", parse_options(["--motion_file", "builtin:run"]))
-    before, after = (
-        policy.tree["agent"]["networks"]["actor"]["weights"]["hidden0.kernel"]
-        for policy in (trained, refined(trained, 1e-6, seed=0))
-    )
-    assert 0 < np.abs(after - before).max() < 0.1 * np.abs(before).max()
-
-
 @pytest.mark.parametrize(
     ("words", "message"),
     [
         ("builtin:walk --policy walk", "does not follow a clip in time"),
         ("args/datasets/locomotion.json", "but simulate takes one"),
         ("builtin:walk --seconds nan", "--seconds: Input should be a finite number"),
-        ("builtin:walk --refine_minutes -1", "--refine_minutes: Input should be greater"),
+        ("builtin:walk --assist some", "--assist"),
+        ("builtin:walk --no_search --states s.npz", "on a preview"),
+        ("builtin:walk --states s.txt", "must end in"),
         ("builtin:walk -o take.fbx", "must end in"),
         ("absent.bvh", "absent.bvh"),
     ],
@@ -198,3 +258,12 @@ def test_completion_shows_a_fall_that_random_starts_miss(humanoid, walk, tmp_pat
     options = {"motion_file": tmp_path / "trip.txt", "fall_contact_bodies": ["root", "chest"]}
     report = handspring.evaluate("walk", episodes=8, **options)
     assert report["survival"] > 0.7 and report["completion"] == 0
+
+
+def test_a_failed_takes_page_gives_the_commands_cause_and_the_deciding_curve(humanoid, tmp_path):
+    take = handspring.simulate(saved(rising(humanoid), humanoid, tmp_path / "up.txt"), search=False)
+    take.write(tmp_path / "take.html")
+    page = (tmp_path / "take.html").read_text(encoding="utf-8")
+    assert all(sentence.rstrip(".") in page for sentence in take.outcome.failure.split(". "))
+    crossed = [frame.readings[0].fails for frame in take.frames].index(True)
+    assert crossed * DT == pytest.approx(take.report()["fell_at"]) and "fails above 0.5 m" in page

@@ -1,0 +1,154 @@
+"""Performs a clip by trajectory optimisation."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+
+import mujoco
+import numpy as np
+
+from handspring.base.errors import InputError
+from handspring.base.progress import progress
+from handspring.envs.entities.physics import Entities, build_model
+from handspring.motion import rotations
+from handspring.motion.characters.character import Character
+from handspring.motion.characters.kinematics import forward_kinematics
+from handspring.motion.clips.clip import Clip, place
+from handspring.takes.optimiser.layout import Layout
+from handspring.takes.optimiser.model import Physics, take_physics
+from handspring.takes.optimiser.problem import Problem
+from handspring.takes.optimiser.rollout import STATE, Unstable
+from handspring.takes.optimiser.settings import Settings
+from handspring.takes.optimiser.trajectory import Cycle, optimise
+from handspring.takes.performance import Performance, Proof
+
+_LEAST_FPS, _MOST_FPS = 23.0, 125.0
+_RUN_UP_SECONDS = 0.5
+
+
+def perform(
+    entities: Entities,
+    clip: Clip,
+    seconds: float | None = None,
+    helped: bool = True,
+    cores: int = 1,
+    settings: Settings = Settings(),  # noqa: B008 - it is frozen
+) -> Performance:
+    """Follows `clip` from its first frame: once, or for `seconds`.
+
+    One cycle of a clip that loops ends as it began. `helped` allows the assist.
+    """
+    character, fps = entities.main.character, frame_rate(clip)
+    looped = replace(clip, carry_position=True) if clip.loop else None
+    if closes := clip.loop and seconds is None:
+        frames = max(round(clip.duration * fps), 1)
+        fps = frames / clip.duration
+    else:
+        seconds = seconds if seconds and clip.loop else min(seconds or np.inf, clip.duration)
+        # A file's frame time is rounded, which must not cost the take its last frame.
+        frames = max(int(seconds * fps + 0.05), 1)
+    physics = take_physics(entities, fps)
+    rate, steps, substeps = (
+        fps * physics.frame_steps,
+        frames * physics.frame_steps,
+        physics.substeps,
+    )
+
+    # A cycle is joined at full speed, after a run-up, and is looked beyond if it is short.
+    knots = math.ceil((steps + closes * _RUN_UP_SECONDS * rate) / substeps)
+    start = knots * substeps - steps if closes else 0
+    knots += closes * max(settings.window - steps // substeps, 0)
+    poses = _poses(looped or clip, character, (np.arange(knots * substeps + 1) - start) / rate)
+    ends = [
+        body
+        for body in character.body_ids[character.end_indices]
+        if character.model.body_geomnum[body]
+    ]
+    problem = Problem.of(physics.model, poses, substeps, ends, settings)
+    cycle = Cycle(start, start + steps) if closes else None
+    with progress(None, "Simulating", frames) as bar:
+        try:
+            states = optimise(
+                problem, helped, cycle, cores, lambda done: bar.update(int(done * frames) - bar.n)
+            )
+        except Unstable:
+            raise InputError(
+                f"{clip.name}: the simulation of this character blows up, even with its servos "
+                "just aiming at the clip. Check the character's masses, gains and torque limits."
+            ) from None
+
+    states, gap = states[: steps + 1], None
+    qpos = states[
+        :: physics.frame_steps, 1 : 1 + character.model.nq
+    ]  # a state starts with its time
+    if looped and closes:
+        qpos, gap = _closed(qpos, looped, character)
+    by_frame, assist = _measure(physics, states)
+    title = Path(clip.name).name
+    return Performance(
+        title,
+        f"A simulated character was asked to perform {title}. This is what it did, under physics.",
+        character,
+        build_model(entities, physics.substeps, drawn=True),
+        1 / fps,
+        qpos,
+        poses[start : start + steps + 1 : physics.frame_steps],
+        by_frame,
+        assist,
+        Proof(physics.mjcf, states),
+        None if gap is None else looped,
+        gap,
+    )
+
+
+def frame_rate(clip: Clip) -> float:
+    """That of the clip's file. A very slow one is multiplied, and a very fast one divided."""
+    fps = round(1 / float(np.median(np.diff(clip.times))), 4)
+    return fps * math.ceil(_LEAST_FPS / fps) / math.ceil(fps / _MOST_FPS)
+
+
+def _poses(clip: Clip, character: Character, times: np.ndarray) -> np.ndarray:
+    """Each is lifted out of the floor. Past its end, a clip goes on at its last speed."""
+    if clip.loop:
+        laps = math.ceil(-times[0] / clip.duration)
+        poses = clip.poses(character, times + laps * clip.duration + 1e-9)
+        poses = place(poses, np.zeros(3), np.full(len(poses), -laps * clip.cycle()[1]))
+        poses[:, :3] += clip.qpos[0, :3] - poses[np.abs(times).argmin(), :3]
+    else:
+        speed = character.difference(clip.qpos[-2:-1], clip.qpos[-1:]) / np.diff(clip.times[-2:])
+        beyond = np.maximum(times - clip.duration, 0)[:, None] * speed
+        poses = character.displace(clip.poses_within(character, times), beyond)
+    poses[:, 2] -= np.minimum(forward_kinematics(character, poses).clearance.min(axis=1), 0)
+    return poses
+
+
+def _closed(qpos: np.ndarray, clip: Clip, character: Character) -> tuple[np.ndarray, float]:
+    """The poses with what is left of the seam spread over the cycle, and how much that was."""
+    shift, turn = clip.cycle()
+    ending = place(qpos[:1], shift, np.array([turn]))
+    joints = forward_kinematics(character, np.vstack([qpos[-1:], ending])).joint_pos
+    shares = np.linspace(0, 1, len(qpos))[:, None]
+    closed = character.displace(qpos, shares * character.difference(qpos[-1:], ending))
+    return closed, float(rotations.length(joints[1] - joints[0]).max())
+
+
+def _measure(physics: Physics, states: np.ndarray) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """What `Performance.physics` and `Performance.assist` hold."""
+    model, data, layout = physics.model, mujoco.MjData(physics.model), Layout(physics.model)
+    frames, root = (len(states) - 1) // physics.frame_steps + 1, layout.assists[0]
+    qvel, torques = np.zeros((2, frames, model.nv))
+    contacts, pushes = np.empty((frames, model.nsensordata), bool), np.zeros((frames, 3))
+    assist = np.empty(len(states) - 1)
+    for step, state in enumerate(states):
+        mujoco.mj_setState(model, data, state, STATE)
+        mujoco.mj_forward(model, data)
+        frame, within = divmod(step, physics.frame_steps)
+        if not within:
+            qvel[frame], contacts[frame] = data.qvel, data.sensordata > 0
+        if step < len(assist):
+            torques[frame + 1] += data.qfrc_actuator / physics.frame_steps
+            pushes[frame + 1] += data.qfrc_applied[root[:3]] / physics.frame_steps
+            assist[step] = np.linalg.norm(data.qfrc_applied[root] / layout.assist_units[root])
+    shares = np.r_[0, assist.reshape(frames - 1, -1).mean(axis=1)]
+    by_frame = {"qvel": qvel, "torques": torques[:, 6:], "contacts": contacts}
+    return by_frame | {"assist": shares, "assist_force": pushes}, assist

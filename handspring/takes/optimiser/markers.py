@@ -1,0 +1,60 @@
+"""The points of a character that are compared with the reference: its joints and its soles."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from handspring.motion.measures.soles import Sole
+from handspring.takes.optimiser.rollout import Simulator
+from handspring.takes.optimiser.spatial import crossings
+
+
+class Markers:
+    """The joints come first. Then come the points with which the bodies `ends` meet the floor."""
+
+    def __init__(self, simulator: Simulator, ends: Sequence[int]) -> None:
+        self._field, model, layout = simulator.field, simulator.model, simulator.layout
+        joints = np.flatnonzero(np.isin(model.body_rootid, layout.character_roots))
+        self._ends = {body: Sole(model, body) for body in ends}
+        soles = self._ends.values()
+        counts = [len(sole.radii) for sole in soles]
+        self._bodies = np.r_[joints, np.repeat(ends, counts)].astype(int)
+        self._offsets = np.vstack([np.zeros((len(joints), 3)), *(sole.centres for sole in soles)])
+        self._radii = np.concatenate([[], *(sole.radii for sole in soles)])
+        self._trees, self._moves = model.body_rootid[self._bodies], layout.moves[self._bodies]
+        self.joints, self.soles = slice(len(joints)), slice(len(joints), None)
+        self.roots = np.searchsorted(joints, model.body_rootid[joints])
+        """[joints] the number of the marker at each one's root."""
+        self.shares = 1 / np.sqrt(np.repeat(counts, counts))
+        """[sole points] weights with which every sole counts the same."""
+        masses = model.body_mass[joints] * (
+            layout.character_roots[:, None] == self._trees[self.joints]
+        )
+        self.mass_shares = (masses / masses.sum(axis=1, keepdims=True)).astype(np.float32)
+        """[characters, joints]"""
+
+    def locate(self, records: np.ndarray) -> np.ndarray:
+        """[N, markers, 3]"""
+        origins, turns = (self._field(records, name)[:, self._bodies] for name in ("xpos", "xmat"))
+        return origins + np.einsum("npij,pj->npi", turns.reshape(*origins.shape, 3), self._offsets)
+
+    def heights(self, places: np.ndarray) -> np.ndarray:
+        """[N, sole points] above the floor."""
+        return places[:, self.soles, 2] - self._radii
+
+    def slides(self, records: np.ndarray) -> np.ndarray:
+        """[N - 1, sole points, 2] how far each one's sole slides from one record to the next."""
+        slides = np.zeros((len(records) - 1, len(self._radii), 2))
+        for body, sole in self._ends.items():
+            frames = np.hstack([self._field(records, name)[:, body] for name in ("xpos", "xquat")])
+            slips = sole.slips(frames[:-1], frames[1:])[0]
+            slides[:, self._bodies[self.soles] == body] = slips[:, None]
+        return slides
+
+    def jacobians(self, records: np.ndarray, places: np.ndarray) -> np.ndarray:
+        """[N, 3, markers, nv]"""
+        arms = self._field(records, "subtree_com")[:, self._trees] - places
+        axes = self._field(records, "cdof").astype(np.float32).transpose(0, 2, 1)
+        levers = crossings(arms).transpose(0, 2, 1, 3).reshape(len(records), -1, 3)
+        turned = (levers @ axes[:, :3]).reshape(len(records), 3, len(self._bodies), -1)
+        return (turned + axes[:, 3:, None]) * self._moves

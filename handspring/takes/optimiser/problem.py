@@ -1,0 +1,54 @@
+"""What the optimiser is asked to follow."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import mujoco
+import numpy as np
+
+from handspring.takes.optimiser.layout import Layout
+from handspring.takes.optimiser.settings import Settings
+
+_FASTEST = 40.0  # m/s or rad/s: anything faster in a reference is a cut
+_SMOOTHING_PASSES = 6
+_DEFAULTS = Settings()
+
+
+@dataclass(frozen=True)
+class Problem:
+    model: mujoco.MjModel
+    """Free bodies with ball and hinge joints, and position servos on those. See `take_physics`."""
+    poses: np.ndarray
+    """[steps + 1, nq] the reference at each physics step. The steps make whole knots."""
+    velocities: np.ndarray
+    substeps: int
+    """The physics steps from one knot to the next. A control is held for that long."""
+    ends: Sequence[int]
+    """The ids of the hands and feet, which should not slide."""
+    settings: Settings
+
+    @classmethod
+    def of(
+        cls,
+        model: mujoco.MjModel,
+        poses: np.ndarray,
+        substeps: int,
+        ends: Sequence[int] = (),
+        settings: Settings = _DEFAULTS,
+    ) -> Self:
+        rates = Layout(model).difference(poses[:-1], poses[1:]) / model.opt.timestep
+        # MuJoCo's velocity is that of the step before, hence the one extra row in front.
+        padding = _SMOOTHING_PASSES // 2 + 1, _SMOOTHING_PASSES // 2
+        rates = np.pad(np.clip(rates, -_FASTEST, _FASTEST), (padding, (0, 0)), "edge")
+        for _ in range(_SMOOTHING_PASSES):
+            rates = (rates[1:] + rates[:-1]) / 2
+        return cls(model, poses, rates, substeps, ends, settings)
+
+    @property
+    def knots(self) -> int:
+        return (len(self.poses) - 1) // self.substeps
+
+    def between(self, first: int, last: int) -> Self:
+        steps = slice(first * self.substeps, last * self.substeps + 1)
+        return replace(self, poses=self.poses[steps], velocities=self.velocities[steps])

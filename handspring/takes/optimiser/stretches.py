@@ -1,0 +1,150 @@
+"""Solves a whole take: stretches side by side, and then one unbroken trajectory through them.
+
+Each stretch is drafted on its own, by a window that slides along it. A draft starts from the
+reference's state and not from where the one before it ends. So the take is then simulated from its
+first frame, by following each draft's feedback, and is optimised again wherever it strays: at the
+joins, as a rule. The stretches do not depend on the number of cores, so neither does the take.
+"""
+
+import math
+import signal
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import wait
+from contextlib import closing
+from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple, Self
+
+import numpy as np
+import threadpoolctl
+
+from handspring.takes.optimiser.ilqr import Plan, Solver
+from handspring.takes.optimiser.problem import Problem
+from handspring.takes.optimiser.rollout import Trace
+from handspring.takes.optimiser.weaning import Weaner
+
+Advance = Callable[[float], object]
+"""Is told how much more of the work is done, as a share. It may raise an exception to stop it."""
+
+_DRAFTING_SHARE = 0.9
+_WAKING_SECONDS = 0.25
+
+
+class Draft(NamedTuple):
+    plan: Plan
+    costs: np.ndarray
+    """[knots] each one's tracking cost."""
+
+    def between(self, first: int, last: int) -> Self:
+        return type(self)(Plan(*(rows[first:last] for rows in self.plan)), self.costs[first:last])
+
+
+def solve(
+    problem: Problem, helped: bool, cores: int, advance: Advance
+) -> Generator[tuple[Trace, np.ndarray], None, None]:
+    """The take in consecutive parts, each with its distances from the reference."""
+    parts, ahead = divide(problem), None
+    drafts = _drafts(parts, cores, lambda share: advance(share * _DRAFTING_SHARE / len(parts)))
+    with closing(drafts):
+        for part, draft in zip(parts, drafts, strict=True):
+            solver = Solver(part, free_start=part is parts[0])
+            for trace in _retrace(solver, draft, ahead and replace(ahead, first=0), helped):
+                # The end of a stretch is only looked at, as the next one begins there.
+                split = trace.first + part.settings.keep
+                done = (
+                    trace
+                    if trace.last == part.knots and part is parts[-1]
+                    else trace.between(trace.first, split)
+                )
+                ahead = trace.between(done.last, trace.last)
+                advance((1 - _DRAFTING_SHARE) * len(done.controls) / problem.knots)
+                yield done, solver.costs.distances(done)[1]
+
+
+def divide(problem: Problem) -> list[Problem]:
+    """An even number of stretches. The last window of each reaches into the next."""
+    settings, knots, keep = problem.settings, problem.knots, problem.settings.keep
+    if knots <= settings.undivided:
+        return [problem]
+    count, overlap = 2 * math.ceil(knots / 2 / settings.stretch), settings.window - keep
+    edges = [round((knots - overlap) * index / count / keep) * keep for index in range(count)]
+    return [problem.between(first, last + overlap) for first, last in pairwise([*edges, knots])]
+
+
+def make_draft(problem: Problem, joined: bool, advance: Advance = lambda _: None) -> Draft:
+    """`joined` says whether it will be followed from another state, and so needs feedback."""
+    solver, settings, knots = Solver(problem), problem.settings, problem.knots
+    weaner, plans, costs = Weaner(solver), [], []
+    start = solver.simulator.state_of(problem.poses[0], problem.velocities[0])
+    trace = solver.guess(start, 0, min(settings.window, knots))
+    while True:
+        goal, ends = solver.costs.balance(trace.last), trace.last == knots
+        trace = weaner.solve(trace, goal, 2 if ends or not trace.first else 1)
+        kept = len(trace.controls) if ends else settings.keep
+        plan = solver.plan(trace, goal) if joined else solver.open_plan(trace)
+        plans.append([rows[:kept].copy() for rows in plan])
+        costs.append(solver.costs.tracking(trace)[:kept])
+        advance(kept / knots)
+        if ends:
+            whole = Plan(*map(np.concatenate, zip(*plans, strict=True)))
+            return Draft(whole, np.concatenate(costs))
+        tail = solver.guess(trace.states[-1], trace.last, min(kept, knots - trace.last))
+        trace = trace.between(trace.first + kept, trace.last).then(tail)
+
+
+def _drafts(parts: list[Problem], cores: int, advance: Advance) -> Generator[Draft, None, None]:
+    if (workers := min(cores, len(parts))) == 1:
+        yield from (make_draft(part, part is not parts[0], advance) for part in parts)
+        return
+    import loky  # unlike multiprocessing, it does not run the user's script again in each worker
+
+    pool = loky.ProcessPoolExecutor(workers, initializer=_prepare_worker)
+    try:
+        futures = [pool.submit(make_draft, part, part is not parts[0]) for part in parts]
+        while futures:
+            while not wait(futures[:1], _WAKING_SECONDS).done:
+                advance(0)
+            advance(1)
+            yield futures.pop(0).result()
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+def _prepare_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent stops its workers
+    threadpoolctl.threadpool_limits(1)
+
+
+def _retrace(solver: Solver, draft: Draft, trace: Trace | None, helped: bool) -> Iterator[Trace]:
+    """Yields each window in turn. `trace` is what the stretch before simulated of this one."""
+    settings, weaner, plan = solver.settings, Weaner(solver), draft.plan
+    while True:
+        first, known = (trace.first, trace.last) if trace else (0, 0)
+        last = min(first + settings.window, solver.knots)
+        start = trace.states[-1] if trace else solver.simulator.state_of(plan.qpos[0], plan.qvel[0])
+        tail, strayed = _extend(solver, draft.between(known, last), start, known)
+        trace, goal = trace.then(tail) if trace else tail, solver.costs.balance(last)
+        if strayed and last < solver.knots:
+            drafted = solver.costs.arrival(last, plan.qpos[last], plan.qvel[last], settings.joining)
+            trace = weaner.solve(trace, drafted)
+        elif strayed:
+            trace = weaner.solve(trace, goal)
+        if not helped and solver.layout.assist_sizes(trace.controls).any():
+            trace = weaner.deny(trace, goal)
+        yield trace
+        if last == solver.knots:
+            return
+        trace = trace.between(first + settings.keep, last)
+
+
+def _extend(solver: Solver, draft: Draft, start: np.ndarray, first: int) -> tuple[Trace, bool]:
+    """Follows `draft` from the state `start`, and says whether that went clearly worse."""
+    settings, sizes = solver.settings, solver.layout.assist_sizes
+    if trace := solver.follow(start, first, draft.plan):
+        bound = (1 + settings.straying) * draft.costs.sum() + settings.stray_slack
+        needier = sizes(trace.controls).any() and not sizes(draft.plan.controls).any()
+        if solver.costs.tracking(trace).sum() < bound and not needier:
+            return trace, False
+    fresh = solver.guess(start, first, len(draft.costs))
+    goal, price = solver.costs.balance(fresh.last), settings.prices.least
+    return min(trace or fresh, fresh, key=lambda each: solver.costs.total(each, goal, price)), True

@@ -1,0 +1,41 @@
+"""What a simulation of a clip yields, whatever drove it."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+
+from handspring.motion.characters.character import Character
+from handspring.motion.clips.clip import Clip
+
+
+class Proof(NamedTuple):
+    """All that plain MuJoCo needs to replay a take."""
+
+    mjcf: str
+    states: np.ndarray
+    """[steps + 1, size] rows of mjSTATE_INTEGRATION. One `mj_step` takes each to the next."""
+
+
+@dataclass(frozen=True)
+class Performance:
+    title: str
+    subtitle: str
+    character: Character
+    model: mujoco.MjModel
+    """The character on its floor, as it is drawn."""
+    dt: float
+    qpos: np.ndarray
+    """[frames, nq] the model's poses, `dt` seconds apart."""
+    reference: np.ndarray
+    """The clip's poses at those times."""
+    physics: dict[str, np.ndarray]
+    """One row for each frame, by its name in an exported `.npz`."""
+    assist: np.ndarray = field(default_factory=lambda: np.zeros(1))
+    """[steps] the size of the assist in each physics step, as a share of the body's weight."""
+    proof: Proof | None = None
+    looped: Clip | None = None
+    """If the last frame repeats the first, the clip whose cycle this is."""
+    loop_gap: float | None = None
+    """How far the furthest joint was from closing the loop, in metres, before that was blended."""
