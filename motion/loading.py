@@ -1,20 +1,23 @@
 """From what a user names (a file, a dataset, `builtin:` or `mocap:`) to characters and clips."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from handspring.base.errors import InputError, suggest
+from handspring.base.errors import InputError, log, suggest
 from handspring.base.files import find_file, read_json
 from handspring.motion import formats
 from handspring.motion.characters.character import Character
 from handspring.motion.characters.deepmimic import BUILTIN_CHARACTERS, read_character
 from handspring.motion.clips.cached import CachedClips
 from handspring.motion.clips.clip import Clip
-from handspring.motion.datasets.dataset import Item, list_dataset, load_dataset
+from handspring.motion.datasets.dataset import Item, is_dataset, list_dataset, load_dataset
 from handspring.motion.datasets.named import BUILTIN, is_named, named_clip
 from handspring.motion.datasets.search import Search
 from handspring.motion.formats.deepmimic import parse_clip
+from handspring.motion.formats.own_body import read_body
+from handspring.motion.formats.poses import checked_copy
 from handspring.motion.measures.check import serious_findings
 from handspring.motion.retarget.options import ImportOptions
 
@@ -22,6 +25,7 @@ if TYPE_CHECKING:
     from handspring.motion.retarget.importer import Imported
 
 _MAX_WARNINGS = 8
+_DETECTED = ImportOptions()
 # The last two are read only to say what to do with them.
 _MODEL_SUFFIXES = (".xml", ".mjcf", ".urdf", ".xacro", ".sdf")
 
@@ -39,10 +43,27 @@ def load_character(name: str, folders: Sequence[Path]) -> Character:
     return read_character(BUILTIN_CHARACTERS[name.lower()])
 
 
-def fitted_character(name: str, clip: str, folders: Sequence[Path], take: str | None) -> Character:
+def fitted_character(
+    name: str,
+    clip: str | Clip,
+    folders: Sequence[Path],
+    take: str | None,
+    options: ImportOptions = _DETECTED,
+) -> Character:
     from handspring.motion.retarget.fit import fit_humanoid  # only some runs need so much code
 
-    return fit_humanoid(name, one_capture(clip, folders, "--fit"), ImportOptions(take=take))[0]
+    return fit_humanoid(name, one_capture(clip, folders, "--fit"), replace(options, take=take))[0]
+
+
+def character_of_clip(name: str | Clip, folders: Sequence[Path]) -> Character | None:
+    """The fitted humanoid that a clip's file holds, if it was written for one."""
+    if isinstance(name, Clip) or Path(name).suffix.lower() not in formats.CLIP_SUFFIXES:
+        return None
+    try:
+        path = find_file(name, folders)
+    except InputError:  # it may be a glob
+        return None
+    return None if formats.is_capture(path) else read_body(path)
 
 
 def load_clips(
@@ -51,28 +72,39 @@ def load_clips(
     folders: Sequence[Path],
     take: str | None = None,
     fps: float | None = None,
+    options: ImportOptions = _DETECTED,
+    skipped: list[str] | None = None,
 ) -> Sequence[Clip]:
     """The one clip, or the dataset's clips, that `name` stands for.
 
-    `fps` is the frame rate of any file that does not state one.
+    Args:
+        fps: The frame rate of any file that does not state one.
+        options: How to import any capture files.
+        skipped: Is told why each file of a folder, glob or archive that was left out was.
     """
-    if isinstance(name, Clip):
-        return [name]
-    if take is not None:
+    options = replace(options, take=take or options.take, motion_fps=fps or options.motion_fps)
+    if options.take is not None:
         one_capture(name, folders, "--take")
+    if isinstance(name, Clip):
+        return [checked_copy(name, character)]
     if is_named(name):
         return [named_clip(name.lower(), character)]
     with Search() as search:
         found = search.find(name, folders)
         if isinstance(found, list):
-            return load_dataset([Item(file) for file in found], character, name, fps)
-        if formats.format_of(path := found.path()) is not formats.DEEPMIMIC:
-            return [found.read(character, ImportOptions(take, motion_fps=fps), alone=True)]
-        document = read_json(path)
-        if not any(key.strip().lower() == "motions" for key in document):
+            items = [Item(file) for file in found]
+        elif formats.format_of(path := found.path()) is not formats.DEEPMIMIC:
+            return [found.read(character, options, alone=True)]
+        elif is_dataset(document := read_json(path)):
+            items = list_dataset(path, document, [*folders, *path.resolve().parents], search)
+        else:
             return [parse_clip(document, character, str(path))]
-        items = list_dataset(path, document, [*folders, *path.resolve().parents], search)
-        return load_dataset(items, character, str(path), fps)
+        clips, faults = load_dataset(items, character, name, options)
+    for fault in faults:
+        log.warning("Skipped %s", fault)
+    if skipped is not None:
+        skipped += faults
+    return clips
 
 
 def import_clip(path: Path, character: Character, options: ImportOptions) -> "Imported":
@@ -87,12 +119,13 @@ def import_clip(path: Path, character: Character, options: ImportOptions) -> "Im
     return importer.edit_clip(clip, character, options)
 
 
-def one_capture(name: str, folders: Sequence[Path], flag: str) -> Path:
+def one_capture(name: str | Clip, folders: Sequence[Path], flag: str) -> Path:
     with Search() as search:
-        found = [] if is_named(name) else search.find(name, folders)
+        found = [] if isinstance(name, Clip) or is_named(name) else search.find(name, folders)
     if isinstance(found, list) or not formats.is_capture(found.path()):
         raise InputError(
-            f"{flag} is for one motion capture file, which {name} is not. Leave it out."
+            f"{flag} is for one motion capture file, which {getattr(name, 'name', name)} is not. "
+            "Leave it out."
         )
     return found.path()
 

@@ -1,4 +1,4 @@
-"""Reads arrays of numbers from a NumPy archive that may come from anyone."""
+"""Reads arrays from a NumPy archive that may come from anyone."""
 
 import lzma
 import math
@@ -8,12 +8,14 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
 from handspring.base.errors import InputError
-from handspring.base.files import MAX_DATA_BYTES
+from handspring.base.files import MAX_CONFIG_BYTES, MAX_DATA_BYTES
 from handspring.base.inputs import note_input
+from handspring.base.pickles import array_of, unpickle
 
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, lzma.LZMAError, tokenize.TokenError),
@@ -37,6 +39,25 @@ def read_npz(
         return {key: _read_array(archive, members[key], f"{path}: {key}", images) for key in keys}
 
 
+def read_texts(path: Path, key: str) -> list[str]:
+    """The strings in an array, or none if the file has no such array."""
+    how = f"Write {key} as a short list of strings."
+    with _opened(path, how) as (archive, members):
+        if key not in members:
+            return []
+        with archive.open(members[key]) as file:
+            _, dtype = _header(file)
+            data = file.read(MAX_CONFIG_BYTES + 1)
+        if len(data) > MAX_CONFIG_BYTES or dtype.kind not in "USO":
+            raise InputError(f"{path}: {how}")
+        if not dtype.hasobject:
+            return np.frombuffer(data, dtype).astype(str).tolist()
+        try:
+            return list(map(str, array_of(unpickle(data, str(path), how), text=True).flat))
+        except Exception:  # a damaged pickle can raise nearly anything
+            raise InputError(f"{path}: {how}") from None
+
+
 def array_names(path: Path) -> set[str]:
     with _opened(path, "") as (_, members):
         return set(members)
@@ -55,6 +76,12 @@ def _opened(path: Path, how: str) -> Iterator[tuple[zipfile.ZipFile, dict[str, s
         raise InputError(f"{path}: not a readable .npz file ({str(error)[:80]}). {how}") from None
 
 
+def _header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype]:
+    if np.lib.format.read_magic(file) == (1, 0):
+        return np.lib.format.read_array_header_1_0(file)[::2]
+    return np.lib.format.read_array_header_2_0(file)[::2]
+
+
 def _read_array(archive: zipfile.ZipFile, member: str, place: str, images: bool) -> np.ndarray:
     too_large = InputError(
         f"{place} is larger than the limit of {MAX_DATA_BYTES // 2**20} MB. Split it."
@@ -63,10 +90,7 @@ def _read_array(archive: zipfile.ZipFile, member: str, place: str, images: bool)
         raise too_large
     with archive.open(member) as file:
         # NumPy allocates whatever the header claims, so that is checked first.
-        if np.lib.format.read_magic(file) == (1, 0):
-            shape, _, dtype = np.lib.format.read_array_header_1_0(file)
-        else:
-            shape, _, dtype = np.lib.format.read_array_header_2_0(file)
+        shape, dtype = _header(file)
         if dtype.kind not in "biuf":
             raise InputError(f"{place} must hold plain numbers, not text, objects or ragged rows.")
         kept = dtype if images and dtype == np.uint8 else np.dtype(float)

@@ -16,6 +16,12 @@ from handspring.motion.clips.clip import Clip
 from handspring.motion.retarget.options import ImportOptions
 
 
+def options_key(options: ImportOptions) -> str:
+    """A hash of the options, and of the files that they name."""
+    values = vars(options).values()
+    return cache.key_of(*(cache.file_key(v) if isinstance(v, Path) else v for v in values))
+
+
 @dataclass(frozen=True)
 class ClipFile:
     name: str
@@ -46,7 +52,7 @@ class ClipFile:
         return Clip(self.name, kept["times"], kept["qpos"], loop, carry_heading=turns)
 
     def _retargeted(self, character: Character, options: ImportOptions) -> dict[str, np.ndarray]:
-        key = cache.key_of(self.key(), character_key(character), repr(options))
+        key = cache.key_of(self.key(), character_key(character), options_key(options))
         if (kept := cache.recall_arrays("clips", key)) is None:
             from handspring.motion.retarget import importer  # only some runs need so much code
 
@@ -65,4 +71,4 @@ class ClipFile:
             yield path
         except InputError as error:
             unpacked, known = (t.removesuffix(self.name) for t in (path.as_posix(), self.place))
-            raise InputError(str(error).replace(unpacked, known)) from None
+            raise type(error)(str(error).replace(unpacked, known)) from None

@@ -12,28 +12,32 @@ from pydantic import BeforeValidator, ConfigDict, Field
 
 from handspring.base import cache
 from handspring.base.archives import BadArchive
-from handspring.base.errors import InputError, log
+from handspring.base.errors import InputError
 from handspring.base.progress import progress
 from handspring.base.validation import DataFile, validate
 from handspring.motion.characters.character import Character, character_key
 from handspring.motion.clips import editing
 from handspring.motion.clips.cached import CachedClips
 from handspring.motion.clips.clip import Clip
-from handspring.motion.datasets.clip_file import ClipFile
+from handspring.motion.datasets.clip_file import ClipFile, options_key
 from handspring.motion.datasets.named import is_named, named_clip
 from handspring.motion.datasets.search import MAX_CLIPS, NotFound, Search
+from handspring.motion.formats import NoRate, NotMotion
 from handspring.motion.retarget.options import ImportOptions
 
 LARGE_SECONDS = 600.0
 """A dataset that lasts longer is memory-mapped from the cache."""
 MAX_HOURS = 100
 MIRRORED = " (mirrored)"
-_OPTIONAL_KEYS = ("Mirror", "Include", "Exclude")
+_OPTIONAL_KEYS = ("Mirror", "Include", "Exclude", "Fps")
 
 _Patterns = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 
 
 class _Selection(DataFile):
+    """The keys that an entry and the whole dataset both have."""
+
+    fps: float | None = Field(None, ge=1, le=2000)
     include: _Patterns = Field(default_factory=list)
     exclude: _Patterns = Field(default_factory=list)
 
@@ -59,6 +63,8 @@ class Item(NamedTuple):
     mirrored: bool = False
     optional: bool = True
     """Whether it is skipped if it is bad. One that the user listed by its own name is not."""
+    fps: float | None = None
+    """Its frame rate, if its file states none."""
 
     @property
     def name(self) -> str:
@@ -69,7 +75,11 @@ class Item(NamedTuple):
             content = None if isinstance(self.source, str) else self.source.key()
         except InputError:
             content = None  # reading it will say what is wrong
-        return [self.name, content, self.weight, self.mirrored, self.optional]
+        return [self.name, content, self.weight, self.mirrored, self.optional, self.fps]
+
+
+def is_dataset(document: dict[str, Any]) -> bool:
+    return any(key.strip().lower() == "motions" for key in document)
 
 
 def list_dataset(
@@ -78,10 +88,11 @@ def list_dataset(
     """The items of a dataset file, in its order. Mirrored copies come after all the others."""
     dataset = validate(_DatasetFile, document, str(path))
     for key in document:
-        # Other programs keep keys of their own here, so only a near miss is worth a word.
+        # Other programs keep keys of their own here, so only a near miss is a mistake.
         near = difflib.get_close_matches(key.strip().title()[:100], _OPTIONAL_KEYS, 1, 0.7)
+        near = ["Fps"] if "fps" in key.lower() else near
         if near and near[0] != key.strip().title():
-            log.warning("%s: the key %s has no effect. Did you mean %s?", path, key, near[0])
+            raise InputError(f"{path}: unknown key {key[:100]}. Did you mean {near[0]}?")
     found: dict[str, ClipFile | list[ClipFile]] = {}
     missing = []
     for name in dict.fromkeys(entry.file for entry in dataset.motions if not is_named(entry.file)):
@@ -96,18 +107,18 @@ def list_dataset(
         )
     items, copies = [], []
     for index, entry in enumerate(dataset.motions):
-        files = found.get(entry.file, entry.file.lower())
+        files, fps = found.get(entry.file, entry.file.lower()), entry.fps or dataset.fps
         if isinstance(files, list):
-            own = [Item(file, entry.weight) for file in files]
+            own = [Item(file, entry.weight, fps=fps) for file in files]
         else:
-            own = [Item(files, entry.weight, optional=False)]
+            own = [Item(files, entry.weight, optional=False, fps=fps)]
         own = _select(own, entry, f"{path}: Motions.{index}.")
         items += own
         if dataset.mirror if entry.mirror is None else entry.mirror:
             copies += [item._replace(mirrored=True) for item in own]
+        if len(items) + len(copies) > MAX_CLIPS:
+            raise InputError(f"{path}: has more than the limit of {MAX_CLIPS:,} clips.")
     items = _select(items + copies, dataset, f"{path}: ")
-    if len(items) > MAX_CLIPS:
-        raise InputError(f"{path}: has more than the limit of {MAX_CLIPS:,} clips.")
     if not any(item.weight for item in items):
         raise InputError(f"{path}: every Weight is 0. Raise at least one.")
     return items
@@ -145,61 +156,67 @@ def _matches(name: str, pattern: str) -> bool:
 
 
 def load_dataset(
-    items: list[Item], character: Character, name: str, fps: float | None = None
-) -> Sequence[Clip]:
-    """A list of the clips or, if they last longer than `LARGE_SECONDS`, a `CachedClips`."""
-    if fps is None:  # a folder of captures may well hold an index in CSV
-        items = [i for i in items if not (i.optional and i.name.lower().endswith(".csv"))] or items
-    keys = [item.key() for item in items]
-    key = cache.key_of(character_key(character), keys, fps)
+    items: list[Item], character: Character, name: str, options: ImportOptions
+) -> tuple[Sequence[Clip], list[str]]:
+    """The clips, and why each file that was skipped could not be read.
+
+    The clips are a list or, if they last longer than `LARGE_SECONDS`, a `CachedClips`.
+    """
+    key = cache.key_of(character_key(character), [i.key() for i in items], options_key(options))
     known = cache.recall("datasets", key)
     if known and (library := CachedClips(known["library"], Path(name).name)).is_present():
-        _report(known["skipped"])
-        return library
+        # A file may have failed for a passing cause, so those that did are always tried again.
+        retry = _Reader(character, options)
+        if not any(retry.clip(items[index], index) for index in known["failed"]):
+            return library, list(retry.skipped.values())
 
-    skipped: list[str] = []
-    stream, clips, seconds = _read(items, character, name, fps, skipped), [], 0.0
+    reader = _Reader(character, options)
+    stream, clips, seconds = reader.clips(items, name), [], 0.0
     for clip in stream:
         clips.append(clip)
         if (seconds := seconds + clip.duration) > LARGE_SECONDS:
             library = CachedClips.write(itertools.chain(clips, stream), Path(name).name)
-            cache.remember("datasets", key, {"library": library.sha256, "skipped": skipped})
-            return library
-    return clips
+            cache.remember("datasets", key, {"library": library.sha256, "failed": reader.failed})
+            return library, list(reader.skipped.values())
+    return clips, list(reader.skipped.values())
 
 
-def _read(
-    items: list[Item], character: Character, name: str, fps: float | None, skipped: list[str]
-) -> Iterator[Clip]:
-    """The clips that can be read. Why the others cannot is logged, and added to `skipped`."""
-    seconds, weight, bad, options = 0.0, 0.0, set(), ImportOptions(motion_fps=fps)
-    for item in progress(items, f"Importing {Path(name).name}", unit="clip"):
-        if isinstance(item.source, str):
-            clip = named_clip(item.source, character)
-        elif item.optional and item.source.place in bad:
-            continue
-        else:
-            try:
-                clip = item.source.read(character, options, warn=not item.mirrored)
-            except InputError as error:
-                if not item.optional or isinstance(error, BadArchive):
-                    raise
-                bad.add(item.source.place)
-                problem = str(error)
-                named = problem.startswith(item.source.place)
-                skipped.append(problem if named else f"{item.source.place}: {problem}")
+class _Reader:
+    def __init__(self, character: Character, options: ImportOptions) -> None:
+        self.character, self.options = character, options
+        self.skipped: dict[str, str] = {}
+        """Why each file could not be read, by its place."""
+        self.failed: list[int] = []
+        """The indices of their items."""
+
+    def clips(self, items: list[Item], name: str) -> Iterator[Clip]:
+        seconds, weight = 0.0, 0.0
+        for index, item in enumerate(progress(items, f"Importing {Path(name).name}", unit="clip")):
+            if (clip := self.clip(item, index)) is None:
                 continue
-        if item.mirrored:
-            clip = replace(editing.mirror(clip, character), name=clip.name + MIRRORED)
-        seconds, weight = seconds + clip.duration, weight + item.weight
-        if seconds > MAX_HOURS * 3600:
-            raise InputError(f"{name}: its clips pass the limit of {MAX_HOURS} hours in all.")
-        yield replace(clip, weight=item.weight)
-    if not weight:
-        raise InputError(f"{name}: none of its clips could be used. The first: {skipped[0]}")
-    _report(skipped)
+            if item.mirrored:
+                clip = replace(editing.mirror(clip, self.character), name=clip.name + MIRRORED)
+            seconds, weight = seconds + clip.duration, weight + item.weight
+            if seconds > MAX_HOURS * 3600:
+                raise InputError(f"{name}: its clips pass the limit of {MAX_HOURS} hours in all.")
+            yield replace(clip, weight=item.weight)
+        if not weight:
+            first = next((f" The first: {why}" for why in self.skipped.values()), "")
+            raise InputError(f"{name}: none of its clips could be used.{first}")
 
-
-def _report(skipped: list[str]) -> None:
-    for message in skipped:
-        log.warning("Skipped %s", message)
+    def clip(self, item: Item, index: int) -> Clip | None:
+        if isinstance(file := item.source, str):
+            return named_clip(file, self.character)
+        if item.optional and file.place in self.skipped:
+            return None
+        options = replace(self.options, motion_fps=item.fps or self.options.motion_fps)
+        try:
+            return file.read(self.character, options, warn=not item.mirrored)
+        except InputError as error:
+            if not item.optional or isinstance(error, (BadArchive, NoRate)):
+                raise
+            if not isinstance(error, NotMotion):
+                named = str(error).startswith(file.place)
+                self.skipped[file.place] = str(error) if named else f"{file.place}: {error}"
+                self.failed.append(index)
+            return None

@@ -3,10 +3,12 @@
 import glob
 import itertools
 import os
+import re
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, suppress
+from fnmatch import fnmatch
 from functools import cache, partial
 from pathlib import Path, PurePath, PurePosixPath
 
@@ -23,6 +25,7 @@ MAX_CLIPS = 100_000
 _READ_SUFFIXES = [suffix for suffix in SUFFIXES if suffix != ".json"]
 # A motion file with no reader is reported, where a picture is just passed over.
 _MOTION_SUFFIXES = {*_READ_SUFFIXES, ".c3d", ".trc", ".dae"}
+_PAPERWORK = re.compile(r"(read_?me|licen[cs]e|copying|notice|changelog)\b.*\.txt", re.IGNORECASE)
 _GLTF, _GLTF_BUFFER = ".gltf", ".bin"
 
 
@@ -36,13 +39,15 @@ class Search(ExitStack):
     def __init__(self) -> None:
         super().__init__()
         self._skeletons_in = cache(lambda folder: list(folder.glob("*.[aA][sS][fF]")))
+        self._listings: dict[Path, list[Path]] = {}
+        self._listed = 0
 
     def find(self, name: str, folders: Sequence[Path]) -> ClipFile | list[ClipFile]:
         """The one file called `name`, or else the files of that folder, glob or archive."""
         try:
             path = find_file(name, folders)
         except InputError as error:
-            if (found := _matches(name, folders)) is None:
+            if (found := self._matches(name, folders)) is None:
                 raise NotFound(str(error)) from None
             root, paths = found
             names = sorted(path.relative_to(root).as_posix() for path in paths)
@@ -57,6 +62,63 @@ class Search(ExitStack):
         if len(files) > MAX_CLIPS:
             raise InputError(f"{name}: holds more than the limit of {MAX_CLIPS:,} motion files.")
         return files
+
+    def _matches(self, name: str, folders: Sequence[Path]) -> tuple[Path, set[Path]] | None:
+        """The folder that `name` is, or that its wildcards start in, and the motion files found."""
+        spellings = dict.fromkeys([name, name.replace("\\", "/")]) if name.strip() else {}
+        for text, folder in itertools.product(spellings, folders):
+            pattern = user_path(text)
+            fixed = list(itertools.takewhile(lambda part: glob.escape(part) == part, pattern.parts))
+            if os.path.isdir(folder / pattern):  # noqa: PTH112, as pathlib's raises for a long name
+                fixed = list(pattern.parts)
+            elif len(fixed) == len(pattern.parts):
+                continue
+            found = {root := folder.joinpath(*fixed)}
+            for part in pattern.parts[len(fixed) :]:
+                found = self._step(found, part)
+            if not found:
+                continue
+            # A pattern's own ending counts too, so that *.json finds clips.
+            suffixes = _MOTION_SUFFIXES | {pattern.suffix.lower()} - {SKELETON_SUFFIX, ""}
+            files = {path for path in found if path.suffix.lower() in suffixes}
+            inside = self._step(self._step(found, "**"), "*")
+            files |= {path for path in inside if _is_motion(PurePath(path.name))}
+            # A link that leads nowhere is kept, so that it is reported.
+            return root, {path for path in files if path.is_file() or not path.exists()}
+        return None
+
+    def _step(self, paths: set[Path], part: str) -> set[Path]:
+        """What one part of a glob leads to from `paths`."""
+        if part == "..":
+            return {path / part for path in paths}
+        if part != "**":
+            inside = (each for path in paths for each in self._listing(path))
+            return {each for each in inside if fnmatch(each.name, part)}
+        folders, waiting = {}, sorted(filter(os.path.isdir, paths), reverse=True)
+        while waiting:
+            real = os.path.realpath(folder := waiting.pop())
+            leads_up = folder not in paths and folder.parent.resolve().is_relative_to(real)
+            if real not in folders and not leads_up:  # links may loop
+                folders[real] = folder
+                waiting += sorted(filter(os.path.isdir, self._listing(folder)), reverse=True)
+        return set(folders.values())
+
+    def _listing(self, folder: Path) -> list[Path]:
+        """What is in a folder and not hidden. All that is listed counts towards one limit."""
+        if folder not in self._listings:
+            names = []
+            with suppress(OSError), os.scandir(folder) as entries:
+                names = [
+                    entry.name for entry in itertools.islice(entries, archives.MAX_ENTRIES + 1)
+                ]
+            self._listed += len(names)
+            if self._listed > archives.MAX_ENTRIES:
+                raise InputError(
+                    f"{folder}: the search passes the limit of {archives.MAX_ENTRIES:,} files "
+                    "here. Name a folder that holds fewer."
+                )
+            self._listings[folder] = [folder / name for name in names if name[0] != "."]
+        return self._listings[folder]
 
     def _on_disk(self, name: str, path: Path) -> ClipFile:
         def key() -> str:
@@ -108,38 +170,7 @@ class Search(ExitStack):
         ]
 
 
-def _matches(name: str, folders: Sequence[Path]) -> tuple[Path, list[Path]] | None:
-    """The folder that `name` is, or that its wildcards start in, and the motion files found."""
-    spellings = dict.fromkeys([name, name.replace("\\", "/")]) if name.strip() else {}
-    for text, folder in itertools.product(spellings, folders):
-        pattern = user_path(text)
-        if os.path.isdir(folder / pattern):  # noqa: PTH112, as pathlib's raises for a long name
-            return folder / pattern, list(_walk(folder / pattern))
-        fixed = list(itertools.takewhile(lambda part: glob.escape(part) == part, pattern.parts))
-        if len(fixed) == len(pattern.parts):
-            continue
-        root, wild = folder.joinpath(*fixed), str(Path(*pattern.parts[len(fixed) :]))
-        matches = [root / found for found in glob.glob(wild, root_dir=root, recursive=True)]  # noqa: PTH207
-        suffixes = _MOTION_SUFFIXES | {pattern.suffix.lower()} - {SKELETON_SUFFIX, ""}
-        files = {path for path in matches if path.suffix.lower() in suffixes and path.is_file()}
-        if "**" not in pattern.parts:
-            files.update(*(_walk(path) for path in matches if path.is_dir()))
-        if matches:
-            return root, list(files)
-    return None
-
-
-def _walk(root: Path) -> Iterator[Path]:
-    """The motion files under `root`. Links to folders are not followed, as they may loop."""
-    entries = (Path(at, name) for at, _, names in os.walk(root) for name in names)
-    for count, path in enumerate(entries):
-        if count == archives.MAX_ENTRIES:
-            raise InputError(f"{root}: holds more than the limit of {count:,} files.")
-        if _is_motion(path.relative_to(root)) and (path.is_file() or not path.exists()):
-            yield path
-
-
 def _is_motion(name: PurePath, suffixes: Iterable[str] = _MOTION_SUFFIXES) -> bool:
     """Hidden files are not, such as the ._ twin that macOS gives every file."""
     hidden = any(part.startswith(".") and part != ".." for part in name.parts)
-    return name.suffix.lower() in suffixes and not hidden
+    return name.suffix.lower() in suffixes and not hidden and not _PAPERWORK.fullmatch(name.name)

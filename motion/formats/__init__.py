@@ -16,6 +16,14 @@ if TYPE_CHECKING:
     from handspring.motion.formats.source_motion import SourceMotion
 
 
+class NoRate(InputError):
+    """The file does not say its frame rate, and none was given."""
+
+
+class NotMotion(InputError):
+    """The file is sound, but holds something else, such as an index of a folder's clips."""
+
+
 class Format(NamedTuple):
     """Its functions are named as `module:function`, and imported only when a file needs them."""
 
@@ -47,8 +55,9 @@ DEEPMIMIC = Format(
 FORMATS = (
     DEEPMIMIC,
     Format("NumPy clips", (".npz",), "npz_clip:read", "npz_clip:write_npz_clip", r"\[qpos]"),
-    Format("BeyondMimic's clips", (".npz",), "robot_clips:read_beyondmimic", "", r"\[joint_pos]"),
-    Format("robots' poses", (".csv",), "robot_clips:read_csv_clip"),
+    Format("BeyondMimic's clips", (".npz",), "robot_clips:read_archive", "", r"\[(joint|dof)_pos]"),
+    Format("GMR's pickles", (".pkl", ".pickle"), "robot_clips:read_pickle"),
+    Format("robots' poses", (".csv",), "robot_table:read"),
     Format("quadrupeds' JSON", (".txt", ".json"), "quadruped_json:read", "", '"frameduration'),
     Format("BVH", (".bvh",), "bvh:read", _RIG_WRITER, r"^ *hierarchy\b", is_capture=True),
     Format("AMC", (".amc",), "amc:read", is_capture=True),
@@ -105,15 +114,14 @@ def is_capture(path: Path) -> bool:
     return format_of(path).is_capture
 
 
-def read_motion(path: Path, take: str | None = None, **choices: str | None) -> "SourceMotion":
-    """A capture file. Each of `choices` is a flag that, like `take`, picks a part of the file."""
+def read_motion(path: Path, take: str | None = None) -> "SourceMotion":
+    """A capture file, or a rig."""
     found = format_of(path)
     if not found.is_capture:
         raise InputError(f"{path}: holds no skeleton. Name a file in one of {CAPTURE_FORMATS}.")
-    given = {flag: v for flag, v in {"take": take, **choices}.items() if v is not None}
-    for flag in () if found.has_takes else given:
-        raise InputError(f"{path}: a file of this kind holds only one {flag}. Leave --{flag} out.")
-    return _function(found.reader)(path, **given)
+    if take is not None and not found.has_takes:
+        raise InputError(f"{path}: a file of this kind holds only one take. Leave --take out.")
+    return _function(found.reader)(path, *[take] * found.has_takes)
 
 
 def read_clip(path: Path, character: "Character", fps: float | None = None) -> "Clip":

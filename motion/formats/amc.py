@@ -46,7 +46,7 @@ class _Parser:
         self.frames, self.frame_number = 0, 0
         self.awaited: set[str] = set()
         """The bones that the current frame has yet to list."""
-        self.fps, self.radians_per_unit = _USUAL_FPS, skeleton.radians_per_unit
+        self.fps, self.radians_per_unit = np.nan, skeleton.radians_per_unit
 
     def parse(self, text: str) -> SourceMotion:
         lines = reading(lines_of(text), self.source, text.count("\n"), "line")
@@ -139,7 +139,9 @@ class _Parser:
                 rotations.multiply(axes, turn), rotations.inverse(axes)
             )
         rest, poses = Poses.from_offsets(parents, offsets), Poses.from_local(parents, shifts, turns)
-        return SourceMotion(self.source, names, parents, rest, poses, 1 / self.fps)
+        return SourceMotion(
+            self.source, names, parents, rest, poses, 1 / self.fps, assumed_fps=_USUAL_FPS
+        )
 
     def _error(self, problem: str) -> InputError:
         return line_error(self.source, self.line, problem)

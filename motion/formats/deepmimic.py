@@ -13,6 +13,7 @@ from handspring.base.validation import DataFile, validate
 from handspring.motion import rotations
 from handspring.motion.characters.character import Character
 from handspring.motion.clips.clip import Clip
+from handspring.motion.formats.own_body import body_entry
 
 MAX_FRAMES = 500_000
 MAX_SECONDS = 3600.0
@@ -80,7 +81,7 @@ def clip_document(clip: Clip, character: Character) -> dict[str, Any]:
 
 
 def write_clip(clip: Clip, character: Character, path: Path) -> None:
-    document = clip_document(clip, character)
+    document = clip_document(clip, character) | body_entry(character)
     rows = ",\n".join(map(json.dumps, document.pop("Frames")))
     header = "".join(f'"{key}": {json.dumps(value)},\n' for key, value in document.items())
     path.write_text(f'{{\n{header}"Frames": [\n{rows}\n]\n}}\n')

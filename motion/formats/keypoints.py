@@ -14,7 +14,8 @@ _PARENTS += [0, 24, 25]
 
 
 def read(path: Path) -> SourceMotion:
-    table = read_table(path)
+    columns = read_table(path)
+    table = np.column_stack([columns.column(index) for index in range(columns.values.shape[1])])
     if table.shape[1] != 3 * len(_PARENTS):
         raise InputError(
             f"{path}: has {table.shape[1]} numbers in a row, and a dog's keypoints have "

@@ -15,8 +15,7 @@ from handspring.motion import rotations
 from handspring.motion.characters.character import Character
 from handspring.motion.clips.clip import Clip
 from handspring.motion.formats.deepmimic import frame_array
-from handspring.motion.formats.npz_clip import checked_clip
-from handspring.motion.formats.robot_clips import with_scalar_first
+from handspring.motion.formats.poses import checked_clip, with_root_order
 from handspring.motion.formats.source_motion import SourceMotion
 
 _WIDTH = 19
@@ -46,9 +45,9 @@ def read(path: Path, character: Character, fps: float | None = None) -> Clip:
     rows = header.frames
     if isinstance(rows, list):
         rows = [row[:_WIDTH] if isinstance(row, list) else row for row in rows]
-    poses = with_scalar_first(frame_array(rows, _WIDTH, str(path)))
+    poses = frame_array(rows, _WIDTH, str(path))
     clip = replace(
-        checked_clip(poses, 1 / header.frame_duration, character, path),
+        with_root_order(checked_clip(poses, 1 / header.frame_duration, character, path), "xyzw"),
         loop=header.loop_mode == "wrap",
         carry_position=header.enable_cycle_offset_position,
         carry_heading=header.enable_cycle_offset_rotation,

@@ -1,76 +1,152 @@
-"""Clips in the forms in which robots' motions are shared: CSV and BeyondMimic's `.npz`."""
+"""Robots' clips as named arrays: BeyondMimic's `.npz`, and GMR's pickles."""
 
+import itertools
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from handspring.base.errors import InputError, log
-from handspring.base.npz import read_npz
+from handspring.base.errors import InputError
+from handspring.base.files import MAX_DATA_BYTES, read_bytes
+from handspring.base.npz import read_npz, read_texts
+from handspring.base.pickles import ArrayNote, array_of, unpickle
 from handspring.motion import rotations
 from handspring.motion.characters.character import Character
 from handspring.motion.characters.kinematics import forward_kinematics
 from handspring.motion.clips.clip import Clip
-from handspring.motion.formats.npz_clip import checked_clip, one_number
-from handspring.motion.formats.table import read_table
+from handspring.motion.formats import poses
+from handspring.motion.formats.npz_clip import frame_rate
 
-_HOW = "BeyondMimic's files hold fps, joint_pos, body_pos_w and body_quat_w."
+_NUMBERS = ("fps", "joint_pos", "dof_pos", "root_pos", "root_rot", "body_pos_w", "body_quat_w")
+_NAMES = ("joint_names", "dof_names", "body_names")
+_HOW = (
+    "BeyondMimic's files hold fps, joint_pos, body_pos_w and body_quat_w, and GMR's hold fps, "
+    "root_pos, root_rot and dof_pos."
+)
 _WORST_MISFIT = 0.03  # m
-_FRAMES_TO_COMPARE = 32
+_FRAMES_TO_COMPARE, _MAX_BODIES = 32, 1024
 
 
-def read_csv_clip(path: Path, character: Character, fps: float | None) -> Clip:
-    """Each row is the root's position, its quaternion as x, y, z, w, and the joints' angles."""
-    table, width = read_table(path), character.model.nq
-    if table.shape[1] != width:
+def read_archive(path: Path, character: Character, fps: float | None) -> Clip:
+    names = {key: read_texts(path, key) for key in _NAMES}
+    return _clip(read_npz(path, [], _NUMBERS, _HOW), names, character, fps, path)
+
+
+def read_pickle(path: Path, character: Character, fps: float | None) -> Clip:
+    try:
+        held = unpickle(read_bytes(path), str(path), "Save its arrays with numpy.savez.")
+        arrays = {key: _numbers(held[key]) for key in _NUMBERS if held.get(key) is not None}
+        names = {key: _texts(held.get(key) or []) for key in _NAMES}
+    except InputError:
+        raise
+    except Exception as error:  # a damaged pickle can raise nearly anything
         raise InputError(
-            f"{path}: has {table.shape[1]} numbers in a row, but this character needs {width}: the "
-            "root's position and quaternion, and its joints. Name the robot's model with "
-            "--character_files."
-        )
-    if fps is None:
-        raise InputError(
-            f"{path}: does not say its frame rate. Give it as --motion_fps; 30 and 60 are common."
-        )
-    return checked_clip(with_scalar_first(table), fps, character, path)
+            f"{path}: is damaged, or not a pickled dict of arrays ({str(error)[:80]}). {_HOW}"
+        ) from None
+    return _clip(arrays, names, character, fps, path)
 
 
-def with_scalar_first(poses: np.ndarray) -> np.ndarray:
-    return np.hstack([poses[:, :3], poses[:, 6:7], poses[:, 3:6], poses[:, 7:]])
+def _numbers(value: Any) -> np.ndarray:
+    if not isinstance(value, (list, tuple)):
+        return np.array(array_of(value) if isinstance(value, ArrayNote) else float(value), float)
+    # A small pickle can name one long row many times, so the size is checked first.
+    first = array_of(value[0]) if isinstance(value[0], ArrayNote) else value[0]
+    width = len(first) if isinstance(first, (list, tuple)) else np.size(first)
+    if 8 * len(value) * width > MAX_DATA_BYTES:
+        raise ValueError(f"an array passes the limit of {MAX_DATA_BYTES // 2**20} MB")
+    rows = np.empty((len(value), width))
+    for row, given in zip(rows, value, strict=True):
+        cells = given if isinstance(given, (list, tuple)) else [given]
+        row[:] = np.hstack([array_of(c) if isinstance(c, ArrayNote) else float(c) for c in cells])
+    return rows
 
 
-def read_beyondmimic(path: Path, character: Character, fps: float | None = None) -> Clip:
-    """The file does not name its joints, so their order is the one that fits its bodies."""
-    arrays = read_npz(path, ["fps", "joint_pos", "body_pos_w", "body_quat_w"], [], _HOW)
-    angles, places, quats = (arrays[key] for key in ("joint_pos", "body_pos_w", "body_quat_w"))
-    frames, joints = len(np.atleast_1d(angles)), character.model.nq - 7
-    if angles.shape != (frames, joints):
-        raise InputError(
-            f"{path}: joint_pos has shape {angles.shape}, but this character has {joints} joint "
-            "values. Name the robot's model with --character_files."
-        )
-    if any(
-        a.ndim != 3 or not a.size or a.shape[::2] != (frames, n)
-        for a, n in ((places, 3), (quats, 4))
-    ):
+def _texts(value: Any) -> list[str]:
+    items = array_of(value, text=True) if isinstance(value, ArrayNote) else value
+    texts = [array_of(i, text=True) if isinstance(i, ArrayNote) else i for i in items[:_MAX_BODIES]]
+    return [text.decode() if isinstance(text, bytes) else str.strip(text)[:200] for text in texts]
+
+
+def _clip(
+    arrays: dict[str, np.ndarray],
+    names: dict[str, list[str]],
+    character: Character,
+    fps: float | None,
+    path: Path,
+) -> Clip:
+    angles = arrays.get("joint_pos", arrays.get("dof_pos"))
+    if angles is None or angles.ndim != 2:
+        raise InputError(f"{path}: has no joint angles, with a row for each frame. {_HOW}")
+    frames, joints = len(angles), character.model.nq - 7
+    listed = names["joint_names"] or names["dof_names"]
+    places, quats = arrays.get("body_pos_w"), arrays.get("body_quat_w")
+    if places is not None and not (_has_rows(places, frames, 3) and _has_rows(quats, frames, 4)):
         raise InputError(f"{path}: body_pos_w and body_quat_w need a row for each frame. {_HOW}")
 
-    fps, root = one_number(arrays["fps"], "fps", path), np.hstack([places[:, 0], quats[:, 0]])
-    some = slice(None, None, frames // _FRAMES_TO_COMPARE + 1)
+    if angles.shape[1] - 7 in ([len(listed), len(listed) - 1] if listed else [joints]):
+        root, angles, usual = angles[:, :7], angles[:, 7:], "wxyz"
+    elif [np.shape(arrays.get(k, 0)) for k in ("root_pos", "root_rot")] == [
+        (frames, 3),
+        (frames, 4),
+    ]:
+        root, usual = np.c_[arrays["root_pos"], arrays["root_rot"]], "xyzw"
+    elif places is not None and quats is not None:
+        bodies = names["body_names"][: min(places.shape[1], quats.shape[1])]
+        is_world = min(places.shape[1], quats.shape[1]) > 1 and not places[:, 0].any()
+        body = bodies.index(character.bodies[0]) if character.bodies[0] in bodies else int(is_world)
+        root, usual = np.c_[places[:, body], quats[:, body]], "wxyz"
+    else:
+        raise InputError(f"{path}: lacks the root's position and rotation in each frame. {_HOW}")
+    angles = poses.by_name(angles, listed, character, path)
+    if angles.shape[1] != joints:
+        raise InputError(
+            f"{path}: has {angles.shape[1]} joint values in a frame, but this character has "
+            f"{joints}. Name the robot's model with --character_files."
+        )
+    rate = frame_rate(arrays, fps, path)
+    clip = poses.checked_clip(np.c_[root, angles], rate, character, path)
+    is_named = bool(listed) and poses.find_joints(listed, character, path) is not None
+    if places is None:
+        return poses.stood_up(poses.in_radians(clip, character), character, usual)
+    return _fitting_bodies(clip, places, character, usual, is_named)
+
+
+def _has_rows(array: Any, frames: int, width: int) -> bool:
+    shape = np.shape(array)
+    return len(shape) == 3 and shape[::2] == (frames, width) and 0 < shape[1] <= _MAX_BODIES
+
+
+def _fitting_bodies(
+    clip: Clip, places: np.ndarray, character: Character, usual: str, is_named: bool
+) -> Clip:
+    """With the order of the quaternion, and of unnamed joints, that puts bodies in `places`."""
+    some = slice(None, len(places), len(places) // _FRAMES_TO_COMPARE + 1)
 
     def misfit(clip: Clip) -> float:
         own = forward_kinematics(character, clip.qpos[some]).joint_pos
-        return float(rotations.length(own[:, :, None] - places[some, None]).min(axis=2).mean())
+        gaps = rotations.length(own[:, :, None] - places[some, None])
+        # Either the file or the model may list bodies that the other leaves out.
+        return float(min(gaps.min(axis=2).mean(), gaps.min(axis=1).mean()))
 
-    orders = [np.arange(joints)]
-    if len(character.hinges) == joints:
-        orders.append(np.argsort(_breadth_first(character)))
-    clips = [checked_clip(np.c_[root, angles[:, o]], fps, character, path) for o in orders]
-    if not misfit(best := min(clips, key=misfit)) < _WORST_MISFIT:
-        log.warning(
-            f"{path}: its bodies are {misfit(best):.2f} m from where its angles put this model's. "
-            "Check that the file was made for this robot."
-        )
-    return best
+    clips = [clip]
+    if not is_named and len(character.hinges) == len(character.joints):
+        columns = np.r_[:7, 7 + np.argsort(_breadth_first(character))]
+        clips.append(replace(clip, qpos=clip.qpos[:, columns]))
+    readings = itertools.product(clips, sorted(poses.ORDERS, key=usual.__ne__))
+    best = min(
+        (poses.with_root_order(each, order) for each, order in readings),
+        key=lambda each: round(misfit(each), 4),
+    )
+    if misfit(best) < _WORST_MISFIT:
+        return best
+    if is_named:
+        return poses.stood_up(poses.in_radians(clip, character), character, usual)
+    raise InputError(
+        f"{clip.name}: in any usual order of its joints, its angles put this model's bodies "
+        f"{misfit(best):.2f} m from its own. Name the model that it was made for with "
+        "--character_files, or add joint_names to the file."
+    )
 
 
 def _breadth_first(character: Character) -> np.ndarray:

@@ -1,8 +1,10 @@
 """What is wrong with a clip, before any time is spent training on it."""
 
+import copy
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import mujoco
 import numpy as np
 
 from handspring.motion import rotations
@@ -21,12 +23,18 @@ _JUMP_ANGLE = 0.7, 1.5  # rad
 _PAST_LIMIT = 0.03, 0.3  # rad
 _HOVERING = 0.15  # m
 _FASTEST_ROOT, _FASTEST_JOINT = 15.0, 60.0  # m/s and rad/s, beyond any athlete
+_OVERLAP = 0.03, 0.06  # m
+_OVERSPEED = 1.05, 1.5  # times a motor's top speed
+_AT_STOP = 0.25, np.inf  # of the frames; a robot can still follow such a clip
+_NEAR_STOP = 0.01  # rad
+_FASTEST_MOTOR = 40.0  # rad/s, for a model that states no limit; legged robots' have 10 to 40
+_OVERLAP_FPS = 15
 
 
 @dataclass(frozen=True)
 class Finding:
     kind: str
-    """One of convention, penetration, hovering, sliding, jump, seam and limit."""
+    """Convention, penetration, hovering, sliding, jump, seam, limit, speed, overlap or stop."""
     message: str
     serious: bool
     """Whether it is likely to spoil training."""
@@ -45,6 +53,9 @@ def check_clip(clip: Clip, character: Character) -> list[Finding]:
         *_seams(clip, character),
         *_limits(clip, character),
     ]
+    if character.physics and len(character.hinges) == len(character.joints):
+        for robot_check in (_speeds, _overlaps, _stops):
+            findings += robot_check(clip, character)
     return sorted(findings, key=lambda finding: not finding.serious)
 
 
@@ -242,3 +253,69 @@ def _limits(clip: Clip, character: Character) -> Iterator[Finding]:
             f"{_frames(past > _PAST_LIMIT[0])}, reaching {angles[frame]:.2f} at frame {frame}. "
             + ("It bends the wrong way: negate its angles." if mirrored else "Clamp its angles."),
         )
+
+
+def _speeds(clip: Clip, character: Character) -> Iterator[Finding]:
+    speeds = np.abs(np.diff(clip.qpos[:, 7:], axis=0)) / np.diff(clip.times)[:, None]
+    for name, speed in zip(character.joints, speeds.T, strict=True):
+        limit = character.speed_limits.get(name, _FASTEST_MOTOR)
+        whose = "its motor's limit" if name in character.speed_limits else "a fast motor's"
+        yield from _graded(
+            "speed",
+            speed.max() / limit,
+            _OVERSPEED,
+            f"{name} turns at {speed.max():.0f} rad/s in frame {speed.argmax()}, and passes "
+            f"{whose} {limit:g} rad/s in {_frames(speed > limit)}. Check the frame rate, or "
+            "smooth those frames.",
+        )
+
+
+def _overlaps(clip: Clip, character: Character) -> Iterator[Finding]:
+    """Finds bodies inside each other, even in a model that lets them pass through in simulation."""
+    model = copy.copy(character.model)
+    for kinds, affinities in (
+        (model.geom_contype, model.geom_conaffinity),
+        (model.body_contype, model.body_conaffinity),
+    ):
+        kinds[:] = affinities[:] = (kinds | affinities) != 0
+    data = mujoco.MjData(model)
+
+    def depths(qpos: np.ndarray) -> dict[tuple[int, ...], float]:
+        data.qpos[:] = qpos
+        mujoco.mj_kinematics(model, data)
+        mujoco.mj_collision(model, data)
+        pairs = np.sort(model.geom_bodyid[data.contact.geom], axis=1).tolist()
+        found = zip(map(tuple, pairs), -data.contact.dist, strict=True)
+        return dict(sorted(found, key=lambda contact: contact[1]))  # the deepest is kept
+
+    at_rest, deepest = depths(model.qpos0), dict[tuple[int, ...], tuple[float, int]]()
+    for frame in np.unique((clip.times * _OVERLAP_FPS).astype(int), return_index=True)[1]:
+        for pair, depth in depths(clip.qpos[frame]).items():
+            # Shapes that are built into each other count only for how much further in they go.
+            extra = depth - max(at_rest.get(pair, 0), 0)
+            deepest[pair] = max(deepest.get(pair, (0, 0)), (extra, frame))
+    for pair, (depth, frame) in sorted(deepest.items(), key=lambda item: -item[1][0])[:3]:
+        first, second = (model.body(body).name for body in pair)
+        yield from _graded(
+            "overlap",
+            depth,
+            _OVERLAP,
+            f"{first} and {second} are {depth:.3f} m inside each other in frame {frame}. Move "
+            "them apart, as the robot cannot take that pose.",
+        )
+
+
+def _stops(clip: Clip, character: Character) -> Iterator[Finding]:
+    model = character.model
+    for joint in character.limited_hinges:
+        column = model.jnt_qposadr[joint]
+        for stop in model.jnt_range[joint]:
+            held = np.abs(clip.qpos[:, column] - stop) < _NEAR_STOP
+            yield from _graded(
+                "stop",
+                held.mean(),
+                _AT_STOP,
+                f"{model.joint(joint).name} is at its stop of {stop:.2f} rad in {held.mean():.0%} "
+                f"of the frames ({_frames(held)}), so the motion was probably cut off there. "
+                "Make the movement smaller, or retarget it again.",
+            )

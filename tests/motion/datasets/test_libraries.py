@@ -2,7 +2,9 @@
 
 import io
 import json
+import os
 import pickle
+import re
 import shutil
 import tarfile
 import zipfile
@@ -123,8 +125,8 @@ def test_a_dataset_selects_and_mirrors(load, humanoid, caplog):
     with pytest.raises(InputError, match=r"cut\.bvh, line"):
         load({"Motions": [{"File": "capture/01/cut.bvh"}, {"File": "builtin:run"}]})
     assert not caplog.messages
-    load({"Motions": [{"File": "builtin:run"}], "Mirrored": True})
-    assert "Did you mean Mirror?" in caplog.text
+    with pytest.raises(InputError, match="Did you mean Mirror"):
+        load({"Motions": [{"File": "builtin:run"}], "Mirrored": True})
 
 
 @pytest.mark.parametrize(
@@ -238,10 +240,10 @@ def test_a_mapped_library_equals_one_in_memory(load, humanoid, walk, request):
         assert_array_equal(getattr(mapped, name), getattr(small, name))
 
 
-def test_a_second_launch_reads_no_clip(load, humanoid, large, monkeypatch, caplog):
+def test_a_second_launch_reads_no_clip(load, humanoid, large, monkeypatch):
+    Path("capture/01/cut.bvh").unlink()
     archive = shutil.make_archive("set", "gztar", "capture")
     first = MotionLibrary(humanoid, load(archive))
-    caplog.clear()
     for name in (
         "base.archives.unpack",
         "motion.datasets.clip_file.ClipFile.read",
@@ -251,7 +253,62 @@ def test_a_second_launch_reads_no_clip(load, humanoid, large, monkeypatch, caplo
     clips = load(archive)
     assert_array_equal(MotionLibrary(humanoid, clips).mean_pose(), first.mean_pose())
     assert clip_warnings(clips, humanoid) == [] and len(identify_clips(clips)) == len(GOOD)
-    assert "cut.bvh" in caplog.text
+
+
+def test_a_file_that_failed_is_tried_again(load, large, imports, monkeypatch, caplog):
+    counted = importer.import_capture
+
+    def killed(path, *arguments):
+        if path.suffix == ".amc":
+            raise InputError(f"{path}: the converter was killed.")
+        return counted(path, *arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(importer, "import_capture", killed)
+        assert len(load("capture")) == 3
+    assert names(load("capture")) == GOOD
+    caplog.clear()
+    assert names(load("capture")) == GOOD and len(imports) == 3 and "cut.bvh" in caplog.text
+
+
+def test_the_caller_is_told_of_damaged_clips_alone(load, humanoid):
+    Path("capture/LICENSE.txt").write_text("Free to use.")
+    Path("capture/junk.csv").write_text("junk")
+    load_clips("capture", humanoid, [Path()], skipped=(skipped := []))
+    assert [Path(re.split("[,:]", why)[0]).name for why in skipped] == ["cut.bvh", "junk.csv"]
+
+
+def test_a_file_with_no_rate_takes_its_entrys_the_datasets_or_the_flags(load, humanoid):
+    motion = Path("capture/02/02_01.amc")
+    motion.write_text(re.sub(r"(?im)^:samples-per-second.*\n", "", motion.read_text()))
+    own, shared = {"File": str(motion), "Fps": 15}, {"File": str(motion)}
+    clips = [*load({"Motions": [own, shared], "Fps": 30}), *load({"Motions": [shared]})]
+    clips += load_clips(str(motion), humanoid, [Path()], fps=60)
+    assert_allclose([clip.duration for clip in clips], [1, 0.5, 0.125, 0.25], atol=1e-5)
+
+
+def test_a_folder_is_listed_once_for_all_the_clips_that_a_dataset_names(load, walk, monkeypatch):
+    for number in range(20):
+        np.savez(f"capture/{number}.npz", qpos=walk.qpos[:2], fps=30)
+    listed, scandir = [], os.scandir
+    monkeypatch.setattr(os, "scandir", lambda folder: listed.append(folder) or scandir(folder))
+    assert len(load({"Motions": [{"File": f"capture/{n}.npz"} for n in range(20)]})) == 20
+    assert len(listed) <= 1
+
+
+@pytest.mark.parametrize("name", ["capture", "capture/**/*.amc", "capture/*/*.amc"])
+def test_every_file_that_a_search_meets_counts_towards_the_limit(name, load, monkeypatch):
+    monkeypatch.setattr("handspring.base.archives.MAX_ENTRIES", 6)
+    with pytest.raises(InputError, match="limit of 6 files"):
+        load(name)
+
+
+def test_links_to_folders_are_followed_but_not_in_circles(load):
+    Path("capture/02").rename("elsewhere")
+    for link, target in {"02": "../elsewhere", "up": "..", "01/again": "../01"}.items():
+        Path("capture", link).symlink_to(target)
+    assert names(load("capture")) == GOOD
+    assert names(load("capture/**/*.amc")) == ["02/02_01.amc"]
 
 
 def test_ranks_and_checkpoints_get_a_hash_and_no_copy(load, humanoid, large):

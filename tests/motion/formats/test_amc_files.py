@@ -122,7 +122,8 @@ def test_spellings_of_one_pair(save, tmp_path):
     (tmp_path / "07.ASF").write_bytes(save(ASF))
     (tmp_path / "07_01.amc").write_bytes(save(AMC))
     motion = read_motion(tmp_path / "07_01.amc")
-    assert (motion.names, motion.frame_time) == (["root", "upper", "lower", "lower.End"], 1 / 120)
+    assert (motion.names, motion.assumed_fps) == (["root", "upper", "lower", "lower.End"], 120)
+    assert np.isnan(motion.frame_time)
     np.testing.assert_allclose(motion.poses.pos[:, -1], TIPS, atol=1e-12)
     np.testing.assert_allclose(motion.rest.pos[0, :, 0], [0, 0, 2, 3])
 

@@ -73,7 +73,7 @@ def test_refusals_name_the_cause(path, humanoid, walk, message):
 
 def test_a_missing_array_is_named_beside_those_found(path, humanoid, walk):
     np.savez(path, qpos=walk.qpos, frame_rate=30)
-    with pytest.raises(InputError, match="no array called fps, only qpos, frame_rate"):
+    with pytest.raises(InputError, match="no array called fps, only frame_rate, qpos"):
         read(path, humanoid)
 
 

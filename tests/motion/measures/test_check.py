@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -111,3 +112,40 @@ def test_few_of_deepmimics_clips_are_serious(outside_data):
         ("humanoid3d_roll", "penetration"),
         ("humanoid3d_spinkick", "seam"),
     }
+
+
+@pytest.fixture(scope="module")
+def biped(robots):
+    return load_character("biped.xml", [robots])
+
+
+@pytest.fixture(scope="module")
+def steps(robots, biped):
+    return load_clips("walk.csv", biped, [robots], fps=60)[0]
+
+
+def test_a_robots_joint_that_is_too_fast(steps, biped):
+    wrist = 7 + biped.joints.index("left_wrist_roll_joint")
+    shaking = edited(steps, np.s_[::2, wrist], 0.186, times=steps.times * 0.06)
+    speeds = [found for found in check_clip(shaking, biped) if "left_wrist_roll" in found.message]
+    assert speeds[0].serious and "186 rad/s" in speeds[0].message
+    slow = replace(biped, speed_limits={"left_knee_joint": 2.0})
+    assert "its motor's limit 2 rad/s" in only("speed", steps, slow).message
+
+
+@pytest.mark.parametrize("collides", [True, False])
+def test_a_robots_limbs_inside_each_other(collides, steps, biped):
+    if not collides:
+        biped = replace(biped, mjcf=re.sub(r'conaffinity="\d+"', 'conaffinity="0"', biped.mjcf))
+    qpos = np.tile(biped.model.qpos0, (2, 1))
+    qpos[:, 7 + biped.joints.index("left_shoulder_roll_joint")] = -1.1
+    findings = check_clip(replace(steps, times=steps.times[:2], qpos=qpos, loop=False), biped)
+    assert (findings[0].kind, findings[0].serious) == ("overlap", True)
+    assert "torso_link" in findings[0].message
+
+
+def test_a_robots_joint_at_its_stop(steps, biped):
+    qpos = steps.qpos.copy()
+    qpos[: len(qpos) // 2, 7 + biped.joints.index("left_ankle_roll_joint")] = 0.3
+    finding = only("stop", replace(steps, qpos=qpos), biped)
+    assert "left_ankle_roll_joint is at its stop of 0.30" in finding.message

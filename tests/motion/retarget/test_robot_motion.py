@@ -13,7 +13,6 @@ from handspring.cli import main
 from handspring.motion import rotations
 from handspring.motion.characters.kinematics import body_rotation, forward_kinematics
 from handspring.motion.formats.robot_clips import beyondmimic_arrays
-from handspring.motion.formats.table import read_table
 from handspring.motion.loading import load_character, load_clips
 from handspring.motion.measures.check import check_clip
 from handspring.motion.retarget.robots.limbs import find_limbs
@@ -41,46 +40,12 @@ def made(text, folder):
     return load_character("made.xml", [folder])
 
 
-@given(
-    st.integers(0, 10**6),
-    st.sampled_from([",", ", ", ",\t", " ", "\t", ";"]),
-    st.sampled_from(["\n", "\r\n", ",\n", "\n\n"]),
-    st.sampled_from(["", "\ufeff", "x,y,z\n", "# 30 fps\n"]),
-)
-def test_a_table_reads_back_however_it_is_saved(tmp_path_factory, seed, between, end, start):
-    table = np.random.default_rng(seed).normal(size=(4, 3)).round(6)
-    end = "\n" if between == ";" else end
-    text = "".join(between.join(map(str, row)) + end for row in table)
-    path = tmp_path_factory.getbasetemp() / "table.csv"
-    path.write_text(start + (text.replace(".", ",") if between == ";" else text), newline="")
-    assert_allclose(read_table(path), table)
-
-
-@given(st.text(alphabet='0123456789.,;-e \n\t#"xna', max_size=40))
-def test_any_text_is_a_table_or_is_refused(tmp_path_factory, text):
-    (path := tmp_path_factory.getbasetemp() / "any.csv").write_text(text)
-    try:
-        table = read_table(path)
-    except InputError as error:
-        assert "any.csv" in str(error)
-    else:
-        assert table.ndim == 2 and np.isfinite(table).all()
-
-
 def test_a_csv_has_its_quaternion_last_and_needs_a_rate(robots, biped, steps, capsys):
     assert_allclose(steps.qpos, load_clips("builtin:walk", biped, [])[0].qpos, atol=1e-9)
     assert steps.qpos[0, 3] > 0.99 and steps.times[60] == 1
     check = "motion", "check", robots / "walk.csv", "--character_files"
     assert "--motion_fps" in refusal(capsys, *check, robots / "biped.xml")
     assert "needs 19" in refusal(capsys, *check, robots / "quadruped.xml", "--motion_fps", 60)
-
-
-def test_a_folder_leaves_out_an_index_unless_a_rate_is_given(robots, biped, steps, tmp_path):
-    (tmp_path / "a.csv").write_bytes((robots / "walk.csv").read_bytes())
-    np.savez(tmp_path / "b.npz", qpos=steps.qpos, fps=60)
-    assert [clip.name for clip in load_clips(str(tmp_path), biped, [tmp_path])] == ["b.npz"]
-    slow, same = load_clips(str(tmp_path), biped, [tmp_path], fps=30)
-    assert slow.duration == pytest.approx(2 * same.duration)
 
 
 def test_importing_a_robots_clip_cuts_it(robots, biped, steps, tmp_path):
@@ -222,9 +187,3 @@ def test_real_captures_fit_unitrees_robots(outside_data, model, motion):
     (clip,) = load_clips(motion, robot, [outside_data / "robots"], fps=60)
     assert forward_kinematics(robot, clip.qpos).clearance.min() > -0.01
     assert [finding for finding in check_clip(clip, robot) if finding.serious] == []
-
-
-def test_a_spreadsheets_error_is_no_comment(tmp_path):
-    (tmp_path / "a.csv").write_text("1,2\n#DIV/0!,3\n")
-    with pytest.raises(InputError, match="line 2"):
-        read_table(tmp_path / "a.csv")
