@@ -3,12 +3,13 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from difflib import get_close_matches
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from handspring.base.errors import InputError, log, suggest
+from handspring.base.errors import InputError, log
 from handspring.motion import rotations
 from handspring.motion.characters.character import Character
 from handspring.motion.characters.kinematics import forward_kinematics
@@ -28,7 +29,7 @@ _FILLER = {"joint", "dof", "pos", "position", "angle", "q", "qpos"}
 _SAMPLES = 48
 _ON_FLOOR = 0.05  # m
 _UPRIGHT, _LEANING = np.radians(45), np.radians(20)
-_SLIDING = 0.3  # m/s
+_SLIDING = 0.01  # m/s
 
 
 def checked_clip(poses: np.ndarray, fps: float, character: Character, path: Path) -> Clip:
@@ -118,10 +119,11 @@ def find_joints(names: Sequence[str], character: Character, path: Path) -> list[
     if all(last) and len({(m[1], int(m[2]) - n) for n, m in enumerate(last) if m}) == 1:
         return None
     lost = next(joint for joint in character.joints if spell(joint) not in keys)
-    others = [name for index, name in enumerate(names) if index not in found and name]
+    others = [name for index, name in enumerate(names) if index not in found]
+    near = "".join(f", though it has {name}" for name in get_close_matches(lost, others, 1))
     raise InputError(
-        f"{path}: does not name the joint {lost}. {suggest(lost, others) if others else ''} Give "
-        "each joint the model's name for it, or name the clip's own model with --character_files."
+        f"{path}: does not name the joint {lost}{near}. Give each joint the model's name for it, "
+        "or name the clip's own model with --character_files."
     )
 
 
@@ -215,10 +217,11 @@ def stood_up(clip: Clip, character: Character, usual: str, remedy: str = "") -> 
     (other,) = ORDERS.keys() - {usual}
     clips = with_root_order(clip, usual), with_root_order(clip, other)
     own, rival = (_footing(each, character) for each in clips)
-    if own.sense == rival.sense and own.tilt < _UPRIGHT:
-        # Near one heading, both orders stand it up. The wrong one walks backwards, or leans.
-        slides = own.sliding > max(_SLIDING, 3 * rival.sliding)
-        switch = bool(remedy) and (slides or own.tilt > max(_LEANING, 3 * rival.tilt))
+    if max(own.tilt, rival.tilt) < _UPRIGHT:
+        # Near one heading, both orders stand it up. In the wrong one it slides, or leans.
+        slides = own.sliding > max(_SLIDING, 1.5 * rival.sliding)
+        leans = own.tilt > max(_LEANING, 3 * rival.tilt) and own.sliding >= rival.sliding
+        switch = bool(remedy) and (slides or leans)
     else:
         switch = rival.sense > own.sense and (rival.sense == 3 or (bool(remedy) and not own.sense))
     if switch:

@@ -18,7 +18,7 @@ from handspring.motion.formats.text import MAX_BYTES, MAX_MAGNITUDE, line_error,
 MAX_COLUMNS, MAX_LINE, MAX_CELLS = 1000, 50_000, 32_000_000
 _MAX_TITLE_ROWS = 100
 _DELIMITERS = "\t;, "  # beside either of the first two, a comma is a decimal point
-_COMMENT = re.compile(r"#(?:[ \t].*)?$")  # but not a spreadsheet's #DIV/0!
+_COMMENT = re.compile(r"#(?:[ \t].*)?$|^```.*")  # or a code fence; but not a spreadsheet's #DIV/0!
 _LAST_ROW = re.compile(r'.*^([ \t,;"]*+[-+]?\.?\d[^\n#]*)', re.MULTILINE | re.DOTALL)
 _UNIT = re.compile(r"(.*?) *[(\[] *(.*?) *[)\]]")
 _MEASURES = [
@@ -98,7 +98,7 @@ def read_table(path: Path, is_known: Callable[[str], object] = lambda name: Fals
     headings = _headings(titles, len(used), is_known)
     if not used:
         is_list = titles and len(titles[0][0]) > 1 and not any(is_known(n) for n, _ in headings)
-        raise (NotMotion if is_list else InputError)(f"{path}: holds no row of numbers.")
+        raise (NotMotion if is_list else InputError)(f"{path}: holds no row of numbers. Add some.")
     if headings and used[-1] >= len(headings):
         line = next(n for n, row in zip(lines, rows, strict=True) if len(row) > used[-1])
         problem = f"has {used[-1] + 1} values under {len(headings)} headings"

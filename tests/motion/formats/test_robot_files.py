@@ -132,6 +132,11 @@ def test_the_quaternions_order_is_the_one_that_stands_the_robot_up(heading, read
     same(read(arrays | {"body_quat_w": np.roll(arrays["body_quat_w"], -1, axis=-1)}), qpos)
 
 
+def test_a_clip_that_hovers_keeps_its_order(read, steps):
+    qpos = steps.qpos + 0.2 * np.eye(36)[2]
+    same(read(as_csv_rows(qpos)), qpos)
+
+
 def test_a_robot_that_lies_on_the_floor_is_left_lying(read, biped):
     qpos = np.tile(biped.model.qpos0, (3, 1))
     qpos[:, 2], qpos[:, 3:7] = 0.1, rotations.about(1, -np.pi / 2)

@@ -140,8 +140,8 @@ def test_a_robots_limbs_inside_each_other(collides, steps, biped):
     qpos = np.tile(biped.model.qpos0, (2, 1))
     qpos[:, 7 + biped.joints.index("left_shoulder_roll_joint")] = -1.1
     findings = check_clip(replace(steps, times=steps.times[:2], qpos=qpos, loop=False), biped)
-    assert (findings[0].kind, findings[0].serious) == ("overlap", True)
-    assert "torso_link" in findings[0].message
+    assert findings[0].kind == "overlap"
+    assert re.match(r"torso_link and \w+ are 0.057 m inside", findings[0].message)
 
 
 def test_a_robots_joint_at_its_stop(steps, biped):
