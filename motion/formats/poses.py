@@ -193,16 +193,20 @@ class _Footing(NamedTuple):
         return 2 * self.grounded + bool(self.tilt < _UPRIGHT)
 
 
+def _tilt(clip: Clip, character: Character) -> float:
+    """How far the root leans from the way that it stands at rest, on average."""
+    at_rest = rotations.rotate(rotations.inverse(character.model.qpos0[3:7]), np.eye(3)[2])
+    return float(np.arccos(rotations.rotate(clip.qpos[:, 3:7], at_rest)[:, 2].clip(-1, 1)).mean())
+
+
 def _footing(clip: Clip, character: Character) -> _Footing:
     frames = np.arange(0, len(clip.times) - 1, len(clip.times) // _SAMPLES + 1)
     now, then = (forward_kinematics(character, clip.qpos[f]) for f in (frames, frames + 1))
     lowest = np.arange(len(frames)), now.clearance.argmin(axis=1)
     steps = rotations.length((then.joint_pos - now.joint_pos)[lowest][:, :2])
-    at_rest = rotations.rotate(rotations.inverse(character.model.qpos0[3:7]), np.eye(3)[2])
-    up = rotations.rotate(clip.qpos[frames, 3:7], at_rest)[:, 2]
     return _Footing(
         bool(np.quantile(np.abs(now.clearance[lowest]), 0.7) < _ON_FLOOR),
-        float(np.arccos(up.clip(-1, 1)).mean()),
+        _tilt(clip, character),
         float(np.median(steps / np.diff(clip.times)[frames])),
     )
 
@@ -216,12 +220,14 @@ def stood_up(clip: Clip, character: Character, usual: str, remedy: str = "") -> 
     """
     (other,) = ORDERS.keys() - {usual}
     clips = with_root_order(clip, usual), with_root_order(clip, other)
+    if not remedy and _tilt(clips[0], character) < _UPRIGHT:
+        return clips[0]
     own, rival = (_footing(each, character) for each in clips)
     if max(own.tilt, rival.tilt) < _UPRIGHT:
         # Near one heading, both orders stand it up. In the wrong one it slides, or leans.
         slides = own.sliding > max(_SLIDING, 1.5 * rival.sliding)
         leans = own.tilt > max(_LEANING, 3 * rival.tilt) and own.sliding >= rival.sliding
-        switch = bool(remedy) and (slides or leans)
+        switch = slides or leans
     else:
         switch = rival.sense > own.sense and (rival.sense == 3 or (bool(remedy) and not own.sense))
     if switch:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import mujoco
 import numpy as np
 
+from handspring.base.errors import InputError
 from handspring.motion import rotations
 from handspring.motion.characters.character import Character
 from handspring.motion.characters.kinematics import Placement, forward_kinematics
@@ -60,7 +61,11 @@ def check_clip(clip: Clip, character: Character) -> list[Finding]:
 
 
 def serious_findings(clip: Clip, character: Character) -> list[str]:
+    """What to warn of before a clip is imitated. One that is plainly misread is refused."""
     findings = check_clip(clip, character)
+    is_upright = rotations.to_matrix(clip.qpos[:, 3:7])[:, 2, 2].mean() > 0.5
+    if findings and findings[0].kind == "convention" and not is_upright:
+        raise InputError(f"{clip.name}: {' '.join(finding.message for finding in findings)}")
     return [f"{clip.name}: {finding.message}" for finding in findings if finding.serious]
 
 

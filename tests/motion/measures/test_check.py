@@ -4,10 +4,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from handspring import InputError
 from handspring.motion import rotations
 from handspring.motion.clips.gait import GAITS
 from handspring.motion.formats.deepmimic import clip_document, parse_clip
-from handspring.motion.loading import load_character, load_clips
+from handspring.motion.loading import clip_warnings, load_character, load_clips
 from handspring.motion.measures.check import check_clip
 
 
@@ -97,6 +98,8 @@ def test_conventions_are_named(z_up, xyzw, jog, humanoid):
     clip = parse_clip(clip_document(replace(jog, qpos=qpos), humanoid), humanoid, "clip")
     text = " ".join(found.message for found in check_clip(clip, humanoid) if found.serious)
     assert ("Z up" in text, "xyzw" in text) == (z_up, xyzw)
+    with pytest.raises(InputError, match="implausible"):
+        clip_warnings([clip], humanoid)
 
 
 def test_few_of_deepmimics_clips_are_serious(outside_data):
