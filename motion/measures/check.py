@@ -63,8 +63,7 @@ def check_clip(clip: Clip, character: Character) -> list[Finding]:
 def serious_findings(clip: Clip, character: Character) -> list[str]:
     """What to warn of before a clip is imitated. One that is plainly misread is refused."""
     findings = check_clip(clip, character)
-    is_upright = rotations.to_matrix(clip.qpos[:, 3:7])[:, 2, 2].mean() > 0.5
-    if findings and findings[0].kind == "convention" and not is_upright:
+    if findings and findings[0].kind == "convention":
         raise InputError(f"{clip.name}: {' '.join(finding.message for finding in findings)}")
     return [f"{clip.name}: {finding.message}" for finding in findings if finding.serious]
 
@@ -92,9 +91,8 @@ def _conventions(clip: Clip, character: Character, placement: Placement) -> Iter
     as_written = rotations.to_y_up(qpos[:, columns])
     reordered = np.roll(as_written, 1, axis=-1)
     # Joints stay near their rest pose, while the root may face anywhere.
-    judged = slice(1, None) if len(columns) > 1 else slice(None)
     bend, other_bend = (
-        rotations.length(rotations.to_rotvec(quats[:, judged])).mean()
+        rotations.length(rotations.to_rotvec(quats[:, 1:])).mean() if len(columns) > 1 else 0
         for quats in (as_written, reordered)
     )
     if bend > 2.2 and other_bend < bend / 2:
@@ -112,7 +110,7 @@ def _conventions(clip: Clip, character: Character, placement: Placement) -> Iter
         np.abs(clearance.min(axis=1)).mean()
         for clearance in (placement.clearance, forward_kinematics(character, z_up).clearance)
     )
-    if gap > _HOVERING and other_gap < gap / 4:
+    if gap > _HOVERING and other_gap < min(gap / 4, _HOVERING):
         yield Finding(
             "convention",
             f"The pose is implausible from frame 0 on: its lowest point is {gap:.2f} m from the "
