@@ -28,7 +28,7 @@ from handspring.motion.measures.check import serious_findings
 
 _KIND, _INDEX, _FRAMES = "libraries", "index.json", "frames.bin"
 _FRAME_TYPE, _TABLE_TYPE = np.dtype("<f8"), np.dtype("<f4")
-_SETTINGS = [field.name for field in fields(Clip) if field.name not in ("times", "qpos")]
+_SETTINGS = [key.name for key in fields(Clip) if key.name not in ("times", "qpos", "source_fps")]
 
 
 class Tables(NamedTuple):

@@ -27,6 +27,8 @@ class Clip:
     """Whether each cycle starts at the height where the last one ended, as on stairs."""
     velocity_cutoff: float = -1.0
     """The cutoff in Hz of a low-pass filter on velocities. At 0 or less there is no filter."""
+    source_fps: float = 0.0
+    """The frame rate of the capture that it was imported from, or 0 if that is not known."""
 
     @property
     def duration(self) -> float:

@@ -43,13 +43,15 @@ class ClipFile:
                     clip = formats.read_clip(path, character, options.motion_fps)
                     return replace(clip, name=self.name)
         kept = self._retargeted(character, options)
-        report, warnings = json.loads(kept["notes"].item())
+        report, warnings, rate = json.loads(kept["notes"].item())
         if alone:
             log.info("%s: %s.", self.place, "; ".join(map(" ".join, report.items())))
         for warning in warnings if warn else []:
             log.warning("%s: %s", self.place, warning)
         loop, turns = map(bool, kept["loop"])
-        return Clip(self.name, kept["times"], kept["qpos"], loop, carry_heading=turns)
+        return Clip(
+            self.name, kept["times"], kept["qpos"], loop, carry_heading=turns, source_fps=rate
+        )
 
     def _retargeted(self, character: Character, options: ImportOptions) -> dict[str, np.ndarray]:
         key = cache.key_of(self.key(), character_key(character), options_key(options))
@@ -58,7 +60,8 @@ class ClipFile:
 
             with self._opened() as path:
                 clip, report, warnings = importer.import_capture(path, character, options)
-            notes, loop = json.dumps([report, warnings]), np.array([clip.loop, clip.carry_heading])
+            notes = json.dumps([report, warnings, float(clip.source_fps)])
+            loop = np.array([clip.loop, clip.carry_heading])
             kept = {"times": clip.times, "qpos": clip.qpos, "notes": np.array(notes), "loop": loop}
             cache.remember_arrays("clips", key, kept)
         return kept

@@ -40,7 +40,7 @@ def _retargeted(clip: Clip, robot: Character) -> Clip:
     if not set(limbs.BIPED_FEET) <= set(found := limbs.find_limbs(robot)):
         raise InputError(
             f"{clip.name}: named clips are for the humanoid or a robot with two legs, and this "
-            "character has other joints. Name a clip made for it with --motion_file."
+            "character has other joints. Name a clip that is made for it."
         )
     clip = importer.onto_robot(clip, robot, found, ImportOptions.fps)
     return replace(clip, name=f"{clip.name.partition(':')[2]} (retargeted)")
