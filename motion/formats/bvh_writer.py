@@ -37,10 +37,10 @@ def write_bvh(motion: SourceMotion, path: Path) -> None:
     if renamed := [
         f"{old[:60]} to {new[:60]}" for old, new, end in listed if old != new and not end
     ]:
+        more = f", and {len(renamed) - 3} more" * (len(renamed) > 3)
         log.warning(
-            f"In a BVH file each bone's name is one word, unlike any other. So {len(renamed)} of "
-            f"the bones are renamed: {', '.join(renamed[:3])}{', ...' * (len(renamed) > 3)}. "
-            "A .glb file keeps the names."
+            "A BVH file needs distinct names of one word, so bones are renamed: "
+            f"{', '.join(renamed[:3])}{more}. A .glb file keeps the names."
         )
     columns: list[np.ndarray] = []
 

@@ -22,7 +22,7 @@ from handspring.motion.retarget.rigs.stance import (
 
 _AXES = dict(zip(UP_AXES, np.r_[np.eye(3), -np.eye(3)], strict=True))
 _HUMAN_LEG = 0.6, 1.1  # m, from hip to ankle
-_WIDEST_HIPS = 0.3  # of a leg, from joint to joint
+_USUAL_HIPS, _WIDEST_HIPS = 0.2, 0.3  # of a leg, from joint to joint
 _FRAME_RATES = 1.0, 2000.0
 _MAX_LEADING = 3
 
@@ -159,7 +159,8 @@ def _inset(poses: Poses, bones: dict[str, int], leg: float) -> float:
     """Feet that are far apart only because the hips are would splay a narrower character's legs."""
     hips, ankles = (np.subtract(*both(poses, bones, joint)) for joint in ("hip", "ankle"))
     narrowest = np.quantile(dot(ankles, unit(hips)), 0.1)
-    return max(min(np.median(rotations.length(hips)), narrowest) - _WIDEST_HIPS * leg, 0) / 2
+    excess = max(min(np.median(rotations.length(hips)), narrowest) - _WIDEST_HIPS * leg, 0)
+    return (excess + min(excess, (_WIDEST_HIPS - _USUAL_HIPS) * leg)) / 2
 
 
 def _leading_frames(poses: Poses) -> int:

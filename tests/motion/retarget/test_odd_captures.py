@@ -147,7 +147,7 @@ def wide(motion, extra=0.28):
 def test_wide_hips_do_not_splay_the_legs(steps, humanoid):
     tracks = joint_tracks(imported(wide(rig_motion(steps, humanoid)), humanoid), humanoid)
     gaps = (tracks["left_ankle"] - tracks["right_ankle"])[:, 1]
-    assert 0.1 < gaps.min() < gaps.max() < 0.3
+    assert 0.1 < gaps.min() < gaps.max() < 0.22
 
 
 def test_a_wide_stance_on_narrow_hips_is_kept(humanoid):
