@@ -64,7 +64,7 @@ class PolicyPlayer:
         self.subtitle = (
             f"A simulated {'robot' if scene.actuators.is_robot else 'character'} was asked to "
             f"{self._commentary.asked(_names(scene.library.clips))}. This is what it did, "
-            f"driven by the trained policy {self.title}."
+            f'driven by the trained policy "{self.title}".'
         )
         if scene.follows_clip:
             scene.library = _WholeClips(scene.character, scene.library.clips)

@@ -148,6 +148,7 @@ def visit(browser):
         tab.goto(path.as_uri())
         if not screen:  # the picture has one size, however tall the controls under it are
             tab.evaluate(f"stage.style.cssText = 'height: auto; grid-template-rows: {HEIGHT}px'")
+            tab.evaluate("document.querySelector('header').style.position = 'static'")
         tab.evaluate("elapse(0)")
         return Page(tab)
 
@@ -509,8 +510,10 @@ def test_a_phone_keeps_the_character_and_a_distant_ghost_in_the_picture(visit, h
         image = page.scrub(frame)
         for figure in (orange(image), green(image)):
             assert figure.sum() > 50 and not figure[:, [0, -1]].any(), frame
+    words = page.tab.locator("header").bounding_box()["height"]
+    assert np.nonzero(orange(page.scrub(0)))[0].min() > words + 40, "the words cover the head"
     page.tab.dispatch_event("#view", "wheel", {"deltaY": -5000})
-    assert orange(page.look()).sum() > 500
+    assert orange(page.scrub(60)).sum() > 500
 
 
 @pytest.mark.parametrize("pan", [(120, 0), (0, 120), (-190, -190)])
@@ -552,4 +555,6 @@ def test_other_characters_props_and_scenery_are_drawn_and_named(visit, clip_play
     wedge, box = (red > 90) & (greens < 50) & (blue < 50), (np.minimum(red, greens) > blue + 120)
     assert min(part.sum() for part in (orange(image), violet(image), wedge, box)) > 30
     assert not green(image).any(), "a ghost that is out of place"
-    assert all(name in page.text("key") for name in ("Another character", "Crate", "Ramp"))
+    assert all(
+        name in page.text("key") for name in ("Another character", "Prop: crate", "Scenery: ramp")
+    )

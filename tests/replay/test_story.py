@@ -153,7 +153,7 @@ def test_the_key_lists_only_what_the_page_has(tmp_path):
     player = player_of("terrain")
     words = words_of(player, record(player, 0.1), tmp_path)
     assert "asked to follow the motion of builtin:walk over uneven ground" in words
-    assert all(word in words for word in ("ghost", "Critic", "Stairs", "needs JavaScript"))
+    assert all(word in words for word in ("ghost", "Critic", "Scenery: stairs", "needs JavaScript"))
     assert not any(word in words for word in ("A push", "A fall", "episode", "Speed."))
     bare = [Frame(frame.qpos) for frame in record(player, 0.1)]
     assert not re.search("ghost|Critic|Pose error", words_of(player, bare, tmp_path))

@@ -12,7 +12,7 @@ _GHOST_COLOR = (0.35, 0.8, 0.45, 0.3)
 _GHOST_SCALE = 0.97
 _LIGHT_OFFSET = np.array([0, 0, 3.0])
 _CAMERA_LAG_SECONDS = 0.3
-_CLOSE_REACH = 0.45  # how far from its middle a close shot shows a whole figure, in figure sizes
+_CLOSE_REACH = 0.35  # how far from its middle a close shot shows a whole figure, in figure sizes
 _CAMERA_SLACK = 0.08  # the most that the camera trails the character, per metre of its distance
 
 

@@ -33,7 +33,8 @@ class Camera {
 
   // Aims at the `steady` shot, so as not to sway, unless the present `shot` is too far from it.
   // A shot is a point and how many times farther to stand. The main character's `centre` stays in view.
-  view(centre, shot, steady, { width, height }) {
+  // Words lie over the top `covered` pixels of the picture, so it is framed in the rest.
+  view(centre, shot, steady, { width, height, covered }) {
     const { azimuth, elevation } = this, level = Math.cos(elevation);
     const distance = this.distance * Math.max(steady[3], 0.8 * shot[3]);
     const lag = subtract(steady, shot).slice(0, 3), allowed = SLACK * distance / FOCAL_LENGTH;
@@ -47,10 +48,11 @@ class Camera {
       eye[2] = Math.max(eye[2], focus[2] + (least - focus[2]) / share);
     }
     const ahead = unit(subtract(focus, eye)), right = unit(cross(ahead, [0, 0, 1])), up = cross(right, ahead);
-    const lens = [width, height].map((length) => FOCAL_LENGTH * Math.min(width, height) / length);
+    const lens = [width, height].map((length) => FOCAL_LENGTH * Math.min(width, height - covered) / length);
     const seen = subtract(centre, eye), shift = [right, up].map((axis, i) => {
       const place = lens[i] * dot(seen, axis) / Math.max(dot(seen, ahead), 0.1);
-      return clamp(place + this.shift[i], -FARTHEST, FARTHEST) - place;
+      const lost = [0, covered / height][i], reach = FARTHEST * (1 - lost);
+      return clamp(place + this.shift[i], -reach, reach) - place - lost;
     });
     return { eye, right, up, ahead, focus, lens, shift };
   }

@@ -59,7 +59,9 @@ function start(recording, gl) {
       (length) => Math.round(length * Math.min(devicePixelRatio, 2)));
     if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
     const withGhost = element("ghost")?.checked;
-    renderer.draw(camera.view(...playback.framing(time, withGhost), canvas), playback.scene(time, withGhost));
+    const header = document.querySelector("header"), overlaid = getComputedStyle(header).position === "absolute";
+    const picture = { width, height, covered: overlaid * height * Math.min(header.offsetHeight / canvas.clientHeight, 0.4) };
+    renderer.draw(camera.view(...playback.framing(time, withGhost), picture), playback.scene(time, withGhost));
   }
 
   function tick(now) {

@@ -22,7 +22,10 @@ function addChart({ name, unit, digits, values, asked, limit, rule, range, low, 
   part(".plot").classList.toggle("floored", limit === low);
   part(".rule").hidden = !rule;
   part(".rule").style.top = `${100 * depth(limit)}%`;
-  create("span", part(".rule"), { textContent: rule });
+  // The words go at the end where the curve keeps farther from the limit.
+  const gap = (some) => some.reduce((least, value) => Math.min(least, Math.abs(value - limit)), Infinity);
+  const third = Math.ceil(values.length / 3), side = gap(values.slice(-third)) > gap(values.slice(0, third)) ? "right" : "left";
+  create("span", part(".rule"), { textContent: rule }, { [side]: 0 });
 
   const plot = part(".plot"), seek = ({ clientX }) => {
     const box = plot.getBoundingClientRect();
