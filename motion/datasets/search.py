@@ -18,7 +18,7 @@ from handspring.base.errors import InputError
 from handspring.base.files import find_file, user_path
 from handspring.motion.datasets.clip_file import ClipFile
 from handspring.motion.formats import SUFFIXES
-from handspring.motion.formats.asf import SKELETON_SUFFIX, find_skeleton
+from handspring.motion.formats.acclaim.asf import SKELETON_SUFFIX, find_skeleton
 
 MAX_CLIPS = 100_000
 # Clips may be called .json too, but in a folder such a file is seldom one.

@@ -60,7 +60,7 @@ FORMATS = (
     Format("robots' poses", (".csv",), "robot_table:read"),
     Format("quadrupeds' JSON", (".txt", ".json"), "quadruped_json:read", "", '"frameduration'),
     Format("BVH", (".bvh",), "bvh:read", _RIG_WRITER, r"^ *hierarchy\b", is_capture=True),
-    Format("AMC", (".amc",), "amc:read", is_capture=True),
+    Format("AMC", (".amc",), "acclaim.amc:read", is_capture=True),
     Format("FBX", (".fbx",), "fbx.reader:read", is_capture=True, has_takes=True),
     Format("glTF", (".glb", ".gltf", ".vrm", ".vrma"), "gltf.reader:read", _RIG_WRITER,
            is_capture=True, has_takes=True),

@@ -13,8 +13,8 @@ from handspring.base.errors import InputError
 from handspring.motion import rotations
 from handspring.motion.characters.kinematics import forward_kinematics
 from handspring.motion.formats import read_motion
-from handspring.motion.formats.amc import parse_amc
-from handspring.motion.formats.asf import find_skeleton, parse_asf
+from handspring.motion.formats.acclaim.amc import parse_amc
+from handspring.motion.formats.acclaim.asf import find_skeleton, parse_asf
 from handspring.motion.formats.bvh import parse_bvh
 from handspring.motion.formats.source_motion import MAX_BONES, MAX_DEPTH
 from handspring.motion.retarget.importer import import_capture
@@ -213,7 +213,7 @@ def test_limits(monkeypatch):
         parse_asf(chain(100), "deep")
     with pytest.raises(InputError, match=f"limit of {MAX_BONES}"):
         parse_asf(chain(2000), "wide")
-    monkeypatch.setattr("handspring.motion.formats.amc.MAX_BONE_FRAMES", 5)
+    monkeypatch.setattr("handspring.motion.formats.acclaim.amc.MAX_BONE_FRAMES", 5)
     with pytest.raises(InputError, match="frames times bones"):
         parse()
 

@@ -8,7 +8,13 @@ import numpy as np
 from handspring.base.errors import InputError
 from handspring.base.files import MAX_CONFIG_BYTES, read_text
 from handspring.motion import rotations
-from handspring.motion.formats.asf import CHANNELS, Skeleton, find_skeleton, lines_of, parse_asf
+from handspring.motion.formats.acclaim.asf import (
+    CHANNELS,
+    Skeleton,
+    find_skeleton,
+    lines_of,
+    parse_asf,
+)
 from handspring.motion.formats.deepmimic import MAX_FRAMES
 from handspring.motion.formats.source_motion import (
     END,

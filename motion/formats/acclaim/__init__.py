@@ -1,0 +1,1 @@
+"""Acclaim's pair of files: a skeleton (ASF) and its motion (AMC)."""
