@@ -95,7 +95,9 @@ def retarget_motion(
         bar.update()
     if limbs:
         report["limbs"] = ", ".join(character.model.body(limb.end).name for limb in limbs.values())
-    return Imported(within_speed_limits(clip, character), report, motion.warnings)
+    source_fps = 1 / frame_time_of(motion, options)
+    clip = replace(within_speed_limits(clip, character), source_fps=source_fps)
+    return Imported(clip, report, motion.warnings)
 
 
 def onto_robot(clip: Clip, robot: Character, limbs: dict[str, Limb], fps: float) -> Clip:

@@ -6,6 +6,7 @@ import numpy as np
 
 from handspring.base.errors import InputError
 from handspring.motion import rotations
+from handspring.motion.formats import NoRate
 from handspring.motion.formats.deepmimic import MAX_SECONDS
 from handspring.motion.formats.source_motion import Poses, SourceMotion
 from handspring.motion.retarget.geometry import Z, arc, axes_to_quat, dot, unit
@@ -140,9 +141,7 @@ def frame_time_of(motion: SourceMotion, options: ImportOptions) -> float:
     rate = 1 / motion.frame_time if options.source_fps is None else options.source_fps
     if np.isnan(rate) and options.source_fps is None:
         if (given := options.motion_fps or motion.assumed_fps) is None:
-            raise InputError(
-                f"{motion.source}: does not say its frame rate. Give it as --motion_fps."
-            )
+            raise NoRate(f"{motion.source}: does not say its frame rate. Give it as --motion_fps.")
         rate = given
     if not _FRAME_RATES[0] <= rate <= _FRAME_RATES[1]:
         raise InputError(

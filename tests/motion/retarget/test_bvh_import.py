@@ -318,6 +318,7 @@ def test_overrides(steps, humanoid, save):
 
     plain = load()
     assert load(source_fps=60).duration == pytest.approx(0.75)
+    assert (plain.source_fps, load(source_fps=60).source_fps) == pytest.approx((30, 60))
     assert load(first_frame="drop").duration == pytest.approx(1.5 - 1 / 30, abs=1e-5)
     assert len(load(fps=20).times) == 31
     assert rotations.heading(load(facing=90).qpos[0, 3:7]) == pytest.approx(np.pi / 2)
