@@ -24,7 +24,7 @@ from handspring.envs.scene.spec import SceneSpec
 from handspring.envs.scene.starts import Starts
 from handspring.envs.scene.state import copy_rows, restore_parts, save_parts
 from handspring.envs.scene.symmetry import find_mirrors
-from handspring.envs.scene.view import PartnerView, SceneView
+from handspring.envs.scene.view import MissingPart, PartnerView, SceneView
 from handspring.envs.terms.clips.tracking import ReferenceClip
 from handspring.envs.terms.term import Command, Marker, Term, Total
 from handspring.envs.terrain.curriculum import Curriculum
@@ -108,11 +108,24 @@ class CharacterScene(SceneView, VectorEnv):
             keys = self.config if name == MAIN else SceneConfig.model_validate({})
             view.take_part(name, own, fall_bodies(keys, own.library))
 
-    def _build_terms(self, entries: SceneEntries) -> None:
-        for name, entry in entries["Commands"].items():
-            command = self.commands[name] = entry.build(self)
+    def _build_commands(self, entries: SceneEntries) -> None:
+        waiting, deferred = list(entries["Commands"].items()), set()
+        while waiting:
+            name, entry = waiting.pop(0)
+            try:
+                command = self.commands[name] = entry.build(self)
+            except MissingPart:
+                # JSON's keys have no order, so what it needs may be listed after it.
+                if name in deferred:
+                    raise
+                deferred.add(name)
+                waiting.append((name, entry))
+                continue
             if isinstance(command, ReferenceClip):
                 command.scene.clip = command
+
+    def _build_terms(self, entries: SceneEntries) -> None:
+        self._build_commands(entries)
         self.acting = Actions(self, entries["Actions"])
         self.events = Events(self, entries["Events"])
         self.terminations = Terminations(self, entries["Terminations"])

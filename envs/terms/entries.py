@@ -121,7 +121,7 @@ class Entry:
         try:
             return self.maker(view, **self.parameters)
         except MissingPart as error:
-            raise InputError(f"{self.place}: {error}") from None
+            raise MissingPart(f"{self.place}: {error}") from None
 
     def value(self, term: Term, count: int) -> np.ndarray:
         """Calls the built term. The result has `count` rows, so it cannot broadcast by mistake."""

@@ -170,3 +170,12 @@ def test_a_null_critic_takes_the_presets_away(robots, write):
     words += f"--motion_file {robots / 'walk.csv'}"
     plain = f"{words} --scene_file {write({'Observations': {'Critic': None}})}"
     assert make_scene(words).critic_scaling() and not make_scene(plain).critic_scaling()
+
+
+def test_a_command_may_be_listed_before_one_that_it_needs(write):
+    commands = {"matched_clip": {}, "clip": None}
+    words = "--scene tracker --motion_file args/datasets/steering.json --scene_file"
+    scene = make_scene(f"{words} {write({'Commands': commands | {'heading': {}}})}")
+    assert list(scene.commands) == ["heading", "matched_clip"]
+    with pytest.raises(handspring.InputError, match="matched_clip: it needs the heading command"):
+        make_scene(f"{words} {write({'Commands': commands})}")

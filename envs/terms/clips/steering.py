@@ -28,7 +28,7 @@ _WALKING, _DOWN, _RISING = range(3)
 
 
 class MatchedClip(ReferenceClip):
-    """Plays whichever moment of the clips best suits the `heading` command, which must precede it.
+    """Plays whichever moment of the clips best suits the `heading` command.
 
     The speed changes by at most `Acceleration` in m/s², and the course by `TurnRate` in radians a
     second. After a fall it plays a clip that gets up, if there is one. In training, each episode
