@@ -21,7 +21,7 @@ class Measure(NamedTuple):
 
     name: str
     unit: str
-    """A measure in "%" is given as a share from 0 to 1."""
+    """A percentage is given as a share from 0 to 1."""
     meaning: str
     """A sentence for the page's key."""
     limit: float | None = None
@@ -32,7 +32,7 @@ class Measure(NamedTuple):
     digits: int = 3
 
     def shown(self, values: ArrayLike) -> np.ndarray:
-        return np.multiply(values, 100 if self.unit == "%" else 1)
+        return np.multiply(values, 100 if self.unit.startswith("%") else 1)
 
     def scale(self, values: np.ndarray) -> tuple[float, float]:
         """The ends of a chart, as round numbers. A far larger error does not dwarf the limit."""
@@ -130,7 +130,7 @@ WORLD_ERROR = Measure(
 )
 ASSIST_SHARE = Measure(
     "Helping force",
-    "%",
+    "% of weight",
     "The force from outside that keeps the character on the clip, as a share of its weight. "
     "At 0 the character moves by its own strength alone.",
     least_top=0.1,

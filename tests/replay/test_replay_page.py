@@ -30,7 +30,7 @@ from handspring.replay.story import (
     Verdict,
     arrow_to,
 )
-from tests.browsers import PROGRAMS, launched
+from tests.browsers import launched
 from tests.replay.test_replay import NO_FALLS, green, orange, pieces, player_of, replay, standing
 
 WIDTH, HEIGHT = 480, 360
@@ -126,7 +126,9 @@ class Page:
         return self.look()
 
 
-@pytest.fixture(scope="module", params=PROGRAMS)
+@pytest.fixture(
+    scope="module", params=["chromium", pytest.param("firefox", marks=pytest.mark.slow)]
+)
 def browser(request):
     with launched(request.param) as browser:
         yield browser.new_context(offline=True, has_touch=True)
@@ -479,7 +481,7 @@ def test_a_take_shows_its_verdict_its_limit_and_its_help(visit, helped):
     assert ends == pytest.approx([0.25, 0.25], abs=0.005)
     assert missing["y"] >= helping["y"] + helping["height"], "one band hides another"
     assert not violet(page.scrub(14)).any() and violet(page.scrub(16)).sum() > 300
-    assert (page.text("news"), page.chart(1, "b").text_content()) == ("Helped", "25.0 %")
+    assert (page.text("news"), page.chart(1, "b").text_content()) == ("Helped", "25.0 % of weight")
     assert page.tab.locator("#key li:has(.arrow)").text_content() == ASSIST.name
 
 

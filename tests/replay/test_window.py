@@ -66,9 +66,7 @@ def test_a_steered_heading_holds_until_a_reset(tiny_run):
 
 
 def test_a_steered_target_moves_as_seen_and_holds_within_reach(tiny_run):
-    controls, scene = controls_of(
-        tiny_run("args/heading.txt"), "--scene", "target_amp", *QUICK_GOALS
-    )
+    controls, scene = controls_of(tiny_run("args/target.txt"), *QUICK_GOALS)
     scene.commands["target"].target[:], controls.view_angle = 0, np.pi / 2
     (marker,) = play(controls, Key.UP, Key.UP, Key.RIGHT, ticks=10).markers
     np.testing.assert_allclose(marker.position, [0.5, 1, 0], atol=1e-9)
@@ -124,6 +122,7 @@ def says_paused(image):
     return image[8, 300].max() < 150
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("xdotool"), reason="no xdotool")
 def test_keys_reach_the_real_window(tiny_run):
     command = [sys.executable, "-m", "handspring", "replay", tiny_run("args/heading.txt")]
