@@ -13,6 +13,7 @@ from handspring.commands import COMMANDS, find_command
 from handspring.config.arg_file import parse_command_line
 from handspring.config.options import KEYS
 from handspring.run.failures import reporting
+from handspring.run.stopping import exiting_cleanly
 from handspring.solvers.communicator import Communicator, join
 from handspring.solvers.launcher import LaunchError
 
@@ -35,7 +36,7 @@ def main(words: Sequence[str] | None = None) -> None:
         if not comm.is_root:
             return
         comm = Communicator()
-    with reporting(comm), guarding_inputs():
+    with exiting_cleanly(), reporting(comm), guarding_inputs():
         status = _run(words, wants_help, comm)
     if status is not None:
         raise SystemExit(status)

@@ -2,8 +2,8 @@
 
 import signal
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from enum import IntEnum
 from pathlib import Path
@@ -46,11 +46,27 @@ def stop_requests() -> Iterator[StopRequests]:
             raise KeyboardInterrupt
         requests.asked = max(requests.asked, Stop[signal.Signals(number).name])
 
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if in_main_thread else ()
-    previous = {number: signal.signal(number, request) for number in numbers}
-    try:
+    with _handling([signal.SIGINT, signal.SIGTERM], request):
         yield requests
+
+
+def exiting_cleanly() -> AbstractContextManager[None]:
+    """Turns SIGTERM and SIGHUP into `SystemExit`, so that drafts and unpacked files are removed."""
+
+    def leave(number: int, frame: object) -> None:
+        raise SystemExit(128 + number)
+
+    numbers = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
+    # Under nohup, SIGHUP must stay ignored.
+    return _handling([n for n in numbers if signal.getsignal(n) == signal.SIG_DFL], leave)
+
+
+@contextmanager
+def _handling(numbers: Sequence[int], handler: Callable[[int, object], None]) -> Iterator[None]:
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    previous = {number: signal.signal(number, handler) for number in numbers if in_main_thread}
+    try:
+        yield
     finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+        for number, earlier in previous.items():
+            signal.signal(number, earlier)

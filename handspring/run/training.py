@@ -33,24 +33,17 @@ if TYPE_CHECKING:
 
 def run_training(options: Options, comm: Communicator) -> Outcome:
     """Train each run until it ends. The result is their folder, and any request to stop early."""
-    home, stop = Path(), Stop.NO
+    home, stop, failures = Path(), Stop.NO, []
     with stop_requests() as requests, contextlib.closing(open_runs(options)) as runs:
         while not stop:
             job = _Job(options, comm, requests)
             if not job.open(runs):
                 break
             with job.cleanup:
-                job.run()
+                failures.append(job.run())
             home, stop = job.plan.home, requests.agree(comm)
-        return Outcome(result=(home, requests.agree(comm)))
-
-
-def _report_goal(goal: Goal, learned: bool) -> None:
-    asked = f"with few falls, at its own speed, and with a pose error under {goal.pose_error:.3f} m"
-    if learned:
-        log.info(f"The clip is learned, {asked}.")
-    else:
-        log.info(f"The clip is not yet learned {asked}. To go on, --resume with a higher limit.")
+        failure = " ".join(filter(None, failures)) or None
+        return Outcome(failure=failure, result=(home, requests.agree(comm)))
 
 
 class _Plan(NamedTuple):
@@ -92,7 +85,8 @@ class _Job:
             self.plan, self.experiment, self.path = plan, plan.experiment, plan.path
         return plan is not None
 
-    def run(self) -> None:
+    def run(self) -> str | None:
+        """Returns what to tell the user if the run ends without reaching its goal."""
         self._build_world()
         world, config, limits = self.world, self.experiment.agent, self.experiment.limits
         self._on_disk(self._open_log)
@@ -123,12 +117,26 @@ class _Job:
                 bar.update(row, final=done)
         if self.options.run.dump_rollouts and not (self.dumped or interrupted):
             log.warning("--dump_rollouts had no effect, because the agent collected no samples.")
-        if world.goal and not interrupted:
-            _report_goal(world.goal, world.learned)
+        failure = self._judge(world.goal) if world.goal and not interrupted else None
         ending = "Stopped; --resume continues" if interrupted else "Finished"
         log.info(f"{ending} at iteration {world.iteration}: {self.path}")
         if self.callback_error:
             raise self.callback_error
+        return failure
+
+    def _judge(self, goal: Goal) -> str | None:
+        """To stop short of the goal is a failure, unless at a limit that the user typed."""
+        asked = (
+            f"with few falls, at its own speed, and with a pose error under {goal.pose_error:.3f} m"
+        )
+        if self.world.learned:
+            log.info(f"The clip is learned, {asked}.")
+            return None
+        shortfall = f"The clip is not yet learned {asked}. To go on, --resume with a higher limit."
+        if self.comm.max(int(bool(self._limits_reached() & self.options.typed))):
+            log.info(shortfall)
+            return None
+        return f"{self.path} reached its limit. {shortfall}"
 
     def _build_world(self) -> None:
         if warning := self.comm.crowding():
@@ -189,15 +197,18 @@ class _Job:
     def _wall_seconds(self) -> float:
         return (self.plan.earlier_seconds or 0) + time.monotonic() - self.started
 
+    def _limits_reached(self) -> set[str]:
+        counts = {
+            "max_iters": self.world.iteration,
+            "max_samples": self.world.samples,
+            "max_minutes": (time.monotonic() - self.started) / 60,
+        }
+        limits = self.experiment.limits.model_dump(exclude_none=True)
+        return {key for key, count in counts.items() if count >= limits.get(key, math.inf)}
+
     def _should_stop(self) -> tuple[bool, bool]:
         """Whether to stop, and whether a user asked to. Every rank gets the same answer."""
-        limits = self.experiment.limits
-        minutes = (time.monotonic() - self.started) / 60
-        counts = self.world.iteration, self.world.samples, minutes
-        goals = limits.max_iters, limits.max_samples, limits.max_minutes
-        reached = self.world.finished or any(
-            goal is not None and at >= goal for at, goal in zip(counts, goals, strict=True)
-        )
+        reached = self.world.finished or bool(self._limits_reached())
         asked = bool(self.requests.agree(self.comm))
         return bool(self.comm.max(int(reached))) or asked, asked
 

@@ -4,6 +4,8 @@ import os
 import re
 import resource
 import shutil
+import signal
+import subprocess
 import sys
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -271,3 +273,25 @@ def test_escape_codes_in_a_name_are_never_printed(project, capsys):
     printed = refusals + "".join(capsys.readouterr()) + Path("curves.svg").read_text()
     assert not set(printed) & set("\x1b\x07\x9b\u202e")
     assert printed.count(r"a\x1b]0;x\x07\x9b\u202e") >= 7
+
+
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+@pytest.mark.parametrize(
+    ("words", "during"),
+    [
+        ("motion view builtin:walk --seconds 0.1 --html out.html", "os.fsync"),
+        ("motion check clips.zip", "shutil.copyfileobj"),
+    ],
+)
+def test_a_signal_leaves_no_draft_and_no_unpacked_archive(words, during, name, tmp_path):
+    main(["motion", "view", "builtin:walk", "--seconds", "1", "--export", str(tmp_path / "a.bvh")])
+    shutil.make_archive(tmp_path / "clips", "zip", tmp_path, "a.bvh")
+    before = set(tmp_path.iterdir())
+    program = (
+        "import os, shutil, signal; from handspring.cli import main;"
+        f"signal.signal(signal.{name}, signal.SIG_DFL);"
+        f"{during} = lambda *_: signal.raise_signal(signal.{name}); main()"
+    )
+    settings = {"cwd": tmp_path, "env": os.environ | {"TMPDIR": str(tmp_path)}}
+    done = subprocess.run([sys.executable, "-c", program, *words.split()], **settings)
+    assert done.returncode == 128 + signal.Signals[name] and set(tmp_path.iterdir()) == before

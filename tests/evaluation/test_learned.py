@@ -1,16 +1,20 @@
 """`--stop_when_learned`, and the figures that it reads."""
 
+import re
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 
 import handspring
+from handspring.cli import main
 from handspring.config.options import parse_options
 from handspring.evaluation.learned import Goal, fair_pose_error, is_confirmed
 from handspring.motion.clips.library import MotionLibrary
 from handspring.motion.loading import load_clips
 from handspring.run import world
 from handspring.storage.logs import read_log
-from tests.support import refusal
+from tests.support import TESTS, refusal
 
 GOOD = {"survival": 0.95, "pose_error_m": 0.03, "speed_error_mps": 0.1, "clip_speed_mps": 0.5}
 # The shipped walk, which takes steps too small to change it.
@@ -105,6 +109,24 @@ def test_a_run_stops_when_learned_and_goes_on_for_a_stricter_goal(tmp_path, monk
     assert len(read_log(tmp_path / "log.csv")) == 1
     handspring.train(resume=True, learned_pose_error=0.001, **keys)
     assert len(read_log(tmp_path / "log.csv")) == 3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("typed", "fails"),
+    [("", True), ("--max_minutes 60", True), ("--max_iters 1 --stop_when_learned", False)],
+)
+def test_ending_unlearned_is_a_failure_unless_the_user_typed_the_limit(
+    typed, fails, tmp_path, capsys
+):
+    recipe = (TESTS.parent / "args/amp.txt").read_text()
+    (tmp_path / "short.txt").write_text(re.sub(r"--max_samples \S+", "--max_samples 8", recipe))
+    words = ["train", "--arg_file", tmp_path / "short.txt", "--output_path", tmp_path / "run"]
+    with pytest.raises(SystemExit, match="3") if fails else nullcontext():
+        main([*map(str, words), *typed.split(), "--set", *KEEP_WALKING])
+    told = capsys.readouterr().err
+    assert told.count("not yet learned") == 1 and ("failed: " in told) == fails
+    assert len(read_log(tmp_path / "run/log.csv")) == 1
 
 
 def test_a_task_cannot_be_called_learned(capsys):
