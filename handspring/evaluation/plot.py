@@ -17,6 +17,7 @@ from handspring.base.errors import InputError, printable, suggest
 from handspring.base.files import user_path
 from handspring.base.inputs import note_input
 from handspring.base.outputs import writing
+from handspring.evaluation.seeds import read_seeds
 from handspring.storage.folder import find_seed_runs, newest_run
 from handspring.storage.logs import read_log
 
@@ -86,6 +87,7 @@ def _find_logs(run: str) -> tuple[Path, list[Path]]:
     """The place that names a curve, and the logs that it is drawn from."""
     path = user_path(run)
     if seeds := find_seed_runs(run):
+        read_seeds(seeds)  # refuses those whose mean would mean nothing
         logs = [seed / "log.csv" for seed in seeds]
         # A seed that has only just begun has a log with no rows.
         return seeds[0].parent.resolve(), [log for log in logs if _rows(log)] or logs

@@ -16,6 +16,7 @@ from handspring.config.effects import (
 )
 from handspring.config.options import Options
 from handspring.demos.sources import EXPERT
+from handspring.evaluation.seeds import read_seeds, require_like, settings_of
 from handspring.factories.gym import GymFactory
 from handspring.run.experiment import Experiment, new_experiment, resumed_experiment
 from handspring.run.stopping import STOP_FILE
@@ -91,6 +92,12 @@ def _find(options: Options) -> tuple[Path, list[int]]:
             f"--resume: seed {waiting[0]} has not begun, so {home} does not hold its settings. "
             "Repeat the whole command that started the runs, and add --resume."
         )
+    if waiting and (begun := read_seeds(found.values())):
+        new = new_experiment(_for_seed(options, waiting[0]))
+        configs = {team: own.config() for team, own in new.by_team().items()}
+        remedy = "Repeat that run's settings, or choose another --output_path."
+        settings = settings_of(configs, new.factory.settings())
+        require_like(begun[0], settings, f"--resume: seed {waiting[0]}", remedy)
     return home, seeds
 
 

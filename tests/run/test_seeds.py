@@ -15,9 +15,11 @@ import handspring
 from handspring.cli import main
 from handspring.storage.folder import open_checkpoint
 from handspring.storage.logs import read_log
-from tests.support import TESTS, refusal, tiny_settings, train_tiny, weights
+from tests.support import TESTS, refusal, set_words, tiny_settings, train_tiny, weights
 
 PG = "args/pg.txt"
+SMALL = " ".join(word.replace(" ", "") for word in set_words(tiny_settings(PG)))
+MORE = f"train --arg_file {PG} --output_path home --seeds 2 --resume --max_iters 1 {SMALL}"
 
 
 def saved_iteration(run):
@@ -106,6 +108,8 @@ def test_eval_gives_the_mean_and_spread_of_seeds(seeds, capsys):
         (f"train --arg_file {PG} --seeds 1 1", "each seed once"),
         (f"train --arg_file {PG} --seeds", "at least 1"),
         (f"train --arg_file {PG} --seeds 1 2 --seed 3", "exclude each other"),
+        (f"{MORE} --env Pendulum-v1", "in env (Pendulum-v1 against InvertedPendulum-v5)"),
+        (f"{MORE} --set Discount=0.5", "in Discount (0.5 against"),
         ("inspect home", "such as home/seed_0"),
     ],
 )
@@ -114,3 +118,18 @@ def test_misuse_of_seeds_is_refused(seeds, words, cause, tmp_path, monkeypatch, 
     before = set(tmp_path.rglob("*"))
     assert cause in refusal(capsys, *words.split())
     assert set(tmp_path.rglob("*")) == before
+
+
+def test_a_seed_may_be_added_but_one_that_lags_or_differs_is_not_averaged(
+    seeds, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(shutil.copytree(seeds, tmp_path / "home").parent)
+    main(MORE.split())
+    assert handspring.evaluate("home", episodes=1) == handspring.evaluate(seeds, episodes=1)
+    main(["train", "--resume", "--output_path", "home", "--max_iters", "2"])
+    assert handspring.evaluate("home", episodes=1)["seeds"] == 3
+    train_tiny(PG, tmp_path / "home/seed_5", seed=5, horizon=7)
+    for words in ("eval home", "plot home -o curves.png"):
+        assert "seed_5 differs from home/seed_0 in horizon (7 against None)" in refusal(
+            capsys, *words.split()
+        )
