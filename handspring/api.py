@@ -102,8 +102,16 @@ def evaluate(
     return _run("eval", "evaluate()", checkpoint, episodes=episodes, seed=seed, **options)
 
 
-def import_clip(file: PathLike, **options: Any) -> Clip:
-    """Turn a motion capture file into a clip, as `handspring motion import` does."""
+def import_clip(file: PathLike | Clip, **options: Any) -> Clip:
+    """Turn a motion capture file into a clip, as `handspring motion import` does.
+
+    A `Clip` is cut, mirrored or looped as the options say.
+    """
+    if options.get("fit") and not options.get("output"):
+        raise InputError(
+            "import_clip(): a Clip does not hold the fitted body. Add output='clip.npz' and use "
+            "that file, or give fit=True and the capture itself to simulate() or train()."
+        )
     return _run("motion import", "import_clip()", file, **options)
 
 

@@ -36,6 +36,7 @@ _LINK = {"$schema": {"type": "string", "description": "Where an editor finds thi
 _NET = {"$ref": "#/$defs/NetSpec"}
 _GROUP_TITLES: dict[type[BaseModel], str] = {
     options.RunOptions: "The run",
+    options.CaptureOptions: "Reading motion capture",
     options.ReplayOptions: "Replays",
     GymOptions: "Gymnasium environments",
     options.DemoOptions: "Demonstrations",

@@ -14,6 +14,7 @@ from handspring.config.options import GROUPS, KEYS
 
 _TITLES = {
     "run": "what to run",
+    "capture": "reading motion capture",
     "limits": "when to stop",
     "replay": "replays",
     "gym": "the environment",

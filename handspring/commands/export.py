@@ -8,11 +8,11 @@ from handspring.base.outcome import Outcome
 from handspring.base.outputs import writing
 from handspring.commands.options import OnCheckpoint, Output, Reporting, UserPath
 from handspring.commands.sim2sim import require_robots_extra
-from handspring.config.effects import report_idle
+from handspring.config.effects import CLIP_KEYS, report_idle
 
 
 class ExportOptions(OnCheckpoint, Reporting):
-    shares = frozenset({"scene", "scene_file", "character_files", "motion_file", "motion_fps"})
+    shares = CLIP_KEYS | {"scene", "scene_file", "motion_file"}
     output: Annotated[UserPath | None, Output(".onnx", ".safetensors")] = None
     """The `.onnx` or `.safetensors` file to write."""
     deploy: UserPath | None = None

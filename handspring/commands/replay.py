@@ -145,6 +145,7 @@ def _play(
 ) -> Outcome:
     """Opens a window, unless there are files to write or the frames are to be `recorded`."""
     from handspring.replay.display.window import show
+    from handspring.replay.frames import verdict_of
     from handspring.replay.outputs import Recording, check_outputs
     from handspring.replay.players import record
     from handspring.replay.rigs import find_rig
@@ -157,4 +158,9 @@ def _play(
     recording = Recording(player, record(player, options.replay.seconds or _DEFAULT_SECONDS), rig)
     for flag, path in files.items():
         recording.write(path, flag)
-    return Outcome(result=recording)
+    # To show a fall is not a failure of the command, so it is only a warning.
+    verdict = verdict_of(player, recording.frames)
+    warnings = (
+        [" ".join([f"{verdict.summary}.", *verdict.reasons])] if verdict and verdict.failed else []
+    )
+    return Outcome(warnings=warnings, result=recording)

@@ -1,7 +1,6 @@
 """`handspring sim2sim`."""
 
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field
@@ -11,7 +10,7 @@ from handspring.base.files import find_file
 from handspring.base.outcome import Outcome
 from handspring.base.outputs import writing
 from handspring.commands.options import Output, Reporting, UserPath
-from handspring.config.effects import report_idle
+from handspring.config.effects import CLIP_KEYS, report_idle
 from handspring.config.options import Seed
 
 _Friction = Annotated[float, Field(ge=0.01, le=10)]
@@ -24,7 +23,7 @@ def require_robots_extra() -> None:
 
 class Sim2SimOptions(Reporting):
     positional = "folder"
-    shares = frozenset({"motion_fps"})
+    shares = CLIP_KEYS - {"character_files"}
     folder: UserPath
     """The folder that holds `policy.onnx` and `deploy.yaml`."""
     character_files: str
@@ -59,26 +58,28 @@ def sim2sim(options: Sim2SimOptions) -> Outcome:
     from handspring.deploy.sim2sim.folder import Deployment
     from handspring.deploy.sim2sim.judge import Disturbances, Judge
     from handspring.deploy.sim2sim.world import World
+    from handspring.factories.entities import named_clips
     from handspring.motion.formats.npz_clip import write_npz_clip
-    from handspring.motion.loading import load_character, load_clips
+    from handspring.motion.loading import load_character
 
-    deployment = Deployment(options.folder)
-    character = load_character(options.character_files, [Path()])
+    deployment, shared = Deployment(options.folder), options.shared
+    character = load_character(options.character_files, shared.folders)
     if not character.physics or len(character.hinges) < len(character.joints):
         raise InputError(
             f"--character_files {options.character_files}: name the MJCF or URDF model of a "
             "robot, whose joints are all hinges."
         )
-    clip, fps = None, options.shared.run.motion_fps
+    clip = None
     if options.motion_file:
-        if len(clips := load_clips(options.motion_file, character, [Path()], fps=fps)) != 1:
+        clips = named_clips(shared.changed(motion_file=options.motion_file), character)
+        if len(clips) != 1:
             raise InputError(
                 f"--motion_file {options.motion_file}: holds {len(clips)} clips. Name one."
             )
         clip = clips[0]
     else:
-        report_idle(options.shared.typed & {"motion_fps"}, "without --motion_file")
-    world = World(character, find_file(options.character_files, [Path()]))
+        report_idle(shared.typed - {"data_root"}, "without --motion_file")
+    world = World(character, find_file(options.character_files, shared.folders))
     friction = options.friction and (min(options.friction), max(options.friction))
     disturbances = Disturbances(options.delay, options.noise, friction, options.push)
     judge = Judge(deployment, world, clip, options.seconds)

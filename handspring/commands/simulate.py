@@ -10,7 +10,7 @@ from handspring.base.errors import InputError
 from handspring.base.outcome import Outcome
 from handspring.commands.options import Output, Reporting, UserPath
 from handspring.config.arguments import REPEATED
-from handspring.config.effects import report_idle
+from handspring.config.effects import CLIP_KEYS, report_idle
 from handspring.config.options import Motion, Options, Seed
 from handspring.solvers.communicator import usable_cores
 
@@ -23,7 +23,7 @@ _POLICY_KEYS = frozenset({"scene", "scene_file"})
 
 class SimulateOptions(Reporting):
     positional = "clip"
-    shares = _POLICY_KEYS | {"character_files", "motion_fps", "take", "fit", "robot_file"}
+    shares = _POLICY_KEYS | CLIP_KEYS | {"fit", "robot_file"}
     clip: Motion
     """A motion file such as `dance.fbx`, or a name such as `mocap:run`."""
     output: Annotated[list[UserPath], Output(), REPEATED] = Field([])

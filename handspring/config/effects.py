@@ -6,6 +6,7 @@ from handspring.base.errors import InputError, log
 from handspring.config.options import (
     KEYS,
     BulletOptions,
+    CaptureOptions,
     DemoOptions,
     Limits,
     Options,
@@ -17,6 +18,9 @@ Keys = frozenset[str]
 
 REPLAY_KEYS, _BULLET = frozenset(ReplayOptions.model_fields), frozenset(BulletOptions.model_fields)
 DEMO_KEYS = frozenset(DemoOptions.model_fields)
+CAPTURE_KEYS = frozenset(CaptureOptions.model_fields)
+CLIP_KEYS = CAPTURE_KEYS | {"character_files", "data_root", "take", "motion_fps"}
+"""Every command that reads a clip takes these, as a message about the clip may ask for them."""
 _SEARCH = frozenset({"arg_file", "data_root"})
 _LEARNING = DEMO_KEYS | {
     *Limits.model_fields, "agent_files", "set", "model_files", "reward_files", "train_agents",
@@ -37,7 +41,7 @@ TRAIN = frozenset(KEYS) - _BULLET
 EVALUATE = TRAIN - _LEARNING - REPLAY_KEYS - _TRAINING_EPISODES
 MAKE_ENV = EVALUATE - {"seed"} | _TRAINING_EPISODES | {"agent_files", "set"}
 REPLAY = EVALUATE | REPLAY_KEYS
-VIEW = _SEARCH | REPLAY_KEYS | {"character_files", "char_ctrl_files", "take", "fit", "motion_fps"}
+VIEW = _SEARCH | REPLAY_KEYS | CLIP_KEYS | {"char_ctrl_files", "fit"}
 _SCENE = MAKE_ENV - _SEARCH - _LEARNING - {"env", *GymOptions.model_fields}
 
 

@@ -19,6 +19,7 @@ from handspring.config.arg_file import parse_command_line, read_arg_file
 from handspring.config.arguments import Argument, build, keywords, require_known
 from handspring.envs.gym.options import GymOptions
 from handspring.envs.tasks.configs import SceneKeys
+from handspring.motion.retarget.options import ImportOptions
 
 
 def _name_or_clip(motion: object) -> object:
@@ -133,6 +134,30 @@ class RunOptions(OptionsModel):
         return seeds
 
 
+class CaptureOptions(OptionsModel):
+    """These override what is detected when a motion capture file is read."""
+
+    skeleton: str | None = None
+    """Which of the file's skeletons to use, by its name or its number. Without this flag, the first
+    that moves is used."""
+    bone_map: str | None = None
+    """A JSON file that says which bone starts at each joint, such as `{"left_knee": "Bone007"}`."""
+    limb_map: str | None = None
+    """A JSON file that names the last body of each of a robot's limbs, such as `{"left_foot":
+    "link6", "right_foot": "link12"}`."""
+    units: Literal["m", "cm", "mm", "inch"] | None = None
+    """The file's unit of length. Steps then keep their true length, and are not scaled to the
+    character's legs."""
+    up_axis: Literal["x", "y", "z", "-x", "-y", "-z"] | None = None
+    """The file's axis that points up."""
+    rest_pose: Literal["offsets", "first_frame", "motion"] | None = None
+    """The part of the file that shows the skeleton standing upright."""
+    first_frame: Literal["keep", "drop"] | None = None
+    """Whether to drop the first frame, which in some files is a T-pose."""
+    source_fps: float | None = Field(None, gt=0)
+    """The file's true frames per second, in place of those that it states."""
+
+
 class DemoOptions(OptionsModel):
     """For the agents that learn from demonstrations, which are recorded episodes of an expert."""
 
@@ -191,6 +216,7 @@ class BulletOptions(OptionsModel):
 
 GROUPS: dict[str, type[BaseModel]] = {
     "run": RunOptions,
+    "capture": CaptureOptions,
     "limits": Limits,
     "replay": ReplayOptions,
     "gym": GymOptions,
@@ -199,6 +225,16 @@ GROUPS: dict[str, type[BaseModel]] = {
     "bullet": BulletOptions,
 }
 KEYS = {key: field for group in GROUPS.values() for key, field in group.model_fields.items()}
+# The keys of an arg file that would undo a typed key, and so give way to it.
+_DISPLACES = {
+    "seed": ["seeds"],
+    "seeds": ["seed"],
+    "max_iters": ["stop_when_learned"],
+    "max_samples": ["stop_when_learned"],
+    "time_lim_min": ["time_end_lim_min"],
+    "time_lim_max": ["time_end_lim_min", "time_end_lim_max"],
+    "time_lim_exp": ["time_end_lim_exp"],
+}
 
 
 @dataclass(frozen=True)
@@ -206,6 +242,7 @@ class Options:
     """What the user wrote. A group's `model_fields_set` tells given keys from defaults."""
 
     run: RunOptions
+    capture: CaptureOptions
     limits: Limits
     replay: ReplayOptions
     gym: GymOptions
@@ -218,6 +255,12 @@ class Options:
     """The keys that came from the command line or from Python."""
     given: frozenset[str]
     """Those, and the keys that came from the arg file."""
+
+    @property
+    def import_options(self) -> ImportOptions:
+        keys = self.capture.model_dump(exclude_none=True)
+        keys |= {key: find_file(keys[key], self.folders) for key in keys if key.endswith("_map")}
+        return ImportOptions(take=self.run.take, motion_fps=self.run.motion_fps, **keys)
 
     def changed(self, **values: Any) -> "Options":
         """As if the user had also typed `values`, which must be valid."""
@@ -245,15 +288,13 @@ def resolve_options(typed: Mapping[str, Argument]) -> Options:
     if arg_file := build(RunOptions, typed).arg_file:
         path = find_file(arg_file, _folders(build(RunOptions, typed), []))
         filed = read_arg_file(path, KEYS)
-        arguments, file_folders = filed | arguments, list(path.resolve().parents)
+        displaced = {key for own in typed for key in _DISPLACES.get(own, ())}
+        arguments = {key: value for key, value in filed.items() if key not in displaced} | arguments
+        file_folders = list(path.resolve().parents)
         if "set" in filed and "set" in typed:
             filed_set = filed["set"].value
-        if {"max_samples", "max_iters"} & typed.keys() and "stop_when_learned" not in typed:
-            arguments.pop("stop_when_learned", None)
     if {"seed", "seeds"} <= arguments.keys():
-        if ("seed" in typed) == ("seeds" in typed):
-            raise InputError("--seed and --seeds exclude each other. Keep one.")
-        del arguments["seeds" if "seed" in typed else "seed"]
+        raise InputError("--seed and --seeds exclude each other. Keep one.")
     groups: dict[str, Any] = {name: build(group, arguments) for name, group in GROUPS.items()}
     groups["run"].set[:0] = filed_set
     folders = _folders(groups["run"], file_folders)
@@ -265,7 +306,7 @@ def resolve_options(typed: Mapping[str, Argument]) -> Options:
 def _note_named_files(group: BaseModel, folders: list[Path]) -> None:
     """Makes them count as inputs from the start, even those that the command does not read."""
     for key, value in group:
-        if key in group.model_fields_set and key.endswith(("_file", "_files", "terrain")):
+        if key in group.model_fields_set and key.endswith(("_file", "_files", "_map", "terrain")):
             for name in value if isinstance(value, list) else [value] * isinstance(value, str):
                 with contextlib.suppress(InputError):  # reported if the file is needed
                     find_file(name, folders)

@@ -1,13 +1,14 @@
 """Loads a scene's entities from the user's files, and from what a checkpoint remembers."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from handspring.base.errors import InputError
-from handspring.base.files import find_file
-from handspring.config.effects import report_idle
+from handspring.base.files import find_file, read_json
+from handspring.config.effects import CAPTURE_KEYS, report_idle
 from handspring.config.options import Options
 from handspring.envs.entities.character import CharacterSpec
 from handspring.envs.entities.ground import GroundSpec
@@ -16,30 +17,75 @@ from handspring.envs.entities.prop import PropSpec
 from handspring.envs.scene.scene_file import CharacterKeys
 from handspring.envs.terrain.height_field import read_height_map
 from handspring.envs.terrain.keys import TerrainKeys
+from handspring.motion import formats
 from handspring.motion.characters.actuators import Actuators, default_actuators
 from handspring.motion.characters.character import Character
 from handspring.motion.characters.controller import Sensing, read_controller
 from handspring.motion.characters.robot import read_robot
-from handspring.motion.loading import fitted_character, load_character, load_clips
+from handspring.motion.clips.clip import Clip
+from handspring.motion.datasets.dataset import is_dataset
+from handspring.motion.datasets.named import is_named
+from handspring.motion.loading import (
+    character_of_clip,
+    fitted_character,
+    load_character,
+    load_clips,
+)
 from handspring.storage.stored_clips import restore_clips
 
 Stored = dict[str, Any]
 
 
-def load_main(options: Options, stored: Stored) -> tuple[CharacterSpec, Sensing | None]:
+def named_character(options: Options, **edits: Any) -> Character | None:
+    """The character that the flags or the clip's own file name, if any do."""
+    run, folders = options.run, options.folders
+    if run.fit:
+        how = replace(options.import_options, **edits)
+        return fitted_character(run.character_files, run.motion_file, folders, run.take, how)
+    if "character_files" in run.model_fields_set:
+        return load_character(run.character_files, folders)
+    return character_of_clip(run.motion_file, folders)
+
+
+def named_clips(
+    options: Options, character: Character, skipped: list[str] | None = None, **edits: Any
+) -> Sequence[Clip]:
+    """The clips of `--motion_file`. `edits` are further `ImportOptions`, such as `loop`."""
+    name, how = options.run.motion_file, replace(options.import_options, **edits)
+    if (typed := _capture_flags(options)) and not _may_hold_capture(name, options.folders):
+        report_idle(typed, f"on {getattr(name, 'name', name)}, which is not motion capture")
+    return load_clips(name, character, options.folders, options=how, skipped=skipped)
+
+
+def _capture_flags(options: Options) -> frozenset[str]:
+    """Those that were typed, but for a bone map that may be meant for `--rig`."""
+    return options.typed & CAPTURE_KEYS - ({"bone_map"} if options.replay.rig else set())
+
+
+def _may_hold_capture(name: str | Clip, folders: Sequence[Path]) -> bool:
+    if isinstance(name, Clip) or is_named(name):
+        return False
+    with suppress(InputError):  # a folder, a glob or an archive is no one format
+        path = find_file(name, folders)
+        kind = formats.format_of(path)
+        return kind.is_capture or (kind is formats.DEEPMIMIC and is_dataset(read_json(path)))
+    return True
+
+
+def load_main(
+    options: Options, stored: Stored, **edits: Any
+) -> tuple[CharacterSpec, Sensing | None]:
     """The character that the flags describe, and what its controller or robot file observes."""
     run, folders = options.run, options.folders
     own = stored["characters"][MAIN] if stored else {}
-    if run.fit:
-        character = fitted_character(run.character_files, run.motion_file, folders, run.take)
-    elif not own or "character_files" in run.model_fields_set:
+    character = named_character(options, **edits)
+    if not (character or own):
         character = load_character(run.character_files, folders)
-    elif own["character"]:
-        character = Character(**own["character"])
-    else:
+    elif not (character or own["character"]):
         raise InputError(
             "This policy is shipped without its robot's model. Name it with --character_files."
         )
+    character = character or Character(**own["character"])
 
     actuators, sensing = default_actuators(character), None
     if run.robot_file:
@@ -54,9 +100,10 @@ def load_main(options: Options, stored: Stored) -> tuple[CharacterSpec, Sensing 
 
     named = {"motion_file", "take"} & run.model_fields_set
     if own and not named and (own["character"] or {}).get("bodies") == character.bodies:
+        report_idle(_capture_flags(options), "without --motion_file")
         clips = restore_clips(own["clips"], character)
     else:
-        clips = load_clips(run.motion_file, character, folders, run.take, run.motion_fps)
+        clips = named_clips(options, character, **edits)
     return CharacterSpec(character, actuators, clips), sensing
 
 

@@ -6,6 +6,7 @@ from handspring.agents.configs.base import AgentConfig
 from handspring.base.errors import InputError
 from handspring.config.agent_file import stored_agent
 from handspring.config.options import Options
+from handspring.envs.entities.physics import MAIN
 from handspring.envs.protocols import EnvSpec
 from handspring.factories.choosing import EnvFactory
 from handspring.factories.matching import matched
@@ -27,6 +28,7 @@ def pretrained_policy(
         return None
     tree = open_agent(name, options.folders, getattr(factory, "team", ""))
     if isinstance(factory, SceneFactory):
+        _require_same_joints(tree, factory, name)
         tree = matched(tree, factory.make_env(1), name)
     check_policy_fits(tree, spec, name)
     keys = tree["config"]["agent"]
@@ -42,6 +44,17 @@ def pretrained_policy(
         now["ActionMode"] = factory.config.action_mode
     _require_same(was, now, name)
     return tree["agent"]["networks"]
+
+
+def _require_same_joints(tree: Tree, factory: SceneFactory, name: str) -> None:
+    """Joints may have other names, but a policy has no use on another number of them."""
+    own = tree["environment"].get("characters", {}).get(MAIN)
+    has, needed = len(own["actuators"]["joints"]) if own else 0, len(factory.character.joints)
+    if own and has != needed:
+        raise InputError(
+            f"--model_files {name}: its policy is for a character with {has} joints, but this one "
+            f'has {needed}. To train from scratch, which takes longer, add --model_files "".'
+        )
 
 
 def pretrained_reward(options: Options, agent: AgentConfig, spec: EnvSpec) -> Tree | None:

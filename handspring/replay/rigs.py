@@ -47,9 +47,11 @@ def find_rig(
 
     path = find_file(name or motion, options.folders)
     is_own = own is not None and path.samefile(own)
-    as_read = ImportOptions(take=options.run.take)
+    as_read = options.import_options
     source = RigFile(own, character, as_read, in_step) if own and is_capture(own) else None
-    rig = source if source and is_own else RigFile(path, character, source=source)
+    # A bone map is for the clip's own skeleton, if it has one.
+    for_rig = ImportOptions(bone_map=None if source else as_read.bone_map)
+    rig = source if source and is_own else RigFile(path, character, for_rig, source=source)
     for output in rigged:
         # The clip's own file has just been read, all but the pictures that a .glb takes in.
         if output.suffix.lower() == ".glb" or not is_own:

@@ -51,6 +51,11 @@ def write_checkpoint(tree: Tree, path: Path) -> None:
 def read_checkpoint(path: Path) -> Tree:
     """The tree in the current format. Its `format_version` is the one that the file has."""
     damaged = f"{path}: damaged, or not a Handspring checkpoint"
+    if path.suffix.lower() == ".onnx":
+        raise InputError(
+            f"{path}: an ONNX file is for other programs to run, and Handspring does not read one. "
+            f"Name the run that it came from, or an export of that run as {SUFFIX}."
+        )
     note_input(path)
     try:
         with safetensors.safe_open(path, framework="np") as file:

@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from handspring.cli import main
+from tests import toy_robots
 from tests.support import TESTS, refusal, toy
 
 AMP = "train --arg_file args/amp.txt"
@@ -134,3 +135,14 @@ def test_doctor_passes_here_and_fails_when_a_required_part_does(capsys, monkeypa
     with pytest.raises(SystemExit, match="1"):
         main(["doctor"])
     assert "FAILED   physics" in capsys.readouterr().out
+
+
+def test_a_start_that_cannot_be_used_is_refused_for_its_real_cause(tmp_path, capsys):
+    pytest.importorskip("onnx")
+    main(["export", "walk", "-o", str(tmp_path / "walk.onnx")])
+    message = refusal(capsys, *AMP.split(), "--model_files", tmp_path / "walk.onnx")
+    assert "an ONNX file" in message and "damaged" not in message
+    (tmp_path / "other.xml").write_text(toy_robots.biped(ankle_roll=False))
+    words = ["--character_files", tmp_path / "other.xml", "--output_path", tmp_path / "run"]
+    message = refusal(capsys, "train", "--arg_file", "args/g1.txt", *words, "--max_iters", 0)
+    assert "with 29 joints" in message and '--model_files ""' in message

@@ -23,6 +23,7 @@ from handspring.envs.tasks.configs import SceneKeys
 from handspring.envs.tasks.flags import BY_CONFIG
 from handspring.envs.tasks.presets import PRESETS
 from handspring.motion.characters.controller import Sensing
+from handspring.motion.retarget.options import ImportOptions
 from handspring.replay.outputs import OUTPUTS
 from handspring.run.launch import open_runs
 from tests.support import TESTS, refusal
@@ -62,10 +63,10 @@ def test_help_explains_every_flag_and_others_are_refused(command, capsys):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_a_command_reads_each_flag_of_its_own(command):
     run, model = find_command(command)
-    source = inspect.getsource(run)
+    source = inspect.getsource(inspect.getmodule(run))
     read = {node.attr for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Attribute)}
-    if "ImportOptions(" in source:
-        read |= inspect.getmodule(run).ImportOptions.__dataclass_fields__.keys()
+    if "import_options" in source:
+        read |= ImportOptions.__dataclass_fields__.keys()
     assert model.model_fields.keys() - {"as_json"} <= read
 
 
@@ -77,7 +78,7 @@ def test_an_arg_file_may_hold_keys_that_the_command_does_not_take(command, tmp_p
 
 
 def test_every_shared_flag_is_read():
-    folders = [TESTS.parent / name for name in ("handspring", "envs")]
+    folders = [TESTS.parent / name for name in ("handspring", "envs", "motion")]
     sources = [path for folder in folders for path in folder.rglob("*.py")]
     nodes = [node for path in sources for node in ast.walk(ast.parse(path.read_text()))]
     read = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
@@ -144,7 +145,7 @@ def test_scene_flags_on_a_gymnasium_run_are_refused(tiny_run, capsys):
         ),
         ("simulate", "-o a.txt b.bvh -o c.txt", {"output": [Path("a.txt"), Path("c.txt")]}),
         ("plot", "output -o a.png other --x Iteration", {"runs": ["output", "other"]}),
-        ("motion import", "--up_axis -Y --facing -90 a.bvh", {"up_axis": "-y", "facing": -90}),
+        ("motion import", "--up_axis -Y --facing -90 a.bvh", {"file": "a.bvh", "facing": -90}),
         (
             "sim2sim",
             "--character_files a --motion_file b --friction 0.5 1 out",
@@ -167,6 +168,12 @@ def test_any_words_give_options_or_a_refusal(command, data):
     with contextlib.suppress(handspring.InputError):
         arguments = parse_command_line(words, KEYS | model.flags(), model.positional)
         assert isinstance(model.fill(arguments, command), model)
+
+
+@pytest.mark.parametrize(("typed", "last"), [("", 14), ("--time_lim_max 3", 3)])
+def test_a_typed_time_limit_holds_to_the_end_of_training(typed, last):
+    keys = parse_options(["--arg_file", "args/tracking.txt", *typed.split()]).scene
+    assert (keys.time_end_lim_max or keys.time_lim_max) == last
 
 
 def test_flags_may_come_before_the_checkpoint_and_in_other_spellings(tmp_path):

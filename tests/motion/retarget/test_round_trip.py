@@ -16,7 +16,7 @@ from handspring.motion import rotations
 from handspring.motion.characters.deepmimic import BUILTIN_CHARACTERS, parse_character
 from handspring.motion.formats import read_motion
 from handspring.motion.formats.bvh_writer import write_bvh
-from handspring.motion.loading import load_character, load_clips
+from handspring.motion.loading import character_of_clip, load_clips
 from handspring.motion.retarget.options import ImportOptions
 from handspring.motion.retarget.rigs.rig import analyse_rig
 from tests.bvh_rigs import ORDERS, Style, joint_tracks, make_bvh, sample
@@ -174,7 +174,7 @@ def test_a_fitted_humanoid_puts_its_hands_where_the_performer_has_them(walk, hum
         return np.abs(found["left_wrist"] - wanted["left_wrist"])[:, 2].mean()
 
     main(["motion", "import", "long.bvh", "-o", "long.txt", "--fit"])
-    fitted = load_character("long.character.json", [Path()])
+    fitted = character_of_clip("long.txt", [Path()])
     assert hand_error(fitted, "long.txt") < 0.015 < 0.1 < hand_error(humanoid, "long.bvh")
     assert handspring.simulate("long.bvh", fit=True, search=False, seconds=0.1).character == fitted
 
