@@ -1,6 +1,7 @@
 """Each page's commands run in order, as typed, but on one rank and at a tiny size."""
 
 import re
+import runpy
 import shlex
 import shutil
 from itertools import pairwise
@@ -54,14 +55,10 @@ def run(words, is_read_later=True):
         if "--seconds" in words:
             del words[(at := words.index("--seconds")) : at + 2]
         words += ["--seconds", "0.1", *["--html", "window.html"] * _FILE_FLAGS.isdisjoint(words)]
-    elif words[0] == "sim2sim":
+    elif words[0] in ("sim2sim", "simulate"):
         words += ["--seconds", "0.1"]
-    elif words[0] == "simulate":
-        words += [
-            "--seconds",
-            "0.1",
-            *["--refine_minutes", "0.001"] * ("--refine_minutes" in words),
-        ]
+    elif "--deploy" in words:
+        words += ["--force"]  # a policy with so little training falls
     main(words)
 
 
@@ -111,6 +108,8 @@ def test_the_commands_of_a_page(page, tmp_path, monkeypatch, request):
         run([*words], is_read_later=any(word.startswith("output") for word in inputs))
         for flag, name in pairwise(words):
             assert flag not in {*_FILE_FLAGS, "-o"} or Path(name).stat().st_size
+    if page == "simulate.md":
+        assert len(runpy.run_path("check.py")["states"]) > 1
 
 
 def test_no_command_is_overlooked():
