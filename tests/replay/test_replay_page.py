@@ -151,6 +151,7 @@ def visit(browser):
         if not screen:  # the picture has one size, however tall the controls under it are
             tab.evaluate(f"stage.style.cssText = 'height: auto; grid-template-rows: {HEIGHT}px'")
             tab.evaluate("document.querySelector('header').style.position = 'static'")
+            tab.evaluate("document.documentElement.style.scrollbarWidth = 'none'")
         tab.evaluate("elapse(0)")
         return Page(tab)
 
