@@ -19,6 +19,7 @@ SPEAKERS = {
     "motion/clips/cached.py": _WITH_STORED_CLIPS,
     "motion/clips/editing.py": {"motion import"},
     "motion/formats/gltf/writer.py": _PLAYING | {"simulate"},
+    "handspring/replay/display/video.py": _PLAYING | {"simulate"},
     "envs": {"train"},
     "agents": {"train"},
     "handspring/config": {"train"},

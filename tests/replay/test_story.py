@@ -21,6 +21,7 @@ from handspring.replay.steering import DEFAULT_POLICY
 from handspring.replay.steering.player import SteeredPlayer
 from handspring.replay.steering.script import Script
 from handspring.replay.story import ASSIST, FALL, NOTE, ORDER, PUSH, Event, Measure, Verdict
+from tests.envs.test_entities import BOX, PARTNER
 from tests.replay.test_replay import NO_FALLS, player_of
 
 
@@ -135,6 +136,16 @@ def test_a_fall_names_the_part_that_touched_the_ground(humanoid):
 def test_a_scene_with_no_rule_against_falling_claims_none(tmp_path):
     player = in_scene(tmp_path, "walk", *NO_FALLS, Events=pushes(3))
     assert verdict_of(player, record(player, 2)).summary == "Falls are not judged here"
+
+
+def test_a_partners_fall_is_not_put_down_to_the_main_character(tmp_path):
+    rule = {"other": {"Term": "fall", "Entity": "partner"}}
+    player = in_scene(
+        tmp_path, "walk", Entities={"partner": PARTNER, "box": BOX}, Terminations=rule
+    )
+    words = words_of(player, first_episode(record(player, 4)), tmp_path)
+    assert "another character that failed: partner" in words and "touched the ground" not in words
+    assert "Another character" in words and "Prop: box" in words
 
 
 def test_a_verdict_repeats_a_commands_account():

@@ -24,8 +24,8 @@ from handspring.replay.frames import Frame, Source, Timeline
 SUFFIXES = (".mp4", ".gif")
 WIDTH, HEIGHT = 640, 480
 NO_OPENGL = (
-    "--video needs OpenGL, which could not start. On Debian or Ubuntu: sudo apt install libegl1 "
-    "libgl1-mesa-dri. Or use --html, which needs none."
+    "A video needs OpenGL, which could not start. On Debian or Ubuntu: sudo apt install libegl1 "
+    "libgl1-mesa-dri. Or write a web page (.html), which needs none."
 )
 # H.264 needs an even width and height.
 _H264 = "-vf scale=ceil(iw/2)*2:ceil(ih/2)*2 -c:v libx264 -pix_fmt yuv420p -crf 25"
