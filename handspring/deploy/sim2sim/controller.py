@@ -63,7 +63,7 @@ class Controller:
         if self._action.shape != readings.angles.shape:
             raise InputError(
                 f"{self._deployment.path}: joint_ids_map lists {len(readings.angles)} joints, but "
-                f"the policy gives {self._action.size} actions. Export both again."
+                f"the policy gives {self._action.size} actions. Export a new folder."
             )
         wanted = self._action * (keys.scale or 1.0) + (keys.offset or 0.0)
         return np.clip(wanted, *np.transpose(keys.clip)) if keys.clip else wanted
@@ -84,7 +84,7 @@ class Controller:
         except (ValueError, TypeError, LookupError, AttributeError, ZeroDivisionError) as error:
             raise InputError(
                 f"{self._deployment.path}: observations.{name}: its params or its scale do not fit "
-                f"it ({type(error).__name__}: {str(error)[:80]}). Export it again."
+                f"it ({type(error).__name__}: {str(error)[:80]}). Export a new folder."
             ) from None
 
     def _raw(self, name: str, params: dict[str, Any], now: Readings) -> np.ndarray:

@@ -106,7 +106,7 @@ class Deployment:
         if not (velocity := (self.settings.commands or _Commands()).base_velocity):
             raise InputError(
                 f"{self.path}: has no commands.base_velocity.ranges, so Unitree's program would "
-                "abort as it reads velocity_commands or gait_phase. Export the folder again."
+                "abort as it reads velocity_commands or gait_phase. Export a new folder."
             )
         return np.transpose(list(velocity.ranges.model_dump().values()))
 
@@ -154,7 +154,7 @@ class Deployment:
     def _unusable(self, error: Exception) -> InputError:
         said = " ".join(str(error).split())[:300]
         return InputError(
-            f"{self._policy_path}: cannot be run with {self.path.name} ({said}). Export both again."
+            f"{self._policy_path}: cannot be run with {self.path.name} ({said}). Export a new folder."
         )
 
 

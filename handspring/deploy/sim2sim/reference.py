@@ -17,7 +17,7 @@ from handspring.motion.formats.npz_clip import checked_clip
 
 LOOP_SECONDS = 20.0
 _KEYS = ["joint_pos", "joint_vel", "body_pos_w", "body_quat_w"]
-_HOW = "Export the folder again."
+_HOW = "Export a new folder."
 # Tools resample a clip in slightly different ways, so two copies of one motion differ a little.
 _SAME_POSE = 0.01  # rad or m, on average over the frames
 _SAME_FRAME = 0.1  # rad or m

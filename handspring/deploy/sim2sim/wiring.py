@@ -54,7 +54,7 @@ def wire(deployment: Deployment, character: Character) -> Wiring:
             raise InputError(
                 f"{path}: {key}: some versions of Unitree's program read this list in the order of "
                 "the motors, and others in that of joint_ids_map, so a joint could get another's "
-                "gain. Export the folder again."
+                "gain. Export a new folder."
             )
         return np.array(readings[0])
 
