@@ -154,7 +154,8 @@ class Deployment:
     def _unusable(self, error: Exception) -> InputError:
         said = " ".join(str(error).split())[:300]
         return InputError(
-            f"{self._policy_path}: cannot be run with {self.path.name} ({said}). Export a new folder."
+            f"{self._policy_path}: cannot be run with {self.path.name} ({said}). Export a new "
+            "folder."
         )
 
 

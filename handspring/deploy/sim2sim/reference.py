@@ -13,7 +13,7 @@ from handspring.motion import rotations
 from handspring.motion.characters.character import Character
 from handspring.motion.clips.clip import Clip
 from handspring.motion.formats import read_clip
-from handspring.motion.formats.npz_clip import checked_clip
+from handspring.motion.formats.poses import checked_clip
 
 LOOP_SECONDS = 20.0
 _KEYS = ["joint_pos", "joint_vel", "body_pos_w", "body_quat_w"]
