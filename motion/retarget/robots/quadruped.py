@@ -43,7 +43,9 @@ class Animal(NamedTuple):
 def find_animal(motion: SourceMotion, options: ImportOptions) -> tuple[Animal, dict[str, str]]:
     """The feet are the four ends that stay lowest, and the front pair's fork is the deeper."""
     below = motion.poses.sample().pos
-    below = np.median(below[:, :1] - below, axis=0)
+    # Depths are from the first fork, as the root of a game's rig lies on the floor.
+    trunk = next((b for b, children in enumerate(motion.children) if len(children) > 1), 0)
+    below = np.median(below[:, [trunk]] - below, axis=0)
     leaves = [bone for bone, children in enumerate(motion.children) if not children]
 
     def fourth_depth(axis: str) -> float:
