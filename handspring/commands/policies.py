@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field
 
+from handspring.base.errors import InputError
 from handspring.base.outcome import Outcome, tabulate
 from handspring.base.outputs import writing
 from handspring.commands.options import OnCheckpoint, Output, Reporting, UserPath
@@ -23,6 +24,19 @@ def open_policy(name: str, options: Options) -> "Trained":
     if isinstance(trained.factory, GymFactory):
         report_scene_keys(options, EVALUATE)
     return trained
+
+
+def open_follower(name: str, options: Options, takes_scene: bool = True) -> "Trained":
+    """Opens a `--policy`. One that cannot serve is refused before it asks for its own code."""
+    from handspring.storage.folder import open_checkpoint
+
+    stored = open_checkpoint(name, options.folders)["environment"]
+    if "env" in stored or (".py:" in stored["scene"]["scene"] and not takes_scene):
+        raise InputError(
+            f"--policy {name}: this policy does not follow a clip in time. Name one that was "
+            "trained in the tracker scene."
+        )
+    return open_policy(name, options)
 
 
 class EvalOptions(Reporting, OnCheckpoint):

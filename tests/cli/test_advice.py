@@ -7,7 +7,7 @@ import pytest
 
 from handspring.commands import COMMANDS
 from tests.cli.test_flags import MODELS
-from tests.support import TESTS
+from tests.support import TESTS, refusal, toy
 
 _PLAYING = {"train", "replay", "steer", "motion view"}
 _WITH_STORED_CLIPS = {"train", "eval", "replay", "record", "export"}
@@ -91,3 +91,11 @@ def test_every_flag_that_a_message_advises_is_accepted(part):
         if (pairs := sorted(refused_advice(message, SPEAKERS[part])))
     }
     assert not refused
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", ["steer --json --policy", "eval", "replay"])
+def test_a_checkpoint_asks_for_its_code_only_where_that_can_be_named(command, tiny_run, capsys):
+    run = tiny_run("args/pg.txt", env=toy("Echo"), max_iters=0)
+    message = refusal(capsys, *command.split(), run)
+    assert ("add --env" in message) == ("env" in MODELS[command.split()[0]].shares)

@@ -98,8 +98,6 @@ def simulate(policy):
     clip = "builtin:walk" if policy.name in GENERAL_POLICIES else policy.clip
     words = "simulate", (policy.clip_flags or [clip])[-1], "--policy", policy.name
     words += "--no_search", "--seconds", 0.5
-    if policy.name == "terrain":
-        pytest.xfail("the reference stays at the origin, away from the course")
     if policy.name in _UNTIMED:
         assert "does not follow a clip in time" in policy.refused(*words)
     elif not policy.lacks_robot(*words):

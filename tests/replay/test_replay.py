@@ -186,7 +186,7 @@ def test_arrays_name_their_columns_and_leave_the_ball_out(tiny_run, tmp_path, hu
     assert {key: array.shape for key, array in arrays.items()} == {
         "qpos": (13, 43), "fps": (), "qvel": (13, 34), "torques": (13, 28), "contacts": (13, 15),
         "joint_names": (12,), "joint_dofs": (12,), "body_names": (15,),
-        "ended_by": (), "failed": (),
+        "ended_by": (), "failed": (), "loop": (), "turns": (),
     }  # fmt: skip
     assert set(arrays["body_names"][arrays["contacts"].any(axis=0)]) in (
         {"left_ankle"}, {"right_ankle"}, {"left_ankle", "right_ankle"},
