@@ -12,7 +12,9 @@ import pytest
 from PIL import Image
 
 from handspring.cli import main
-from handspring.config.options import parse_options
+from handspring.commands import find_command
+from handspring.config.arg_file import parse_command_line
+from handspring.config.options import KEYS, parse_options
 from handspring.motion.formats import read_motion
 from handspring.motion.loading import load_character
 from handspring.run.experiment import new_experiment
@@ -115,3 +117,16 @@ def test_the_commands_of_a_page(page, tmp_path, monkeypatch, request):
 def test_no_command_is_overlooked():
     shown = sum(len(re.findall(r"^    (handspring|mpiexec) ", p.read_text(), re.M)) for p in PAGES)
     assert sum(map(len, COMMANDS.values())) >= shown > 30
+
+
+def test_commands_that_need_a_cluster_or_a_download_are_understood():
+    """These stand in fenced blocks, and cannot be run here."""
+    text = "".join(page.read_text() for page in PAGES).replace("\\\n", "")
+    scripts = "".join(re.findall(r"```(?:ba)?sh\n(.*?)```", text, re.DOTALL))
+    commands = re.findall(r"\bhandspring (\w+) (.*)", scripts.replace("$resume", "true"))
+    assert len(commands) >= 5
+    for name, rest in commands:
+        _, model = find_command(name)
+        model.fill(
+            parse_command_line(shlex.split(rest), KEYS | model.flags(), model.positional), name
+        )
