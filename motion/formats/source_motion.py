@@ -133,6 +133,8 @@ class SourceMotion:
     """With `channels`, what it takes to write another motion in the form of the same file."""
     assumed_fps: float | None = None
     """The usual frame rate of this kind of file, for one that states none."""
+    takes: dict[int, str] = field(default_factory=dict)
+    """The names of the file's animations of this skeleton, by their numbers from 1."""
     performers: tuple[Performer, ...] = ()
     """All of the file's skeletons, if it has several and none was asked for."""
 

@@ -14,11 +14,13 @@ import numpy as np
 from handspring.motion import rotations
 from handspring.motion.characters.kinematics import Placement, forward_kinematics
 from handspring.motion.clips.clip import Clip, place
+from handspring.motion.clips.part import Part
 from handspring.motion.formats.source_motion import Poses, SourceMotion, check_length
 from handspring.motion.retarget.alignment import find_start, on_feet, undo_import
 from handspring.motion.retarget.geometry import Z, arc, to_local
 from handspring.motion.retarget.humanoid import Humanoid
 from handspring.motion.retarget.posing import outward, retarget
+from handspring.motion.retarget.rigs import seams
 from handspring.motion.retarget.rigs.floor import Floor
 from handspring.motion.retarget.rigs.names import ARM, LEG, SIDES, both
 from handspring.motion.retarget.rigs.rig import Rig
@@ -65,16 +67,24 @@ def find_followed(
     return None if start is None else Followed(rig, capture, start)
 
 
-def over_capture(followed: Followed, humanoid: Humanoid, clip: Clip, reference: Clip) -> Returned:
+def over_capture(
+    followed: Followed, humanoid: Humanoid, clip: Clip, reference: Clip, part: Part | None = None
+) -> Returned:
     """Onto the rig that the motion came from. `clip` is evenly spaced, and follows `reference`.
 
-    A long capture takes much memory, so the rig's own poses are overwritten.
+    Given a `part` of it, the file keeps all its other frames. A long capture takes much memory, so
+    the rig's own poses are overwritten.
     """
     rig, capture, start = followed
     # A simulation ends on a whole step, so the file may last up to one step longer.
     end, first = start + clip.duration + clip.times[1], round(start / rig.frame_time)
     last = len(capture.times)
-    if capture.duration > end + 1e-6:
+    if part:
+        first = int(np.ceil(part.start / rig.frame_time - 0.01))
+        last = int(part.end / rig.frame_time + 0.01) + 1
+    elif clip.loop:
+        last = round((start + clip.duration) / rig.frame_time) + 1
+    elif capture.duration > end + 1e-6:
         last = int((start + clip.duration) / rig.frame_time + 1e-3) + 1
     frames = slice(first, last)
     times, qpos = capture.times[frames] - start, capture.qpos[frames]
@@ -83,11 +93,17 @@ def over_capture(followed: Followed, humanoid: Humanoid, clip: Clip, reference: 
     new = undo_import(new, target, qpos, standing, humanoid, rig.frame_time)
 
     dropped = len(rig.motion.poses.pos) - len(capture.times)
-    poses = rig.motion.poses.at(slice(dropped + first if first else 0, dropped + last))
-    moving, floor = poses.at(slice(-len(times), None)), Floor(rig)
-    height = floor.under(moving.at(standing))
+    moving, floor = rig.motion.poses.at(slice(dropped + first, dropped + last)), Floor(rig)
+    height, travel = floor.under(moving.at(standing)), seams.fixed_travel(rig, moving)
+    own = part and Poses(*map(np.copy, moving))
     changed = _repose(rig, humanoid, moving, qpos, new)
-    changed |= set().union(*(floor.clear(moving.at(part), height) for part in _parts(len(new))))
+    changed |= set().union(*(floor.clear(moving.at(some), height) for some in _parts(len(new))))
+    if part and own:
+        seams.blend(rig, moving, own, part.shares(times))
+        return Returned(rig.motion, changed)
+    if clip.loop:
+        seams.close(rig, moving, clip.cycle()[1], travel)
+    poses = moving if first or clip.loop else rig.motion.poses.at(slice(dropped + last))
     is_whole = len(poses.pos) == len(rig.motion.poses.pos)
     return Returned(replace(rig.motion, poses=poses), changed if is_whole else None)
 
@@ -99,6 +115,8 @@ def over_one_pose(rig: Rig, humanoid: Humanoid, clip: Clip, followed: Followed |
     """
     motion, character = rig.motion, humanoid.character
     frame_time = rig.frame_time if len(rig.poses.pos) > 1 else float(clip.times[1])
+    if clip.loop:  # a cycle must end on a frame
+        frame_time = clip.duration / max(round(clip.duration / frame_time), 1)
     times = frame_time * np.arange(int(clip.duration / frame_time + 1e-3) + 1)
     check_length(motion.source, len(times), len(motion.names))
     standing = {"offsets": motion.rest, "first_frame": motion.poses.at(slice(1))}
@@ -127,6 +145,8 @@ def over_one_pose(rig: Rig, humanoid: Humanoid, clip: Clip, followed: Followed |
     _repose(rig, humanoid, poses, np.broadcast_to(base, new.shape), new, detail)
     for part in _parts(len(new)):
         floor.clear(poses.at(part), floor.under(own))
+    if clip.loop:
+        seams.close(rig, poses, clip.cycle()[1])
     return Returned(replace(motion, poses=poses, frame_time=frame_time), None)
 
 

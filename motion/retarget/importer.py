@@ -70,7 +70,7 @@ def check_options(options: ImportOptions) -> None:
 def retarget_motion(
     motion: SourceMotion, character: Character, options: ImportOptions, is_cycle: bool | None = None
 ) -> Imported:
-    """`is_cycle` says whether an animal's motion is one stride that repeats, if that is known."""
+    """`is_cycle` says whether the motion is one cycle that repeats, if that is known."""
     source, name = motion.source, Path(motion.source).name
     limbs = {}
     if (problem := misfit(character)) or options.limb_map:
@@ -89,7 +89,7 @@ def retarget_motion(
             raise four_legs(source)
         else:
             humanoid = Humanoid(builtin_humanoid() if limbs else character, source)
-            clip, report = _retarget_clip(motion, humanoid, options, bar.update)
+            clip, report = _retarget_clip(motion, humanoid, options, bool(is_cycle), bar.update)
             clip = _finish(clip, humanoid.character, options, report)
             clip = onto_robot(clip, character, limbs, options.fps) if limbs else clip
         bar.update()
@@ -167,6 +167,7 @@ def _retarget_clip(
     motion: SourceMotion,
     humanoid: Humanoid,
     options: ImportOptions,
+    is_cycle: bool,
     step_done: Callable[[], object],
 ) -> tuple[Clip, dict[str, str]]:
     character = humanoid.character
@@ -186,6 +187,7 @@ def _retarget_clip(
     clip = editing.resample(clip, character, 2 * _WORKING_FPS)
     clip = editing.resample(smooth(clip, character), character, _WORKING_FPS)
     step_done()
+    clip = editing.close_loop(clip, character) if is_cycle else clip
     clip = cut_loop(clip, character, options, report)
     settle = partial(_settle, humanoid=humanoid, step_done=step_done)
     return _over_cycles(clip, character, character, settle) if clip.loop else settle(clip), report

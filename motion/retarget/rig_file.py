@@ -6,6 +6,7 @@ from pathlib import Path
 from handspring.motion import rotations
 from handspring.motion.characters.character import Character
 from handspring.motion.clips.clip import Clip
+from handspring.motion.clips.part import Part
 from handspring.motion.formats import read_motion
 from handspring.motion.formats.animations import choose_skeleton
 from handspring.motion.formats.bvh_writer import write_bvh
@@ -39,6 +40,8 @@ class RigFile:
     """Whether the motion is known to follow this file's own take, from `options.start`."""
     source: "RigFile | None" = None
     """The capture file that the motion came from, if that is another one."""
+    part: Part | None = None
+    """All of the motion that is new, if the rest is this file's own."""
 
     def prepare(self, output: Path) -> Rig:
         """Reads all that `write` needs. Call it before the work, to have any fault reported."""
@@ -52,7 +55,7 @@ class RigFile:
     def write(self, clip: Clip, reference: Clip, path: Path) -> None:
         rig, humanoid = self.prepare(path), Humanoid(self.character, str(self.path))
         if followed := self._followed(rig, humanoid, reference):
-            motion, changed = over_capture(followed, humanoid, clip, reference)
+            motion, changed = over_capture(followed, humanoid, clip, reference, self.part)
         else:
             if source := self.source:
                 followed = source._followed(source._analyse(), humanoid, reference)

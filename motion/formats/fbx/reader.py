@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -33,4 +34,4 @@ def read(path: Path, take: str | None = None) -> SourceMotion:
     # The motion is taken before the scene is wrapped, so it stays in the file's own units and axes.
     motion = motion_of(document, None, facts["frame_time"], facts["warnings"])
     document.wrap(arc(np.array(facts["up"]), Y), facts["metres"])
-    return motion
+    return replace(motion, takes=dict(enumerate(facts["takes"], start=1)))

@@ -65,6 +65,7 @@ def convert(content: bytes, source: str, wanted: str | None = None) -> Document:
         "up": (np.eye(3)[axis] * (-1) ** is_negative).tolist(),
         "metres": scene.settings.unit_meters,
         "warnings": warnings,
+        "takes": [take.stack.name for take in takes],
         "losses": losses,
     }
     return document

@@ -55,7 +55,7 @@ def motion_of(
 
     def motion(character: int) -> SourceMotion:
         with damage_reported(document.source), np.errstate(over="raise", invalid="raise"):
-            take, keys, notices = _take(document, wanted, set(tree.below(character)))
+            take, keys, notices, takes = _take(document, wanted, set(tree.below(character)))
             curves = _curves(document, take)
             skeleton = Skeleton(tree, tree.first_bone(character, _moving(document, curves)))
             start, end = (min(k[0] for k in keys), max(k[-1] for k in keys)) if keys else (0.0, 0.0)
@@ -74,6 +74,7 @@ def motion_of(
                 is_animated=take is not None,
                 roles={r: skeleton.nodes.index(n) for r, n in nodes.items() if n in skeleton.nodes},
                 model=Model(skeleton, take, start),
+                takes=takes,
             )
 
     with damage_reported(document.source):
@@ -90,15 +91,21 @@ def motion_of(
 
 def _take(
     document: Document, wanted: str | None, nodes: set[int]
-) -> tuple[Json | None, list[np.ndarray], list[str]]:
-    """The chosen animation if it has keys for any of `nodes`, their times, and any warning."""
+) -> tuple[Json | None, list[np.ndarray], list[str], dict[int, str]]:
+    """The chosen animation if it has keys for any of `nodes`, their times, and any warning.
+
+    Last come the names of all that have such keys.
+    """
     timed = [(take, key_times(document, take)) for take in document.tree.get("animations", [])]
     timed = [(take, keys) for take, keys in timed if keys]
     listed = [(str(t.get("name", "unnamed")), float(np.ptp(np.concatenate(k)))) for t, k in timed]
     keyed = ({node for node, _ in channels_of(document, take)} for take, _ in timed)
     among = [index for index, own in enumerate(keyed) if own & nodes]
     index, warnings = choose_take(document.source, listed, wanted, among)
-    return (*timed[index], warnings) if index is not None and index in among else (None, [], [])
+    names = {each + 1: listed[each][0] for each in among}
+    if index is None or index not in among:
+        return None, [], [], names
+    return *timed[index], warnings, names
 
 
 def _curves(document: Document, take: Json | None) -> Curves:
