@@ -33,6 +33,7 @@ from handspring.storage.folder import open_agent
 
 if TYPE_CHECKING:
     from handspring.replay.outputs import Recording
+    from handspring.takes.batch import Batch
     from handspring.takes.take import Take
 
 PathLike = str | os.PathLike[str]
@@ -117,12 +118,15 @@ def import_clip(file: PathLike | Clip, **options: Any) -> Clip:
 
 def simulate(
     clip: PathLike | Clip, policy: PathLike | None = None, *, search: bool = True, **options: Any
-) -> "Take":
+) -> "Take | Batch":
     """Make a physical take of a clip, as `handspring simulate` does.
 
     The take has `qpos`, the simulated poses; `dt`, the seconds between them; `clip`, both as a
     `Clip`; `report()`, the figures that the command prints, with a `failure` if it lost the clip;
     and `write(path)`, which writes any format that `-o` takes. It shows itself in a notebook.
+
+    For a folder, a glob, an archive, a dataset or `take="all"`, the result has the batch's
+    `report()`. Its `takes` are the takes by name, unless `output` names a folder for them.
     """
     options = {"policy": policy} | ({} if search else {"no_search": True}) | options
     return _run("simulate", "simulate()", clip, recorded=True, **options)

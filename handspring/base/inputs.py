@@ -50,6 +50,11 @@ def note_input(path: Path) -> None:
                 raise _Collision(_message(output, flag))
 
 
+def files_read() -> frozenset[Path]:
+    """Those of the command so far, for work that goes on in another span or another process."""
+    return frozenset(files.read if (files := _files.get()) else ())
+
+
 def refuse_input(output: Path, flag: str) -> None:
     """Refuses if the command has read `output`, under any name."""
     files = _files.get()

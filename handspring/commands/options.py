@@ -1,5 +1,6 @@
 """What every command's options model is built on."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, ClassVar, Self
@@ -20,8 +21,9 @@ UserPath = Annotated[Path, AfterValidator(user_path)]
 class Output:
     """Annotates a field that names a file to write, which is checked before any work is done."""
 
-    def __init__(self, *suffixes: str) -> None:
-        self.suffixes = suffixes
+    def __init__(self, *suffixes: str, or_folder: bool = False) -> None:
+        """With `or_folder`, the command itself checks a name that is a folder's."""
+        self.suffixes, self.or_folder = suffixes, or_folder
 
 
 def flag_of(key: str) -> str:
@@ -62,7 +64,8 @@ class CommandOptions(OptionsModel):
             for output in (mark for mark in fields[key].metadata if isinstance(mark, Output)):
                 named = getattr(options, key)
                 for path in named if isinstance(named, list) else [named]:
-                    reserve(path, flag_of(key), output.suffixes)
+                    if not (output.or_folder and os.path.isdir(path)):  # noqa: PTH112, never raises
+                        reserve(path, flag_of(key), output.suffixes)
         return options
 
 

@@ -1,8 +1,8 @@
 """`handspring simulate`."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal, get_args
 
 from pydantic import Field
 
@@ -11,32 +11,42 @@ from handspring.base.outcome import Outcome
 from handspring.commands.options import Output, Reporting, UserPath
 from handspring.config.arguments import REPEATED
 from handspring.config.effects import CLIP_KEYS, report_idle
-from handspring.config.options import Motion, Options, Seed
+from handspring.config.options import Motion, Seed
 from handspring.solvers.communicator import usable_cores
 
 if TYPE_CHECKING:
-    from handspring.motion.clips.clip import Clip
-    from handspring.takes.take import Take
+    from handspring.takes.request import Request
 
+Format = Literal["glb", "bvh", "txt", "npz", "html", "mp4", "gif"]
 _POLICY_KEYS = frozenset({"scene", "scene_file"})
 
 
 class SimulateOptions(Reporting):
     positional = "clip"
-    shares = _POLICY_KEYS | CLIP_KEYS | {"fit", "robot_file"}
+    shares = _POLICY_KEYS | CLIP_KEYS | {"fit", "robot_file", "char_ctrl_files"}
     clip: Motion
-    """A motion file such as `dance.fbx`, or a name such as `mocap:run`."""
-    output: Annotated[list[UserPath], Output(), REPEATED] = Field([])
+    """A motion file such as `dance.fbx`, or a name such as `mocap:run`. A folder, a glob, an
+    archive or a dataset file is a batch of clips, and so are a file's animations with
+    `--take all`."""
+    output: Annotated[list[UserPath], Output(or_folder=True), REPEATED] = Field([])
     """A file to write: a web page (`.html`), a video (`.mp4` or `.gif`) or a motion (`.glb`,
-    `.bvh`, `.txt` or `.npz`). Repeat the flag to write several."""
+    `.bvh`, `.txt` or `.npz`). Repeat the flag to write several. For a batch, name a folder."""
+    format: Annotated[list[Format], REPEATED] = Field([])
+    """The kind of file that each clip of a batch gets in the folder, which is `glb` without this
+    flag. Repeat the flag for several."""
     rig: str | None = None
     """Put a `.glb` or `.bvh` on this file's skeleton, or with `none` on the simulated character's.
     Without this flag, motion capture gets its own skeleton back."""
     assist: Literal["auto", "none"] = "auto"
     """With `auto`, a force from outside helps wherever the clip is impossible without one. With
     `none` nothing helps, and a character that loses the clip collapses."""
-    loop: bool = False
-    """Keep one cycle of the motion, and simulate it so that it repeats with no seam."""
+    start: float = Field(0, ge=0)
+    """Simulate only from this second on, and blend that into the clip's own frames."""
+    end: float | None = Field(None, gt=0)
+    """Simulate only up to this second, and blend that into the clip's own frames."""
+    loop: bool | None = None
+    """Keep one cycle of the motion, found between `--start` and `--end`, and simulate it so that it
+    repeats with no seam. A clip that ends as it begins is such a cycle, unless this is `false`."""
     seconds: float | None = Field(None, gt=0, le=3600)
     """How long to simulate. A looping clip repeats. Without this flag, the whole clip plays
     once."""
@@ -55,69 +65,64 @@ class SimulateOptions(Reporting):
 def simulate(options: SimulateOptions, recorded: bool = False) -> Outcome:
     """Make a motion clip physical: a simulated character performs it, from first frame to last.
 
-    It prints how closely the clip was followed, and how much help that took.
+    It prints how closely the clip was followed, and when, how much and why it needed help. Many
+    clips get one table. It exits with status 3 if a clip is lost, or if one of many is unreadable.
     """
-    from handspring.replay.outputs import check_outputs
+    from handspring.motion.datasets.search import Search
+    from handspring.takes.batch import simulate_batch
+    from handspring.takes.listing import ALL_TAKES, list_entries, list_items
+    from handspring.takes.request import make_take
 
-    check_outputs(options.output)
+    request, cores = _request(options, recorded), len(usable_cores())
+    with Search() as search:
+        items = list_items(request.shared, search)
+        if items is None and not options.format and request.shared.run.take != ALL_TAKES:
+            take = make_take(request, cores)
+            return replace(take.outcome, result=take)
+        folder, formats = _folder(options), [*dict.fromkeys(options.format or ["glb"])]
+        entries = list_entries(request.shared, items, search)
+        batch = simulate_batch(request, entries, folder, formats, cores, search)
+    return replace(batch.outcome, result=batch)
+
+
+def _request(options: SimulateOptions, recorded: bool) -> "Request":
+    from handspring.takes.request import Request
+
     shared = options.shared.changed(motion_file=options.clip, rig=options.rig)
-    by_policy = options.no_search or options.policy or shared.typed & _POLICY_KEYS
-    take = (_previewed if by_policy else _optimised)(options, shared, recorded)
-    for path in options.output:
-        take.write(path)
-    if options.states:
-        take.write_states(options.states)
-    return replace(take.outcome, result=take)
-
-
-def _optimised(options: SimulateOptions, shared: Options, recorded: bool) -> "Take":
-    from handspring.envs.entities.physics import MAIN, Entities
-    from handspring.factories.entities import load_main
-    from handspring.replay.rigs import find_rig
-    from handspring.takes.optimised import perform
-    from handspring.takes.optimiser.settings import Settings
-    from handspring.takes.take import Take
-
-    main, _ = load_main(shared, {})
-    clip = _only(main.clips, options)
-    if options.loop and not clip.loop:
-        from handspring.motion.clips import editing
-
-        cycle = editing.trim(clip, main.character, *editing.find_loop(clip, main.character))
-        clip = editing.close_loop(cycle, main.character)
-    in_step = not options.loop
-    rig = find_rig(shared, main.character, options.output, in_step, or_own=True, later=recorded)
-    how = (
-        options.seconds,
+    span = [key for key in ("start", "end") if key in options.model_fields_set]
+    policy = None
+    if options.no_search or options.policy or shared.typed & _POLICY_KEYS:
+        policy = options.policy or "tracker"
+        idle = span + [key for key in ("loop", "states") if getattr(options, key)]
+        idle += ["assist"] * ("assist" in options.model_fields_set and options.assist == "auto")
+        report_idle(idle, "on a preview by a policy")
+    if options.seconds and span and not options.loop:
+        report_idle(["seconds"], "with --start or --end")
+    return Request(
+        shared,
+        options.output,
+        options.states,
         options.assist == "auto",
-        len(usable_cores()),
-        Settings(seed=options.seed),
+        options.loop,
+        options.start,
+        options.end,
+        options.seconds,
+        options.seed,
+        policy,
+        kept=recorded,
     )
-    take = Take(perform(Entities({MAIN: main}), clip, *how))
-    take.rig = rig
-    return take
 
 
-def _previewed(options: SimulateOptions, shared: Options, recorded: bool) -> "Take":
-    from handspring.evaluation.trained import open_trained
-    from handspring.replay.rigs import find_rig
-    from handspring.takes.preview import preview, tracking_factory
-    from handspring.takes.take import Take
-
-    idle = [key for key in ("loop", "states") if getattr(options, key)]
-    idle += ["assist"] * ("assist" in options.model_fields_set and options.assist == "auto")
-    report_idle(idle, "on a preview by a policy")
-    trained = open_trained(options.policy or "tracker", shared)
-    factory = tracking_factory(trained)
-    _only(factory.clips, options)
-    rig = find_rig(shared, factory.character, options.output, True, or_own=True, later=recorded)
-    listed = factory.spec.edits.get("Events", {}) if "scene_file" in shared.typed else {}
-    take = Take(preview(trained, options.seconds, options.seed, list(listed)))
-    take.rig = rig
-    return take
-
-
-def _only(clips: Sequence["Clip"], options: SimulateOptions) -> "Clip":
-    if len(clips) != 1:
-        raise InputError(f"{options.clip}: holds {len(clips)} clips, but simulate takes one.")
-    return clips[0]
+def _folder(options: SimulateOptions) -> Path | None:
+    """The one that a batch is written to."""
+    report_idle(["states"] * bool(options.states), "on a batch of clips")
+    if not options.output:
+        report_idle(["format"] * bool(options.format), "without -o")
+        return None
+    folder, *others = options.output
+    if others or (folder.suffix.lower()[1:] in get_args(Format) and not folder.is_dir()):
+        raise InputError(
+            f"-o {folder}: a batch of clips is written to one folder. Name that, and give each "
+            "kind of file as --format, as in -o takes --format glb --format html."
+        )
+    return folder

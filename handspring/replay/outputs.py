@@ -81,5 +81,5 @@ _KINDS = {suffix: kind for kind in OUTPUTS.values() for suffix in kind.suffixes}
 
 def check_outputs(paths: Collection[Path]) -> None:
     """Refuses, before any work is done, what `Recording.write` would refuse after it."""
-    for path in paths:
-        _KINDS[reserve(path, "-o", _KINDS).suffix.lower()].check()
+    for kind in {_KINDS[reserve(path, "-o", _KINDS).suffix.lower()] for path in paths}:
+        kind.check()

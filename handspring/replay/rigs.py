@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,7 @@ from handspring.base.files import find_file
 from handspring.config.effects import report_idle
 from handspring.config.options import Options
 from handspring.motion.characters.character import Character
+from handspring.motion.clips.part import Part
 from handspring.motion.formats import is_capture
 from handspring.motion.retarget.options import ImportOptions
 
@@ -27,13 +29,16 @@ def find_rig(
     in_step: bool,
     or_own: bool = False,
     later: bool = False,
+    start: float = 0.0,
+    part: Part | None = None,
 ) -> "RigFile | None":
     """The file that `--rig` names, or else with `or_own` any capture file that the clip is.
 
     Args:
         outputs: The files that will be written. Any fault of the rig's is reported now.
-        in_step: Whether the motion follows the clip from its first frame, at its pace.
+        in_step: Whether the motion follows the clip from its second `start`, at its pace.
         later: Whether other files may be written too, as a program can.
+        part: All of the motion that is new, if the rest is the clip's own.
     """
     name, motion, own = options.replay.rig, options.run.motion_file, None
     rigged = [path for path in outputs if path.suffix.lower() in RIG_SUFFIXES]
@@ -47,8 +52,10 @@ def find_rig(
 
     path = find_file(name or motion, options.folders)
     is_own = own is not None and path.samefile(own)
-    as_read = options.import_options
-    source = RigFile(own, character, as_read, in_step) if own and is_capture(own) else None
+    as_read = replace(options.import_options, start=start)
+    source = None
+    if own and is_capture(own):
+        source = RigFile(own, character, as_read, in_step, part=part)
     # A bone map is for the clip's own skeleton, if it has one.
     for_rig = ImportOptions(bone_map=None if source else as_read.bone_map)
     rig = source if source and is_own else RigFile(path, character, for_rig, source=source)

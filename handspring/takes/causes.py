@@ -11,71 +11,203 @@ from handspring.motion.characters.kinematics import Placement, forward_kinematic
 from handspring.motion.measures.check import runs
 
 _GRAVITY = 9.81
-_WINDOW_SECONDS = 0.2  # accelerations are taken over this, as capture is noisy
-_OFF_FLOOR, _SHORTEST_SECONDS = 0.08, 0.4
-_STILL_SPEED, _OVERHANG = 0.25, 0.22
-_IMPOSSIBLE_SPEED = 20.0  # m/s, of the joints on average
-_NEAR_SECONDS = 2.0
+_WINDOW_SECONDS = 0.07  # speeds and accelerations are taken over this, as capture is noisy
+_OFF_FLOOR, _TOUCHING, _OVERHANG = 0.05, 0.08, 0.2  # m
+_STILL_SPEED, _PLANTED_SPEED = 0.25, 0.15  # m/s
+_RESTING_SECONDS, _FLIGHT_SECONDS = 0.4, 0.2
+_SEATED = 0.85  # of the root's height in a stand
+_HIGHEST_JUMP = 0.7  # m by which the centre of mass rises or falls in flight
+_CUT_DISTANCE, _CUT_RATIO = 0.15, 4.0
+_GRIP, _LEEWAY = 1.0, 0.3  # the floor's friction, and body weights beyond what that allows
+_FLOATING, _SLOWEST = 0.5, 0.01  # of gravity
+_HURRIED, _UNHURRIED = 0.3, 0.1  # the share of a clip's frames that are too abrupt
+_HURRIED_MOVES = 5
+_WALKING, _RUNNING = (1.3, 3.5), (4.0, 11.0)  # m/s: a usual speed, and one that nobody reaches
+_SLOWDOWNS = 1.25, 1.5, 2, 2.5, 3, 4, 5, 8
+
+_OR_SKIP = "or simulate another part with --start and --end."
+
+
+class Cause(NamedTuple):
+    kind: str
+    """One word for programs, such as "seat"."""
+    label: str
+    """A few words for a timeline or a table."""
+    text: str
+    """What follows "At 1.2 s,"."""
+    remedy: str
+
+
+CUT = Cause(
+    "cut",
+    "a cut",
+    "the pose jumps from one frame to the next, as at a cut or a fault in the capture",
+    "Split the clip there or mend those frames, " + _OR_SKIP,
+)
+SEAT = Cause(
+    "seat",
+    "a missing seat",
+    "the performer sits on something that is not simulated, such as a chair or a stool",
+    "Let the helping force stand in for the seat, " + _OR_SKIP,
+)
+STEP = Cause(
+    "step",
+    "a missing step",
+    "the performer stands on or hangs from something that is not simulated, such as stairs, a box "
+    "or uneven ground",
+    "Let the helping force stand in for it, " + _OR_SKIP,
+)
+LEAN = Cause(
+    "lean",
+    "nothing to lean on",
+    "the performer's weight is not over the parts that touch the floor, so they lean on something "
+    "that is not simulated, such as a wall or a table",
+    "Let the helping force stand in for it, or move the hips over the feet.",
+)
+FLOAT = Cause(
+    "float",
+    "floating",
+    "the performer is in the air, but does not fall as gravity would make them",
+    "Shorten the time in the air, or move the clip down if it is meant to touch the floor.",
+)
+ABRUPT = Cause(
+    "abrupt",
+    "too abrupt",
+    "the body starts, stops or drops faster than gravity and the floor's grip allow",
+    "Give that move more frames, or make it travel less far.",
+)
+UNKNOWN = Cause(
+    "balance",
+    "balance or strength",
+    "nothing in the clip looks impossible, but the character's balance or its own strength falls "
+    "short",
+    "Soften that move, or try another --seed.",
+)
+
+
+def _jump(height: float) -> Cause:
+    text = f"the body flies through {height:.1f} m of height, which is more than legs can manage"
+    remedy = f"Lower the jump to under {_HIGHEST_JUMP} m, or keep the help if it is meant that way."
+    return Cause("jump", "a jump too high", text, remedy)
+
+
+def _wrong_rate(factor: float, source_fps: float) -> Cause:
+    """`factor` takes the clip's frame rate to one at which it is possible."""
+    how = "falls in slow motion" if factor > 1 else "moves faster than gravity allows"
+    remedy = f"Try the clip at {factor:.2g} times its speed."
+    if source_fps:
+        remedy = (
+            f"The file is read at {source_fps:.3g} frames per second, so try --source_fps "
+            f"{source_fps * factor:.0f}."
+        )
+    text = f"the performer {how}, as when a file states the wrong frame rate"
+    return Cause("frame_rate", "a wrong frame rate", text, remedy)
 
 
 class Obstacle(NamedTuple):
     start: float
     end: float
-    cause: str
-
-    def describe(self) -> str:
-        span = " to ".join(dict.fromkeys(f"{moment:.1f}" for moment in (self.start, self.end)))
-        return f"At {span} s, {self.cause}."
+    cause: Cause
 
 
 def find_obstacles(
-    character: Character, poses: np.ndarray, dt: float, fell_at: float | None
+    character: Character, poses: np.ndarray, dt: float, source_fps: float = 0.0
 ) -> list[Obstacle]:
-    """In order of time. A fall that nothing in the clip explains is said to be so."""
+    """Where two overlap, the earlier in the list is the better explanation.
+
+    `source_fps` is the frame rate of the capture that the poses come from, if they come from one.
+    """
     placement = forward_kinematics(character, poses)
     found = [
-        Obstacle(float(first * dt), float(last * dt), cause)
-        for flags, shortest, cause in _suspects(placement, dt)
-        for first, last in runs(flags)
-        if (last - first) * dt >= shortest
+        *((first, last, CUT) for first, last in runs(_cuts(placement, dt))),
+        *_hurried(placement, dt, source_fps),
+        *_props(character, placement, dt),
+        *_flights(placement, dt, source_fps),
+        *((first, last, ABRUPT) for first, last in runs(_too_abrupt(placement, dt))),
     ]
-    if fell_at is not None and not any(o.start <= fell_at <= o.end + _NEAR_SECONDS for o in found):
-        cause = (
-            "nothing in the clip looks impossible, but the character could not follow it by its "
-            "own strength. Simulate with neither --no_search nor --assist none to have it helped"
-        )
-        found.append(Obstacle(fell_at, fell_at, cause))
-    return sorted(found)
+    return [Obstacle(float(first * dt), float((last - 1) * dt), why) for first, last, why in found]
 
 
-def _suspects(placement: Placement, dt: float) -> Iterator[tuple[np.ndarray, float, str]]:
-    """For each cause: the frames that show it, how long it must last, and its description."""
+_Stretches = Iterator[tuple[int, int, Cause]]
+
+
+def _rates(values: np.ndarray, dt: float) -> tuple[np.ndarray, np.ndarray]:
+    """The velocities and the accelerations of positions [N, ...]."""
     reach = max(round(_WINDOW_SECONDS / dt), 1)
-    com = np.pad(placement.com, ((reach, reach), (0, 0)), "reflect", reflect_type="odd")
-    before, now, after = com[: -2 * reach], com[reach:-reach], com[2 * reach :]
-    falling = (before - 2 * now + after)[:, 2] / (reach * dt) ** 2 < -0.4 * _GRAVITY
-    in_air = placement.clearance.min(axis=1) > _OFF_FLOOR
-    yield (
-        in_air & ~falling,
-        _SHORTEST_SECONDS,
-        "the performer is off the floor but is not falling, so they stand on or hang from "
-        "something that is not simulated, such as stairs, a box or a bar",
-    )
+    widths = [(reach, reach)] + [(0, 0)] * (values.ndim - 1)
+    padded = np.pad(values, widths, "reflect", reflect_type="odd")
+    before, after, span = padded[: -2 * reach], padded[2 * reach :], reach * dt
+    return (after - before) / (2 * span), (before - 2 * values + after) / span**2
 
-    still = rotations.length(after - before) / (2 * reach * dt) < _STILL_SPEED
-    yield (
-        still & ~in_air & (_overhang(placement) > _OVERHANG),
-        _SHORTEST_SECONDS,
-        "the performer's weight is not over the parts that touch the floor, so they sit or lean on "
-        "something that is not simulated, such as a chair",
-    )
 
-    speeds = rotations.length(np.diff(placement.joint_pos, axis=0)).mean(axis=1) / dt
-    yield (
-        speeds > _IMPOSSIBLE_SPEED,
-        0,
-        "the pose jumps from one frame to the next, as at a cut or a fault in the capture",
-    )
+def _cuts(placement: Placement, dt: float) -> np.ndarray:
+    """[N] where the joints move much further in a moment than just before and just after it."""
+    reach = max(round(_WINDOW_SECONDS / dt / 2), 1)
+    joints = np.pad(placement.joint_pos, ((3 * reach,) * 2, (0, 0), (0, 0)), "edge")
+    moves = rotations.length(joints[2 * reach :] - joints[: -2 * reach]).mean(axis=1)
+    before, now, after = moves[: -4 * reach], moves[2 * reach : -2 * reach], moves[4 * reach :]
+    return now > np.maximum(_CUT_DISTANCE, _CUT_RATIO * np.maximum(before, after))
+
+
+def _too_abrupt(placement: Placement, dt: float) -> np.ndarray:
+    """[N] where the floor would have to pull on the body, or to grip it better than it can."""
+    push = _rates(placement.com, dt)[1] / _GRAVITY + [0, 0, 1]
+    slips = rotations.length(push[:, :2]) > _GRIP * np.maximum(push[:, 2], 0) + _LEEWAY
+    return slips | (push[:, 2] < -_LEEWAY)
+
+
+def _hurried(placement: Placement, dt: float, source_fps: float) -> _Stretches:
+    abrupt = _too_abrupt(placement, dt)
+    speed = float(np.median(rotations.length(_rates(placement.com, dt)[0][:, :2])))
+    walks = np.mean(placement.clearance.min(axis=1) > _OFF_FLOOR) < 0.1
+    usual, fastest = _WALKING if walks else _RUNNING
+    if speed > fastest:
+        yield 0, len(abrupt), _wrong_rate(usual / speed, source_fps)
+    elif abrupt.mean() > _HURRIED and len(runs(abrupt)) >= _HURRIED_MOVES:
+        calm = (k for k in _SLOWDOWNS if _too_abrupt(placement, k * dt).mean() < _UNHURRIED)
+        yield 0, len(abrupt), _wrong_rate(1 / next(calm, _SLOWDOWNS[-1]), source_fps)
+
+
+def _props(character: Character, placement: Placement, dt: float) -> _Stretches:
+    lowest = placement.clearance.min(axis=1)
+    raised = np.zeros(len(lowest), bool)
+    for first, last in runs(lowest > _OFF_FLOOR):
+        raised[first:last] = _is_held(placement, slice(first, last), dt)
+    still = rotations.length(_rates(placement.com, dt)[0]) < _STILL_SPEED
+    overhangs = (lowest <= _OFF_FLOOR) & (_overhang(placement) > _OVERHANG)
+    standing = forward_kinematics(character, character.model.qpos0[None])
+    height = standing.joint_pos[0, 0, 2] - standing.clearance.min()
+    low = placement.joint_pos[:, 0, 2] - lowest < _SEATED * height
+    upright = rotations.to_matrix(placement.body_quat[:, 0])[:, 2, 2] > 0.5
+    above = placement.clearance[:, 0] > lowest + _TOUCHING
+    seated = still & low & upright & above & (raised | overhangs)
+    for flags, cause in (seated, SEAT), (raised, STEP), (still & overhangs, LEAN):
+        lasting = (run for run in runs(flags) if np.ptp(run) * dt >= _RESTING_SECONDS)
+        yield from ((first, last, cause) for first, last in lasting)
+
+
+def _is_held(placement: Placement, frames: slice, dt: float) -> bool:
+    """Whether the body stays up, with some part of it at rest for most of the time."""
+    if frames.stop - frames.start < 3:
+        return False
+    speeds = rotations.length(_rates(placement.joint_pos[frames], dt)[0]).min(axis=1)
+    travel = rotations.length(_rates(placement.com[frames, :2], dt)[0])
+    return bool(np.mean(speeds < np.maximum(_PLANTED_SPEED, 0.4 * travel)) > 0.6)
+
+
+def _flights(placement: Placement, dt: float, source_fps: float) -> _Stretches:
+    for first, last in runs(placement.clearance.min(axis=1) > _OFF_FLOOR):
+        if (last - first) * dt < _FLIGHT_SECONDS or _is_held(placement, slice(first, last), dt):
+            continue
+        heights, times = placement.com[first:last, 2], dt * np.arange(last - first)
+        arc = np.polyfit(times, heights, 2)
+        gravity, rise = -2 * arc[0] / _GRAVITY, float(np.ptp(heights))
+        is_arc = np.std(np.polyval(arc, times) - heights) < 0.05 * rise
+        if gravity < _FLOATING:
+            is_slow = is_arc and gravity > _SLOWEST and 0 < heights.argmax() < len(heights) - 1
+            yield first, last, _wrong_rate(gravity**-0.5, source_fps) if is_slow else FLOAT
+        elif rise > _HIGHEST_JUMP:
+            yield first, last, _jump(rise)
 
 
 def _overhang(placement: Placement) -> np.ndarray:
@@ -83,5 +215,5 @@ def _overhang(placement: Placement) -> np.ndarray:
     angles = np.linspace(0, 2 * np.pi, 16, endpoint=False)
     offsets = placement.joint_pos[..., :2] - placement.com[:, None, :2]
     reaches = offsets @ np.array([np.cos(angles), np.sin(angles)])
-    reaches[placement.clearance > _OFF_FLOOR] = -np.inf
+    reaches[placement.clearance > _TOUCHING] = -np.inf
     return -reaches.max(axis=1).min(axis=1)

@@ -33,20 +33,16 @@ def perform(
     helped: bool = True,
     cores: int = 1,
     settings: Settings = Settings(),  # noqa: B008 - it is frozen
+    fps: float | None = None,
 ) -> Performance:
     """Follows `clip` from its first frame: once, or for `seconds`.
 
-    One cycle of a clip that loops ends as it began. `helped` allows the assist.
+    One cycle of a clip that loops ends as it began. `helped` allows the assist. Without `fps`,
+    frames come at the rate of the clip's file.
     """
-    character, fps = entities.main.character, frame_rate(clip)
+    character, closes = entities.main.character, clip.loop and seconds is None
     looped = replace(clip, carry_position=True) if clip.loop else None
-    if closes := clip.loop and seconds is None:
-        frames = max(round(clip.duration * fps), 1)
-        fps = frames / clip.duration
-    else:
-        seconds = seconds if seconds and clip.loop else min(seconds or np.inf, clip.duration)
-        # A file's frame time is rounded, which must not cost the take its last frame.
-        frames = max(int(seconds * fps + 0.05), 1)
+    frames, fps = count_frames(clip, seconds, fps)
     physics = take_physics(entities, fps)
     rate, steps, substeps = (
         fps * physics.frame_steps,
@@ -78,9 +74,8 @@ def perform(
             ) from None
 
     states, gap = states[: steps + 1], None
-    qpos = states[
-        :: physics.frame_steps, 1 : 1 + character.model.nq
-    ]  # a state starts with its time
+    # A state starts with its time.
+    qpos = states[:: physics.frame_steps, 1 : 1 + character.model.nq]
     if looped and closes:
         qpos, gap = _closed(qpos, looped, character)
     by_frame, assist = _measure(physics, states)
@@ -98,12 +93,27 @@ def perform(
         Proof(physics.mjcf, states),
         None if gap is None else looped,
         gap,
+        clip.source_fps,
+        "" if helped else "Leave out --assist none to have the character helped there.",
     )
+
+
+def count_frames(
+    clip: Clip, seconds: float | None = None, fps: float | None = None
+) -> tuple[int, float]:
+    """How many frames follow a take's first, and their rate. A cycle is a whole number of them."""
+    fps = fps or frame_rate(clip)
+    if clip.loop and seconds is None:
+        frames = max(round(clip.duration * fps), 1)
+        return frames, frames / clip.duration
+    seconds = seconds if seconds and clip.loop else min(seconds or np.inf, clip.duration)
+    # A file's frame time is rounded, which must not cost the take its last frame.
+    return max(int(seconds * fps + 0.05), 1), fps
 
 
 def frame_rate(clip: Clip) -> float:
     """That of the clip's file. A very slow one is multiplied, and a very fast one divided."""
-    fps = round(1 / float(np.median(np.diff(clip.times))), 4)
+    fps = clip.source_fps or round(1 / float(np.median(np.diff(clip.times))), 4)
     return fps * math.ceil(_LEAST_FPS / fps) / math.ceil(fps / _MOST_FPS)
 
 

@@ -1,7 +1,7 @@
 """What a simulation of a clip yields, whatever drove it."""
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
 
 import mujoco
 import numpy as np
@@ -39,3 +39,12 @@ class Performance:
     """If the last frame repeats the first, the clip whose cycle this is."""
     loop_gap: float | None = None
     """How far the furthest joint was from closing the loop, in metres, before that was blended."""
+    source_fps: float = 0.0
+    """The frame rate of the capture that the clip was imported from, or 0."""
+    remedy: str = ""
+    """A sentence on how else to perform a clip that this way loses."""
+
+    def titled(self, title: str) -> Self:
+        return replace(
+            self, title=title, subtitle=self.subtitle.replace(f" {self.title}.", f" {title}.")
+        )

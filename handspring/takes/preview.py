@@ -60,6 +60,8 @@ def preview(
         qpos,
         reference,
         dict(zip(("qvel", "contacts", "torques"), physics, strict=True)),
+        source_fps=scene.library.clips[0].source_fps,
+        remedy="This was only a preview. Leave out --no_search and --policy to have it followed.",
     )
 
 

@@ -1,4 +1,4 @@
-"""A simulated take of a clip: judging it and writing it."""
+"""A simulated take of a clip, and the story that its page tells."""
 
 from pathlib import Path
 from typing import Any
@@ -6,43 +6,52 @@ from typing import Any
 import numpy as np
 
 from handspring.base.errors import InputError
-from handspring.base.outcome import Outcome, tabulate
 from handspring.base.outputs import writing
 from handspring.motion.characters.kinematics import forward_kinematics
-from handspring.motion.measures.quality import tracking_quality, world_errors
+from handspring.motion.clips.clip import Clip
+from handspring.motion.measures.quality import world_errors
+from handspring.replay import story
 from handspring.replay.frames import Ending, Frame
 from handspring.replay.outputs import Recording
-from handspring.replay.story import (
-    ASSIST,
-    ASSIST_SHARE,
-    FAILURE,
-    NOTE,
-    SUCCESS,
-    WORLD_ERROR,
-    Event,
-    Reading,
-    Verdict,
-)
-from handspring.takes.causes import Obstacle, find_obstacles
+from handspring.replay.story import Event, Reading, Verdict
+from handspring.takes.account import judge, reason
+from handspring.takes.causes import Cause
+from handspring.takes.original import compare
+from handspring.takes.parts import Excerpt
 from handspring.takes.performance import Performance
+
+_ARROW_METRES, _LONGEST_ARROW = 0.8, 1.5  # for one body weight, and in body weights
 
 
 class Take(Recording):
     """One unbroken physical trajectory that follows a clip, in the clip's own world frame.
+
+    If only a part was simulated, the poses are those of the whole clip and the figures the part's.
 
     Attributes:
         reference: The clip's poses at the times of `qpos`.
         outcome: How well it went. The report, the messages and every file agree with this.
     """
 
-    def __init__(self, performance: Performance) -> None:
-        self.performance, self.looped = performance, performance.looped
+    def __init__(
+        self, performance: Performance, filed: Clip | None = None, excerpt: Excerpt | None = None
+    ) -> None:
+        """`filed` is what was performed, as the user's own file has it."""
         self.title, self.subtitle = performance.title, performance.subtitle
-        self.character, self.model = performance.character, performance.model
-        self.dt, self.reference = performance.dt, performance.reference
-        self.qpos = performance.qpos[:, : self.character.model.nq]
-        self.outcome = self._judge()
-        super().__init__(self, self._frames())
+        self.character, self.model, self.dt = (
+            performance.character,
+            performance.model,
+            performance.dt,
+        )
+        poses = performance.qpos[:, : self.character.model.nq]
+        more: dict[str, Any] = compare(self.character, poses, performance.reference, self.dt, filed)
+        more["edits"] = ["the loop's gap is spread over the cycle"] if performance.looped else []
+        more["edits"] += [excerpt.describe()] if excerpt else []
+        self.account = judge(performance, excerpt.part.start if excerpt else 0.0, more)
+        self.outcome, self._excerpt = self.account.outcome(), excerpt
+        self.performance = excerpt.blend(performance) if excerpt else performance
+        self.reference, self.looped = self.performance.reference, self.performance.looped
+        super().__init__(self, self._frames(performance))
 
     def report(self) -> dict[str, Any]:
         """The figures that `handspring simulate --json` prints."""
@@ -56,54 +65,65 @@ class Take(Recording):
             np.savez_compressed(draft, mjcf=proof.mjcf, states=proof.states)
 
     def verdict(self, frames: list[Frame]) -> Verdict:
-        helped = self.outcome.figures["assisted_seconds"]
-        how = f"with help for {helped:.1f} s" if helped else "by its own strength"
-        return Verdict.of(self.outcome, f"The character followed the clip to its end, {how}.")
+        edits = [f"{edit[0].upper()}{edit[1:]}." for edit in self.outcome.figures["edits"]]
+        return Verdict.of(self.outcome, " ".join([self.account.summary, *edits]))
 
-    def _judge(self) -> Outcome:
-        quality = tracking_quality(self.character, self.qpos, self.reference, self.dt)
-        seconds, assist = self.dt * (len(self.qpos) - 1), self.performance.assist
-        figures: dict[str, Any] = {"seconds": seconds} | quality._asdict()
-        figures |= {
-            "assisted_seconds": seconds * float(np.mean(assist > 0)),
-            "mean_assist": float(assist.mean()),
-            "peak_assist": float(assist.max()),
-            "loop_gap_m": self.performance.loop_gap,
-            "edits": ["the loop's gap is spread over the cycle"] if self.looped else [],
-        }
-        obstacles = find_obstacles(self.character, self.reference, self.dt, quality.fell_at)
-        causes, text = [obstacle.describe() for obstacle in obstacles], tabulate(figures)
-        figures["obstacles"] = [obstacle._asdict() for obstacle in obstacles]
-        if quality.fell_at is None:
-            return Outcome(figures, warnings=causes, text=text)
-        lost = f"The character lost the clip at {quality.fell_at:.1f} s."
-        return Outcome(figures, " ".join([lost, *causes]), text=text)
-
-    def _frames(self) -> list[Frame]:
-        both = (forward_kinematics(self.character, qpos) for qpos in (self.qpos, self.reference))
-        errors, fell_at = world_errors(*both), self.outcome.figures["fell_at"]
-        lost, physics = fell_at is not None, self.performance.physics
-        last = round(fell_at / self.dt) if lost else len(errors) - 1
+    def _frames(self, simulated: Performance) -> list[Frame]:
+        figures, whole, nq = self.outcome.figures, self.performance, self.character.model.nq
+        first, errors = round(figures["start"] / self.dt), np.zeros(len(whole.qpos))
+        both = simulated.qpos[:, :nq], simulated.reference
+        errors[first:][: len(simulated.qpos)] = world_errors(
+            *(forward_kinematics(self.character, qpos) for qpos in both)
+        )
+        lost = not figures["followed"]
+        last = round(figures["fell_at"] / self.dt) if lost else len(errors) - 1
         frames = [
             Frame(
                 qpos,
                 self.reference[index],
-                readings=[Reading(WORLD_ERROR, errors[index])],
+                readings=[Reading(story.WORLD_ERROR, errors[index])],
                 begins_episode=not index,
-                physics={name: rows[index] for name, rows in physics.items()},
+                physics={name: rows[index] for name, rows in whole.physics.items()},
                 ending=Ending("lost" if lost else "clip_end", lost) if index == last else None,
             )
-            for index, qpos in enumerate(self.performance.qpos)
+            for index, qpos in enumerate(whole.qpos)
         ]
-        for obstacle in (Obstacle(**keys) for keys in self.outcome.figures["obstacles"]):
-            if obstacle.end > obstacle.start:
-                event = Event(NOTE, "The clip is not possible here", obstacle.describe())
-                first, end = round(obstacle.start / self.dt), round(obstacle.end / self.dt) + 1
-                for frame in frames[first:end]:
-                    frame.events.append(event)
-        for frame, share in zip(frames, physics.get("assist", ()), strict=False):
-            frame.readings.append(Reading(ASSIST_SHARE, share))
-            frame.events.extend([Event(ASSIST, "Helped")] if share else [])
-        ending = Event(FAILURE, "Lost the clip") if lost else Event(SUCCESS, "The end")
-        frames[last].events.append(ending)
+        if "assist" in whole.physics:
+            self._show_assist(frames)
+        for start, end, event in self._events():
+            for frame in frames[round(start / self.dt) : round(end / self.dt) + 1]:
+                frame.events.append(event)
+        if not lost:
+            frames[last].events.append(Event(story.SUCCESS, "The end"))
         return frames
+
+    def _show_assist(self, frames: list[Frame]) -> None:
+        """The arrow has the force's direction, and a length that counts the torque too."""
+        for frame in frames:
+            share, force = frame.physics["assist"], frame.physics["assist_force"]
+            frame.readings.append(Reading(story.ASSIST_SHARE, float(share)))
+            if size := np.linalg.norm(force):
+                arrow = force / size * min(share, _LONGEST_ARROW) * _ARROW_METRES
+                frame.markers.append(story.arrow_to(frame.qpos[:3], arrow, story.ASSIST))
+
+    def _events(self) -> list[tuple[float, float, Event]]:
+        def event(kind: story.Kind, label: str, cause: Cause) -> Event:
+            return Event(kind, f"{label}: {cause.label}", reason(cause), cause.remedy)
+
+        account, fell_at = self.account, self.outcome.figures["fell_at"]
+        events = [
+            (one.start, one.end, event(story.ASSIST, f"Helped by {one.mean:.0%}", one.cause))
+            for one in account.assists
+        ]
+        helped = {assist.cause.kind for assist in account.assists}
+        events += [
+            (start, end, Event(story.NOTE, f"Not possible: {cause.label}"))
+            for start, end, cause in account.obstacles
+            if end > start and cause.kind not in helped
+        ]
+        if account.loss:
+            lost = Event(story.FAILURE, f"Lost the clip: {account.loss.cause.label}")
+            events.append((fell_at, fell_at, lost))
+        for start, end in self._excerpt.part.blends() if self._excerpt else ():
+            events.append((start, end, Event(story.NOTE, "A blend with the clip's own frames")))
+        return events

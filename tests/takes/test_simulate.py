@@ -18,26 +18,8 @@ from handspring.motion import rotations
 from handspring.motion.clips.clip import Clip, place
 from handspring.motion.formats.deepmimic import write_clip
 from handspring.motion.measures.quality import tracking_quality
-from handspring.takes.causes import find_obstacles
 from tests.support import make_scene, refusal
-
-DT = 1 / 30
-TIMES = DT * np.arange(61)
-
-
-def standing(humanoid):
-    return np.tile(np.r_[0, 0, 0.882, humanoid.model.qpos0[3:]], (len(TIMES), 1))
-
-
-def saved(poses, humanoid, path):
-    write_clip(Clip(path.stem, TIMES[: len(poses)], poses, loop=False), humanoid, path)
-    return path
-
-
-def rising(humanoid):
-    poses = standing(humanoid)
-    poses[:, 2] += np.maximum(TIMES - 0.5, 0)
-    return poses
+from tests.takes.clips import DT, TIMES, rising, saved, standing
 
 
 @pytest.mark.parametrize("testing", [False, True])
@@ -67,25 +49,6 @@ def test_the_figures_by_hand(humanoid):
     quality = tracking_quality(humanoid, poses, reference, DT)
     assert quality.fell_at == pytest.approx(48 * DT)
     assert_allclose(quality[1:], [0, poses[:, 0].mean(), 0.4, 0, 0.4, 0], atol=1e-9)
-
-
-def test_what_is_not_there_is_named(humanoid, walk):
-    def causes(poses, fell_at=None):
-        return [obstacle.cause for obstacle in find_obstacles(humanoid, poses, DT, fell_at)]
-
-    jumping, sitting, cut = (standing(humanoid) for _ in range(3))
-    jumping[:, 2] += np.maximum(0.8 - 0.5 * 9.81 * (TIMES - 1) ** 2, 0)
-    bends = np.zeros((len(TIMES), humanoid.model.nv))
-    for side in ("left", "right"):
-        bends[:, humanoid.model.joint(f"{side}_hip").dofadr + 1] = -np.pi / 2
-        bends[:, humanoid.model.joint(f"{side}_knee").dofadr] = -np.pi / 2
-    bends[:, 2] = -0.42
-    cut[30:, 0] = 3
-    assert not causes(jumping) and not causes(walk.poses(humanoid, TIMES))
-    assert ["stairs" in cause for cause in causes(rising(humanoid), 1.0)] == [True]
-    assert ["chair" in cause for cause in causes(humanoid.displace(sitting, bends))] == [True]
-    assert ["jumps" in cause for cause in causes(cut)] == [True]
-    assert ["own strength" in cause for cause in causes(jumping, 1.0)] == [True]
 
 
 def replayed(path):
@@ -151,9 +114,9 @@ def test_frames_are_simulated_at_the_clips_own_rate(humanoid, walk, fps, wanted)
 @pytest.mark.parametrize("name", ["builtin:walk", "builtin:turn_left"])
 def test_a_loop_ends_as_it_began(humanoid, name):
     take = handspring.simulate(name)
-    report, cycle = take.report(), replace(take.looped, times=take.clip.times, qpos=take.qpos)
+    report, cycle = take.report(), take.clip
     assert report["peak_assist"] == 0 and report["loop_gap_m"] < 0.002 and report["edits"]
-    assert cycle.duration == pytest.approx(take.looped.duration)
+    assert cycle.loop and cycle.duration == pytest.approx(take.looped.duration)
     seam = cycle.poses(humanoid, cycle.duration + np.array([-1e-9, 1e-9]))
     assert_allclose(humanoid.difference(seam[:1], seam[1:]), 0, atol=1e-6)
     qvel = take.performance.physics["qvel"]
@@ -211,7 +174,7 @@ def test_every_output_of_a_lost_take_gives_the_same_account(humanoid, tmp_path, 
     printed = capsys.readouterr()
     report, arrays = json.loads(printed.out), np.load(tmp_path / "take.npz")
     assert f"lost the clip at {report['fell_at']:.1f} s" in report["failure"]
-    assert "stairs" in report["failure"] and f"failed: {report['failure']}" in printed.err
+    assert "does not fall" in report["failure"] and f"failed: {report['failure']}" in printed.err
     assert "no fall" not in printed.err and (tmp_path / "take.bvh").stat().st_size
     assert (arrays["failed"], arrays["ended_by"], len(arrays["qpos"])) == (True, "lost", 61)
 
@@ -225,10 +188,13 @@ def test_the_shipped_tracker_replays_with_no_library(tmp_path):
     ("words", "message"),
     [
         ("builtin:walk --policy walk", "does not follow a clip in time"),
-        ("args/datasets/locomotion.json", "but simulate takes one"),
         ("builtin:walk --seconds nan", "--seconds: Input should be a finite number"),
         ("builtin:walk --assist some", "--assist"),
         ("builtin:walk --no_search --states s.npz", "on a preview"),
+        ("builtin:walk --no_search --start 0.2", "on a preview"),
+        ("builtin:walk --start 0.2 --seconds 1", "--seconds has no effect"),
+        ("builtin:walk --start 5", "Choose --start before --end"),
+        ("builtin:walk --start 0.5 --end 0.52", "further apart"),
         ("builtin:walk --states s.txt", "must end in"),
         ("builtin:walk -o take.fbx", "must end in"),
         ("absent.bvh", "absent.bvh"),
@@ -263,7 +229,7 @@ def test_completion_shows_a_fall_that_random_starts_miss(humanoid, walk, tmp_pat
 def test_a_failed_takes_page_gives_the_commands_cause_and_the_deciding_curve(humanoid, tmp_path):
     take = handspring.simulate(saved(rising(humanoid), humanoid, tmp_path / "up.txt"), search=False)
     take.write(tmp_path / "take.html")
-    page = (tmp_path / "take.html").read_text(encoding="utf-8")
+    page = (tmp_path / "take.html").read_text(encoding="utf-8").replace("<wbr>", "")
     assert all(sentence.rstrip(".") in page for sentence in take.outcome.failure.split(". "))
     crossed = [frame.readings[0].fails for frame in take.frames].index(True)
     assert crossed * DT == pytest.approx(take.report()["fell_at"]) and "fails above 0.5 m" in page

@@ -1,0 +1,96 @@
+"""The user's motion as their file has it, before an import smooths it and plants its feet."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from handspring.motion import formats, rotations
+from handspring.motion.characters.character import Character
+from handspring.motion.characters.kinematics import forward_kinematics
+from handspring.motion.clips.clip import Clip, place
+from handspring.motion.formats.animations import choose_skeleton
+from handspring.motion.formats.source_motion import SourceMotion
+from handspring.motion.measures.quality import tracking_quality
+from handspring.motion.measures.soles import TOUCHING
+from handspring.motion.retarget.options import ImportOptions
+
+FILE_KEYS = "file_local_error_m", "file_world_error_m", "file_foot_slide_mps", "file_jitter_mps2"
+_SAME_POSE = 0.003  # m: a keyframed cycle ends so near to how it began, and a capture never does
+_SHORTEST_CYCLE = 0.3  # s
+_ADDED_TRAVEL = 0.15  # m: more than planting the feet ever moves the root
+
+
+@dataclass(frozen=True)
+class Original:
+    """A capture file."""
+
+    motion: SourceMotion
+    options: ImportOptions
+    character: Character
+    clip: Clip
+    """Its frames on the character, with nothing cleaned."""
+
+    @classmethod
+    def read(cls, path: Path, character: Character, options: ImportOptions) -> Self | None:
+        """None for a single pose, and for a robot, which only a cleaned motion can be put on."""
+        from handspring.motion.retarget.humanoid import Humanoid, misfit  # these bring SciPy
+        from handspring.motion.retarget.posing import retarget
+        from handspring.motion.retarget.rigs.rig import analyse_rig
+
+        if misfit(character) or options.limb_map:
+            return None
+        humanoid = Humanoid(character, str(path))
+        motion = choose_skeleton(formats.read_motion(path, options.take), options.skeleton)
+        rig = analyse_rig(motion, humanoid.leg_length, options)
+        if len(qpos := retarget(rig, humanoid)) < 2:
+            return None
+        clip = Clip(str(path), rig.frame_time * np.arange(len(qpos)), qpos, loop=False)
+        return cls(motion, options, character, clip)
+
+    @property
+    def is_cycle(self) -> bool:
+        """Whether its last frame repeats its first, but for any travel."""
+        joints = forward_kinematics(self.character, self.clip.qpos[[0, -1]]).joint_pos
+        first, last = joints - joints[:, :1] * [1, 1, 0]
+        is_closed = rotations.length(last - first).max() < _SAME_POSE
+        return bool(is_closed) and self.clip.duration >= _SHORTEST_CYCLE
+
+    def import_cycle(self, start: float, end: float) -> Clip:
+        """Those seconds as a loop, whose feet are planted across the seam."""
+        from handspring.motion.retarget.importer import retarget_motion
+
+        options = replace(self.options, start=start, end=end)
+        return retarget_motion(self.motion, self.character, options, is_cycle=True).clip
+
+
+def compare(
+    character: Character, poses: np.ndarray, reference: np.ndarray, dt: float, filed: Clip | None
+) -> dict[str, float | None]:
+    """The take's errors from `filed`, and that motion's own slide and jitter.
+
+    `filed` starts when the take does. It is first put where the import put `reference`.
+    """
+    if filed is None:
+        return dict.fromkeys(FILE_KEYS)
+    frames = len(poses) if filed.loop else min(len(poses), int(filed.duration / dt + 0.05) + 1)
+    own = _aligned(character, filed.poses(character, dt * np.arange(frames)), reference[:frames])
+    found = tracking_quality(character, poses[:frames], own, dt)
+    errors = found.local_error_m, found.world_error_m
+    values = *errors, found.reference_foot_slide_mps, found.reference_jitter_mps2
+    return dict(zip(FILE_KEYS, values, strict=True))
+
+
+def _aligned(character: Character, own: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """A walk on the spot is given the import's steady travel, or it would count as slide."""
+    turns = rotations.multiply(reference[:, 3:7], rotations.inverse(own[:, 3:7]))
+    turn = np.full(len(own), np.angle(np.exp(1j * rotations.heading(turns)).sum()))
+    apart = reference[:, :3] - rotations.turn(own[:, :3], turn)
+    shift = np.tile(np.median(apart, axis=0), (len(own), 1))
+    if np.ptp(apart[:, :2], axis=0).max() > _ADDED_TRAVEL:
+        steady = np.c_[np.ones(len(own)), np.arange(len(own))]
+        shift[:, :2] = steady @ np.linalg.lstsq(steady, apart[:, :2])[0]
+    lowest = forward_kinematics(character, reference).clearance.min(axis=1)
+    shift[:, 2] = np.median(apart[lowest < lowest.min() + TOUCHING, 2])
+    return place(own, shift, turn)

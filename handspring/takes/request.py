@@ -1,0 +1,141 @@
+"""From what the user asks of one clip to its take."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from handspring.base.errors import InputError
+from handspring.base.files import find_file
+from handspring.config.options import Options
+from handspring.envs.entities.physics import MAIN, Entities
+from handspring.factories.entities import load_main
+from handspring.motion.characters.character import Character
+from handspring.motion.clips import editing
+from handspring.motion.clips.clip import Clip
+from handspring.motion.formats import is_capture
+from handspring.replay.outputs import check_outputs
+from handspring.replay.rigs import find_rig
+from handspring.takes.optimised import perform
+from handspring.takes.optimiser.settings import Settings
+from handspring.takes.original import Original
+from handspring.takes.parts import Excerpt
+from handspring.takes.take import Take
+
+
+@dataclass(frozen=True)
+class Request:
+    """The flags of `handspring simulate`, for one clip."""
+
+    shared: Options
+    """Its `motion_file` is the clip."""
+    outputs: Sequence[Path] = ()
+    states: Path | None = None
+    helped: bool = True
+    loop: bool | None = None
+    start: float = 0.0
+    end: float | None = None
+    seconds: float | None = None
+    seed: int = 0
+    policy: str | None = None
+    """The policy that previews the clip, if it is not to be optimised."""
+    kept: bool = False
+    """Whether a program gets the take, and so may write other files."""
+
+
+def make_take(request: Request, cores: int) -> Take:
+    """Simulates the clip, and writes the files that were asked for."""
+    check_outputs(request.outputs)
+    take = _previewed(request, request.policy) if request.policy else _optimised(request, cores)
+    for path in request.outputs:
+        take.write(path)
+    if request.states:
+        take.write_states(request.states)
+    return take
+
+
+def _optimised(request: Request, cores: int) -> Take:
+    main, _ = load_main(request.shared, {})
+    character, (clip,) = main.character, main.clips
+    filed, original = _as_filed(request.shared, clip, character)
+    excerpt, offset = None, 0.0
+    if cycle := _cycle(request, clip, character, original):
+        offset, filed = cycle[0], filed and editing.trim(filed, character, *cycle)
+        if original:  # a capture is imported again, so that its feet are planted across the seam
+            clip = original.import_cycle(*cycle)
+        else:
+            clip = editing.close_loop(editing.trim(clip, character, *cycle), character)
+    else:
+        clip = replace(clip, loop=clip.loop and request.loop is not False)
+        if request.start or request.end is not None:
+            excerpt = Excerpt.of(clip, character, request.start, request.end)
+    del original  # a long capture takes much memory
+
+    repeats = clip.loop and request.seconds is not None
+    rig = find_rig(
+        request.shared,
+        character,
+        request.outputs,
+        in_step=not repeats,
+        or_own=True,
+        later=request.kept,
+        start=offset,
+        part=excerpt.part if excerpt else None,
+    )
+    if excerpt:
+        clip, filed = excerpt.cut(clip, character), filed and excerpt.cut(filed, character)
+    how = request.seconds, request.helped, cores, Settings(seed=request.seed)
+    performance = perform(Entities({MAIN: main}), clip, *how, excerpt.fps if excerpt else None)
+    if name := request.shared.run.take:
+        performance = performance.titled(f"{name} in {performance.title}")
+    take = Take(performance, filed, excerpt)
+    take.rig = rig
+    return take
+
+
+def _previewed(request: Request, policy: str) -> Take:
+    from handspring.evaluation.trained import open_trained
+    from handspring.takes.preview import preview, tracking_factory
+
+    shared = request.shared
+    trained = open_trained(policy, shared)
+    factory = tracking_factory(trained)
+    rig = find_rig(shared, factory.character, request.outputs, True, True, request.kept)
+    listed = factory.spec.edits.get("Events", {}) if "scene_file" in shared.typed else {}
+    filed, _ = _as_filed(shared, factory.clips[0], factory.character)
+    take = Take(preview(trained, request.seconds, request.seed, list(listed)), filed)
+    take.rig = rig
+    return take
+
+
+def _as_filed(
+    shared: Options, clip: Clip, character: Character
+) -> tuple[Clip | None, Original | None]:
+    """The clip as the user's file has it, and that file if it is a capture."""
+    path, name = None, shared.run.motion_file
+    with suppress(InputError):  # it may be a name such as builtin:walk
+        path = find_file(name, shared.folders) if isinstance(name, str) else None
+    if not (path and is_capture(path)):
+        return clip, None
+    original = Original.read(path, character, shared.import_options)
+    return original.clip if original else None, original
+
+
+def _cycle(
+    request: Request, clip: Clip, character: Character, original: Original | None
+) -> tuple[float, float] | None:
+    """The seconds of the clip that are to be made a loop."""
+    is_whole = not request.start and request.end is None
+    if request.loop is False or (clip.loop and is_whole):
+        return None
+    if original and original.is_cycle and is_whole and (request.loop or not request.seconds):
+        return 0.0, clip.duration
+    if not request.loop:
+        return None
+    window = editing.trim(clip, character, request.start, request.end)
+    start, end = editing.find_loop(window, character)
+    start, seconds = request.start + start, end - start
+    if fps := clip.source_fps:  # the cycle goes back on the file's own frames
+        seconds = max(round(seconds * fps), 1) / fps
+        start = min(round(start * fps) / fps, max(clip.duration - seconds, 0))
+    return start, start + seconds
