@@ -145,7 +145,7 @@ class PPOConfig(SequenceKeys, ActorCriticConfig):
     """Whether the actor and the critic are kept the same on the left as on the right, so that what
     one side learns serves both. It needs a symmetric character and symmetric observations."""
     share_critic: bool = False
-    """Whether an exported policy keeps the critic, which `handspring simulate` needs."""
+    """Whether an exported policy keeps the critic, so that training from it starts with one."""
     warm_start_steps: int = Field(0, ge=0, le=10**6)
     """In a character scene, the number of gradient steps that fit the actor to the clips before
     training."""

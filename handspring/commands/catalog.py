@@ -21,7 +21,7 @@ from handspring.storage.folder import shipped_policies
 _ARGS = DATA_ROOT / "args"
 _SCHEMAS = {"agents": "agent.schema.json", "nets": "net.schema.json"}
 _GENERAL_POLICIES = {
-    "tracker": "follows any clip; handspring simulate uses it",
+    "tracker": "follows any clip; handspring simulate previews with it",
     "steerer": "follows steering; handspring steer uses it",
     "terrain": "walks over slopes, stairs and rough ground",
     "g1_base": "where args/g1.txt starts; it needs --character_files",

@@ -26,8 +26,8 @@ def open_policy(name: str, options: Options) -> "Trained":
     return trained
 
 
-def open_follower(name: str, options: Options, takes_scene: bool = True) -> "Trained":
-    """Opens a `--policy`. One that cannot serve is refused before it asks for its own code."""
+def require_follower(name: str, options: Options, takes_scene: bool = True) -> None:
+    """Refuses a `--policy` that cannot serve, before it asks for its own code."""
     from handspring.storage.folder import open_checkpoint
 
     stored = open_checkpoint(name, options.folders)["environment"]
@@ -36,7 +36,6 @@ def open_follower(name: str, options: Options, takes_scene: bool = True) -> "Tra
             f"--policy {name}: this policy does not follow a clip in time. Name one that was "
             "trained in the tracker scene."
         )
-    return open_policy(name, options)
 
 
 class EvalOptions(Reporting, OnCheckpoint):

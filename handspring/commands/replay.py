@@ -11,7 +11,7 @@ from handspring.base.files import find_file
 from handspring.base.outcome import Outcome
 from handspring.base.outputs import reserve
 from handspring.commands.options import CommandOptions, OnCheckpoint, Reporting
-from handspring.commands.policies import open_follower, open_policy
+from handspring.commands.policies import open_policy, require_follower
 from handspring.config.effects import REPLAY, VIEW, report_idle
 from handspring.config.options import MAX_REPLAY_SECONDS, Motion, Options
 from handspring.replay.steering import DEFAULT_POLICY
@@ -119,7 +119,8 @@ def steer(options: SteerOptions) -> Outcome:
         script = random_script(MAX_REPLAY_SECONDS, seed)
     if not files:
         report_idle(shared.typed & {"rig"}, "unless a .bvh or .glb file is written")
-    player = SteeredPlayer(open_follower(options.policy, shared, takes_scene=False), seed, script)
+    require_follower(options.policy, shared, takes_scene=False)
+    player = SteeredPlayer(open_policy(options.policy, shared), seed, script)
     with threadpoolctl.threadpool_limits(1):
         outcome = _play(player, shared, files, recorded=options.as_json)
     return replace(outcome, figures=player.report())

@@ -9,6 +9,7 @@ from pydantic import Field
 from handspring.base.errors import InputError
 from handspring.base.outcome import Outcome
 from handspring.commands.options import Output, Reporting, UserPath
+from handspring.commands.policies import require_follower
 from handspring.config.arguments import REPEATED
 from handspring.config.effects import CLIP_KEYS, report_idle
 from handspring.config.options import Motion, Seed
@@ -96,6 +97,7 @@ def _request(options: SimulateOptions, recorded: bool) -> "Request":
         idle = span + [key for key in ("loop", "states") if getattr(options, key)]
         idle += ["assist"] * ("assist" in options.model_fields_set and options.assist == "auto")
         report_idle(idle, "on a preview by a policy")
+        require_follower(policy, shared)
     if options.seconds and span and not options.loop:
         report_idle(["seconds"], "with --start or --end")
     return Request(

@@ -12,7 +12,7 @@ from handspring.base.outcome import Outcome, tabulate
 from handspring.motion.measures.check import runs
 from handspring.motion.measures.quality import tracking_quality
 from handspring.takes.causes import UNKNOWN, Cause, Obstacle, find_obstacles
-from handspring.takes.performance import Performance
+from handspring.takes.performance import WIDEST_GAP, Performance
 
 CLOSE_ERROR = 0.06
 """The greatest local error, in metres, of a take that counts as close."""
@@ -52,7 +52,7 @@ class Account:
             return f"The character lost the clip at {figures['fell_at']:.1f} s."
         how = "by its own strength"
         if self.assists:
-            how = f"with help for {figures['assisted_seconds']:.2g} s of {figures['seconds']:.3g}"
+            how = "with help for {assisted_seconds:.2f} s of its {seconds:.2f} s".format(**figures)
         return f"The character followed the clip{' loosely' * (not figures['close'])}, {how}."
 
     @property
@@ -80,6 +80,11 @@ class Account:
             warnings.append(
                 f"The joints are {figures['local_error_m']:.2f} m from the clip's on average, and "
                 f"a close take has at most {CLOSE_ERROR} m."
+            )
+        if (figures["loop_gap_m"] or 0) > WIDEST_GAP:
+            warnings.append(
+                f"The cycle ends {figures['loop_gap_m']:.2f} m from how it began, so the take is "
+                "not a loop. Choose another cycle with --loop, --start and --end."
             )
         return Outcome(figures, warnings=warnings, text=f"{self.summary}\n{text}")
 

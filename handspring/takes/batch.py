@@ -22,7 +22,6 @@ from handspring.motion.formats import NotMotion
 from handspring.motion.loading import load_character
 from handspring.replay.outputs import check_outputs
 from handspring.replay.rigs import find_rig
-from handspring.storage.folder import open_agent
 from handspring.takes.listing import Entry
 from handspring.takes.request import Request, make_take
 from handspring.takes.take import Take
@@ -110,8 +109,6 @@ def _check_flags(request: Request) -> None:
     character = load_character(shared.run.character_files, shared.folders)
     if shared.run.robot_file:
         read_robot(find_file(shared.run.robot_file, shared.folders), character)
-    if request.policy:
-        open_agent(request.policy)
     if rig and not shared.capture.bone_map:  # whose bones that maps depends on the clip
         find_rig(
             shared.changed(motion_file=None), character, request.outputs, False, later=request.kept

@@ -67,8 +67,9 @@ LEAN = Cause(
 FLOAT = Cause(
     "float",
     "floating",
-    "the performer is in the air, but does not fall as gravity would make them",
-    "Shorten the time in the air, or move the clip down if it is meant to touch the floor.",
+    "the performer is off the floor but does not fall, so they float, or climb something that is "
+    "not simulated",
+    "Let the helping force carry them, shorten the time in the air, or move the clip down.",
 )
 ABRUPT = Cause(
     "abrupt",
@@ -204,7 +205,7 @@ def _flights(placement: Placement, dt: float, source_fps: float) -> _Stretches:
         gravity, rise = -2 * arc[0] / _GRAVITY, float(np.ptp(heights))
         is_arc = np.std(np.polyval(arc, times) - heights) < 0.05 * rise
         if gravity < _FLOATING:
-            is_slow = is_arc and gravity > _SLOWEST and 0 < heights.argmax() < len(heights) - 1
+            is_slow = is_arc and gravity > _SLOWEST and 0.2 < heights.argmax() / len(heights) < 0.8
             yield first, last, _wrong_rate(gravity**-0.5, source_fps) if is_slow else FLOAT
         elif rise > _HIGHEST_JUMP:
             yield first, last, _jump(rise)

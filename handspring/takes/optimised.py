@@ -20,7 +20,7 @@ from handspring.takes.optimiser.problem import Problem
 from handspring.takes.optimiser.rollout import STATE, Unstable
 from handspring.takes.optimiser.settings import Settings
 from handspring.takes.optimiser.trajectory import Cycle, optimise
-from handspring.takes.performance import Performance, Proof
+from handspring.takes.performance import WIDEST_GAP, Performance, Proof
 
 _LEAST_FPS, _MOST_FPS = 23.0, 125.0
 _RUN_UP_SECONDS = 0.5
@@ -77,7 +77,8 @@ def perform(
     # A state starts with its time.
     qpos = states[:: physics.frame_steps, 1 : 1 + character.model.nq]
     if looped and closes:
-        qpos, gap = _closed(qpos, looped, character)
+        closed, gap = _closed(qpos, looped, character)
+        qpos = closed if gap <= WIDEST_GAP else qpos
     by_frame, assist = _measure(physics, states)
     title = Path(clip.name).name
     return Performance(
@@ -91,7 +92,7 @@ def perform(
         by_frame,
         assist,
         Proof(physics.mjcf, states),
-        None if gap is None else looped,
+        None if gap is None or gap > WIDEST_GAP else looped,
         gap,
         clip.source_fps,
         "" if helped else "Leave out --assist none to have the character helped there.",

@@ -9,6 +9,9 @@ import numpy as np
 from handspring.motion.characters.character import Character
 from handspring.motion.clips.clip import Clip
 
+WIDEST_GAP = 0.1
+"""A cycle that ends more metres from its start is left so, as blending it could hide a fall."""
+
 
 class Proof(NamedTuple):
     """All that plain MuJoCo needs to replay a take."""

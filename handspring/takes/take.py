@@ -112,7 +112,7 @@ class Take(Recording):
 
         account, fell_at = self.account, self.outcome.figures["fell_at"]
         events = [
-            (one.start, one.end, event(story.ASSIST, f"Helped by {one.mean:.0%}", one.cause))
+            (one.start, one.end, event(story.ASSIST, "Helped", one.cause))
             for one in account.assists
         ]
         helped = {assist.cause.kind for assist in account.assists}
@@ -124,6 +124,8 @@ class Take(Recording):
         if account.loss:
             lost = Event(story.FAILURE, f"Lost the clip: {account.loss.cause.label}")
             events.append((fell_at, fell_at, lost))
-        for start, end in self._excerpt.part.blends() if self._excerpt else ():
-            events.append((start, end, Event(story.NOTE, "A blend with the clip's own frames")))
+        if part := self._excerpt and self._excerpt.part:
+            events += [(*span, Event(story.NOTE, "Blended")) for span in part.blends()]
+            whole = part.start + part.blend_in, part.end - part.blend_out
+            events.append((*whole, Event(story.NOTE, "Simulated")))
         return events

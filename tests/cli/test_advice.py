@@ -94,7 +94,9 @@ def test_every_flag_that_a_message_advises_is_accepted(part):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("command", ["steer --json --policy", "eval", "replay"])
+@pytest.mark.parametrize(
+    "command", ["steer --json --policy", "simulate builtin:walk --policy", "eval", "replay"]
+)
 def test_a_checkpoint_asks_for_its_code_only_where_that_can_be_named(command, tiny_run, capsys):
     run = tiny_run("args/pg.txt", env=toy("Echo"), max_iters=0)
     message = refusal(capsys, *command.split(), run)

@@ -46,6 +46,9 @@ def test_each_kind_of_obstacle_is_told_from_the_others(humanoid, walk):
     assert first(moved(humanoid, [0, 0, 0.3])).kind == "step"
     assert first(moved(humanoid, [0.4, 0, 0], after=30)).kind == "cut"
     assert first(rising(humanoid)).kind == "float"
+    climbing = walk.poses(humanoid, TIMES)
+    climbing[:, 2] += np.minimum(TIMES, 1.9) * (3.8 - np.minimum(TIMES, 1.9)) / 2
+    assert first(climbing).kind == "float"
     assert first(jumping(humanoid, 0.4, 9.81 / 4)).remedy.endswith("try --source_fps 60.")
     hurried = first(walk.poses(humanoid, 4 * TIMES))
     assert hurried.kind == "frame_rate" and 6 <= int(hurried.remedy.split()[-1][:-1]) <= 10
@@ -108,7 +111,7 @@ def test_the_page_of_a_helped_take_has_its_cause_its_remedy_and_an_arrow(humanoi
     (assist,) = take.report()["assists"]
     assert assist["kind"] == "step" and assist["mean_assist"] == pytest.approx(1, abs=0.3)
     labels = [stretch.event.label for stretch in Timeline(take.dt, take.frames).stretches]
-    assert labels == [f"Helped by {assist['mean_assist']:.0%}: a missing step", "The end"]
+    assert labels == ["Helped: a missing step", "The end"]
     (arrow,), force = take.frames[14].markers, take.frames[14].physics["assist_force"]
     assert_allclose(np.cross(arrow.tip - arrow.position, force), 0, atol=1e-6)
     assert arrow.tip[2] - arrow.position[2] > 0.5

@@ -16,7 +16,7 @@ from handspring.takes.original import compare
 from handspring.takes.parts import Excerpt
 from tests.bvh_rigs import Style, make_bvh, sample
 from tests.gltf_rigs import UNREAL, gltf_of, rehung, rig_motion, save_gltf
-from tests.takes.clips import DT, TIMES, saved
+from tests.takes.clips import DT, TIMES, saved, standing
 
 
 def bvh(poses, humanoid, **style):
@@ -120,6 +120,14 @@ def test_a_cycle_is_cut_from_a_capture_on_its_own_frames(humanoid, walk):
     other = save_gltf(gltf_of(rig_motion(sample(walk, humanoid), humanoid)), Path("other.gltf"))
     handspring.simulate(path, loop=True, rig=other, output="out.glb")
     assert seam(read_motion(Path("out.glb")).poses)[0] < 1e-5
+
+
+@pytest.mark.slow
+def test_the_fall_of_a_lost_loop_is_not_blended_away(humanoid):
+    poses = standing(humanoid)[:25] + 2.0 * np.eye(humanoid.model.nq)[2]
+    take = handspring.simulate(Clip("hover", TIMES[:25], poses, loop=True), assist="none")
+    assert take.outcome.status == 3 and not take.clip.loop and not take.report()["edits"]
+    assert (take.performance.proof.states[::4, 1:44] == take.qpos).all()
 
 
 def test_the_files_figures_by_hand(humanoid, walk):

@@ -135,6 +135,13 @@ def test_a_preview_on_terrain_is_judged_where_it_walks():
     assert report["fell_at"] is None and report["world_error_m"] < 0.2
 
 
+def test_a_scene_file_cannot_move_a_previews_reference(humanoid, walk):
+    take = handspring.simulate(
+        "builtin:walk", scene_file="args/scenes/from_tracker.json", seconds=1.5
+    )
+    assert_allclose(take.reference[:, :2], walk.poses(humanoid, TIMES[:46])[:, :2], atol=2e-3)
+
+
 def test_a_scene_files_push_acts_in_the_preview(tmp_path):
     push = {"Every": [0.1, 0.1], "Speed": 2}
     (path := tmp_path / "push.json").write_text(json.dumps({"Events": {"push": push}}))
