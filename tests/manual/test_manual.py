@@ -35,7 +35,7 @@ def test_the_simulate_example(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     handspring.view_clip("builtin:jog", seconds=1).write("jog.bvh")
     take = runpy.run_path(str(example("simulate.md", tmp_path / "example.py")))["take"]
-    assert take.qpos.shape == (31, 43) and (tmp_path / "take.bvh").exists()
+    assert take.qpos.shape == (16, 43) and (tmp_path / "take.bvh").exists()
 
 
 @pytest.mark.slow

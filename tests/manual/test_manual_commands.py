@@ -58,7 +58,7 @@ def run(words, is_read_later=True):
             del words[(at := words.index("--seconds")) : at + 2]
         words += ["--seconds", "0.1", *["--html", "window.html"] * _FILE_FLAGS.isdisjoint(words)]
     elif words[0] in ("sim2sim", "simulate"):
-        words += ["--seconds", "0.1"]
+        words += ["--seconds", "0.1"] * {"--start", "--loop"}.isdisjoint(words)
     elif "--deploy" in words:
         words += ["--force"]  # a policy with so little training falls
     main(words)
@@ -75,8 +75,8 @@ def bring_files(page, request):
     elif page == "deepmimic.md":
         Path("DeepMimic").symlink_to(request.getfixturevalue("outside_data") / "deepmimic")
     elif page in ("README.md", "simulate.md"):
-        for name in ("my_dance.bvh", "hero.glb"):
-            main(["motion", "view", "builtin:walk", "--seconds", "0.5", "--export", name])
+        for name in ("my_dance.bvh", "capture/walk.bvh", "hero.glb"):
+            main(["motion", "view", "builtin:walk", "--seconds", "2", "--export", name])
         rig = read_motion(Path("my_dance.bvh"))
         Path("dance.fbx").write_text(make_fbx(rig, {"dance": slice(None)}))
     elif page in ("steering.md", "scenes.md"):
