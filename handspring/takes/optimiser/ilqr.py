@@ -17,11 +17,12 @@ FORBIDDING = 1e6
 """A price at which any assist is worse than any error."""
 
 _SPRING_RATE = 10.0  # rad/s
-_STRONGEST_GUESS = np.repeat([2.0, 0.5], 3)  # body weights; more torque would spin the root alone
+_STRONGEST_GUESS, _FURTHEST_GUESS = 3.0, 0.4  # body weights, radians
+_CARRIED, _SINK = 0.7, 0.0
 _GUESS_NOISE = 0.01  # rad
 _LEAST_DAMPING, _DAMPING, _MOST_DAMPING = 3.0, 100.0, 1000.0
 _START_DAMPING = 10.0, 1.0  # of the first pose and velocity, beside the controls'
-_TRIES, _WORST_STEP = 3, 2.0
+_TRIES, _MOST_TRIES, _WORST_STEP = 3, 6, 1.5
 
 
 class Plan(NamedTuple):
@@ -52,19 +53,24 @@ class Solver:
 
         So a first guess never falls, and the solver's task is to take the help away.
         """
-        layout, costs = self.layout, self.costs
-        gap, push, most = np.zeros((3, layout.nv))
-        most[layout.assists] = _STRONGEST_GUESS
-        shares = 1 / np.where(layout.assist_units, layout.assist_units, np.inf)
+        model, layout, poses, rates = self.model, self.layout, self.costs.poses, self.costs.velocities
+        gap, needed, pull = np.zeros((3, layout.nv))
+        units = layout.stiffness + layout.assist_units
+        shares, seconds = 1 / np.where(units, units, np.inf), self.simulator.substeps * model.opt.timestep
+        carried, most = np.where(layout.driven, 1, _CARRIED), np.where(layout.driven, _FURTHEST_GUESS, _STRONGEST_GUESS)
         noise = _GUESS_NOISE * bool(self.settings.seed) * layout.driven
 
         def spring(knot: int, data: mujoco.MjData) -> np.ndarray:
-            for stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_makeM):
-                stage(self.model, data)
-            layout.subtract(costs.poses[first + knot], data.qpos, out=gap)
-            lag = costs.velocities[first + knot] - data.qvel
-            mujoco.mj_mulM(self.model, data, push, _SPRING_RATE * (_SPRING_RATE * gap + 1.5 * lag))
-            return np.clip(push * shares, -most, most) + self._rng.normal(scale=noise)
+            knot += first
+            mujoco.mj_fwdPosition(model, data)
+            mujoco.mj_fwdVelocity(model, data)
+            mujoco.mj_mulM(model, data, needed, (rates[knot + 1] - rates[knot]) / seconds)
+            layout.subtract(poses[knot], data.qpos, out=gap)
+            gap[layout.roots + 2] -= _SINK * layout.size
+            lag = rates[knot] - data.qvel
+            mujoco.mj_mulM(model, data, pull, _SPRING_RATE * (_SPRING_RATE * gap + 1.5 * lag))
+            forces = carried * (needed + data.qfrc_bias) + pull
+            return np.clip(forces * shares, -most, most) + self._rng.normal(scale=noise)
 
         trace = self.simulator.run(start, first, knots, spring)
         return trace or stable(self.simulator.run(start, first, knots, lambda *_: 0 * shares))
@@ -142,13 +148,13 @@ class Solver:
         """
         plan, best, least, taken = self._plan(trace, step), trace, cost * _WORST_STEP, 0.0
         helped = bool(np.min(price) < FORBIDDING or self.layout.assist_sizes(trace.controls).any())
-        for _ in range(_TRIES):
+        for count in range(1, _MOST_TRIES + 1):
             tried = self.follow(self._start(trace, step), trace.first, plan, self._size, helped)
             if tried and (new := self.costs.total(tried, goal, price)) < least:
                 best, least, taken = tried, new, self._size
-                if new < cost:
-                    break
-            self._size /= 2
+            if (taken and least < cost) or (taken and count >= _TRIES):
+                break
+            self._size /= 2 if count < _TRIES else 3
         if taken == 1 and cost - least > 0.4 * step.saving:
             self._damping = max(self._damping / 3, _LEAST_DAMPING)
         elif taken < 0.3:
