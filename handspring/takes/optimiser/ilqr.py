@@ -8,18 +8,15 @@ import numpy as np
 
 from handspring.takes.optimiser.costs import Costs, Goal, Price
 from handspring.takes.optimiser.derivatives import Differentiator
+from handspring.takes.optimiser.guessing import Guesser
 from handspring.takes.optimiser.layout import Layout
 from handspring.takes.optimiser.problem import Problem
 from handspring.takes.optimiser.riccati import Step, backward_pass
-from handspring.takes.optimiser.rollout import Simulator, Trace, stable
+from handspring.takes.optimiser.rollout import Simulator, Trace
 
 FORBIDDING = 1e6
 """A price at which any assist is worse than any error."""
 
-_SPRING_RATE = 10.0  # rad/s
-_STRONGEST_GUESS, _FURTHEST_GUESS = 3.0, 0.4  # body weights, radians
-_CARRIED, _SINK = 0.7, 0.0
-_GUESS_NOISE = 0.01  # rad
 _LEAST_DAMPING, _DAMPING, _MOST_DAMPING = 3.0, 100.0, 1000.0
 _START_DAMPING = 10.0, 1.0  # of the first pose and velocity, beside the controls'
 _TRIES, _MOST_TRIES, _WORST_STEP = 3, 6, 1.5
@@ -46,34 +43,7 @@ class Solver:
         self.costs = Costs(self.simulator, *at_knots, problem.ends, self.settings.weights)
         self._transitions = lru_cache(2)(Differentiator(self.simulator).transitions)
         self._free_start, self._damping, self._size = free_start, _DAMPING, 1.0
-        self._rng = np.random.default_rng(self.settings.seed)
-
-    def guess(self, start: np.ndarray, first: int, knots: int) -> Trace:
-        """The servos aim at the reference, and the assist is a spring that holds the body to it.
-
-        So a first guess never falls, and the solver's task is to take the help away.
-        """
-        model, layout, poses, rates = self.model, self.layout, self.costs.poses, self.costs.velocities
-        gap, needed, pull = np.zeros((3, layout.nv))
-        units = layout.stiffness + layout.assist_units
-        shares, seconds = 1 / np.where(units, units, np.inf), self.simulator.substeps * model.opt.timestep
-        carried, most = np.where(layout.driven, 1, _CARRIED), np.where(layout.driven, _FURTHEST_GUESS, _STRONGEST_GUESS)
-        noise = _GUESS_NOISE * bool(self.settings.seed) * layout.driven
-
-        def spring(knot: int, data: mujoco.MjData) -> np.ndarray:
-            knot += first
-            mujoco.mj_fwdPosition(model, data)
-            mujoco.mj_fwdVelocity(model, data)
-            mujoco.mj_mulM(model, data, needed, (rates[knot + 1] - rates[knot]) / seconds)
-            layout.subtract(poses[knot], data.qpos, out=gap)
-            gap[layout.roots + 2] -= _SINK * layout.size
-            lag = rates[knot] - data.qvel
-            mujoco.mj_mulM(model, data, pull, _SPRING_RATE * (_SPRING_RATE * gap + 1.5 * lag))
-            forces = carried * (needed + data.qfrc_bias) + pull
-            return np.clip(forces * shares, -most, most) + self._rng.normal(scale=noise)
-
-        trace = self.simulator.run(start, first, knots, spring)
-        return trace or stable(self.simulator.run(start, first, knots, lambda *_: 0 * shares))
+        self.guess = Guesser(self.simulator, self.costs, self.settings.seed).guess
 
     def follow(
         self, start: np.ndarray, first: int, plan: Plan, size: float = 0.0, helped: bool = True

@@ -1,0 +1,70 @@
+"""First guesses, in which the assist holds the body to the reference.
+
+So a guess never falls, and the solver's task is to take the help away.
+"""
+
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+
+from handspring.takes.optimiser.costs import Costs
+from handspring.takes.optimiser.rollout import Policy, Simulator, Trace, stable
+
+
+class Spring(NamedTuple):
+    rate: float
+    """In rad/s."""
+    inertia: float
+    """The share of the reference's accelerations that is fed forward."""
+    force: float
+    torque: float
+    """The greatest of each, in body weights. A torque that the joints cannot pass on to the rest
+    of the body would spin the root alone."""
+
+
+_SPRINGS = Spring(10, 1, 3, 2), Spring(6, 0.5, 6, 2), Spring(6, 0, 3, 0.5), Spring(0, 0, 0, 0)
+_GOOD_ENOUGH = 50.0  # the cost of a knot
+_CARRIED = 0.7  # of what the root needs; the rest presses the feet to the floor
+_DAMPING = 1.5
+_FURTHEST, _NOISE = 0.4, 0.01  # radians, of a servo's target
+
+
+class Guesser:
+    """Any `seed` but 0 adds a little noise."""
+
+    def __init__(self, simulator: Simulator, costs: Costs, seed: int) -> None:
+        self._simulator, self._costs, self._rng = simulator, costs, np.random.default_rng(seed)
+        self._noise = _NOISE * bool(seed) * simulator.layout.driven
+
+    def guess(self, start: np.ndarray, first: int, knots: int) -> Trace:
+        best, least = None, np.inf
+        for spring in _SPRINGS:
+            trace = self._simulator.run(start, first, knots, self._policy(spring, first))
+            if trace and (cost := self._costs.tracking(trace).mean()) < least:
+                best, least = trace, cost
+            if least < _GOOD_ENOUGH:
+                break
+        return stable(best)
+
+    def _policy(self, spring: Spring, first: int) -> Policy:
+        model, layout = self._simulator.model, self._simulator.layout
+        poses, rates = self._costs.poses[first:], self._costs.velocities[first:]
+        units = layout.stiffness + layout.assist_units
+        shares, carried = 1 / np.where(units, units, np.inf), np.where(layout.driven, 1, _CARRIED)
+        most = np.full(layout.nv, _FURTHEST)
+        most[layout.assists] = np.repeat([spring.force, spring.torque], 3)
+        quickening = spring.inertia / (self._simulator.substeps * model.opt.timestep)
+        gap, needed, pull = np.zeros((3, layout.nv))
+
+        def control(knot: int, data: mujoco.MjData) -> np.ndarray:
+            mujoco.mj_fwdPosition(model, data)
+            mujoco.mj_fwdVelocity(model, data)
+            mujoco.mj_mulM(model, data, needed, quickening * (rates[knot + 1] - rates[knot]))
+            layout.subtract(poses[knot], data.qpos, out=gap)
+            lag = _DAMPING * (rates[knot] - data.qvel)
+            mujoco.mj_mulM(model, data, pull, spring.rate * (spring.rate * gap + lag))
+            forces = carried * (needed + data.qfrc_bias) + pull
+            return np.clip(forces * shares, -most, most) + self._rng.normal(scale=self._noise)
+
+        return control
