@@ -150,11 +150,14 @@ class Costs:
         local = apart - apart[:, self._markers.roots]
         return rotations.length(local).mean(axis=1), rotations.length(apart).mean(axis=1)
 
-    def toppling(self, trace: Trace) -> float:
-        """The capture point's error at the end, in metres."""
-        missed = self._missed(trace, goal := self.balance(trace.last))
-        cost = max(missed @ goal.form @ missed, 0)
-        return float(np.sqrt(cost) / self._weights.balance * self._layout.size)
+    def toppling(self, trace: Trace) -> tuple[float, float, float]:
+        """The errors at the end in the capture point and in the centre of mass's velocity, and the
+        joints' usual speed in the reference."""
+        missed, knots = self._missed(trace, self.balance(trace.last)), slice(trace.first, trace.last)
+        place, velocity = missed.reshape(2, -1) @ self._centre_jacobians[trace.last].T
+        capture = place + _TOPPLING_SECONDS * np.sqrt(self._layout.size) * velocity
+        speed = np.sqrt(_squares(self._speed_form[knots], self.velocities[knots])).mean()
+        return float(np.linalg.norm(capture)), float(np.linalg.norm(velocity)), float(speed)
 
     def quadratic(
         self, trace: Trace, goal: Goal, price: Price, transitions: np.ndarray

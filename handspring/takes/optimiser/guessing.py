@@ -25,7 +25,7 @@ class Spring(NamedTuple):
 
 _SPRINGS = Spring(10, 1, 3, 2), Spring(6, 0.5, 6, 2), Spring(6, 0, 3, 0.5), Spring(0, 0, 0, 0)
 _GOOD_ENOUGH = 50.0  # the cost of a knot
-_CARRIED = 0.7  # of what the root needs; the rest presses the feet to the floor
+_UNCARRIED = 0.7  # body weights of what the root needs, so that the body sinks onto its supports
 _DAMPING = 1.5
 _FURTHEST, _NOISE = 0.4, 0.01  # radians, of a servo's target
 
@@ -51,7 +51,7 @@ class Guesser:
         model, layout = self._simulator.model, self._simulator.layout
         poses, rates = self._costs.poses[first:], self._costs.velocities[first:]
         units = layout.stiffness + layout.assist_units
-        shares, carried = 1 / np.where(units, units, np.inf), np.where(layout.driven, 1, _CARRIED)
+        shares = 1 / np.where(units, units, np.inf)
         most = np.full(layout.nv, _FURTHEST)
         most[layout.assists] = np.repeat([spring.force, spring.torque], 3)
         quickening = spring.inertia / (self._simulator.substeps * model.opt.timestep)
@@ -64,7 +64,9 @@ class Guesser:
             layout.subtract(poses[knot], data.qpos, out=gap)
             lag = _DAMPING * (rates[knot] - data.qvel)
             mujoco.mj_mulM(model, data, pull, spring.rate * (spring.rate * gap + lag))
-            forces = carried * (needed + data.qfrc_bias) + pull
-            return np.clip(forces * shares, -most, most) + self._rng.normal(scale=self._noise)
+            ahead = (needed + data.qfrc_bias) * shares
+            for assist in layout.assists:
+                ahead[assist] *= max(1 - _UNCARRIED / (np.linalg.norm(ahead[assist]) + 1e-9), 0)
+            return np.clip(ahead + pull * shares, -most, most) + self._rng.normal(scale=self._noise)
 
         return control

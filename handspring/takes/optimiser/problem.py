@@ -8,7 +8,9 @@ import mujoco
 import numpy as np
 
 from handspring.takes.optimiser.layout import Layout
+from handspring.takes.optimiser.rollout import Simulator
 from handspring.takes.optimiser.settings import Settings
+from handspring.takes.optimiser.supports import onto_supports
 
 _FASTEST = 40.0  # m/s or rad/s: anything faster in a reference is a cut
 _SMOOTHING_PASSES = 6
@@ -37,7 +39,9 @@ class Problem:
         ends: Sequence[int] = (),
         settings: Settings = _DEFAULTS,
     ) -> Self:
-        rates = Layout(model).difference(poses[:-1], poses[1:]) / model.opt.timestep
+        layout = Layout(model)
+        poses = onto_supports(Simulator(layout, poses, substeps), poses)
+        rates = layout.difference(poses[:-1], poses[1:]) / model.opt.timestep
         # MuJoCo's velocity is that of the step before, hence the one extra row in front.
         padding = _SMOOTHING_PASSES // 2 + 1, _SMOOTHING_PASSES // 2
         rates = np.pad(np.clip(rates, -_FASTEST, _FASTEST), (padding, (0, 0)), "edge")

@@ -64,8 +64,10 @@ class Prices:
     world_error: float = 0.25
     """The greatest at any knot."""
     capture_error: float = 0.15
+    drift: float = 0.1
+    """The greatest errors at its end: in the capture point, and in m/s beyond the usual speed."""
     hopeless: float = 1.7
-    """The multiple of those three at which the attempt is given up."""
+    """The multiple of those four at which the attempt is given up."""
     trifling: float = 0.01
     """A mean assist below this is left for the next window to remove."""
     needy: float = 0.05

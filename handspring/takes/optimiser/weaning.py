@@ -50,7 +50,9 @@ class Weaner:
         converge, counts, price = self._solver.converge, self._counts, self._prices.least
         for _ in range(counts.rises * effort):
             price = min(price * self._prices.rise, self._prices.most)
-            trace = converge(trace, goal, np.maximum(prices, price), counts.each_rise)
+            before, trace = trace, converge(trace, goal, np.maximum(prices, price), counts.each_rise)
+            if trace is before and price == self._prices.most:
+                break
             if (excess := self._excess(trace)) > self._prices.hopeless:
                 return None
             if not self._help(trace):
@@ -69,5 +71,6 @@ class Weaner:
         costs, limits = self._solver.costs, self._prices
         local, world = costs.distances(trace)
         shares = local.mean() / limits.local_error, world.max() / limits.world_error
-        toppling = costs.toppling(trace) / limits.capture_error
-        return max(*shares, toppling) / self._solver.layout.size
+        capture, drift, speed = costs.toppling(trace)
+        toppling = capture / limits.capture_error, drift / (limits.drift + speed)
+        return max(max(shares) / self._solver.layout.size, *toppling)
