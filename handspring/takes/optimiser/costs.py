@@ -150,6 +150,10 @@ class Costs:
         local = apart - apart[:, self._markers.roots]
         return rotations.length(local).mean(axis=1), rotations.length(apart).mean(axis=1)
 
+    def final_gap(self, trace: Trace) -> float:
+        """How far the furthest marker is from the reference's at the end."""
+        return float(rotations.length(self._errors(trace).apart[-1]).max())
+
     def toppling(self, trace: Trace) -> tuple[float, float, float]:
         """The errors at the end in the capture point and in the centre of mass's velocity, and the
         joints' usual speed in the reference."""

@@ -32,6 +32,9 @@ class Markers:
         )
         self.mass_shares = (masses / masses.sum(axis=1, keepdims=True)).astype(np.float32)
         """[characters, joints]"""
+        masses = model.body_mass[self._bodies[self.soles]] * self.shares**2
+        self.point_masses = masses / (masses.sum() or 1)
+        """[sole points] each one's share of the mass of `ends`."""
 
     def locate(self, records: np.ndarray) -> np.ndarray:
         """[N, markers, 3]"""

@@ -10,7 +10,7 @@ import numpy as np
 from handspring.takes.optimiser.layout import Layout
 from handspring.takes.optimiser.rollout import Simulator
 from handspring.takes.optimiser.settings import Settings
-from handspring.takes.optimiser.supports import onto_supports
+from handspring.takes.optimiser.supports import Supports
 
 _FASTEST = 40.0  # m/s or rad/s: anything faster in a reference is a cut
 _SMOOTHING_PASSES = 6
@@ -40,7 +40,7 @@ class Problem:
         settings: Settings = _DEFAULTS,
     ) -> Self:
         layout = Layout(model)
-        poses = onto_supports(Simulator(layout, poses, substeps), poses)
+        poses = Supports(Simulator(layout, poses, substeps)).stand(poses)
         rates = layout.difference(poses[:-1], poses[1:]) / model.opt.timestep
         # MuJoCo's velocity is that of the step before, hence the one extra row in front.
         padding = _SMOOTHING_PASSES // 2 + 1, _SMOOTHING_PASSES // 2

@@ -26,9 +26,9 @@ class Weights:
     """Per error in acceleration, as a share of the reference's own plus `tremor`."""
     tremor: float = 1.5
     """In m/s²."""
-    liveliness: float = 0.9
+    liveliness: float = 0.8
     """The share of the reference's acceleration that is aimed for, as some of it is noise."""
-    slide: float = 25.0
+    slide: float = 45.0
     """Per m/s at which a sole slides."""
     near: float = 0.02
     """The height in metres at which sliding stops counting."""
@@ -39,7 +39,7 @@ class Weights:
     """A point of the reference should rest if it is lower and slower than these."""
     press: float = 0.001
     """It aims this far below the floor, which spreads the load over the sole."""
-    effort: float = 1.5
+    effort: float = 2.5
     """Per radian by which a servo's target is moved."""
     spread: float = 50.0
     """For the square of the assist, so that a steady force is preferred to blows."""
@@ -107,7 +107,9 @@ class Settings:
     """A draft is optimised again where following it costs that share more, plus this."""
     joining: tuple[float, float] = (300.0, 30.0)
     """The weights, per metre and per m/s, on arriving in a draft's state."""
-    closing: tuple[tuple[float, float], ...] = ((500.0, 30.0), (3000.0, 60.0), (15000.0, 100.0))
+    closing: tuple[tuple[float, float], ...] = ((1000.0, 30.0), (4000.0, 60.0), *[(15000.0, 100.0)] * 4)
     """The weights, in turn, on ending a cycle in the state that it began in."""
+    closed: float = 0.001
+    """They stop once no joint is further from it than this."""
     seed: int = 0
     """Any but 0 adds a little noise to the first guess."""

@@ -10,6 +10,7 @@ import threadpoolctl
 
 from handspring.motion import rotations
 from handspring.motion.measures.quality import LOST_DISTANCE
+from handspring.takes.optimiser.costs import Costs
 from handspring.takes.optimiser.ilqr import FORBIDDING, Solver
 from handspring.takes.optimiser.layout import Layout
 from handspring.takes.optimiser.problem import Problem
@@ -91,22 +92,37 @@ def _close(problem: Problem, states: np.ndarray, controls: np.ndarray, cycle: Cy
     first = max(last - settings.window, -(-cycle.start // substeps))
     if first >= last:
         return
-    solver = Solver(problem.between(first, last), free_start=False)
-    qpos, qvel = solver.simulator.split(states[cycle.start].copy())
-    for root, dof in zip(solver.layout.root_columns, solver.layout.roots, strict=True):
-        before, after = problem.poses[list(cycle), root : root + 7]
-        turn = rotations.multiply(after[3:], rotations.inverse(before[3:]))
-        qpos[root : root + 3] = after[:3] + rotations.rotate(
-            turn, qpos[root : root + 3] - before[:3]
-        )
-        qpos[root + 3 : root + 7] = rotations.multiply(turn, qpos[root + 3 : root + 7])
-        qvel[dof : dof + 3] = rotations.rotate(turn, qvel[dof : dof + 3])
+    part = problem.between(first, last)
+    solver = Solver(part, free_start=False)
+    simulator, layout = solver.simulator, solver.layout
+    # The run-up is a way into that state that is known to be possible, so it is aimed at.
+    knots = min(cycle.start // substeps, last - first)
+    run_up = states[cycle.start - knots * substeps : cycle.start + 1 : substeps]
+    qpos, qvel = _a_cycle_later(layout, problem.poses[list(cycle)], *simulator.split(run_up.copy()))
+    poses, velocities = part.poses[::substeps].copy(), part.velocities[::substeps].copy()
+    poses[-len(qpos) :], velocities[-len(qpos) :] = qpos, qvel
+    solver.costs = costs = Costs(simulator, poses, velocities, problem.ends, settings.weights)
 
     start, before = states[first * substeps], controls[first:last]
-    trace = stable(solver.simulator.run(start, 0, len(before), lambda knot, _: before[knot]))
+    trace = stable(simulator.run(start, 0, len(before), lambda knot, _: before[knot]))
     # A cycle that needed no help gets none for the sake of its seam.
-    price = settings.prices.weaned if solver.layout.assist_sizes(before).any() else FORBIDDING
+    price = settings.prices.least if layout.assist_sizes(before).any() else FORBIDDING
     for weights in settings.closing:
-        goal = solver.costs.arrival(last - first, qpos, qvel, weights)
+        goal = costs.arrival(last - first, qpos[-1], qvel[-1], weights)
         trace = solver.converge(trace, goal, price, settings.iterations.usual)
+        if costs.final_gap(trace) < settings.closed:
+            break
     states[first * substeps : cycle.end + 1] = trace.states
+
+
+def _a_cycle_later(
+    layout: Layout, ends: np.ndarray, qpos: np.ndarray, qvel: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Moves states, in place, as each root moves from the first of the poses `ends` to the last."""
+    for column, dof in zip(layout.root_columns, layout.roots, strict=True):
+        (before, after), root = ends[:, column : column + 7], qpos[:, column : column + 7]
+        turn = rotations.multiply(after[3:], rotations.inverse(before[3:]))
+        root[:, :3] = after[:3] + rotations.rotate(turn, root[:, :3] - before[:3])
+        root[:, 3:] = rotations.multiply(turn, root[:, 3:])
+        qvel[:, dof : dof + 3] = rotations.rotate(turn, qvel[:, dof : dof + 3])
+    return qpos, qvel
