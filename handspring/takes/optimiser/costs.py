@@ -154,10 +154,10 @@ class Costs:
         """How far the furthest marker is from the reference's at the end."""
         return float(rotations.length(self._errors(trace).apart[-1]).max())
 
-    def toppling(self, trace: Trace) -> tuple[float, float, float]:
+    def toppling(self, trace: Trace, goal: Goal) -> tuple[float, float, float]:
         """The errors at the end in the capture point and in the centre of mass's velocity, and the
         joints' usual speed in the reference."""
-        missed, knots = self._missed(trace, self.balance(trace.last)), slice(trace.first, trace.last)
+        missed, knots = self._missed(trace, goal), slice(trace.first, trace.last)
         place, velocity = missed.reshape(2, -1) @ self._centre_jacobians[trace.last].T
         capture = place + _TOPPLING_SECONDS * np.sqrt(self._layout.size) * velocity
         speed = np.sqrt(_squares(self._speed_form[knots], self.velocities[knots])).mean()

@@ -68,8 +68,8 @@ class Prices:
     """The greatest errors at its end: in the capture point, and in m/s beyond the usual speed."""
     hopeless: float = 1.7
     """The multiple of those four at which the attempt is given up."""
-    trifling: float = 0.01
-    """A mean assist below this is left for the next window to remove."""
+    trifling: float = 0.012
+    """A mean assist below this is forbidden outright."""
     needy: float = 0.05
     """While the mean assist of the knots that are about to be kept is above this, none is tried."""
 

@@ -79,7 +79,8 @@ def make_draft(problem: Problem, joined: bool, advance: Advance = lambda _: None
     trace = solver.guess(start, 0, min(settings.window, knots))
     while True:
         goal, ends = solver.costs.balance(trace.last), trace.last == knots
-        trace = weaner.solve(trace, goal, 2 if ends or not trace.first else 1)
+        solved = settings.window - settings.keep if trace.first else 0
+        trace = weaner.solve(trace, goal, solved, 2 if ends or not solved else 1)
         kept = len(trace.controls) if ends else settings.keep
         plan = solver.plan(trace, goal) if joined else solver.open_plan(trace)
         plans.append([rows[:kept].copy() for rows in plan])
@@ -124,12 +125,18 @@ def _retrace(solver: Solver, draft: Draft, trace: Trace | None, helped: bool) ->
         start = trace.states[-1] if trace else solver.simulator.state_of(plan.qpos[0], plan.qvel[0])
         tail, strayed = _extend(solver, draft.between(known, last), start, known)
         trace, goal = trace.then(tail) if trace else tail, solver.costs.balance(last)
-        if strayed and last < solver.knots:
-            drafted = solver.costs.arrival(last, plan.qpos[last], plan.qvel[last], settings.joining)
-            trace = weaner.solve(trace, drafted)
-        elif strayed:
-            trace = weaner.solve(trace, goal)
-        if not helped and solver.layout.assist_sizes(trace.controls).any():
+        if strayed:
+            joined = None
+            if last < solver.knots:
+                drafted = plan.qpos[last], plan.qvel[last], settings.joining
+                joined = weaner.solve(trace, solver.costs.arrival(last, *drafted), known - first)
+            # A join is not worth any help. If it would take some, a later window makes it.
+            needed = solver.layout.assist_sizes(plan.controls[first:last]).any()
+            if joined and (needed or not weaner.help(joined)):
+                trace = joined
+            else:
+                trace = weaner.solve(trace, goal, known - first)
+        if not helped and weaner.help(trace):
             trace = weaner.deny(trace, goal)
         yield trace
         if last == solver.knots:

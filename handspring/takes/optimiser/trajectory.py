@@ -109,8 +109,9 @@ def _close(problem: Problem, states: np.ndarray, controls: np.ndarray, cycle: Cy
     price = settings.prices.least if layout.assist_sizes(before).any() else FORBIDDING
     for weights in settings.closing:
         goal = costs.arrival(last - first, qpos[-1], qvel[-1], weights)
-        trace = solver.converge(trace, goal, price, settings.iterations.usual)
-        if costs.final_gap(trace) < settings.closed:
+        earlier, trace = trace, solver.converge(trace, goal, price, settings.iterations.usual)
+        stuck = trace is earlier and weights == settings.closing[-1]
+        if stuck or costs.final_gap(trace) < settings.closed:
             break
     states[first * substeps : cycle.end + 1] = trace.states
 
