@@ -173,12 +173,45 @@ def test_a_motion_that_the_body_has_made_is_found_again(model, humanoid):
     assert furthest_joint(humanoid, states, np.array(poses)) < 0.005
 
 
+def test_a_stance_that_hovers_is_lowered_and_needs_no_help(model, humanoid):
+    states = optimise(problem_of(model, humanoid, at_height(model, np.full(len(times(30)), 0.96))))
+    assert not applied_forces(model, states).any()
+    assert furthest_joint(humanoid, states, at_height(model, np.full(len(states), 0.882))) < 0.01
+
+
+def test_a_stance_that_leans_back_is_brought_over_its_feet(model, humanoid):
+    upright, bends = at_height(model, np.full(len(times(30)), 0.882)), np.zeros((1, model.nv))
+    bends[0, 4] = -0.1
+    for side in ("left", "right"):
+        bends[0, model.joint(f"{side}_ankle").dofadr + 1] = 0.1
+    poses = humanoid.displace(upright, bends.repeat(len(upright), axis=0))
+    poses[:, 2] -= forward_kinematics(humanoid, poses).clearance.min(axis=1)
+    problem, ankle = problem_of(model, humanoid, poses), humanoid.bodies.index("left_ankle")
+    before, after = (forward_kinematics(humanoid, each[:1]) for each in (poses, problem.poses))
+    heel = before.joint_pos[0, ankle, 0] - 0.0435
+    assert before.com[0, 0] < heel - 0.02 and heel < after.com[0, 0] < heel + 0.03
+    assert_allclose(after.joint_pos[0, ankle], before.joint_pos[0, ankle], atol=0.003)
+    assert (problem_of(model, humanoid, upright).poses == upright).all()
+    assert not applied_forces(model, optimise(problem)).any()
+
+
+def test_a_cut_is_followed_with_help(model, humanoid, walk):
+    poses = walk.poses(humanoid, times(30))
+    poses[60:, 1] += 0.6
+    states = optimise(problem_of(model, humanoid, poses))
+    assert applied_forces(model, states)[40:80].any()
+    assert furthest_joint(humanoid, states, poses) < 0.5
+    assert furthest_joint(humanoid, states[-10:], poses[-10:]) < 0.15
+
+
 @pytest.mark.parametrize("knots", [1, 75, 76, 149, 301, 18000])
 def test_stretches_cover_the_take_and_overlap_by_whole_windows(model, knots):
     steps = np.arange(knots * SUBSTEPS + 1)
-    parts = divide(Problem(model, steps, steps, SUBSTEPS, (), settings := Settings()))
+    parts = divide(
+        Problem(model, steps, np.sin(steps / 99)[:, None], SUBSTEPS, (), settings := Settings())
+    )
     assert (parts[0].poses[0], parts[-1].poses[-1]) == (0, steps[-1])
-    assert all(part.knots <= settings.stretch + settings.window for part in parts)
+    assert all(part.knots <= 1.3 * settings.stretch + settings.window for part in parts)
     for earlier, later in pairwise(parts):
         assert earlier.poses[-1] - later.poses[0] == SUBSTEPS * (settings.window - settings.keep)
         assert not earlier.knots % settings.keep and later.knots >= settings.window

@@ -104,7 +104,7 @@ class Costs:
 
         # A tremor that is lost in a sprint is plain to see in a still pose.
         changes = np.sqrt(_squares(self._speed_form[1:], np.diff(velocities, axis=0)))
-        usual = _blurring(len(changes), _MOMENT) @ changes / seconds
+        usual = blurring(len(changes), _MOMENT) @ changes / seconds
         allowed = seconds * (usual + weights.tremor) / weights.calm
         self._calm = (allowed**-2).astype(np.float32)
 
@@ -253,7 +253,7 @@ class Costs:
         )
 
 
-def _blurring(count: int, width: float) -> np.ndarray:
+def blurring(count: int, width: float) -> np.ndarray:
     """The matrix that takes the mean of each number's neighbours, with Gaussian weights."""
     weights = np.exp(-(((np.arange(count)[:, None] - np.arange(count)) / width) ** 2) / 2)
     return weights / weights.sum(axis=1, keepdims=True)

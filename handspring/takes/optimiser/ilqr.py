@@ -78,7 +78,8 @@ class Solver:
         best, least, stale = trace, cost, 0
         for count in range(1, iterations + 1):
             step = self._step(trace, goal, price)
-            if step.saving < (worthwhile := least * counts.tolerance + counts.slack):
+            worthwhile = counts.tolerance * self.costs.tracking(best).sum() + counts.slack
+            if step.saving < worthwhile:
                 break
             trace, cost = self._improve(trace, cost, step, goal, price)
             stale = 0 if cost < least - worthwhile else stale + 1

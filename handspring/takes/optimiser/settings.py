@@ -59,6 +59,8 @@ class Prices:
     most: float = 2000.0
     weaned: float = 400.0
     """At knots that an earlier window has freed of it."""
+    small: float = 0.08
+    """Where help is needed, the price falls from that to the least over this much assist."""
     local_error: float = 0.065
     """The greatest mean over a window, in metres."""
     world_error: float = 0.25
@@ -69,7 +71,7 @@ class Prices:
     hopeless: float = 1.7
     """The multiple of those four at which the attempt is given up."""
     trifling: float = 0.012
-    """A mean assist below this is forbidden outright."""
+    """A mean assist below this is priced beyond `most`."""
     needy: float = 0.05
     """While the mean assist of the knots that are about to be kept is above this, none is tried."""
 
@@ -77,15 +79,15 @@ class Prices:
 @dataclass(frozen=True)
 class Iterations:
     usual: int = 8
-    """For each window. The first and the last, which no other overlaps, get twice each count."""
+    """For each window. A stretch's first and a take's last get twice as many."""
     cheap: int = 4
     """Before the assist's price rises."""
-    rises: int = 6
+    rises: int = 7
     each_rise: int = 2
     polish: int = 3
     tolerance: float = 0.03
     slack: float = 1.0
-    """An iteration is worthwhile if it saves this, plus `tolerance` of the cost."""
+    """An iteration is worthwhile if it saves this, plus `tolerance` of the tracking cost."""
     patience: int = 2
     """How many in a row may not be."""
 
@@ -101,13 +103,17 @@ class Settings:
     undivided: int = 75
     """A take of more knots than this is drafted in stretches, side by side."""
     stretch: int = 150
-    """The most knots in a stretch."""
+    """The most knots in a stretch, on average."""
     straying: float = 0.3
     stray_slack: float = 4.0
     """A draft is optimised again where following it costs that share more, plus this."""
     joining: tuple[float, float] = (300.0, 30.0)
     """The weights, per metre and per m/s, on arriving in a draft's state."""
-    closing: tuple[tuple[float, float], ...] = ((1000.0, 30.0), (4000.0, 60.0), *[(15000.0, 100.0)] * 4)
+    closing: tuple[tuple[float, float], ...] = (
+        (1000.0, 30.0),
+        (4000.0, 60.0),
+        *[(15000.0, 100.0)] * 4,
+    )
     """The weights, in turn, on ending a cycle in the state that it began in."""
     closed: float = 0.001
     """They stop once no joint is further from it than this."""

@@ -28,6 +28,7 @@ Advance = Callable[[float], object]
 
 _DRAFTING_SHARE = 0.9
 _WAKING_SECONDS = 0.25
+_LEEWAY = 0.15  # of a stretch's length, by which its start may move
 
 
 class Draft(NamedTuple):
@@ -43,19 +44,14 @@ def solve(
     problem: Problem, helped: bool, cores: int, advance: Advance
 ) -> Generator[tuple[Trace, np.ndarray], None, None]:
     """The take in consecutive parts, each with its distances from the reference."""
-    parts, ahead = divide(problem), None
+    parts, keep, ahead = divide(problem), problem.settings.keep, None
     drafts = _drafts(parts, cores, lambda share: advance(share * _DRAFTING_SHARE / len(parts)))
     with closing(drafts):
         for part, draft in zip(parts, drafts, strict=True):
             solver = Solver(part, free_start=part is parts[0])
             for trace in _retrace(solver, draft, ahead and replace(ahead, first=0), helped):
-                # The end of a stretch is only looked at, as the next one begins there.
-                split = trace.first + part.settings.keep
-                done = (
-                    trace
-                    if trace.last == part.knots and part is parts[-1]
-                    else trace.between(trace.first, split)
-                )
+                final = part is parts[-1] and trace.last == part.knots
+                done = trace if final else trace.between(trace.first, trace.first + keep)
                 ahead = trace.between(done.last, trace.last)
                 advance((1 - _DRAFTING_SHARE) * len(done.controls) / problem.knots)
                 yield done, solver.costs.distances(done)[1]
@@ -67,12 +63,25 @@ def divide(problem: Problem) -> list[Problem]:
     if knots <= settings.undivided:
         return [problem]
     count, overlap = 2 * math.ceil(knots / 2 / settings.stretch), settings.window - keep
-    edges = [round((knots - overlap) * index / count / keep) * keep for index in range(count)]
+    speeds = np.linalg.norm(problem.velocities[:: problem.substeps], axis=1)
+    edges, leeway = [0], keep * int(_LEEWAY * knots / count / keep)
+    for index in range(1, count):
+        # A join is easiest to make where the motion is calm.
+        even = round((knots - overlap) * index / count / keep) * keep
+        near = sorted(range(even - leeway, even + leeway + 1, keep), key=lambda at: abs(at - even))
+        edges.append(min(near, key=lambda at: speeds[at + keep :][: settings.window].mean()))
     return [problem.between(first, last + overlap) for first, last in pairwise([*edges, knots])]
 
 
-def make_draft(problem: Problem, joined: bool, advance: Advance = lambda _: None) -> Draft:
-    """`joined` says whether it will be followed from another state, and so needs feedback."""
+def make_draft(
+    problem: Problem, joined: bool, final: bool, advance: Advance = lambda _: None
+) -> Draft:
+    """One stretch, from the reference's own state.
+
+    Args:
+        joined: Whether it will be followed from another state, and so needs feedback.
+        final: Whether the take ends with it, so that all of its last window is kept.
+    """
     solver, settings, knots = Solver(problem), problem.settings, problem.knots
     weaner, plans, costs = Weaner(solver), [], []
     start = solver.simulator.state_of(problem.poses[0], problem.velocities[0])
@@ -80,7 +89,7 @@ def make_draft(problem: Problem, joined: bool, advance: Advance = lambda _: None
     while True:
         goal, ends = solver.costs.balance(trace.last), trace.last == knots
         solved = settings.window - settings.keep if trace.first else 0
-        trace = weaner.solve(trace, goal, solved, 2 if ends or not solved else 1)
+        trace = weaner.solve(trace, goal, solved, 2 if (ends and final) or not solved else 1)
         kept = len(trace.controls) if ends else settings.keep
         plan = solver.plan(trace, goal) if joined else solver.open_plan(trace)
         plans.append([rows[:kept].copy() for rows in plan])
@@ -94,14 +103,15 @@ def make_draft(problem: Problem, joined: bool, advance: Advance = lambda _: None
 
 
 def _drafts(parts: list[Problem], cores: int, advance: Advance) -> Generator[Draft, None, None]:
+    tasks = [(part, part is not parts[0], part is parts[-1]) for part in parts]
     if (workers := min(cores, len(parts))) == 1:
-        yield from (make_draft(part, part is not parts[0], advance) for part in parts)
+        yield from (make_draft(*task, advance) for task in tasks)
         return
     import loky  # unlike multiprocessing, it does not run the user's script again in each worker
 
     pool = loky.ProcessPoolExecutor(workers, initializer=_prepare_worker)
     try:
-        futures = [pool.submit(make_draft, part, part is not parts[0]) for part in parts]
+        futures = [pool.submit(make_draft, *task) for task in tasks]
         while futures:
             while not wait(futures[:1], _WAKING_SECONDS).done:
                 advance(0)
@@ -126,22 +136,27 @@ def _retrace(solver: Solver, draft: Draft, trace: Trace | None, helped: bool) ->
         tail, strayed = _extend(solver, draft.between(known, last), start, known)
         trace, goal = trace.then(tail) if trace else tail, solver.costs.balance(last)
         if strayed:
-            joined = None
-            if last < solver.knots:
-                drafted = plan.qpos[last], plan.qvel[last], settings.joining
-                joined = weaner.solve(trace, solver.costs.arrival(last, *drafted), known - first)
-            # A join is not worth any help. If it would take some, a later window makes it.
-            needed = solver.layout.assist_sizes(plan.controls[first:last]).any()
-            if joined and (needed or not weaner.help(joined)):
-                trace = joined
-            else:
-                trace = weaner.solve(trace, goal, known - first)
+            trace = _rejoin(solver, weaner, plan, trace, known - first)
         if not helped and weaner.help(trace):
             trace = weaner.deny(trace, goal)
         yield trace
         if last == solver.knots:
             return
         trace = trace.between(first + settings.keep, last)
+
+
+def _rejoin(solver: Solver, weaner: Weaner, plan: Plan, trace: Trace, solved: int) -> Trace:
+    """Optimises a window so that it ends in the plan's state.
+
+    That is not worth any help, so if it would take some it is left to a later window.
+    """
+    if (last := trace.last) < solver.knots:
+        goal = solver.costs.arrival(last, plan.qpos[last], plan.qvel[last], solver.settings.joining)
+        joined = weaner.solve(trace, goal, solved)
+        needed = solver.layout.assist_sizes(plan.controls[trace.first : last]).any()
+        if needed or not weaner.help(joined):
+            return joined
+    return weaner.solve(trace, solver.costs.balance(last), solved)
 
 
 def _extend(solver: Solver, draft: Draft, start: np.ndarray, first: int) -> tuple[Trace, bool]:

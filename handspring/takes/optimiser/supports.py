@@ -53,7 +53,9 @@ class Supports:
         for first in range(0, len(at_knots), _CHUNK):
             records = self._simulator.place(at_knots[first : first + _CHUNK])
             places = self._markers.locate(records)
-            points.append(np.dstack([places[:, self._markers.soles, :2], self._markers.heights(places)]))
+            points.append(
+                np.dstack([places[:, self._markers.soles, :2], self._markers.heights(places)])
+            )
             centres.append(self._simulator.field(records, "subtree_com")[:, self._root].copy())
         return np.vstack(points) / self._layout.size, np.vstack(centres) / self._layout.size
 
@@ -85,7 +87,9 @@ class Supports:
         load = 1 + curvature[:, 2] / self._seconds**2 / gravity
         pressure = centre[:, :2] - (lag / np.maximum(load, 0.3))[:, None] * curvature[:, :2]
         touching = points[..., 2] < _TOUCHING * np.where(self._speeds(points) < _SLOW, 3, 1)
-        reaches = [np.where(touching, points[..., :2] @ way, -np.inf).max(1) for way in _DIRECTIONS.T]
+        reaches = [
+            np.where(touching, points[..., :2] @ way, -np.inf).max(1) for way in _DIRECTIONS.T
+        ]
         reach = np.transpose(reaches) - pressure @ _DIRECTIONS - _MARGIN
         # Nothing is asked of a body in the air, or of one that a seat or a wall must be holding.
         free = (_around(reach.min(axis=1)) < -_MOST_LEAN - _MARGIN).any(axis=-1) | (load < 0.3)
@@ -110,7 +114,11 @@ class Supports:
         return lean * np.clip(sizes - _LEAST_LEAN, 0, _MOST_LEAN) / (sizes + 1e-9)
 
     def _moved(
-        self, poses: np.ndarray, points: np.ndarray, drops: np.ndarray, leans: np.ndarray | None = None
+        self,
+        poses: np.ndarray,
+        points: np.ndarray,
+        drops: np.ndarray,
+        leans: np.ndarray | None = None,
     ) -> np.ndarray:
         """By one step of inverse kinematics, in which whatever is near the floor stays put."""
         layout, markers, substeps = self._layout, self._markers, self._simulator.substeps
@@ -120,17 +128,25 @@ class Supports:
             records = self._simulator.place(poses[knots * substeps])
             jacobians = markers.jacobians(records, markers.locate(records)) / layout.size
             joints, shapes = jacobians[:, :, markers.joints], jacobians[:, :, markers.soles]
-            near = np.clip(1 - points[knots, :, 2] / (2 * _TOUCHING if leans is None else _HIGHEST), 0, 1)
+            near = np.clip(
+                1 - points[knots, :, 2] / (2 * _TOUCHING if leans is None else _HIGHEST), 0, 1
+            )
             firm = np.sqrt(_FIRMNESS) * np.where(drops[knots], 1, near**2)[:, None, :, None]
             rows = [(firm * shapes).reshape(len(knots), -1, layout.nv)]
-            aims = [np.hstack([np.zeros((len(knots), 2 * firm.shape[2])), -drops[knots] * firm[:, 0, :, 0]])]
+            aims = [
+                np.hstack(
+                    [np.zeros((len(knots), 2 * firm.shape[2])), -drops[knots] * firm[:, 0, :, 0]]
+                )
+            ]
             if leans is not None:
                 rows.append(_FIRMNESS * markers.point_masses @ shapes[:, :2])
                 aims.append(_FIRMNESS * leans[knots])
             held, joints = np.hstack(rows), joints.reshape(len(knots), -1, layout.nv)
             form = joints.transpose(0, 2, 1) @ joints + _STIFFNESS * np.eye(layout.nv)
             form += held.transpose(0, 2, 1) @ held
-            moves[knots] = np.linalg.solve(form, held.transpose(0, 2, 1) @ np.hstack(aims)[..., None])[..., 0]
+            moves[knots] = np.linalg.solve(
+                form, held.transpose(0, 2, 1) @ np.hstack(aims)[..., None]
+            )[..., 0]
         knots, moves = np.arange(len(poses)) / substeps, _around(moves).mean(axis=-1)
         by_step = [np.interp(knots, np.arange(len(moves)), column) for column in moves.T]
         return layout.displace(poses, np.transpose(by_step))

@@ -7,9 +7,11 @@ way, the clip is impossible there, and the cheap answer stands.
 
 import numpy as np
 
-from handspring.takes.optimiser.costs import Goal
+from handspring.takes.optimiser.costs import Goal, blurring
 from handspring.takes.optimiser.ilqr import FORBIDDING, Solver
 from handspring.takes.optimiser.rollout import Trace, stable
+
+_MOMENT = 3.0  # knots
 
 
 class Weaner:
@@ -27,7 +29,7 @@ class Weaner:
         converge, least, counts = self._solver.converge, self._prices.least, self._counts
         sizes = self._solver.layout.assist_sizes(trace.controls[:solved]).sum(axis=1)
         if solved and sizes[: self._keep].mean() > self._prices.needy:
-            return converge(trace, goal, least, effort * counts.usual)
+            return converge(trace, goal, self._fair_prices(trace), effort * counts.usual)
         # What needs help may lie far ahead, so knots that have managed without it keep to that.
         prices = np.full((len(trace.controls), 1), least)
         prices[:solved][sizes.cumsum() == 0] = self._prices.weaned
@@ -36,7 +38,12 @@ class Weaner:
             return helped
         if unaided := self._wean(helped, goal, prices, effort):
             return unaided
-        return converge(helped, goal, least if self._excess(helped, goal) > 1 else prices, counts.polish)
+        if self._excess(helped, goal) > 1:
+            return converge(helped, goal, least, counts.polish)
+        for _ in range(2):
+            prices = np.maximum(prices, self._fair_prices(helped))
+            helped = converge(helped, goal, prices, counts.polish)
+        return helped
 
     def deny(self, trace: Trace, goal: Goal) -> Trace:
         """The best that can be done with no assist at all, however bad that is."""
@@ -51,21 +58,31 @@ class Weaner:
         """The mean assist."""
         return float(self._solver.layout.assist_sizes(trace.controls).mean())
 
+    def _fair_prices(self, trace: Trace) -> np.ndarray:
+        """Cheap around a large assist and dear elsewhere, so that it does not smear out in time."""
+        sizes = self._solver.layout.assist_sizes(trace.controls).sum(axis=1, keepdims=True)
+        small = np.exp(-blurring(len(sizes), _MOMENT) @ sizes / self._prices.small)
+        return self._prices.least + self._prices.weaned * small
+
     def _wean(self, trace: Trace, goal: Goal, prices: np.ndarray, effort: int) -> Trace | None:
-        converge, counts, price = self._solver.converge, self._counts, self._prices.least
+        converge, counts, limits = self._solver.converge, self._counts, self._prices
+        price = limits.least
         for _ in range(counts.rises * effort):
-            # A last trace of it goes only slowly at any fair price.
-            trifling = price >= self._prices.weaned and self.help(trace) < self._prices.trifling
-            price = FORBIDDING if trifling else min(price * self._prices.rise, self._prices.most)
-            before, trace = trace, converge(trace, goal, np.maximum(prices, price), counts.each_rise)
-            if (excess := self._excess(trace, goal)) > self._prices.hopeless:
+            # The last of it goes only slowly at any fair price.
+            most = FORBIDDING if self.help(trace) < limits.trifling else max(limits.most, price)
+            before, price = (trace, price), min(price * limits.rise, most)
+            trace = converge(trace, goal, np.maximum(prices, price), counts.each_rise)
+            if (excess := self._excess(trace, goal)) > limits.hopeless:
                 return None
-            if not self.help(trace):
-                trace = converge(trace, goal, FORBIDDING, counts.polish * (2 if excess > 1 else 1))
-                return trace if self._excess(trace, goal) < 1 else None
-            if trace is before and price >= self._prices.most and (trifling or self.help(trace) >= self._prices.trifling):
+            if not self.help(trace) or (trace, price) == before:
                 break
-        return None
+        if self.help(trace) > limits.trifling:
+            return None
+        if self.help(trace):
+            trace = self.deny(trace, goal)
+        else:
+            trace = converge(trace, goal, FORBIDDING, counts.polish * (2 if excess > 1 else 1))
+        return trace if self._excess(trace, goal) < 1 else None
 
     def _excess(self, trace: Trace, goal: Goal) -> float:
         """Below 1 if the trace is close to the reference, and does not end by toppling."""
