@@ -147,8 +147,8 @@ class Supports:
             moves[knots] = np.linalg.solve(
                 form, held.transpose(0, 2, 1) @ np.hstack(aims)[..., None]
             )[..., 0]
-        knots, moves = np.arange(len(poses)) / substeps, _around(moves).mean(axis=-1)
-        by_step = [np.interp(knots, np.arange(len(moves)), column) for column in moves.T]
+        at, moves = np.arange(len(poses)) / substeps, _around(moves).mean(axis=-1)
+        by_step = [np.interp(at, np.arange(len(moves)), column) for column in moves.T]
         return layout.displace(poses, np.transpose(by_step))
 
     def _speeds(self, places: np.ndarray) -> np.ndarray:
