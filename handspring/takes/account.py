@@ -81,7 +81,7 @@ class Account:
                 f"The joints are {figures['local_error_m']:.2f} m from the clip's on average, and "
                 f"a close take has at most {CLOSE_ERROR} m."
             )
-        if (figures["loop_gap_m"] or 0) > WIDEST_GAP:
+        if (self.figures["loop_gap_m"] or 0) > WIDEST_GAP:
             warnings.append(
                 f"The cycle ends {figures['loop_gap_m']:.2f} m from how it began, so the take is "
                 "not a loop. Choose another cycle with --loop, --start and --end."

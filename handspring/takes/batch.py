@@ -242,10 +242,16 @@ def _outcome(results: dict[str, Result]) -> Outcome:
     summary = "Of {} clips, {followed} were followed, {close} closely and {unaided} unaided."
     text = f"{tabulate({'clips': rows}).lstrip()}\n\n{summary.format(len(clips), **totals)}"
     warnings = [*dict.fromkeys(said for result in results.values() for said in result.warnings)]
-    failures = [f"\n  {clip['name']}: {clip['failure']}" for clip in clips if "failure" in clip]
+    failures = [f"\n  {_named(clip)}" for clip in clips if "failure" in clip]
     failure = f"{len(failures)} of {len(clips)} clips were lost or could not be simulated."
     figures = {"total": len(clips), **totals, "clips": clips}
     return Outcome(figures, failure + "".join(failures) if failures else None, warnings, text)
+
+
+def _named(clip: dict[str, Any]) -> str:
+    """A message about a file begins with its path already."""
+    name, failure = clip["name"], clip["failure"]
+    return failure if failure.partition(": ")[0].endswith(name) else f"{name}: {failure}"
 
 
 def _grade(clip: dict[str, Any]) -> str:

@@ -18,7 +18,8 @@ from handspring.motion.retarget.options import ImportOptions
 
 FILE_KEYS = "file_local_error_m", "file_world_error_m", "file_foot_slide_mps", "file_jitter_mps2"
 _SAME_POSE = 0.003  # m: a keyframed cycle ends so near to how it began, and a capture never does
-_SHORTEST_CYCLE = 0.3  # s
+_NEARLY_SAME, _NEAR_SHARE = 0.04, 0.1  # m, and of how far the pose gets in between
+_SHORTEST_CYCLE, _LONGEST_STRIDE = 0.3, 4.0  # s
 _ADDED_TRAVEL = 0.15  # m: more than planting the feet ever moves the root
 
 
@@ -51,10 +52,16 @@ class Original:
 
     @property
     def is_cycle(self) -> bool:
-        """Whether its last frame repeats its first, but for any travel."""
-        joints = forward_kinematics(self.character, self.clip.qpos[[0, -1]]).joint_pos
-        first, last = joints - joints[:, :1] * [1, 1, 0]
-        is_closed = rotations.length(last - first).max() < _SAME_POSE
+        """Whether its last frame repeats its first, but for any travel.
+
+        A short, lively one may miss by more, as it does when it is exported at another frame rate.
+        """
+        is_short = self.clip.duration <= _LONGEST_STRIDE
+        poses = self.clip.qpos if is_short else self.clip.qpos[[0, -1]]
+        joints = forward_kinematics(self.character, poses).joint_pos
+        joints -= joints[:, :1] * [1, 1, 0]
+        apart = rotations.length(joints - joints[0]).max(axis=1)
+        is_closed = apart[-1] < np.clip(_NEAR_SHARE * apart.max(), _SAME_POSE, _NEARLY_SAME)
         return bool(is_closed) and self.clip.duration >= _SHORTEST_CYCLE
 
     def import_cycle(self, start: float, end: float) -> Clip:

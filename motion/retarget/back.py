@@ -102,7 +102,7 @@ def over_capture(
         seams.blend(rig, moving, own, part.shares(times))
         return Returned(rig.motion, changed)
     if clip.loop:
-        seams.close(rig, moving, clip.cycle()[1], travel)
+        changed |= seams.close(rig, moving, clip.cycle()[1], travel)
     poses = moving if first or clip.loop else rig.motion.poses.at(slice(dropped + last))
     is_whole = len(poses.pos) == len(rig.motion.poses.pos)
     return Returned(replace(rig.motion, poses=poses), changed if is_whole else None)

@@ -12,10 +12,11 @@ from handspring.motion import rotations
 from handspring.motion.clips.clip import Clip
 from handspring.motion.clips.part import Part
 from handspring.motion.formats import read_clip, read_motion
-from handspring.takes.original import compare
+from handspring.motion.retarget.options import ImportOptions
+from handspring.takes.original import Original, compare
 from handspring.takes.parts import Excerpt
 from tests.bvh_rigs import Style, make_bvh, sample
-from tests.gltf_rigs import UNREAL, gltf_of, rehung, rig_motion, save_gltf
+from tests.gltf_rigs import UNREAL, edited, gltf_of, rehung, rig_motion, save_gltf
 from tests.takes.clips import DT, TIMES, saved, standing
 
 
@@ -81,6 +82,14 @@ def test_a_rig_keeps_its_own_frames_outside_the_part(suffix, humanoid, walk):
     assert bends(result.pos[lead:]).max() < 1.5 * bends(source.pos[lead:]).max()
 
 
+@pytest.mark.parametrize(
+    ("cycles", "loops"), [(1, True), (0.995, True), (0.9, False), (4.99, False)]
+)
+def test_a_file_is_a_loop_if_it_ends_as_it_begins(cycles, loops, humanoid, walk):
+    poses = walk.poses(humanoid, np.linspace(0, cycles * walk.duration, round(30 * cycles) + 1))
+    assert Original.read(bvh(poses, humanoid), humanoid, ImportOptions()).is_cycle == loops
+
+
 def seam(poses):
     """How far any bone is from repeating the first frame, and the cycle's travel."""
     travels = poses.pos[-1] - poses.pos[0]
@@ -94,6 +103,7 @@ def test_a_file_that_loops_comes_back_with_no_seam(on_the_spot, humanoid, walk):
     poses = walk.poses(humanoid, np.linspace(0, walk.duration, 27))
     poses[:, :2] -= on_the_spot * np.outer(np.linspace(0, 1, 27), poses[-1, :2] - poses[0, :2])
     motion = rig_motion(poses, humanoid, replace(UNREAL, fps=24))
+    motion = edited(motion, "hand_l", turns=rotations.about(2, np.linspace(0, 0.1, 27)))
     path = save_gltf(gltf_of(motion), Path("in.gltf"))
     take = handspring.simulate(path, output=["out.glb", "out.txt"])
     assert take.report()["loop_gap_m"] < 0.002 and read_clip(Path("out.txt"), humanoid).loop

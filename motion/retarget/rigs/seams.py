@@ -15,6 +15,7 @@ from handspring.motion.retarget.rigs.rig import Rig
 from handspring.motion.rotations import inverse, multiply, rotate
 
 _ON_THE_SPOT = 0.02  # m
+_NO_GAP = 1e-6  # m or rad
 
 
 def blend(rig: Rig, poses: Poses, own: Poses, shares: np.ndarray) -> None:
@@ -28,8 +29,10 @@ def blend(rig: Rig, poses: Poses, own: Poses, shares: np.ndarray) -> None:
     _pose(rig, poses, joints)
 
 
-def close(rig: Rig, poses: Poses, turn: float, travel: np.ndarray | None = None) -> None:
+def close(rig: Rig, poses: Poses, turn: float, travel: np.ndarray | None = None) -> set[int]:
     """Makes the last pose the first again, by a correction that is spread over the cycle.
+
+    Returns the bones that needed one.
 
     Args:
         turn: The radians by which a cycle turns the body about the vertical.
@@ -40,14 +43,18 @@ def close(rig: Rig, poses: Poses, turn: float, travel: np.ndarray | None = None)
         travel = poses.pos[-1, rig.mover] - poses.pos[0, rig.mover]
         travel = travel - (travel @ up) * up
     joints: list[tuple[np.ndarray, np.ndarray]] = []
-    for shift, quat in _joints(rig, poses):
+    mended = {rig.mover}
+    for bone, (shift, quat) in zip(rig.body.below(rig.mover), _joints(rig, poses), strict=True):
         end_shift, end_quat = shift[:1], quat[:1]
         if not joints:
             end_shift = end_shift + travel
             end_quat = multiply(rotations.from_rotvec(turn * up), end_quat)
+        gaps = rig.scale * (end_shift - shift[-1:]), rotations.difference(quat[-1:], end_quat)
+        mended |= {bone} if np.abs(gaps).max() > _NO_GAP else set()
         closed = shift + shares[:, None] * (end_shift - shift[-1:])
         joints.append((closed, _turned(quat, quat[-1:], end_quat, shares)))
     _pose(rig, poses, joints)
+    return mended
 
 
 def fixed_travel(rig: Rig, own: Poses) -> np.ndarray | None:
