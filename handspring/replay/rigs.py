@@ -48,8 +48,11 @@ def find_rig(
         own = find_file(motion, options.folders) if isinstance(motion, str) else None
     if name == _NO_RIG or (name is None and not (or_own and own and is_capture(own))):
         return None
+    from handspring.motion.retarget.humanoid import misfit
     from handspring.motion.retarget.rig_file import RigFile  # brings SciPy, which is slow to import
 
+    if name is None and misfit(character):  # a robot's motion stays on its own skeleton
+        return None
     path = find_file(name or motion, options.folders)
     is_own = own is not None and path.samefile(own)
     as_read = replace(options.import_options, start=start)

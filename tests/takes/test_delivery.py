@@ -140,6 +140,15 @@ def test_the_fall_of_a_lost_loop_is_not_blended_away(humanoid):
     assert (take.performance.proof.states[::4, 1:44] == take.qpos).all()
 
 
+@pytest.mark.slow
+def test_a_robots_take_of_a_capture_is_written_on_the_robots_skeleton(humanoid, walk, outside_data):
+    robot = outside_data / "robots/g1/g1_29dof_rev_1_0.xml"
+    path = bvh(sample(walk, humanoid, 0.6), humanoid)
+    take = handspring.simulate(path, character_files=robot, start=0.2, end=0.4, output="out.glb")
+    assert "left_knee_link" in read_motion(Path("out.glb")).names and len(take.qpos) == 19
+    assert take.report()["followed"] and take.report()["file_local_error_m"] is None
+
+
 def test_the_files_figures_by_hand(humanoid, walk):
     reference = walk.poses(humanoid, TIMES)
     poses, elsewhere = reference.copy(), reference.copy()
