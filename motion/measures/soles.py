@@ -17,7 +17,7 @@ class Sole:
     def __init__(self, model: mujoco.MjModel, body: int) -> None:
         centres, radii = [], []
         for geom in np.flatnonzero(model.geom_bodyid == body):
-            size, kind = model.geom_size[geom], model.geom_type[geom]
+            size, kind = model.geom_size[geom], mujoco.mjtGeom(model.geom_type[geom])
             if kind == mujoco.mjtGeom.mjGEOM_SPHERE:
                 points, radius = np.zeros((1, 3)), size[0]
             elif kind in (mujoco.mjtGeom.mjGEOM_CAPSULE, mujoco.mjtGeom.mjGEOM_CYLINDER):

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 
 from handspring.envs.entities.physics import Entities
 from handspring.motion.characters.kinematics import forward_kinematics
+from handspring.motion.measures.soles import Sole
 from handspring.takes.optimiser import spatial
 from handspring.takes.optimiser.costs import Quadratic
 from handspring.takes.optimiser.derivatives import Differentiator
@@ -240,3 +241,9 @@ def test_the_seed_changes_the_take_a_little(model, humanoid, walk):
     first, again, other = (optimise(replace(problem, settings=Settings(seed=s))) for s in (1, 1, 2))
     assert (first == again).all()
     assert 0 < furthest_joint(humanoid, first, other[:, 1 : 1 + model.nq]) < 0.03
+
+
+def test_a_capsule_meets_the_floor_with_its_two_round_ends(model):
+    shin = Sole(model, model.body("left_knee").id)
+    assert_allclose(shin.radii, [0.05, 0.05])
+    assert_allclose(np.sort(shin.centres[:, 2]), [-0.355, -0.045], atol=1e-6)

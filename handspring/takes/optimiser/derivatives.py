@@ -26,7 +26,7 @@ from handspring.takes.optimiser.spatial import (
     momentum,
 )
 
-_ROUND = (mujoco.mjtGeom.mjGEOM_SPHERE, mujoco.mjtGeom.mjGEOM_CAPSULE)
+_ROUND = mujoco.mjtGeom.mjGEOM_SPHERE.value, mujoco.mjtGeom.mjGEOM_CAPSULE.value
 
 
 class _Motion(NamedTuple):

@@ -38,11 +38,14 @@ class Supports:
     def stand(self, poses: np.ndarray) -> np.ndarray:
         """`poses` [steps + 1, nq], lowered onto the supports that they need, and balanced there."""
         points, centre = self._survey(poses)
+        # A mesh is taken for its bounding box, whose corners may be under the floor.
+        points[..., 2] -= (sunk := np.minimum(points[..., 2], 0))
         for _ in range(_LOWERINGS):
             if not (drops := self._drops(points, centre)).any():
                 break
             poses = self._moved(poses, points, drops)
             points, centre = self._survey(poses)
+            points[..., 2] -= sunk
         if (leans := self._leans(points, centre)).any():
             poses = self._moved(poses, points, np.zeros(points.shape[:2]), leans)
         return poses

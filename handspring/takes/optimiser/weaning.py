@@ -66,13 +66,15 @@ class Weaner:
 
     def _wean(self, trace: Trace, goal: Goal, prices: np.ndarray, effort: int) -> Trace | None:
         converge, counts, limits = self._solver.converge, self._counts, self._prices
-        price = limits.least
+        price, excess = limits.least, 0.0
         for _ in range(counts.rises * effort):
             # The last of it goes only slowly at any fair price.
             most = FORBIDDING if self.help(trace) < limits.trifling else max(limits.most, price)
             before, price = (trace, price), min(price * limits.rise, most)
             trace = converge(trace, goal, np.maximum(prices, price), counts.each_rise)
-            if (excess := self._excess(trace, goal)) > limits.hopeless:
+            # A rise in price may throw the trace off for an iteration or two.
+            earlier, excess = excess, self._excess(trace, goal)
+            if min(earlier, excess) > limits.hopeless or excess > 2 * limits.hopeless:
                 return None
             if not self.help(trace) or (trace, price) == before:
                 break
