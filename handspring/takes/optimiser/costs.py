@@ -27,6 +27,8 @@ class Goal(NamedTuple):
     qvel: np.ndarray
     form: np.ndarray
     """[2 nv, 2 nv] the quadratic form of the errors in those two."""
+    opening: tuple[np.ndarray, np.ndarray] | None = None
+    """The pose and the velocity in which it should begin, if that matters just as much."""
 
 
 class Quadratic(NamedTuple):
@@ -127,6 +129,9 @@ class Costs:
     def total(self, trace: Trace, goal: Goal, price: Price) -> float:
         missed = self._missed(trace, goal)
         ending = missed @ goal.form @ missed / 2
+        if goal.opening:
+            missed = self._missed(trace, Goal(*goal.opening, goal.form), 0)
+            ending += missed @ goal.form @ missed / 2
         return float(self.tracking(trace).sum() + ending + self._help(trace, price))
 
     def tracking(self, trace: Trace) -> np.ndarray:
@@ -149,10 +154,6 @@ class Costs:
         apart = self._errors(trace).apart[:, self._markers.joints]
         local = apart - apart[:, self._markers.roots]
         return rotations.length(local).mean(axis=1), rotations.length(apart).mean(axis=1)
-
-    def final_gap(self, trace: Trace) -> float:
-        """How far the furthest marker is from the reference's at the end."""
-        return float(rotations.length(self._errors(trace).apart[-1]).max())
 
     def toppling(self, trace: Trace, goal: Goal) -> tuple[float, float, float]:
         """The errors at the end in the capture point and in the centre of mass's velocity, and the
@@ -187,6 +188,9 @@ class Costs:
         states[:, nv:, nv:-1] = weights.speed**2 * form
         states[:, nv:, -1] = weights.speed**2 * np.einsum("nij,nj->ni", form, errors.velocity)
         states[0] *= weights.opening
+        if goal.opening:
+            missed = self._missed(trace, Goal(*goal.opening, goal.form), 0)
+            states[0] += np.c_[goal.form, goal.form @ missed]
         states[-1] += np.c_[goal.form, goal.form @ self._missed(trace, goal)]
 
         change = np.empty((knots, nv, 3 * nv + 1), np.float32)
@@ -210,8 +214,8 @@ class Costs:
         sizes = self._layout.assist_sizes(trace.controls)
         return float((price * sizes + self._weights.spread * sizes**2 / 2).sum())
 
-    def _missed(self, trace: Trace, goal: Goal) -> np.ndarray:
-        qpos, qvel = self._simulator.split(trace.states[-1])
+    def _missed(self, trace: Trace, goal: Goal, step: int = -1) -> np.ndarray:
+        qpos, qvel = self._simulator.split(trace.states[step])
         missed = np.r_[qvel, qvel - goal.qvel]
         self._layout.subtract(qpos, goal.qpos, out=missed[: len(qvel)])
         return missed

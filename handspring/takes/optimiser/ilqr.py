@@ -60,9 +60,9 @@ class Solver:
 
         return self.simulator.run(start, first, len(plan.controls), feedback)
 
-    def plan(self, trace: Trace, goal: Goal) -> Plan:
+    def plan(self, trace: Trace, goal: Goal, damping: float = _DAMPING) -> Plan:
         """With feedback that adds no assist where the trace has none."""
-        self._damping = _DAMPING
+        self._damping = damping
         return self._plan(trace, self._step(trace, goal, self.settings.prices.most))
 
     def open_plan(self, trace: Trace) -> Plan:

@@ -85,8 +85,8 @@ class Iterations:
     rises: int = 7
     each_rise: int = 2
     polish: int = 3
-    tolerance: float = 0.03
-    slack: float = 1.0
+    tolerance: float = 0.04
+    slack: float = 3.0
     """An iteration is worthwhile if it saves this, plus `tolerance` of the tracking cost."""
     patience: int = 2
     """How many in a row may not be."""
@@ -110,12 +110,16 @@ class Settings:
     joining: tuple[float, float] = (300.0, 30.0)
     """The weights, per metre and per m/s, on arriving in a draft's state."""
     closing: tuple[tuple[float, float], ...] = (
-        (1000.0, 30.0),
-        (4000.0, 60.0),
-        *[(15000.0, 100.0)] * 4,
+        (600.0, 40.0),
+        (2000.0, 60.0),
+        (6000.0, 100.0),
+        (15000.0, 100.0),
+        (15000.0, 100.0),
     )
-    """The weights, in turn, on ending a cycle in the state that it began in."""
-    closed: float = 0.001
+    """Such weights, in turn, on ending a cycle in the state that it began in."""
+    closed: float = 0.0015
     """They stop once no joint is further from it than this."""
+    widest_seam: float = 0.06
+    """The assist is used to close a gap that is wider."""
     seed: int = 0
     """Any but 0 adds a little noise to the first guess."""

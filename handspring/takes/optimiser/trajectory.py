@@ -2,30 +2,20 @@
 
 from collections.abc import Callable
 from contextlib import closing
-from typing import NamedTuple
 
 import mujoco
 import numpy as np
 import threadpoolctl
 
-from handspring.motion import rotations
 from handspring.motion.measures.quality import LOST_DISTANCE
-from handspring.takes.optimiser.costs import Costs
-from handspring.takes.optimiser.ilqr import FORBIDDING, Solver
+from handspring.takes.optimiser.cycles import Cycle, close_cycle
 from handspring.takes.optimiser.layout import Layout
 from handspring.takes.optimiser.problem import Problem
-from handspring.takes.optimiser.rollout import STATE, stable
+from handspring.takes.optimiser.rollout import STATE
 from handspring.takes.optimiser.stretches import solve
 
 _LIMP_DAMPING = 0.07  # of the servos' own
 _FALLING_SECONDS = 2.5
-
-
-class Cycle(NamedTuple):
-    """The physics steps at which the reference has the same pose. `end` falls on a knot."""
-
-    start: int
-    end: int
 
 
 def optimise(
@@ -63,7 +53,7 @@ def optimise(
         if known < problem.knots:
             _collapse(problem.model, states[known * problem.substeps :])
         elif cycle:
-            _close(problem, states, controls, cycle)
+            close_cycle(problem, states, controls, cycle, helped)
     return states[cycle.start : cycle.end + 1] if cycle else states
 
 
@@ -83,47 +73,3 @@ def _collapse(model: mujoco.MjModel, states: np.ndarray) -> None:
             data.ctrl = target[layout.ctrl_columns]
         mujoco.mj_getState(model, data, state, STATE)
         mujoco.mj_step(model, data)
-
-
-def _close(problem: Problem, states: np.ndarray, controls: np.ndarray, cycle: Cycle) -> None:
-    """Optimises the end of the cycle again, so that it arrives in the state that it began in."""
-    settings, substeps = problem.settings, problem.substeps
-    last = cycle.end // substeps
-    first = max(last - settings.window, -(-cycle.start // substeps))
-    if first >= last:
-        return
-    part = problem.between(first, last)
-    solver = Solver(part, free_start=False)
-    simulator, layout = solver.simulator, solver.layout
-    # The run-up is a way into that state that is known to be possible, so it is aimed at.
-    knots = min(cycle.start // substeps, last - first)
-    run_up = states[cycle.start - knots * substeps : cycle.start + 1 : substeps]
-    qpos, qvel = _a_cycle_later(layout, problem.poses[list(cycle)], *simulator.split(run_up.copy()))
-    poses, velocities = part.poses[::substeps].copy(), part.velocities[::substeps].copy()
-    poses[-len(qpos) :], velocities[-len(qpos) :] = qpos, qvel
-    solver.costs = costs = Costs(simulator, poses, velocities, problem.ends, settings.weights)
-
-    start, before = states[first * substeps], controls[first:last]
-    trace = stable(simulator.run(start, 0, len(before), lambda knot, _: before[knot]))
-    # A cycle that needed no help gets none for the sake of its seam.
-    price = settings.prices.least if layout.assist_sizes(before).any() else FORBIDDING
-    for weights in settings.closing:
-        goal = costs.arrival(last - first, qpos[-1], qvel[-1], weights)
-        earlier, trace = trace, solver.converge(trace, goal, price, settings.iterations.usual)
-        stuck = trace is earlier and weights == settings.closing[-1]
-        if stuck or costs.final_gap(trace) < settings.closed:
-            break
-    states[first * substeps : cycle.end + 1] = trace.states
-
-
-def _a_cycle_later(
-    layout: Layout, ends: np.ndarray, qpos: np.ndarray, qvel: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Moves states, in place, as each root moves from the first of the poses `ends` to the last."""
-    for column, dof in zip(layout.root_columns, layout.roots, strict=True):
-        (before, after), root = ends[:, column : column + 7], qpos[:, column : column + 7]
-        turn = rotations.multiply(after[3:], rotations.inverse(before[3:]))
-        root[:, :3] = after[:3] + rotations.rotate(turn, root[:, :3] - before[:3])
-        root[:, 3:] = rotations.multiply(turn, root[:, 3:])
-        qvel[:, dof : dof + 3] = rotations.rotate(turn, qvel[:, dof : dof + 3])
-    return qpos, qvel
