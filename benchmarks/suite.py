@@ -24,6 +24,7 @@ from handspring.motion.characters.deepmimic import builtin_humanoid
 from handspring.motion.clips.clip import Clip
 from handspring.motion.clips.editing import trim
 from handspring.motion.loading import load_clips
+from handspring.takes.take import Take
 
 PIECE_SECONDS = 10.0
 _ACROBATICS = "backflip", "cartwheel", "spinkick", "roll", "getup_facedown", "getup_faceup"
@@ -85,12 +86,13 @@ def processor_seconds() -> float:
 def measure(case: Case, seed: int, keep: Path | None) -> dict[str, Any]:
     wall, processor = time.perf_counter(), processor_seconds()
     take = handspring.simulate(case.clip, seed=seed, **case.flags)
+    assert isinstance(take, Take)
     row = {"wall": time.perf_counter() - wall, "processor": processor_seconds() - processor}
     row |= take.report()
     row["jitter"] = row["jitter_mps2"] / max(row["reference_jitter_mps2"], 1e-9)
     if keep:
         keep.mkdir(parents=True, exist_ok=True)
-        arrays = {"qpos": take.qpos, "reference": take.reference, "dt": take.dt}
+        arrays: dict[str, Any] = {"qpos": take.qpos, "reference": take.reference, "dt": take.dt}
         np.savez(keep / case.name, assist=take.performance.physics["assist"], **arrays)
     gap = "" if row["loop_gap_m"] is None else f", loop gap {row['loop_gap_m']:.4f}"
     lost = "" if row["followed"] else ", LOST"

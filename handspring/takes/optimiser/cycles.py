@@ -17,6 +17,7 @@ from handspring.takes.optimiser.problem import Problem
 from handspring.takes.optimiser.rollout import Trace, stable
 
 _ITERATIONS, _LAPS = 5, 5
+_MOMENT = 0.02  # s
 _NEAR = 0.02  # m: laps begin from a gap no wider
 _WORST_LAP = 1.5  # of the cost before
 _LAP_WEIGHTS, _LAP_DAMPING = (100.0, 10.0), 1000.0  # gentle feedback is the more forgiving
@@ -29,10 +30,8 @@ class Cycle(NamedTuple):
     end: int
 
 
-def close_cycle(
-    problem: Problem, states: np.ndarray, controls: np.ndarray, cycle: Cycle, helped: bool
-) -> None:
-    """Changes `states` in place. With `helped`, the assist closes a seam that nothing else can."""
+def close_cycle(problem: Problem, states: np.ndarray, controls: np.ndarray, cycle: Cycle) -> None:
+    """Changes `states` in place. A cycle that needed no help gets none for the sake of its seam."""
     substeps, settings = problem.substeps, problem.settings
     first, last, opening = cycle.start // substeps, cycle.end // substeps, None
     if last - first > settings.stretch:
@@ -42,9 +41,6 @@ def close_cycle(
     trace = stable(run(states[first * substeps], 0, len(before), lambda knot, _: before[knot]))
     needy = closer.solver.layout.assist_sizes(before).any()
     trace = closer.close(trace, settings.prices.least if needy else FORBIDDING)
-    if helped and not needy and closer.gap(trace) > settings.widest_seam:
-        aided = closer.close(trace, settings.prices.least)
-        trace = aided if closer.gap(aided) < closer.gap(trace) / 2 else trace
     states[first * substeps : cycle.end + 1] = trace.states
 
 
@@ -56,7 +52,10 @@ class _Closer:
     ) -> None:
         self.solver = Solver(problem.between(first, cycle.end // problem.substeps), opening is None)
         self._simulator, self._opening = self.solver.simulator, opening
-        self._markers, self._ends = Markers(self._simulator, ()), problem.poses[list(cycle)]
+        self._markers, self._ends = (
+            Markers(self._simulator, problem.ends),
+            problem.poses[list(cycle)],
+        )
         self._seam = cycle.start - first * problem.substeps
 
     def close(self, trace: Trace, price: float) -> Trace:
@@ -71,10 +70,11 @@ class _Closer:
         return best
 
     def gap(self, trace: Trace) -> float:
-        """How far the furthest joint ends from where it began, a cycle later."""
-        poses = self._simulator.split(np.array([self._ending(trace), trace.states[-1]]))[0]
-        wanted, reached = self._markers.locate(self._simulator.place(poses))
-        return float(rotations.length(reached - wanted).max())
+        """How far the furthest marker ends from where it began, then and a moment later."""
+        qpos, qvel = self._simulator.split(np.array([self._ending(trace), trace.states[-1]]))
+        poses = np.vstack([qpos, self.solver.layout.displace(qpos, _MOMENT * qvel)])
+        places = self._markers.locate(self._simulator.place(poses))
+        return float(rotations.length(places[::2] - places[1::2]).max())
 
     def _meeting(self, trace: Trace, weights: tuple[float, float]) -> Goal:
         """Where the whole cycle is in the trace, its two ends meet halfway."""

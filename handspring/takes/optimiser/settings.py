@@ -86,7 +86,7 @@ class Iterations:
     each_rise: int = 2
     polish: int = 3
     tolerance: float = 0.04
-    slack: float = 3.0
+    slack: float = 2.0
     """An iteration is worthwhile if it saves this, plus `tolerance` of the tracking cost."""
     patience: int = 2
     """How many in a row may not be."""
@@ -119,7 +119,5 @@ class Settings:
     """Such weights, in turn, on ending a cycle in the state that it began in."""
     closed: float = 0.0015
     """They stop once no joint is further from it than this."""
-    widest_seam: float = 0.06
-    """The assist is used to close a gap that is wider."""
     seed: int = 0
     """Any but 0 adds a little noise to the first guess."""

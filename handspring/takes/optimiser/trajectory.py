@@ -53,7 +53,7 @@ def optimise(
         if known < problem.knots:
             _collapse(problem.model, states[known * problem.substeps :])
         elif cycle:
-            close_cycle(problem, states, controls, cycle, helped)
+            close_cycle(problem, states, controls, cycle)
     return states[cycle.start : cycle.end + 1] if cycle else states
 
 
