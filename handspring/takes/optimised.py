@@ -61,7 +61,7 @@ def perform(
         if character.model.body_geomnum[body]
     ]
     problem = Problem.of(physics.model, poses, substeps, ends, settings)
-    cycle = Cycle(start, start + steps) if closes else None
+    cycle = Cycle(start, start + steps, poses[[start, start + steps]]) if closes else None
     with progress(None, "Simulating", frames) as bar:
         try:
             states = optimise(

@@ -17,6 +17,7 @@ from handspring.takes.optimiser.problem import Problem
 from handspring.takes.optimiser.rollout import Trace, stable
 
 _ITERATIONS, _LAPS = 5, 5
+_MEETINGS = 3  # stages in which the start may move too
 _MOMENT = 0.02  # s
 _NEAR = 0.02  # m: laps begin from a gap no wider
 _WORST_LAP = 1.5  # of the cost before
@@ -28,6 +29,8 @@ class Cycle(NamedTuple):
 
     start: int
     end: int
+    poses: np.ndarray
+    """[2, nq] the reference at those two, whose roots show how far a cycle goes and turns."""
 
 
 def close_cycle(problem: Problem, states: np.ndarray, controls: np.ndarray, cycle: Cycle) -> None:
@@ -54,16 +57,21 @@ class _Closer:
         self._simulator, self._opening = self.solver.simulator, opening
         self._markers, self._ends = (
             Markers(self._simulator, problem.ends),
-            problem.poses[list(cycle)],
+            cycle.poses,
         )
         self._seam = cycle.start - first * problem.substeps
 
     def close(self, trace: Trace, price: float) -> Trace:
         best, settings = trace, self.solver.settings
-        for weights in settings.closing:
+        for stage, weights in enumerate(settings.closing):
             if self.gap(best) < settings.closed:
                 break
-            trace = self.solver.converge(trace, self._meeting(trace, weights), price, _ITERATIONS)
+            if self._opening is None and stage < _MEETINGS:
+                trace = self.solver.converge(
+                    trace, self._meeting(trace, weights), price, _ITERATIONS
+                )
+            else:
+                trace = self._arrived(best, weights, price)
             best = min(best, trace, key=self.gap)
             if self._opening is None and settings.closed < self.gap(trace) < _NEAR:
                 best = min(best, self._lapped(trace, price < FORBIDDING), key=self.gap)
@@ -77,15 +85,24 @@ class _Closer:
         return float(rotations.length(places[::2] - places[1::2]).max())
 
     def _meeting(self, trace: Trace, weights: tuple[float, float]) -> Goal:
-        """Where the whole cycle is in the trace, its two ends meet halfway."""
+        """For the two ends to meet halfway."""
         ending, split = self._ending(trace), self._simulator.split
-        if self._opening is not None:
-            return self.solver.costs.arrival(trace.last, *split(ending), weights)
         halfway = self._shifted(ending, ending, trace.states[-1], 0.5)
         # The trace may begin a few steps before the seam, and is moved there just as far.
         seam = trace.states[self._seam], self._moved(halfway, self._ends[::-1])
         goal = self.solver.costs.arrival(trace.last, *split(halfway), weights)
         return goal._replace(opening=split(self._shifted(trace.states[0], *seam, 1.0)))
+
+    def _arrived(self, trace: Trace, weights: tuple[float, float], price: float) -> Trace:
+        """With only its end changed."""
+        if (split := max(trace.last - self.solver.settings.window, 1)) == trace.last:
+            return trace
+        ending = self._simulator.split(self._ending(trace))
+        goal, end = (
+            self.solver.costs.arrival(trace.last, *ending, weights),
+            trace.between(split, trace.last),
+        )
+        return trace.between(0, split).then(self.solver.converge(end, goal, price, _ITERATIONS))
 
     def _lapped(self, trace: Trace, helped: bool) -> Trace:
         solver, best, lap = self.solver, trace, trace

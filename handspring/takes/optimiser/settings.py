@@ -113,8 +113,8 @@ class Settings:
         (600.0, 40.0),
         (2000.0, 60.0),
         (6000.0, 100.0),
-        (15000.0, 100.0),
-        (15000.0, 100.0),
+        (6000.0, 200.0),
+        (20000.0, 400.0),
     )
     """Such weights, in turn, on ending a cycle in the state that it began in."""
     closed: float = 0.0015
