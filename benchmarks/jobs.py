@@ -21,13 +21,18 @@ def train_command(ranks: int, *words: object) -> list[str]:
     return on_ranks(ranks, sys.executable, ROOT / "train.py", *words)
 
 
+def run_job(command: list[str], **settings: Any) -> subprocess.CompletedProcess:
+    """Status 3 is no error here, as a failed result is still a measurement."""
+    done = subprocess.run(command, check=False, **settings)
+    if done.returncode != 3:
+        done.check_returncode()
+    return done
+
+
 def ask(*words: object) -> dict[str, Any]:
     """What a `handspring` command prints with `--json`."""
     command = [sys.executable, "-m", "handspring", *map(str, words), "--json"]
-    done = subprocess.run(command, stdout=subprocess.PIPE, check=False)
-    if done.returncode != 3:  # a failed result is still a measurement
-        done.check_returncode()
-    return json.loads(done.stdout)
+    return json.loads(run_job(command, stdout=subprocess.PIPE).stdout)
 
 
 def rank_processes(launcher: int) -> list[int]:

@@ -2,10 +2,9 @@
 
 import argparse
 import json
-import subprocess
 from pathlib import Path
 
-from benchmarks.jobs import EVALUATION_SEED, ask, train_command
+from benchmarks.jobs import EVALUATION_SEED, ask, run_job, train_command
 from handspring.storage.logs import read_log
 
 _ZOMBIE = "--motion_file data/datasets/humanoid3d_clips_zombie.txt"
@@ -36,7 +35,7 @@ def main() -> None:
         run = arguments.folder / row
         words += ["--arg_file", f"args/{recipe}.txt", "--data_root", arguments.deepmimic]
         words += ["--output_path", str(run), "--resume", str(run.exists()), *extra]
-        subprocess.run(train_command(arguments.ranks, *words), check=True)
+        run_job(train_command(arguments.ranks, *words))
 
         last = read_log(run / "log.csv")[-1]
         result = {

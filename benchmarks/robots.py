@@ -9,7 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from benchmarks.jobs import EVALUATION_SEED, ask, train_command
+from benchmarks.jobs import EVALUATION_SEED, ask, run_job, train_command
 from handspring.storage.logs import read_log
 
 _DISTURBED = ["--runs", 64, "--delay", 0.02, "--noise", "--friction", 0.4, 1.2, "--push", 0.3]
@@ -28,7 +28,7 @@ def main() -> None:
     files = ["--character_files", arguments.model, "--motion_file", arguments.clip]
     files += ["--motion_fps", arguments.motion_fps] if arguments.motion_fps else []
     words = ["--arg_file", f"args/{arguments.recipe}.txt", "--output_path", run, *files, *extra]
-    subprocess.run(train_command(arguments.ranks, *words, "--resume", run.exists()), check=True)
+    run_job(train_command(arguments.ranks, *words, "--resume", run.exists()))
 
     deployed = run.with_name(f"{run.name}_deployed")
     export = [sys.executable, "-m", "handspring", "export", str(run), "--deploy", str(deployed)]

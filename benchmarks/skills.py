@@ -7,11 +7,10 @@ continue: finished rows are read back, and a row that was cut off is resumed.
 import argparse
 import json
 import math
-import subprocess
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchmarks.jobs import EVALUATION_SEED, ask, train_command
+from benchmarks.jobs import EVALUATION_SEED, ask, run_job, train_command
 from handspring.evaluation.learned import REFINEMENT, Goal
 from handspring.motion.datasets.mocap import MOCAP, mocap_names
 from handspring.storage.logs import read_log
@@ -77,7 +76,7 @@ def minutes_so_far(run: Path) -> float:
 def train(row: Row, run: Path, command: list[str], minutes: float) -> None:
     if (left := minutes - minutes_so_far(run)) > 0:
         limits = ["--learned_pose_error", str(row.paper), "--max_minutes", str(left)]
-        subprocess.run([*command, *limits, "--resume", str(run.exists())], check=True)
+        run_job([*command, *limits, "--resume", str(run.exists())])
 
 
 def measure(run: Path) -> dict[str, Any]:

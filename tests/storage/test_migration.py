@@ -48,6 +48,11 @@ def runs(tmp_path_factory):
     return folder
 
 
+def keeps(now, was):
+    """Whether every earlier setting has its value, beside any newer ones."""
+    return all(keeps(now[key], was[key]) for key in was) if isinstance(was, dict) else now == was
+
+
 def code_for(name, runs):
     return {
         "crouch": {"scene": toy("Crouch")},
@@ -116,7 +121,7 @@ def test_a_run_evaluates_and_resumes(runs, version, name, tmp_path):
     assert [row["iteration"] for row in read_log(run / "log.csv")] == ["1", "2", "3"]
     resumed = open_checkpoint(str(run))
     assert resumed["format_version"] == FORMAT_VERSION
-    assert resumed["config"]["agent"].items() >= tree["config"]["agent"].items()
+    assert keeps(resumed["config"]["agent"], tree["config"]["agent"])
 
 
 @pytest.mark.parametrize("name", ["own_terms", "crouch"])

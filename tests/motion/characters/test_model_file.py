@@ -612,7 +612,7 @@ def test_any_value_loads_or_is_refused(load, text, data):
 
 
 def test_the_humanoids_clips_are_refused_for_others():
-    with pytest.raises(InputError, match="--motion_file"):
+    with pytest.raises(InputError, match="Name a clip that is made for it"):
         load_clips("builtin:walk", gym_character("ant.xml"), [])
 
 
