@@ -53,6 +53,7 @@ class AgentConfig(JsonConfig):
     takes_several_choices: ClassVar[bool] = False
     """It can learn `MultiDiscrete` and `MultiBinary` actions."""
     has_critic: ClassVar[bool] = True
+    """It learns what states or actions are worth."""
     collects: ClassVar[bool] = True
     """It learns from batches of `BatchSize` samples that it collects."""
     own_class: ClassVar[Any] = None

@@ -105,8 +105,9 @@ def _flat_action_space(space: spaces.Space, name: str) -> spaces.Space:
         return spaces.MultiDiscrete(np.full(spaces.flatdim(space), 2))
     if isinstance(space, spaces.Box):
         # A type's largest number is a way to write "no bound", and no scale for an action.
-        low = np.where(space.low <= -_NO_BOUND, -np.inf, space.low).ravel().astype(np.float32)
-        high = np.where(space.high >= _NO_BOUND, np.inf, space.high).ravel().astype(np.float32)
+        bounds = np.array([space.low.ravel(), space.high.ravel()], float)
+        beyond = bounds * [[-1], [1]] >= _NO_BOUND
+        low, high = np.where(beyond, [[-np.inf], [np.inf]], bounds).astype(np.float32)
         return spaces.Box(low, high)
     raise InputError(
         f"--env {name}: actions must be a Box, Discrete, MultiDiscrete or MultiBinary, not "

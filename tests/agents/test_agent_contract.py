@@ -22,6 +22,7 @@ from tests.support import (
 )
 
 
+@pytest.mark.slow
 @every_agent
 def test_the_seed_alone_decides_the_weights_even_with_evaluations(agent, tiny_run, tmp_path):
     """test_agent_ranks.py goes on to compare these two runs after several evaluations."""
@@ -52,6 +53,7 @@ def test_a_shared_policy_acts_as_the_live_one_and_replays(agent, tiny_run, tmp_p
     assert handspring.evaluate(light, episodes=2)["length_mean"] > 1
 
 
+@pytest.mark.slow
 @every_agent
 def test_non_finite_values_stop_training_and_spare_the_last_checkpoint(agent, tiny_run, tmp_path):
     run = shutil.copytree(tiny_run(recipe_of(agent)), tmp_path / "run")

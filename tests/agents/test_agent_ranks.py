@@ -38,6 +38,7 @@ def on_one_rank(tiny_run, tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 @every_agent
 def test_resuming_in_a_new_process_equals_an_unbroken_run(agent, tiny_run, on_one_rank):
     """The unbroken run was evaluated on the way, which must change nothing but its log."""
@@ -63,6 +64,7 @@ def on_two_ranks(tiny_run, tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 @needs_mpi
 @every_agent
 def test_resuming_on_two_ranks_equals_an_unbroken_run(agent, on_two_ranks):
@@ -71,6 +73,7 @@ def test_resuming_on_two_ranks_equals_an_unbroken_run(agent, on_two_ranks):
     assert untimed_log(resumed) == untimed_log(whole)
 
 
+@pytest.mark.slow
 @needs_mpi
 @every_agent
 def test_a_run_resumes_on_other_numbers_of_ranks(agent, tiny_run, on_two_ranks):
@@ -90,6 +93,7 @@ def test_a_run_resumes_on_other_numbers_of_ranks(agent, tiny_run, on_two_ranks):
         assert samples == [70, 140, 210, 280]
 
 
+@pytest.mark.slow
 @needs_mpi
 @pytest.mark.parametrize("ranks", [2, 3])
 def test_ranks_make_the_update_of_the_joined_batch_and_notice_if_they_drift(ranks):

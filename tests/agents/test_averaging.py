@@ -14,6 +14,7 @@ def saved_policy(world):
     return world.agent.shared_state()["networks"]["actor"]["weights"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("memory", [0, 0.2])
 def test_the_policy_is_a_running_average_that_is_shorter_at_first(memory):
     world = world_of(PolicyAveraging=memory)
@@ -26,6 +27,7 @@ def test_the_policy_is_a_running_average_that_is_shorter_at_first(memory):
     assert np.array_equal(saved_policy(world)["log_std"], actor.get_state()["log_std"])
 
 
+@pytest.mark.slow
 def test_averaging_leaves_learning_alone_and_a_checkpoint_holds_both_actors():
     plain, averaged, restored = (world_of(PolicyAveraging=memory) for memory in (0, 0.9, 0.9))
     for _ in range(3):

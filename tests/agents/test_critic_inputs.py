@@ -88,6 +88,7 @@ def values_of(agent):
     return critic_value(agent.shared_state(), observation)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KEYS)
 def test_the_critic_learns_from_what_only_it_sees_and_an_unbounded_success_bootstraps(kind):
     # The final observation is the first again, so a success is worth its reward for ever.
@@ -101,6 +102,7 @@ def test_the_critic_learns_from_what_only_it_sees_and_an_unbounded_success_boots
         assert critic_value(agent.shared_state(), observation["observation"]) is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("succeeds", "bounds", "values"),
     [(False, None, [-20, 20]), (True, RewardBounds(-20, 20, -20, 10), [-10, 30])],
@@ -109,6 +111,7 @@ def test_other_terminations_pay_what_the_bounds_say_or_nothing(succeeds, bounds,
     assert_allclose(values_of(trained("PPO", Secret(succeeds, bounds))), values, atol=0.5)
 
 
+@pytest.mark.slow
 def test_amp_learns_in_a_scene_with_a_critics_term_and_an_unbounded_reward(tmp_path):
     (tmp_path / "tall.py").write_text("def tall(scene):\n    return scene.root_pos[:, 2]\n")
     rewards = {"tall": {"Term": "tall.py:tall"}}

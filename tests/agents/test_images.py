@@ -81,6 +81,7 @@ def lamp_run(tmp_path_factory):
     )  # fmt: skip
 
 
+@pytest.mark.slow
 def test_ppo_learns_from_an_image_together_with_a_value_and_bc_copies_it(lamp_run, tmp_path):
     env, shown = toy("Lamp"), tmp_path / "shown.npz"
     assert handspring.evaluate(lamp_run, env=env)["return_mean"] > 9
@@ -126,6 +127,7 @@ def test_keras_numpy_and_onnx_agree_on_a_stack_of_frames_with_memory(tmp_path):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("recipe", ["sac", "pg", "trpo"])
 def test_other_agents_train_their_convolutions_and_buffer_bytes(recipe, tmp_path):
     run = train_tiny(f"args/{recipe}.txt", tmp_path, env=toy("Pixels"), set=NETS)
@@ -137,6 +139,7 @@ def test_other_agents_train_their_convolutions_and_buffer_bytes(recipe, tmp_path
     assert shapes == (set() if recipe == "trpo" else {("uint8", 192)})
 
 
+@pytest.mark.slow
 def test_buttons_are_pressed_as_the_space_declares(tmp_path):
     run = train_tiny("args/trpo.txt", tmp_path, env=toy("Buttons"))
     assert handspring.load_policy(run).act(np.zeros(1)) in gymnasium.spaces.MultiDiscrete([2] * 3)

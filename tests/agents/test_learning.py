@@ -27,6 +27,7 @@ PENDULUM_ARM = """{
 }"""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("recipe", "env", "keys", "goal"),
     [
@@ -44,6 +45,7 @@ def test_an_agent_learns_to_follow_a_cue(recipe, env, keys, goal, tmp_path):
     assert report.get("success_rate", 1) > 0.9
 
 
+@pytest.mark.slow
 def test_amp_learns_a_pose_from_the_discriminator_alone(tmp_path):
     (tmp_path / "arm.json").write_text(PENDULUM_ARM)
     arm = load_character("arm.json", [tmp_path])
@@ -68,6 +70,7 @@ def test_amp_learns_a_pose_from_the_discriminator_alone(tmp_path):
     assert held_angle() == pytest.approx(0.6, abs=0.1)
 
 
+@pytest.mark.slow
 def test_the_warm_start_teaches_the_actor_the_clips_next_pose():
     keys = {"WarmStartSteps": 200, "ActorNet": {"Layers": [128]}}
     world = make_world("args/amp.txt", settings=keys)

@@ -118,6 +118,7 @@ def test_before_its_first_step_ppo_recomputes_what_it_did_and_predicted(episodes
     assert max(gaps) < 1e-5
 
 
+@pytest.mark.slow
 def test_ppo_needs_memory_for_the_maze_and_bc_copies_it(tmp_path):
     start_quick_tensorflow()
     short = {"env_kwargs": "length=4", "max_iters": 12}
@@ -134,6 +135,7 @@ def test_ppo_needs_memory_for_the_maze_and_bc_copies_it(tmp_path):
     assert min(rates[:2]) > 0.95 and abs(rates[2] - 0.5) < 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("recipe", "keys"),
     [

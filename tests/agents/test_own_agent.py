@@ -33,6 +33,7 @@ def run(tmp_path_factory):
     return run
 
 
+@pytest.mark.slow
 def test_its_loss_is_the_one_that_is_minimised():
     world = make_world("args/amp.txt", settings={"AgentType": f"{FILE}:ConstantLossAMP"})
     report = world.iterate()
@@ -51,6 +52,7 @@ def test_a_loss_that_is_already_a_mean_is_refused():
         make_world("args/ppo.txt", settings=keys, env="InvertedPendulum-v5").iterate()
 
 
+@pytest.mark.slow
 def test_its_policy_is_used_without_its_code(run, tmp_path):
     assert handspring.evaluate(run, episodes=1)["episodes"] == 1
     assert handspring.load_policy(run).act(np.zeros(4)).shape == (1,)

@@ -125,6 +125,7 @@ def test_no_output_flag_is_overlooked():
         assert writing - {"deploy"} <= outputs_of(model).keys()  # test_deploy.py checks that one
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("command", "flag", "suffix"), list(output_flags()))
 def test_files_survive_a_collision_or_a_failed_write(command, flag, suffix, project, capsys):
     text, inputs = USES[command]
@@ -210,6 +211,7 @@ def test_training_replaces_nothing(words, cause, project, capsys):
         )
 
 
+@pytest.mark.slow
 def test_runs_that_share_a_policy_folder_keep_their_own(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     options = {"int_output_path": "kept", "set": {"IntOutputIters": 1}}
@@ -230,6 +232,7 @@ def test_runs_that_share_a_policy_folder_keep_their_own(tmp_path, monkeypatch):
         ]
 
 
+@pytest.mark.slow
 def test_init_leaves_no_fragment_for_the_next_try_to_keep(project, capsys):
     main(["init", "whole"])
     with full_disk():
@@ -239,6 +242,7 @@ def test_init_leaves_no_fragment_for_the_next_try_to_keep(project, capsys):
         assert Path("mine", *path.parts[1:]).read_bytes() == path.read_bytes()
 
 
+@pytest.mark.slow
 def test_a_tilde_means_the_home_folder_in_every_path(project, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(Path.cwd()))
     (elsewhere := tmp_path / "elsewhere").mkdir()
@@ -260,6 +264,7 @@ def test_a_tilde_means_the_home_folder_in_every_path(project, tmp_path, monkeypa
         assert (tmp_path / "project" / name).exists()
 
 
+@pytest.mark.slow
 def test_escape_codes_in_a_name_are_never_printed(project, capsys):
     name = "a\x1b]0;x\x07\x9b\u202e"
     shutil.copy("take.bvh", f"{name}.bvh")
@@ -275,6 +280,7 @@ def test_escape_codes_in_a_name_are_never_printed(project, capsys):
     assert printed.count(r"a\x1b]0;x\x07\x9b\u202e") >= 7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
 @pytest.mark.parametrize(
     ("words", "during"),

@@ -128,6 +128,7 @@ def test_bad_input_and_help_wait_for_no_slow_import(words, status, tmp_path):
     assert subprocess.run(command, capture_output=True, cwd=tmp_path).returncode == status
 
 
+@pytest.mark.slow
 def test_doctor_passes_here_and_fails_when_a_required_part_does(capsys, monkeypatch):
     main(["doctor"])
     assert "ok       learning" in capsys.readouterr().out
@@ -137,6 +138,7 @@ def test_doctor_passes_here_and_fails_when_a_required_part_does(capsys, monkeypa
     assert "FAILED   physics" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_a_start_that_cannot_be_used_is_refused_for_its_real_cause(tmp_path, capsys):
     pytest.importorskip("onnx")
     main(["export", "walk", "-o", str(tmp_path / "walk.onnx")])

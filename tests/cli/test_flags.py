@@ -77,6 +77,7 @@ def test_an_arg_file_may_hold_keys_that_the_command_does_not_take(command, tmp_p
     assert "no effect" not in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_every_shared_flag_is_read():
     folders = [TESTS.parent / name for name in ("handspring", "envs", "motion")]
     sources = [path for folder in folders for path in folder.rglob("*.py")]
@@ -159,6 +160,7 @@ def test_each_flag_takes_only_its_own_words(command, words, expected):
     assert dict(model.fill(arguments, command)).items() >= expected.items()
 
 
+@pytest.mark.slow
 @given(st.sampled_from(list(COMMANDS)), st.data())
 def test_any_words_give_options_or_a_refusal(command, data):
     model = MODELS[command]

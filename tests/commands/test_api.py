@@ -103,6 +103,7 @@ def test_progress_counts_up_to_its_total():
     assert len(done) > 2 and done == sorted(done) and done[-1] == seen[-1].total
 
 
+@pytest.mark.slow
 def test_cancelled_work_writes_nothing(capture, tmp_path):
     output, cancel = tmp_path / "out.npz", {"progress": lambda update: True}
     for work in (

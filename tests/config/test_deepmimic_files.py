@@ -22,6 +22,7 @@ def checkout(outside_data):
     return outside_data / "deepmimic"
 
 
+@pytest.mark.slow
 def test_every_training_file_resolves_or_lists_what_is_missing(checkout):
     """`benchmarks/deepmimic_files.py` also trains and replays each."""
     files, incomplete = sorted(checkout.glob("args/train_*.txt")), []
@@ -35,6 +36,7 @@ def test_every_training_file_resolves_or_lists_what_is_missing(checkout):
     assert len(files) > 30 and len(incomplete) < 6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["dog3d_trot", "amp_heading_getup_humanoid3d_locomotion_getup"])
 def test_a_training_file_trains_and_its_run_file_replays(checkout, name, tmp_path, caplog, capsys):
     caplog.set_level(logging.INFO, "handspring")

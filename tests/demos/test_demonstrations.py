@@ -229,6 +229,7 @@ def test_recorded_episodes_hold_the_policys_actions(agent, tiny_run, tmp_path):
     assert_allclose(handspring.load_policy(run).act(shown.inputs), shown.actions, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_transform_adds_episodes_and_a_resumed_run_needs_neither_it_nor_the_file(tmp_path):
     code, path = tmp_path / "mirror.py", tmp_path / "demos.pickle"
     code.write_text("both = lambda e, rng: [e, {k: -e[k] for k in ('observations', 'actions')}]")
@@ -243,6 +244,7 @@ def test_a_transform_adds_episodes_and_a_resumed_run_needs_neither_it_nor_the_fi
     assert weights(handspring.train(output_path=run, resume=True, max_iters=2)) == weights(whole)
 
 
+@pytest.mark.slow
 def test_dumped_rollouts_load_as_demonstrations(tmp_path):
     run = train_tiny("args/dapg.txt", tmp_path, dump_rollouts=True)
     assert [len(load(path).inputs) for path in sorted(run.glob("rollouts/*"))] == [125, 125]

@@ -176,6 +176,7 @@ def test_eval_follows_a_clip_many_times_under_disturbances(deployed, capsys):
     assert reports[0]["return_mean"] != reports[1]["return_mean"] and "completion" in reports[1]
 
 
+@pytest.mark.slow
 def test_unitrees_own_policy_scores_as_it_is_known_to(outside_data, capsys):
     robots = outside_data / "robots"
     words = "--character_files", robots / "g1/unitree_mujoco/scene_29dof.xml", "--motion_fps", 60

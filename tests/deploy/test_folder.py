@@ -99,6 +99,7 @@ def test_a_policy_that_passes_only_without_noise_is_not_written(export, tmp_path
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 def test_a_shipped_policy_needs_a_motion(robots, tmp_path, capsys):
     words = "export", "g1_base", "--deploy", tmp_path, "--character_files", robots / "biped.xml"
     assert "--motion_file" in refusal(capsys, *words)
@@ -107,6 +108,7 @@ def test_a_shipped_policy_needs_a_motion(robots, tmp_path, capsys):
     assert judged(capsys, tmp_path, *words[-2:], *clip)["runs"] == 1
 
 
+@pytest.mark.slow
 def test_several_clips_need_a_choice(dog, export, tmp_path, capsys):
     for words in ([], ["--clip", "sit"]):
         said = refusal(capsys, "export", dog, "--deploy", tmp_path, *words)
@@ -136,6 +138,7 @@ def test_an_edit_is_never_lost(dog, export, tmp_path, capsys, name):
     assert contents(out) == before
 
 
+@pytest.mark.slow
 def test_a_write_that_fails_at_any_point_leaves_the_old_folder(
     dog, export, tmp_path, capsys, monkeypatch
 ):
@@ -155,6 +158,7 @@ def test_a_write_that_fails_at_any_point_leaves_the_old_folder(
         assert contents(tmp_path) == before
 
 
+@pytest.mark.slow
 def test_the_folders_own_motion_is_the_one_that_is_played(dog, export, model, tmp_path, capsys):
     out, clips = tmp_path / "out", dog.parent / "clips"
     export(out, "stand")

@@ -211,6 +211,7 @@ def test_a_users_task_exports_without_its_code(tiny_run, tmp_path):
     assert metadata(session)["environment"] == "task.py:Mine"
 
 
+@pytest.mark.slow
 def test_the_manuals_example_runs_without_tensorflow(tiny_run, tmp_path):
     manual = (TESTS.parent / "docs" / "replay.md").read_text(encoding="utf-8")
     (example,) = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)

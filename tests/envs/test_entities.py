@@ -165,6 +165,7 @@ def test_a_checkpoint_never_chooses_code_to_run(place, tmp_path):
         load_factory(options_from(**{"scene": "imitate"} if place == "edits" else {}), stored)
 
 
+@pytest.mark.slow
 def test_a_null_critic_takes_the_presets_away(robots, write):
     words = f"--arg_file args/g1.txt --character_files {robots / 'biped.xml'} --motion_fps 60 "
     words += f"--motion_file {robots / 'walk.csv'}"

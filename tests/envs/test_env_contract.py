@@ -65,6 +65,7 @@ def trace(steps):
     return np.concatenate([np.ravel(array) for array in arrays])
 
 
+@pytest.mark.slow
 @every_env
 def test_steps_fit_the_spaces_and_reset_in_the_same_step(words):
     env = make_scene(words)
@@ -83,6 +84,7 @@ def test_steps_fit_the_spaces_and_reset_in_the_same_step(words):
     assert resets
 
 
+@pytest.mark.slow
 @every_env
 def test_the_seed_decides_everything(words):
     env, traces = make_scene(words), []
@@ -93,6 +95,7 @@ def test_the_seed_decides_everything(words):
     assert not np.array_equal(traces[0], traces[2])
 
 
+@pytest.mark.slow
 @every_env
 def test_a_saved_state_continues_exactly(words, tmp_path):
     env, other = make_scene(words), make_scene(words)
@@ -103,6 +106,7 @@ def test_a_saved_state_continues_exactly(words, tmp_path):
     assert_array_equal(trace(play(other, 30)), trace(play(env, 30)))
 
 
+@pytest.mark.slow
 @every_scene
 def test_evaluation_scores_each_episode_as_it_ends(words):
     scene = make_scene(words, evaluation=EvalSettings(seconds=0.2))
@@ -113,6 +117,7 @@ def test_evaluation_scores_each_episode_as_it_ends(words):
     assert "pose_error_m" in info["metrics"] or "task_return" in info["metrics"]
 
 
+@pytest.mark.slow
 @every_scene
 @pytest.mark.filterwarnings("ignore:.*(infinity|normalized space)")
 def test_gymnasiums_checker_accepts_the_single_form(words):

@@ -45,6 +45,7 @@ def test_a_scene_holds_a_skipped_action():
     assert_allclose(skipping.step(actions)[0], plain.step(actions)[0], atol=1e-5)
 
 
+@pytest.mark.slow
 def test_amp_trains_and_exports_with_all_three(tmp_path):
     options = {"frame_skip": 2, "frame_stack": 2, "reward_delay": 3}
     run = train_tiny("args/heading.txt", tmp_path / "run", **options)

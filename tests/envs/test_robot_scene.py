@@ -146,6 +146,7 @@ def test_in_training_the_legs_meet_each_other_and_the_arms_meet_nothing(biped):
     assert touching(whole, **hugging) and not touching(quick, **hugging)
 
 
+@pytest.mark.slow
 def test_a_robot_is_not_learned_until_it_lasts_the_whole_clip(biped, tmp_path, monkeypatch):
     trials = []
 

@@ -27,6 +27,7 @@ def test_mirrored_actions_in_a_mirrored_clip_give_mirrored_observations(name, tm
     assert reward[0] == pytest.approx(reward[1], abs=1e-3)
 
 
+@pytest.mark.slow
 def test_training_keeps_the_actor_and_the_critic_symmetric():
     net = {"Layers": [7, 6], "LayerNorm": True}
     keys = {"ActorNet": net, "ActorInitOutputScale": 1, "LearnNoise": True}

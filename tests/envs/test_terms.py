@@ -186,6 +186,7 @@ def test_a_local_frame_hides_which_way_the_character_faces(edited, frame):
     assert_allclose(*(s.observer.observe()["observation"] for s in (plain, turned)), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_run_with_every_kind_of_term_resumes_exactly_and_exports(write, tmp_path, capsys):
     actor = {"wander": own("Wander", Noise=0.1, History=2)}
     path = write({

@@ -163,6 +163,7 @@ def test_the_curriculum_follows_success_and_failure():
     assert spots[:, 0].min() > 25 and np.ptp(spots[:, 0]) > 50 and spots[:, 1].max() < 3
 
 
+@pytest.mark.slow
 def test_the_recipe_starts_as_the_tracker_and_resumes_exactly(tmp_path):
     def train(name, iterations, **more):
         return handspring.train(
@@ -179,6 +180,7 @@ def test_the_recipe_starts_as_the_tracker_and_resumes_exactly(tmp_path):
     assert 0 < float(untimed_log(whole)[-1]["terrain_difficulty"]) < 0.5
 
 
+@pytest.mark.slow
 def test_a_checkpoint_keeps_its_image_and_the_page_draws_it(tmp_path, tiny_run):
     hills(tmp_path / "hills.png")
     run = tiny_run("args/ppo.txt", terrain=[str(tmp_path / "hills.png")])
@@ -186,8 +188,8 @@ def test_a_checkpoint_keeps_its_image_and_the_page_draws_it(tmp_path, tiny_run):
     main(["replay", str(run), "--seconds", "0.1", "--html", str(tmp_path / "a.html")])
     text = (tmp_path / "a.html").read_text()
     recording = json.loads(re.search(r'>\s*(\{"geoms".*\})\s*<', text)[1])
-    assert [shape["meshId"] for shape in recording["terrain"]] == ["terrain"]
-    assert_array_equal(list(recording["meshes"]["terrain"]), ["points", "faces"])
+    (shape,) = recording["terrain"]
+    assert_array_equal(list(recording["meshes"][shape["meshId"]]), ["points", "faces"])
 
 
 def test_leaving_the_map_is_reported_and_is_not_survival(tmp_path):

@@ -98,6 +98,7 @@ def test_a_typed_count_is_trained_in_full(words, stops):
     assert parse_options(["--arg_file", "args/amp.txt", *words]).limits.stop_when_learned == stops
 
 
+@pytest.mark.slow
 def test_a_run_stops_when_learned_and_goes_on_for_a_stricter_goal(tmp_path, monkeypatch):
     monkeypatch.setattr(world, "_CONFIRMING_EPISODES", 1)
     keys = {"output_path": tmp_path, "stop_when_learned": True, "max_iters": 3}

@@ -97,6 +97,7 @@ def bring_files(page, request):
         np.savez("trot.npz", qpos=[pose, pose], fps=1, loop=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page",
     [pytest.param(page, marks=[pytest.mark.slow] * (page != "README.md")) for page in COMMANDS],

@@ -67,6 +67,7 @@ def test_the_output_layer_starts_within_its_scale():
     assert 0.009 < np.abs(named_variables(model)["output.kernel"].numpy()).max() <= 0.01
 
 
+@pytest.mark.slow
 @given(st.integers(0, 10**6), st.lists(st.integers(0, 30), min_size=1, max_size=4))
 @example(seed=360, sizes=[0])  # a small spread, far from zero
 def test_a_normalizer_fed_in_pieces_has_the_statistics_of_the_whole(seed, sizes):

@@ -114,6 +114,7 @@ def test_another_library_finds_the_rollouts_joints_in_a_bvh(tiny_run, tmp_path, 
     np.testing.assert_allclose(other.joint_positions(), expected, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_an_export_stops_at_a_fall(tiny_run, tmp_path):
     run = tiny_run("args/amp.txt")
     replay(run, "--export", tmp_path / "out.npz", "--seconds", 5)
@@ -180,6 +181,7 @@ def test_a_fall_at_once_leaves_nothing_to_export(tiny_run, tmp_path):
         write_motion(player, [player.restart(), player.restart()], tmp_path / "out.bvh")
 
 
+@pytest.mark.slow
 def test_arrays_name_their_columns_and_leave_the_ball_out(tiny_run, tmp_path, humanoid):
     replay(tiny_run("args/dribble.txt"), "--export", tmp_path / "out.npz", "--seconds", 0.4)
     arrays = dict(np.load(tmp_path / "out.npz", allow_pickle=False))
@@ -230,6 +232,7 @@ def test_a_ghost_takes_the_phase_of_a_character_that_is_out_of_step(humanoid, wa
         assert pose_errors(humanoid, [Frame(state.qpos[0], ghost.reference(state))])[0] < 0.005
 
 
+@pytest.mark.slow
 def test_the_shipped_walks_ghost_stays_in_step(humanoid):
     assert pose_errors(humanoid, record(player_of("walk"), 10)).max() < 0.03
 
@@ -311,6 +314,7 @@ def test_every_name_is_checked_before_any_work(tmp_path, capsys, monkeypatch, fl
     assert {path.name for path in tmp_path.iterdir()} == {"folder.npz", "clip.txt"}
 
 
+@pytest.mark.slow
 def test_an_mp4_shows_the_character_and_its_ghost_on_a_clean_floor(tiny_run, tmp_path, opengl):
     replay(tiny_run("args/amp.txt"), "--video", tmp_path / "out.mp4", "--seconds", 0.2)
     images, fps = read_video(tmp_path / "out.mp4")
@@ -320,12 +324,14 @@ def test_an_mp4_shows_the_character_and_its_ghost_on_a_clean_floor(tiny_run, tmp
     assert images[:, -60:].min() > 130, "shadow specks on the floor near the camera"
 
 
+@pytest.mark.slow
 def test_a_clip_plays_to_a_gif(tmp_path, opengl):
     main(["train", "--scene", "kin_char", "--video", str(tmp_path / "a.gif"), "--seconds", "0.1"])
     with Image.open(tmp_path / "a.gif") as gif:
         assert gif.n_frames > 1 and orange(gif.convert("RGB")).sum() > 500
 
 
+@pytest.mark.slow
 def test_a_gymnasium_environment_films_itself(tiny_run, tmp_path, opengl):
     # In a process of its own, as Gymnasium keeps its OpenGL display open.
     words = ["replay", tiny_run("args/pg.txt"), "--video", tmp_path / "out.mp4", "--seconds", "0.2"]

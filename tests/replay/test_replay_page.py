@@ -213,6 +213,7 @@ def walking(tmp_path_factory):
     return path
 
 
+@pytest.mark.slow
 def test_pause_speed_and_scrub(visit, walking):
     page = visit(walking)
     start, later = page.look(), page.look(after_seconds=0.5)
@@ -269,6 +270,7 @@ def test_the_pose_error_is_a_figure_and_a_curve(visit, stumbling, clip_player, h
     assert page.chart(0, "b").text_content() == "0.000 m"
 
 
+@pytest.mark.slow
 def test_keys_work_whichever_control_was_used_last(visit, stumbling):
     page = visit(stumbling)
     tab, press = page.tab, page.tab.keyboard.press
@@ -290,6 +292,7 @@ def test_keys_work_whichever_control_was_used_last(visit, stumbling):
     assert (page.text("play"), not tab.is_checked("#ghost")) == before, "Tab, then Space, ticks it"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("screen", SCREENS)
 def test_every_control_fits_the_screen_and_a_finger(visit, helped, screen):
     page, (width, height) = visit(helped, screen=SCREENS[screen]), SCREENS[screen]

@@ -53,6 +53,7 @@ def test_the_search_finds_the_gait_for_a_speed_in_step_with_the_feet():
     )
 
 
+@pytest.mark.slow
 def test_the_reference_reaches_the_sticks_velocity_with_no_jumps():
     scene = make_scene(STEERING, 3, evaluation=EvalSettings())
     stand_at(scene, np.zeros((3, 2)), np.zeros(3))
@@ -68,6 +69,7 @@ def test_the_reference_reaches_the_sticks_velocity_with_no_jumps():
     assert np.abs(np.diff(poses, 2, axis=0)).max() < 0.15
 
 
+@pytest.mark.slow
 def test_a_script_steers_and_an_export_follows_it(tmp_path, capsys):
     (tmp_path / "path.csv").write_text("seconds;speed;direction\n0;1,0;0\n2;1,0;90\n5;0;90\n")
     report = steer(capsys, "--path", tmp_path / "path.csv", "--export", tmp_path / "a.npz")
@@ -78,18 +80,21 @@ def test_a_script_steers_and_an_export_follows_it(tmp_path, capsys):
     assert np.linalg.norm(path[-1] - path[-30]) < 0.1
 
 
+@pytest.mark.slow
 def test_steering_goes_on_past_the_end_of_the_clip_that_it_started_in(tmp_path, capsys):
     walk = tmp_path / "walk.npz"
     main(["replay", "walk", "--seconds", "2", "--export", str(walk)])
     assert steer(capsys, walk, "--seconds", 3)["seconds"] == pytest.approx(3)
 
 
+@pytest.mark.slow
 def test_a_hard_push_is_a_fall_after_which_it_goes_on(tmp_path, capsys):
     (tmp_path / "path.csv").write_text("0 0 0 0 0\n0.5 0 0 4 90\n")
     report = steer(capsys, "--path", tmp_path / "path.csv", "--seconds", 4)
     assert (report["falls"], report["got_up"]) == (1, 0) and report["seconds"] > 3.9
 
 
+@pytest.mark.slow
 def test_the_arrow_keys_drive():
     options = parse_options(["--motion_file", "args/datasets/steering.json"])
     controls = Controls(SteeredPlayer(open_trained(DEFAULT_POLICY, options), 0, None))

@@ -54,6 +54,7 @@ def kinds(frames):
     return [(one.event.kind, one.first) for one in Timeline(1, frames).stretches]
 
 
+@pytest.mark.slow
 def test_a_steered_fall_that_ends_no_episode_is_marked_and_explained(tmp_path, humanoid, walk):
     rising = np.tile(humanoid.model.qpos0, (len(walk.qpos), 1))
     rising[:, 2] = np.linspace(0.15, 0.9, len(rising))  # a get-up, so that it is left to try
@@ -72,6 +73,7 @@ def test_a_steered_fall_that_ends_no_episode_is_marked_and_explained(tmp_path, h
     assert "Push more gently" in words and f"Fallen {lying / 30:.2f} to 3.00 s" in words
 
 
+@pytest.mark.slow
 def test_a_steered_character_that_stays_down_falls_once():
     player = steered([(0, 0, 0), (0.2, 0, 4)])
     frames = record(player, 3)
@@ -79,6 +81,7 @@ def test_a_steered_character_that_stays_down_falls_once():
     assert verdict_of(player, frames)[:2] == ("1 fall", True)
 
 
+@pytest.mark.slow
 def test_orders_and_pushes_are_marked_and_drawn_and_a_stop_has_no_arrow(tmp_path):
     player = steered([(0, 1, 0), (1, 1, 0.3), (2, 0, 0)])
     frames = record(player, 3.5)
@@ -138,6 +141,7 @@ def test_a_scene_with_no_rule_against_falling_claims_none(tmp_path):
     assert verdict_of(player, record(player, 2)).summary == "Falls are not judged here"
 
 
+@pytest.mark.slow
 def test_a_partners_fall_is_not_put_down_to_the_main_character(tmp_path):
     rule = {"other": {"Term": "fall", "Entity": "partner"}}
     player = in_scene(

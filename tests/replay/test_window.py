@@ -65,6 +65,7 @@ def test_a_steered_heading_holds_until_a_reset(tiny_run):
     assert task.direction[0] not in (0, pytest.approx(np.pi / 2))
 
 
+@pytest.mark.slow
 def test_a_steered_target_moves_as_seen_and_holds_within_reach(tiny_run):
     controls, scene = controls_of(tiny_run("args/target.txt"), *QUICK_GOALS)
     scene.commands["target"].target[:], controls.view_angle = 0, np.pi / 2
@@ -99,6 +100,7 @@ def xvfb(*flags):
         yield environment | {"DISPLAY": f":{server.stdout.readline().strip()}"}
 
 
+@pytest.mark.slow
 def test_a_display_that_has_no_opengl_or_is_gone_gets_one_message():
     with xvfb("-extension", "GLX") as environment:
         bare = subprocess.run(VIEW_CLIP, env=environment, capture_output=True, text=True)

@@ -66,6 +66,7 @@ def assert_saved_where_it_stopped(folder):
     assert "samples/s" in output and "\r" not in output and "\x1b" not in output
 
 
+@pytest.mark.slow
 @needs_mpi
 def test_sigint_to_mpiexec_saves_and_stops_and_a_live_folder_is_refused(start, tmp_path, capsys):
     job = start(2)
@@ -77,6 +78,7 @@ def test_sigint_to_mpiexec_saves_and_stops_and_a_live_folder_is_refused(start, t
     assert_saved_where_it_stopped(tmp_path)
 
 
+@pytest.mark.slow
 @needs_mpi
 def test_sigterm_to_one_rank_saves_and_stops_all(start, tmp_path):
     job = start(2)
@@ -85,6 +87,7 @@ def test_sigterm_to_one_rank_saves_and_stops_all(start, tmp_path):
     assert_saved_where_it_stopped(tmp_path)
 
 
+@pytest.mark.slow
 @needs_mpi
 @pytest.mark.parametrize(
     ("fault", "cause"),
@@ -110,6 +113,7 @@ def test_one_failing_rank_ends_the_job_and_the_run_resumes(
     assert [int(row["iteration"]) for row in read_log(run / "log.csv")] == list(range(1, goal + 1))
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
 def test_a_disk_that_takes_no_more_stops_the_job_and_keeps_the_last_checkpoint(start, tmp_path):
     job = start(1)
@@ -130,6 +134,7 @@ def test_bad_input_under_mpiexec_exits_2_with_one_message(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 @needs_mpi
 def test_replay_under_mpiexec_writes_once(tiny_run, tmp_path):
     words = ["replay", tiny_run("args/ppo.txt"), "--export", "out.txt", "--seconds", "0.2"]
@@ -151,6 +156,7 @@ def test_ranks_of_a_foreign_launcher_are_refused(variables, cause, tmp_path):
     assert done.returncode == 2 and cause in done.stderr
 
 
+@pytest.mark.slow
 def test_training_needs_neither_mpi_nor_opengl(tmp_path):
     words = [
         "--arg_file",

@@ -43,6 +43,7 @@ def talkers(tmp_path_factory):
     )  # fmt: skip
 
 
+@pytest.mark.slow
 def test_two_agents_invent_a_language(talkers):
     report = handspring.evaluate(talkers, env=SIGNALS)
     assert report["return_mean"] == report["speaker/return_mean"] == 5
@@ -72,6 +73,7 @@ def test_the_agents_are_shared_together_or_one_by_one(talkers, tmp_path, capsys)
     assert handspring.evaluate(again, env=SIGNALS)["return_mean"] == 5
 
 
+@pytest.mark.slow
 @needs_mpi
 def test_two_kinds_of_agent_resume_exactly_on_two_ranks(tmp_path):
     """The speaker has memory, which its partner's environments must save too."""

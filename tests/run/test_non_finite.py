@@ -33,6 +33,7 @@ def test_evaluation_refuses_one_bad_reward(tiny_run, monkeypatch, capsys, value)
     assert world.best_score == -np.inf
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("field", "what"), [(0, "an observation"), (1, "a reward")])
 def test_training_names_the_environment_and_not_the_step_sizes(monkeypatch, field, what):
     world = make_world("args/ppo.txt", env="Handspring/PointMass-v0")
@@ -41,6 +42,7 @@ def test_training_names_the_environment_and_not_the_step_sizes(monkeypatch, fiel
         world.iterate()
 
 
+@pytest.mark.slow
 def test_a_diverged_policy_is_not_blamed_on_the_environment():
     world = make_world("args/ppo.txt", env="Handspring/PointMass-v0")
     world.agent.parts.actor.variables["output.bias"].assign([np.nan, np.nan])

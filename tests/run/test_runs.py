@@ -46,6 +46,7 @@ def run(tiny_run, tmp_path):
     return shutil.copytree(tiny_run("args/pg.txt"), tmp_path / "run")
 
 
+@pytest.mark.slow
 def test_a_format_1_run_opens_acts_and_resumes(tmp_path, capsys):
     expected = json.loads((FIXTURE / "expected.json").read_text())
     run = shutil.copytree(FIXTURE / "run", tmp_path / "run")
@@ -89,6 +90,7 @@ def test_a_damaged_newest_checkpoint_gives_way_to_the_one_before(run, tmp_path, 
     assert [row["iteration"] for row in read_log(run / "log.csv")] == ["1", "2", "3"]
 
 
+@pytest.mark.slow
 def test_a_run_that_died_before_its_first_save_starts_over(tiny_run, tmp_path):
     (tmp_path / "checkpoints").mkdir()
     assert weights(train_tiny("args/pg.txt", tmp_path, resume=True)) == weights(
@@ -96,6 +98,7 @@ def test_a_run_that_died_before_its_first_save_starts_over(tiny_run, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_the_latest_few_the_best_and_intermediate_policies_are_kept(tmp_path):
     keys = {"OutputIters": 1, "TestEpisodes": 3, "IntOutputIters": 3}
     run = train_tiny(
@@ -113,6 +116,7 @@ def test_the_latest_few_the_best_and_intermediate_policies_are_kept(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_folder_from_an_arg_file_gets_numbered_runs(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     settings = tiny_settings("args/pg.txt")
@@ -165,6 +169,7 @@ def test_the_progress_bar_shows_rate_time_left_and_results(monkeypatch, capsys):
     )
 
 
+@pytest.mark.slow
 def test_a_shared_policy_is_light_and_evaluates_alike_without_tensorflow(
     tiny_run, tmp_path, capsys
 ):
@@ -191,6 +196,7 @@ def test_model_files_carry_weights_into_another_agent(tiny_run, tmp_path):
     assert handspring.load_policy(run).act(inputs) == handspring.load_policy(source).act(inputs)
 
 
+@pytest.mark.slow
 def test_a_checkpoint_never_chooses_code_to_run(tmp_path, capsys):
     run = train_tiny("args/pg.txt", tmp_path, env=toy("Echo"))
     for words in (["eval", run], ["replay", run], ["train", "--resume", "--output_path", run]):
@@ -209,6 +215,7 @@ def test_bad_checkpoints_are_named(tiny_run, tmp_path, capsys):
     assert "has 4 inputs and 1 actions" in refusal(capsys, *words)
 
 
+@pytest.mark.slow
 def test_training_stops_when_blow_ups_dominate(tmp_path, monkeypatch):
     monkeypatch.setattr("handspring.envs.entities.simulation._BLOW_UP_SPEED", 0)
     with pytest.raises(TrainingError, match="blew up in 70 of 70 episodes"):

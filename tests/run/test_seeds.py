@@ -82,6 +82,7 @@ def seeds(tmp_path_factory):
     return home
 
 
+@pytest.mark.slow
 def test_each_seed_is_the_run_that_it_would_be_alone(seeds, tiny_run):
     assert weights(seeds / "seed_0") == weights(tiny_run(PG)) != weights(seeds / "seed_3")
 
@@ -120,6 +121,7 @@ def test_misuse_of_seeds_is_refused(seeds, words, cause, tmp_path, monkeypatch, 
     assert set(tmp_path.rglob("*")) == before
 
 
+@pytest.mark.slow
 def test_a_seed_may_be_added_but_one_that_lags_or_differs_is_not_averaged(
     seeds, tmp_path, monkeypatch, capsys
 ):

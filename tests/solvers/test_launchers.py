@@ -43,6 +43,7 @@ def worker(name, *arguments):
     return [sys.executable, "-m", f"tests.workers.{name}", *arguments]
 
 
+@pytest.mark.slow
 def test_open_mpi_trains_seeds_stops_with_a_save_and_resumes_exactly(open_mpi, tmp_path):
     command, variables = open_mpi
     done = launch([*command, *worker("seeds_and_stops", tmp_path)], variables)
@@ -56,6 +57,7 @@ def test_large_messages_are_split(open_mpi):
     assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.slow
 @needs_mpi
 def test_a_launcher_and_a_library_of_different_mpis_are_refused(open_mpi):
     if "MPICH" not in str(mpi_library()):

@@ -43,6 +43,7 @@ def test_a_step_is_adams_along_the_principal_axes(seed):
     assert_allclose(weights.numpy() - before, step * 7 / 64, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_it_fits_correlated_inputs_far_sooner_than_adam():
     rng = np.random.default_rng(0)
     axes = np.linalg.qr(rng.normal(size=(8, 8)))[0]

@@ -65,6 +65,7 @@ def test_a_clip_keeps_its_own_frames_outside_the_part(humanoid, walk):
     assert "1.00 to 1.20 s and 1.40 to 1.60 s" in report["edits"][0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", [".bvh", ".glb"])
 def test_a_rig_keeps_its_own_frames_outside_the_part(suffix, humanoid, walk):
     poses = sample(walk, humanoid, 1.5)

@@ -196,6 +196,7 @@ def test_a_stance_that_leans_back_is_brought_over_its_feet(model, humanoid):
     assert not applied_forces(model, optimise(problem)).any()
 
 
+@pytest.mark.slow
 def test_a_cut_is_followed_with_help(model, humanoid, walk):
     poses = walk.poses(humanoid, times(30))
     poses[60:, 1] += 0.6

@@ -68,6 +68,7 @@ def replayed(path):
     return model, *map(np.array, zip(*steps, strict=True))
 
 
+@pytest.mark.slow
 def test_the_states_replay_in_plain_mujoco_with_the_assist_that_is_reported(humanoid, tmp_path):
     path = saved(rising(humanoid)[:40], humanoid, tmp_path / "rise.txt")
     take = handspring.simulate(path, states=tmp_path / "states.npz")
@@ -155,6 +156,7 @@ def test_progress_is_told_and_can_cancel():
         handspring.simulate("builtin:walk", seconds=5, progress=lambda _: True)
 
 
+@pytest.mark.slow
 def test_the_command_keeps_the_clips_place_and_needs_no_tensorflow(humanoid, walk, tmp_path):
     poses = place(walk.poses(humanoid, TIMES[:16]), np.array([5, -3, 0]), np.full(16, 2.0))
     words = ["simulate", saved(poses, humanoid, tmp_path / "far.txt"), "--json"]

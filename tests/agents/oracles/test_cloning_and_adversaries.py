@@ -42,6 +42,7 @@ def test_constant_features_and_actions_are_not_divided_by_zero(tmp_path):
     assert world.iterate()["clone_loss"] < 0.01
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["ppo", "reinforce", "trpo", "gail", "metappo", "mbnpg"])
 def test_a_clone_carries_into_an_on_policy_agent_and_keeps_its_scaling(agent, tiny_run, tmp_path):
     clone, options = tiny_run("args/bc.txt"), {"env": "Handspring/PointMass-v0"}
@@ -82,6 +83,7 @@ def test_an_episodes_logit_is_the_log_density_ratio_of_all_its_steps(tmp_path, f
     assert report["disc_cross_entropy"] < 0.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["gail", "airl"])
 def test_an_episodes_reward_comes_at_its_last_step(name):
     agent, rollout = episodes(name, ScoreEpisodes=True, NumEnvs=2, DiscGradPenalty=0.1)
@@ -122,6 +124,7 @@ def test_airls_shaping_telescopes_and_its_logit_subtracts_the_likelihood(float64
     assert agent.config.discount == 0.8
 
 
+@pytest.mark.slow
 def test_the_task_reward_is_hidden_unless_asked_for_and_never_overwritten():
     keys = {"RewardInputs": [0, 4], "StateOnly": True, "NormalizeRewards": True}
     hidden, rollout = episodes("gail", **keys)
@@ -134,6 +137,7 @@ def test_the_task_reward_is_hidden_unless_asked_for_and_never_overwritten():
     assert hidden.reward.scorer.input_norm.mean.shape == (2,)
 
 
+@pytest.mark.slow
 def test_rounds_lengthen_and_the_stepsize_drops():
     keys = {"ScheduleSamples": 500, "FinalRoundIters": 3, "DiscStepsizeDrops": [0.2, 0.9]}
     world = make_world("args/gail.txt", settings=keys | {"DiscStepsize": 1e-2})
@@ -141,6 +145,7 @@ def test_rounds_lengthen_and_the_stepsize_drops():
     assert_allclose(stepsizes, [1e-3, 1e-3, 0, 1e-4, 0, 0, 1e-4])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", ["PPO", "REINFORCE", "DAPG"])
 def test_a_saved_reward_is_reused_frozen_under_any_learner(learner, tiny_run, tmp_path):
     source = tiny_run("args/airl.txt")
@@ -155,6 +160,7 @@ def test_a_saved_reward_is_reused_frozen_under_any_learner(learner, tiny_run, tm
             assert_array_equal(ours[name]["weights"][key], values)
 
 
+@pytest.mark.slow
 def test_mistakes_with_learners_rewards_and_weights_are_named(tiny_run, tmp_path, capsys):
     def message(agent, *words):
         tiny = set_words(tiny_settings(f"args/{agent}.txt"))

@@ -86,6 +86,7 @@ def test_pairs_equal_those_worked_one_by_one(float64):
     assert pairs == 12 * len(goals)
 
 
+@pytest.mark.slow
 def test_the_constraint_starts_at_0_with_the_weighted_fisher_matrix_and_bounds_the_step(float64):
     agent, rollout = batch(Goals=None, Damping=1e-9, SolverIters=200, MaxDivergence=1e-6)
     rows, pairs, _ = agent.transitions(rollout)
@@ -120,6 +121,7 @@ def test_the_constraint_starts_at_0_with_the_weighted_fisher_matrix_and_bounds_t
     )
 
 
+@pytest.mark.slow
 def test_no_goals_and_real_episodes_give_the_plain_batch():
     agent, rollout = batch(Goals=0, UseRealGoals=True, UseEnvReward=True, ActorStepsize=0.01)
     rows, pairs, _ = agent.transitions(rollout)

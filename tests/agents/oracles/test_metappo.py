@@ -55,6 +55,7 @@ def test_advantages_follow_a_changed_reward_within_each_episode():
     assert_allclose(agent._mixed_advantages(batch), batch["advantages"] + added.ravel())
 
 
+@pytest.mark.slow
 def test_with_only_the_task_reward_it_is_ppo():
     agent, rollout, _ = prepared(TaskRewardWeight=1, IntrinsicRewardWeight=0, Epochs=3)
     ppo = PPOAgent(agent.config, agent.context)

@@ -56,6 +56,7 @@ def test_disagreement_and_the_users_rule_end_imagined_episodes():
     assert (dream.terminated & dream.valid).sum(axis=0).tolist() == [0, 1, 1, 1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("refresh", [False, True])
 def test_members_fit_the_dynamics_differ_and_freeze_constants(refresh):
     keys = {"ModelMaxSteps": 600, "ModelEpochs": 999, "ModelStepsize": 0.01, "LearnReward": True}

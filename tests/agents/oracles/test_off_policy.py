@@ -46,6 +46,7 @@ def descend(weights, slopes, *inputs):
     return np.array(weights) - 0.1 * np.mean(slopes * np.array([*inputs, np.ones(3)]), axis=1)
 
 
+@pytest.mark.slow
 def test_ddpg_updates_the_critic_then_the_actor_then_the_targets():
     weights = {
         "q0": [1.0, 2, 0],
@@ -72,6 +73,7 @@ def test_ddpg_updates_the_critic_then_the_actor_then_the_targets():
     assert report["explained_variance"] == pytest.approx(1 - errors.var() / y.var())
 
 
+@pytest.mark.slow
 def test_td3_takes_the_lesser_target_and_waits_with_its_actor():
     agent = linear("td3", {"target_q0": [0.0, 0, 5], "target_q1": [0.0, 0, 3]})
     slow = ["actor", "target_actor", "target_q0", "target_q1"]
@@ -84,6 +86,7 @@ def test_td3_takes_the_lesser_target_and_waits_with_its_actor():
     assert all((read(agent, name) != old).all() for name, old in zip(slow, before, strict=True))
 
 
+@pytest.mark.slow
 def test_td3_starts_with_copies_of_distinct_critics_and_clips_its_noise_and_targets():
     agent = linear("td3", {})
     assert (read(agent, "q0") != read(agent, "q1")).any()
@@ -135,6 +138,7 @@ def test_the_squashed_density_integrates_to_1_and_stays_finite():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("env", "value"), [("TimeLimited", 6), ("Terminating", 3)])
 def test_q_bootstraps_a_time_limit_only(env, value):
     keys = LINEAR | {"UpdatesPerSample": 2, "RewardScale": 3, "ActorStepsize": 1e-9}
@@ -143,6 +147,7 @@ def test_q_bootstraps_a_time_limit_only(env, value):
     assert world.agent.solvers["critic"].get_state()["critic_loss"]["steps"] == 2 * 4 * 70
 
 
+@pytest.mark.slow
 def test_warm_up_is_uniform_and_ornstein_uhlenbeck_noise_restarts_with_each_episode():
     keys = {"InitSamples": 6000, "BatchSize": 6000, "NumEnvs": 20, "UpdatesPerSample": 1e-9}
     world = make_world(
@@ -157,6 +162,7 @@ def test_warm_up_is_uniform_and_ornstein_uhlenbeck_noise_restarts_with_each_epis
     )
 
 
+@pytest.mark.slow
 def test_rewards_are_stored_raw_and_normalised_when_drawn():
     world = make_world("args/td3.txt", settings={"NormalizeRewards": True}, env=toy("Echo"))
     world.iterate()

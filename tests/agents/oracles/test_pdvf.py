@@ -40,6 +40,7 @@ def test_the_chosen_embedding_is_the_maximum_and_faces_an_anchor(seed):
     assert ((best @ others[:4].T).max(axis=1) >= (-best @ others[:4].T).max(axis=1)).all()
 
 
+@pytest.mark.slow
 def test_the_trained_value_at_the_chosen_embedding_is_the_eigenvalue(agent):
     rows = agent._labelled("fresh")
     choice = policy_from_state(agent.shared_state()).choose(rows["start"], rows["dynamics"])
@@ -90,6 +91,7 @@ def test_both_signs_meet_the_same_dynamics(agent):
     assert_array_equal(rows["policy"][plus], -rows["policy"][minus])
 
 
+@pytest.mark.slow
 def test_the_opposite_sign_can_be_played_without_being_learned(agent, monkeypatch):
     monkeypatch.setattr(
         agent, "config", agent.config.model_copy(update={"learn_from_opposite": False})
@@ -134,6 +136,7 @@ def test_wind_follows_the_member_and_member_0_is_one(name, speed):
     assert_allclose(winds, [[speed, 0, 0], [0, -speed, 0]], atol=1e-9)
 
 
+@pytest.mark.slow
 def test_a_run_ends_by_itself_and_reports_held_out_environments_apart(tmp_path, capsys):
     run = train_tiny("args/pdvf.txt", tmp_path, max_iters=99, set={"Stages": 1})
     assert [row["stage"] for row in read_log(run / "log.csv")] == list("12345")

@@ -67,6 +67,7 @@ def test_reinforce_stays_put_when_no_step_fits():
     assert not change.any() and report["actor_stepsize"] == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("keys", "length"),
     [({"NormalizedStepsize": 0.01}, 0.01), ({"TargetKL": 0.01, "LinearSolver": "minres"}, 0.02)],
@@ -90,6 +91,7 @@ def test_npg_with_damping_a_fixed_step_a_subsample_and_a_floor():
     assert report["normalized_stepsize"] == pytest.approx(0.01 * gradient @ direction)
 
 
+@pytest.mark.slow
 def test_trpo_keeps_within_its_bound_and_refuses_a_reversed_direction():
     agent = bandit("trpo", MaxKL=0.3, **EXACT)
     rollout, before = collect(agent), gaussian(agent)
@@ -129,6 +131,7 @@ def test_a_ridge_baseline_has_its_closed_form(quadratic):
     assert_allclose(baseline.predict(inputs, steps), expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("baseline", ["linear", "mlp"])
 @pytest.mark.parametrize(("env", "value"), [("TimeLimited", 5), ("Terminating", 1)])
 def test_a_baseline_bootstraps_a_time_limit_only(baseline, env, value):
@@ -143,6 +146,7 @@ def test_a_baseline_bootstraps_a_time_limit_only(baseline, env, value):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["npg", "ppo"])
 @pytest.mark.parametrize("episodes", [3, 12])
 def test_sampling_by_episodes_gives_that_many_whole_ones(name, episodes):
@@ -177,6 +181,7 @@ def dapg(tmp_path, **keys):
     return agent
 
 
+@pytest.mark.slow
 def test_dapg_without_demonstrations_is_npg(tmp_path):
     agent = dapg(tmp_path, DemoWeight=0)
     rollout = collect(agent)

@@ -92,6 +92,7 @@ def test_ppo():
     assert (report["kl"], report["clip_fraction"]) == (0, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("anchor", [None, 0.72])
 def test_the_anchor_pulls_in_proportion_nearby_and_evenly_further_off(anchor):
     lines = []
@@ -106,6 +107,7 @@ def test_the_anchor_pulls_in_proportion_nearby_and_evenly_further_off(anchor):
     assert_allclose(lines[1] - np.array(lines[0]), stepped(0, 0.01, pull, X[:3]), atol=2e-7)
 
 
+@pytest.mark.slow
 def test_the_smoothness_penalty_pulls_neighbouring_actions_together():
     lines = []
     for weight in (0, 4):
@@ -116,6 +118,7 @@ def test_the_smoothness_penalty_pulls_neighbouring_actions_together():
     assert_allclose(lines[1] - np.array(lines[0]), [-0.01 * slope_gradient, 0], atol=2e-7)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["PPO", "MetaPPO"])
 def test_the_anchor_is_the_actor_as_the_warm_start_left_it(agent):
     world = make_world("args/ppo.txt", settings={"AgentType": agent, "WarmStartSteps": 5})
@@ -197,6 +200,7 @@ def test_amp_mixes_style_and_task_and_bounds_values_by_what_it_saw(scene, style_
     assert agent.reward.solver.parameters["disc_loss"].optimizer.steps == np.ceil(2 * 70 / 17)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("recipe", ["args/pg.txt", "args/ppo.txt"])
 @pytest.mark.parametrize(("env", "value"), [("TimeLimited", 5), ("Terminating", 1)])
 def test_a_time_limit_bootstraps_and_a_termination_does_not(recipe, env, value):
@@ -221,6 +225,7 @@ def test_exploration_anneals_and_only_flagged_actions_are_noisy():
         assert not deviations[~explored].any()
 
 
+@pytest.mark.slow
 def test_stepsize_schedules():
     def stepsizes(**keys):
         world = make_world("args/ppo.txt", settings={"ActorStepsize": 0.01} | keys, env=toy("Echo"))
@@ -233,6 +238,7 @@ def test_stepsize_schedules():
     assert_allclose(stepsizes(TargetKL=1e9), 0.01 * 1.2 ** np.arange(3))
 
 
+@pytest.mark.slow
 def test_nothing_is_learned_before_init_samples():
     for recipe in ("args/pg.txt", "args/ppo.txt"):
         world = make_world(recipe, settings={"InitSamples": 100}, env=toy("Echo"))

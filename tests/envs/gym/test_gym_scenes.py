@@ -52,6 +52,7 @@ def test_other_environments_take_a_render_mode_too():
         handspring.make_env(scene="imitate", render_mode="ansi")
 
 
+@pytest.mark.slow
 def test_pictures_show_each_environments_own_state(opengl):
     env, other = (gymnasium.make(IMITATE, render_mode="rgb_array") for _ in range(2))
     env.reset(seed=0), other.reset(seed=1)

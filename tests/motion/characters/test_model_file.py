@@ -616,6 +616,7 @@ def test_the_humanoids_clips_are_refused_for_others():
         load_clips("builtin:walk", gym_character("ant.xml"), [])
 
 
+@pytest.mark.slow
 def test_a_run_needs_none_of_its_files(tiny_run, load, tmp_path):
     write_stl(tmp_path / "egg.stl", egg(20))
     head = link("head", 1, '<mesh filename="egg.stl"/>', inertia=0.01)

@@ -327,6 +327,7 @@ def test_ranks_and_checkpoints_get_a_hash_and_no_copy(load, humanoid, large):
     assert store_clips(load("capture")) == stored
 
 
+@pytest.mark.slow
 def test_a_run_on_a_large_library_resumes_exactly_and_works_without_it(load, large, capsys):
     whole = train_tiny("args/ppo.txt", "whole", motion_file="capture")
     train_tiny("args/ppo.txt", "run", motion_file="capture", max_iters=1)

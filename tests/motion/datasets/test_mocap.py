@@ -108,6 +108,7 @@ def original_spinkick(folder, humanoid, path):
     return path
 
 
+@pytest.mark.slow
 @every_policy
 def test_a_shipped_policy_still_does_its_skill(name, humanoid, tmp_path, request):
     clip, options = stored_clip(name)["name"], {}

@@ -29,6 +29,7 @@ def fbx(rig, tmp_path):
     return path
 
 
+@pytest.mark.slow
 def test_an_fbx_file_gives_its_longest_take_or_the_one_that_is_named(rig, fbx, humanoid):
     longest = read_motion(fbx)
     assert (longest.names, longest.parents) == (rig.names, rig.parents)
@@ -40,12 +41,14 @@ def test_an_fbx_file_gives_its_longest_take_or_the_one_that_is_named(rig, fbx, h
     assert durations == pytest.approx([0.5, 1.5])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("span", [(0, 6), (0, 0), (20, 45), (45, 0), (100, 130), (0, 300)])
 def test_a_take_with_a_stale_span_lasts_as_long_as_its_keys(span, rig, fbx):
     fbx.write_text(make_fbx(rig, {"Walk": slice(None)}, {"Walk": span}))
     assert_allclose(read_motion(fbx).poses.pos, rig.poses.pos, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_takes_that_are_cut_from_one_timeline_keep_their_spans(rig, fbx):
     spans = {"Start": (0, 10), "Rest": (11, 45)}
     fbx.write_text(make_fbx(rig, dict.fromkeys(spans, slice(None)), spans))
@@ -53,6 +56,7 @@ def test_takes_that_are_cut_from_one_timeline_keep_their_spans(rig, fbx):
     assert_allclose(read_motion(fbx).poses.pos, rig.poses.pos[11:], atol=1e-3)
 
 
+@pytest.mark.slow
 def test_an_fbx_skin_goes_into_the_glb_in_metres(rig, fbx, tmp_path):
     main(["motion", "view", str(fbx), "--rig", str(fbx), "--export", str(tmp_path / "out.glb")])
     result = read_motion(tmp_path / "out.glb")
@@ -65,6 +69,7 @@ def test_an_fbx_skin_goes_into_the_glb_in_metres(rig, fbx, tmp_path):
     assert_allclose(result.rest.pos, rig.rest.pos / 100, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_bad_fbx_file_gets_one_message(fbx, rig, tmp_path, capsys):
     words = "motion", "import", fbx, "-o", tmp_path / "clip.txt"
     assert "has no take Run. Its takes are 1: Short" in refusal(capsys, *words, "--take", "Run")

@@ -70,6 +70,7 @@ def test_the_frame_rate_is_that_of_the_keys(rate, frames, is_thinned):
     assert frame_time_of([np.delete(times, 2) if is_thinned else times]) == 1 / rate
 
 
+@pytest.mark.slow
 @given(seeds)
 def test_a_matrix_above_the_skeleton_moves_it(glb, seed):
     rng, (tree, _) = np.random.default_rng(seed), as_json(glb)
@@ -147,6 +148,7 @@ def test_a_long_take_is_refused_before_it_is_sampled(glb, monkeypatch):
         read_motion(glb)
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(seeds, st.sampled_from([None, -1, 0, 3, 10**12, 1e300, "x", [], [0], {}, True]))
 def test_any_wrong_value_gives_a_message_or_finite_poses(glb, seed, value):

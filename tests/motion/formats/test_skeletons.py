@@ -56,6 +56,7 @@ def test_bones_that_have_no_parent_in_common_are_one_skeleton(walker, tmp_path):
     assert_allclose(found.poses.pos[:, order], motion.poses.pos[:, wanted], atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("skin", [True, False])
 @pytest.mark.parametrize("grouped", [True, False])
 def test_a_flag_chooses_between_two_skeletons(skin, grouped, walker, runner, humanoid, tmp_path):

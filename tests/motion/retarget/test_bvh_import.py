@@ -108,6 +108,7 @@ def test_an_envelope_covers_its_values(values, frames):
     assert (curve > values - 1e-9).all() and curve.max() < values.max() + 1e-9
 
 
+@pytest.mark.slow
 @settings(max_examples=30)
 @given(style=STYLES)
 def test_any_rig_gives_back_the_motion(style, walk, humanoid, save):

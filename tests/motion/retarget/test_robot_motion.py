@@ -40,6 +40,7 @@ def made(text, folder):
     return load_character("made.xml", [folder])
 
 
+@pytest.mark.slow
 def test_a_csv_has_its_quaternion_last_and_needs_a_rate(robots, biped, steps, capsys):
     assert_allclose(steps.qpos, load_clips("builtin:walk", biped, [])[0].qpos, atol=1e-9)
     assert steps.qpos[0, 3] > 0.99 and steps.times[60] == 1
@@ -108,6 +109,7 @@ def test_a_dogs_stride_becomes_a_loop_with_planted_feet(robots, quadruped):
     assert load_clips("trot.txt", quadruped, [robots], fps=60)[0].loop  # from the cache
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "shape",
     [{}, {"size": 1.4, "ankle_roll": False}, {"size": 0.6, "arms_out": True}, {"crouched": True}],
@@ -174,6 +176,7 @@ def test_one_bodys_rotation_is_mujocos(biped, seed):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "motion"),
     [

@@ -65,6 +65,7 @@ def header(path):
     return [float(word) if re.fullmatch(r"-?[\d.]+(e-\d+)?", word) else word for word in words]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("style", STYLES, ids=lambda style: style.naming)
 def test_a_clip_comes_back_on_its_own_rig(style, humanoid):
     source = read_motion(path := save(style, humanoid))
@@ -81,6 +82,7 @@ def test_a_clip_comes_back_on_its_own_rig(style, humanoid):
     assert np.abs(z_up[..., 2] - rig.poses.pos[..., 2]).mean() < 0.015
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["bandai_walk", "cmu_dance", "cmu_walk", "mixamo", "sfu_walk", "z_up_mixed_orders"]
 )

@@ -38,6 +38,7 @@ def test_a_urdfs_limits_are_read(slow_dog, tmp_path):
         dog(tmp_path, "fast")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("model", "name"), [("biped", "builtin:walk"), ("quadruped", "trot.txt")])
 def test_a_retargeted_loop_keeps_to_them(robots, model, name):
     free = load_character(f"{model}.xml", [robots])

@@ -58,6 +58,7 @@ def track(motion, name):
     return motion.poses.pos[:, motion.names.index(name)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("loose", [*LOOSE, "all"])
 @pytest.mark.parametrize(("is_own", "suffix"), [(True, ".glb"), (False, ".glb"), (False, ".bvh")])
 def test_bones_that_hang_from_the_root_stay_on_the_body(loose, is_own, suffix, walker, run, back):
