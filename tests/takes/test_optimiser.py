@@ -136,7 +136,7 @@ def test_the_derivatives_are_those_of_mujocos_step(model, humanoid, walk, height
 def test_the_costs_gradient_is_that_of_their_total(model, humanoid, walk):
     problem = problem_of(model, humanoid, walk.poses(humanoid, times(6)))
     solver = Solver(problem, free_start=False)
-    trace = solver.guess(solver.simulator.state_of(problem.poses[0], problem.velocities[0]), 0, 6)
+    trace = solver.guesser.opening(6)
     goal, transitions = solver.costs.balance(6), Differentiator(solver.simulator).transitions(trace)
     step = backward_pass(transitions, solver.costs.quadratic(trace, goal, 50.0, transitions), 10.0)
     moved = solver.follow(

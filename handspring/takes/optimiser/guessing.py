@@ -24,7 +24,8 @@ class Spring(NamedTuple):
 
 
 _SPRINGS = Spring(10, 1, 3, 2), Spring(6, 0.5, 6, 2), Spring(6, 0, 3, 0.5), Spring(0, 0, 0, 0)
-_GOOD_ENOUGH = 50.0  # the cost of a knot
+_GOOD_ENOUGH, _FLUNG = 50.0, 2000.0  # the cost of a knot
+_OPENING_KNOTS = 9
 _UNCARRIED = 0.7  # body weights of what the root needs, so that the body sinks onto its supports
 _DAMPING = 1.5
 _FURTHEST, _NOISE = 0.4, 0.01  # radians, of a servo's target
@@ -36,6 +37,16 @@ class Guesser:
     def __init__(self, simulator: Simulator, costs: Costs, seed: int) -> None:
         self._simulator, self._costs, self._rng = simulator, costs, np.random.default_rng(seed)
         self._noise = _NOISE * bool(seed) * simulator.layout.driven
+
+    def opening(self, knots: int) -> Trace:
+        """From the reference's first state, unless a glitch there would fling the body away."""
+        costs, state_of = self._costs, self._simulator.state_of
+        trace = self.guess(state_of(costs.poses[0], costs.velocities[0]), 0, knots)
+        if costs.tracking(trace).mean() < _FLUNG:
+            return trace
+        usual = np.median(costs.velocities[:_OPENING_KNOTS], axis=0)
+        calm = self.guess(state_of(costs.poses[0], usual), 0, knots)
+        return min(trace, calm, key=lambda each: costs.tracking(each).sum())
 
     def guess(self, start: np.ndarray, first: int, knots: int) -> Trace:
         best, least = None, np.inf

@@ -43,7 +43,7 @@ class Solver:
         self.costs = Costs(self.simulator, *at_knots, problem.ends, self.settings.weights)
         self._transitions = lru_cache(2)(Differentiator(self.simulator).transitions)
         self._free_start, self._damping, self._size = free_start, _DAMPING, 1.0
-        self.guess = Guesser(self.simulator, self.costs, self.settings.seed).guess
+        self.guesser = Guesser(self.simulator, self.costs, self.settings.seed)
 
     def follow(
         self, start: np.ndarray, first: int, plan: Plan, size: float = 0.0, helped: bool = True

@@ -84,8 +84,7 @@ def make_draft(
     """
     solver, settings, knots = Solver(problem), problem.settings, problem.knots
     weaner, plans, costs = Weaner(solver), [], []
-    start = solver.simulator.state_of(problem.poses[0], problem.velocities[0])
-    trace = solver.guess(start, 0, min(settings.window, knots))
+    trace = solver.guesser.opening(min(settings.window, knots))
     while True:
         goal, ends = solver.costs.balance(trace.last), trace.last == knots
         solved = settings.window - settings.keep if trace.first else 0
@@ -98,7 +97,7 @@ def make_draft(
         if ends:
             whole = Plan(*map(np.concatenate, zip(*plans, strict=True)))
             return Draft(whole, np.concatenate(costs))
-        tail = solver.guess(trace.states[-1], trace.last, min(kept, knots - trace.last))
+        tail = solver.guesser.guess(trace.states[-1], trace.last, min(kept, knots - trace.last))
         trace = trace.between(trace.first + kept, trace.last).then(tail)
 
 
@@ -167,6 +166,6 @@ def _extend(solver: Solver, draft: Draft, start: np.ndarray, first: int) -> tupl
         needier = sizes(trace.controls).any() and not sizes(draft.plan.controls).any()
         if solver.costs.tracking(trace).sum() < bound and not needier:
             return trace, False
-    fresh = solver.guess(start, first, len(draft.costs))
+    fresh = solver.guesser.guess(start, first, len(draft.costs))
     goal, price = solver.costs.balance(fresh.last), settings.prices.least
     return min(trace or fresh, fresh, key=lambda each: solver.costs.total(each, goal, price)), True
