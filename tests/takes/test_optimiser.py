@@ -248,3 +248,13 @@ def test_a_capsule_meets_the_floor_with_its_two_round_ends(model):
     shin = Sole(model, model.body("left_knee").id)
     assert_allclose(shin.radii, [0.05, 0.05])
     assert_allclose(np.sort(shin.centres[:, 2]), [-0.355, -0.045], atol=1e-6)
+
+
+def test_a_glitch_in_the_first_frames_does_not_fling_the_body_away(model, humanoid, walk):
+    poses = walk.poses(humanoid, times(30))
+    poses[:6, 0] -= np.linspace(1.6, 0, 6)
+    solver = Solver(problem := problem_of(model, humanoid, poses))
+    flung = solver.guesser.guess(solver.simulator.state_of(poses[0], problem.velocities[0]), 0, 30)
+    calm = solver.guesser.opening(30)
+    assert np.linalg.norm(solver.simulator.split(calm.states[0])[1][:3]) < 3
+    assert solver.costs.distances(calm)[1][-1] < min(solver.costs.distances(flung)[1][-1], 0.5)
