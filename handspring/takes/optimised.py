@@ -14,10 +14,10 @@ from handspring.motion import rotations
 from handspring.motion.characters.character import Character
 from handspring.motion.characters.kinematics import forward_kinematics
 from handspring.motion.clips.clip import Clip, place
-from handspring.takes.optimiser.layout import Layout
-from handspring.takes.optimiser.model import Physics, take_physics
+from handspring.takes.optimiser.physics.layout import Layout
+from handspring.takes.optimiser.physics.model import Physics, take_physics
+from handspring.takes.optimiser.physics.rollout import STATE, Unstable
 from handspring.takes.optimiser.problem import Problem
-from handspring.takes.optimiser.rollout import STATE, Unstable
 from handspring.takes.optimiser.settings import Settings
 from handspring.takes.optimiser.trajectory import Cycle, optimise
 from handspring.takes.performance import WIDEST_GAP, Performance, Proof

@@ -8,7 +8,7 @@ import numpy as np
 
 from handspring.motion import rotations
 from handspring.takes.optimiser.markers import Markers
-from handspring.takes.optimiser.rollout import LEAST_ASSIST, Simulator, Trace
+from handspring.takes.optimiser.physics.rollout import LEAST_ASSIST, Simulator, Trace
 from handspring.takes.optimiser.settings import Weights
 
 Price = float | np.ndarray

@@ -13,8 +13,8 @@ from handspring.motion import rotations
 from handspring.takes.optimiser.costs import Goal
 from handspring.takes.optimiser.ilqr import FORBIDDING, Solver
 from handspring.takes.optimiser.markers import Markers
+from handspring.takes.optimiser.physics.rollout import Trace, stable
 from handspring.takes.optimiser.problem import Problem
-from handspring.takes.optimiser.rollout import Trace, stable
 
 _ITERATIONS, _LAPS = 5, 5
 _MEETINGS = 3  # stages in which the start may move too

@@ -9,7 +9,7 @@ import mujoco
 import numpy as np
 
 from handspring.takes.optimiser.costs import Costs
-from handspring.takes.optimiser.rollout import Policy, Simulator, Trace, stable
+from handspring.takes.optimiser.physics.rollout import Policy, Simulator, Trace, stable
 
 
 class Spring(NamedTuple):

@@ -7,12 +7,12 @@ import mujoco
 import numpy as np
 
 from handspring.takes.optimiser.costs import Costs, Goal, Price
-from handspring.takes.optimiser.derivatives import Differentiator
 from handspring.takes.optimiser.guessing import Guesser
-from handspring.takes.optimiser.layout import Layout
+from handspring.takes.optimiser.physics.derivatives import Differentiator
+from handspring.takes.optimiser.physics.layout import Layout
+from handspring.takes.optimiser.physics.rollout import Simulator, Trace
 from handspring.takes.optimiser.problem import Problem
 from handspring.takes.optimiser.riccati import Step, backward_pass
-from handspring.takes.optimiser.rollout import Simulator, Trace
 
 FORBIDDING = 1e6
 """A price at which any assist is worse than any error."""

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from handspring.motion.measures.soles import Sole
-from handspring.takes.optimiser.rollout import Simulator
-from handspring.takes.optimiser.spatial import crossings
+from handspring.takes.optimiser.physics.rollout import Simulator
+from handspring.takes.optimiser.physics.spatial import crossings
 
 
 class Markers:

@@ -7,8 +7,8 @@ from typing import Self
 import mujoco
 import numpy as np
 
-from handspring.takes.optimiser.layout import Layout
-from handspring.takes.optimiser.rollout import Simulator
+from handspring.takes.optimiser.physics.layout import Layout
+from handspring.takes.optimiser.physics.rollout import Simulator
 from handspring.takes.optimiser.settings import Settings
 from handspring.takes.optimiser.supports import Supports
 

@@ -19,8 +19,8 @@ import numpy as np
 import threadpoolctl
 
 from handspring.takes.optimiser.ilqr import Plan, Solver
+from handspring.takes.optimiser.physics.rollout import Trace
 from handspring.takes.optimiser.problem import Problem
-from handspring.takes.optimiser.rollout import Trace
 from handspring.takes.optimiser.weaning import Weaner
 
 Advance = Callable[[float], object]

@@ -11,7 +11,7 @@ import scipy.linalg
 
 from handspring.motion import rotations
 from handspring.takes.optimiser.markers import Markers
-from handspring.takes.optimiser.rollout import Simulator
+from handspring.takes.optimiser.physics.rollout import Simulator
 
 # Lengths are in metres, on a person.
 _TOUCHING, _HIGHEST = 0.02, 0.13

@@ -9,9 +9,9 @@ import threadpoolctl
 
 from handspring.motion.measures.quality import LOST_DISTANCE
 from handspring.takes.optimiser.cycles import Cycle, close_cycle
-from handspring.takes.optimiser.layout import Layout
+from handspring.takes.optimiser.physics.layout import Layout
+from handspring.takes.optimiser.physics.rollout import STATE
 from handspring.takes.optimiser.problem import Problem
-from handspring.takes.optimiser.rollout import STATE
 from handspring.takes.optimiser.stretches import solve
 
 _LIMP_DAMPING = 0.07  # of the servos' own

@@ -15,9 +15,9 @@ import mujoco
 import numpy as np
 from scipy.linalg import lapack
 
-from handspring.takes.optimiser.constraints import Rows, active_rows
-from handspring.takes.optimiser.rollout import Simulator, Trace
-from handspring.takes.optimiser.spatial import (
+from handspring.takes.optimiser.physics.constraints import Rows, active_rows
+from handspring.takes.optimiser.physics.rollout import Simulator, Trace
+from handspring.takes.optimiser.physics.spatial import (
     coriolis,
     cross,
     cross_force,

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import mujoco
 import numpy as np
 
-from handspring.takes.optimiser.constraints import Constraints
-from handspring.takes.optimiser.layout import Layout
+from handspring.takes.optimiser.physics.constraints import Constraints
+from handspring.takes.optimiser.physics.layout import Layout
 
 STATE = mujoco.mjtState.mjSTATE_INTEGRATION.value
 LEAST_ASSIST = 0.01
