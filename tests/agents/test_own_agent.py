@@ -40,6 +40,7 @@ def test_its_loss_is_the_one_that_is_minimised():
     assert report["actor_loss"] == pytest.approx(1000, abs=1) and "disc_loss" in report
 
 
+@pytest.mark.slow
 def test_the_manuals_example_trains(tmp_path):
     save_files_of("terms.md", tmp_path)
     keys = {"AgentType": f"{tmp_path / 'idea/agent.py'}:PenaltyPPO", "PenaltyWeight": 1}
@@ -92,6 +93,7 @@ def test_mistakes_are_named(keys, cause):
         parse_agent(keys, "test", folders=[TESTS])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["fc_2layers_256units", "My_Net"])
 def test_a_nets_name_means_the_users_copy_first(name, tmp_path, monkeypatch):
     main(["init", str(tmp_path)])

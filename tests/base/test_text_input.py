@@ -35,6 +35,7 @@ documents = st.recursive(
 )
 
 
+@pytest.mark.slow
 @given(documents)
 def test_comments_and_trailing_commas_change_nothing(document):
     text = json.dumps([document, 1], indent=1)

@@ -75,6 +75,7 @@ def test_the_check_sees_advice_that_would_be_refused():
     assert not refused("--motion_fps is wrong. Leave it out.")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("part", SPEAKERS)
 def test_every_flag_that_a_message_advises_is_accepted(part):
     def part_of(path):

@@ -37,6 +37,7 @@ def test_list_describes_every_recipe(capsys):
     assert "builtin:run" in notes
 
 
+@pytest.mark.slow
 def test_copies_mean_the_same_and_name_only_copies(copies, monkeypatch):
     monkeypatch.chdir(DATA_ROOT)  # where the originals would be found first
     for name in RECIPES:
@@ -65,6 +66,7 @@ def test_copies_link_to_their_schemas(copies):
             assert kind in json.loads(schema.read_text())["title"]
 
 
+@pytest.mark.slow
 def test_init_overwrites_nothing(copies):
     (copies / "ppo.txt").write_text("mine")
     (copies / "amp.txt").unlink()
@@ -73,6 +75,7 @@ def test_init_overwrites_nothing(copies):
     assert (copies / "amp.txt").exists()
 
 
+@pytest.mark.slow
 def test_init_into_a_file_is_refused(copies, capsys):
     with pytest.raises(SystemExit, match="2"):
         main(["init", str(copies / "ppo.txt")])

@@ -20,6 +20,7 @@ from tests.deploy.conftest import edit_settings, judged
 from tests.support import refusal, train_tiny
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("recipe", ["g1", "go2"])
 def test_the_folder_moves_the_robot_as_the_policy_does(deployed, recipe, tmp_path, capsys):
     run, folder, words = deployed[recipe]
@@ -89,6 +90,7 @@ def test_the_files_are_as_unitrees_program_reads_them(deployed):
         assert motion["body_quat_w"].shape == (len(motion["joint_vel"]), 30, 4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "flags",
     # The untrained robot soon falls, so only some runs last until their first push.
@@ -166,6 +168,7 @@ def test_only_what_a_robot_can_measure_is_deployed(deployed, tiny_run, tmp_path,
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 def test_eval_follows_a_clip_many_times_under_disturbances(deployed, capsys):
     run = str(deployed["g1"][0])
     assert "this scene has only push" in refusal(capsys, "eval", run, "--disturb", "wind")

@@ -78,6 +78,7 @@ def changed_run(run, path, change):
     return path
 
 
+@pytest.mark.slow
 def test_a_folder_that_falls_is_written_only_by_force(export, model, tmp_path, capsys):
     refused = export(tmp_path / "new/out", "hover")
     assert "fell at" in refused["failure"] and "--force" in refused["failure"]

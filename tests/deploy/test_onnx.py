@@ -137,6 +137,7 @@ def test_a_users_action_filters_the_targets_in_training_and_in_the_export(tmp_pa
     check_rollout(*exported, ["observation", "time", "previous_target"])
 
 
+@pytest.mark.slow
 def test_the_reference_wraps_in_a_loop_and_stops_at_the_end_of_other_clips(tiny_run, tmp_path):
     tree = scene_tree(tiny_run("args/ppo.txt"))
     factory = load_factory(parse_options([]), tree["environment"])

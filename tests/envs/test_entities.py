@@ -173,6 +173,7 @@ def test_a_null_critic_takes_the_presets_away(robots, write):
     assert make_scene(words).critic_scaling() and not make_scene(plain).critic_scaling()
 
 
+@pytest.mark.slow
 def test_a_command_may_be_listed_before_one_that_it_needs(write):
     commands = {"matched_clip": {}, "clip": None}
     words = "--scene tracker --motion_file args/datasets/steering.json --scene_file"

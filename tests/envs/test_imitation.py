@@ -61,6 +61,7 @@ def test_the_reference_scores_about_1_and_standing_still_much_less(humanoid, mon
     assert np.mean(rewards[1]) < 0.6
 
 
+@pytest.mark.slow
 def test_evaluation_tells_the_reference_from_standing_still(humanoid):
     reports = []
     for pose in (None, standing(humanoid)):

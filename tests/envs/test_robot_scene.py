@@ -101,6 +101,7 @@ def test_a_recipe_asks_for_its_robots_model(capsys):
     assert "--character_files" in refusal(capsys, "train", "--arg_file", "args/g1.txt")
 
 
+@pytest.mark.slow
 def test_evaluation_is_the_model_file_with_a_pd_law(robots):
     words = f"--arg_file args/go2.txt --motion_fps 60 --motion_file {robots / 'trot.txt'}"
     scene = make_scene(
@@ -117,6 +118,7 @@ def test_evaluation_is_the_model_file_with_a_pd_law(robots):
     assert_allclose(scene.state.qpos[0], data.qpos, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_training_keeps_gains_and_armature_and_says_what_it_simplifies(biped, tmp_path, capsys):
     model = make_scene(biped).sim.model
     assert model.actuator("left_knee_joint").biasprm[1:3].tolist() == [-99.1, -6.3]
@@ -197,6 +199,7 @@ def test_latency_holds_back_the_targets(biped, tmp_path):
     assert_allclose(scene.sim.batch.ctrl, (sent[0] + sent[1]) / 2)
 
 
+@pytest.mark.slow
 def test_varied_models_resume_exactly(biped):
     first, second = make_scene(biped), make_scene(biped)
     second.reset(seed=1)

@@ -37,6 +37,7 @@ def test_starts_are_even_when_all_fail_alike(library, hard_until):
     assert counts == pytest.approx(1000, abs=120)
 
 
+@pytest.mark.slow
 def test_a_scene_counts_only_early_failures():
     def rates(words):
         scene = make_scene(f"{WALK} --hard_start_share 1 {words}", count=16)

@@ -178,6 +178,7 @@ def test_the_dribbling_course_meets_the_ball_from_behind(seed):
     assert apart.max() <= 0.3 and cosines.min() > 0.85
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("recipe", ["dribble", "strike"])
 def test_rewards_that_guide_training_are_no_part_of_the_score(recipe):
     words = f"--arg_file args/{recipe}.txt"

@@ -263,6 +263,7 @@ JSON = st.recursive(
 )
 
 
+@pytest.mark.slow
 @given(
     st.dictionaries(
         st.sampled_from([*KINDS, "Base", "Entities"]), st.dictionaries(NAMES, JSON), max_size=2

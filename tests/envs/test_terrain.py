@@ -110,6 +110,7 @@ def test_bad_terrain_is_refused(tmp_path, capsys):
         assert message in refusal(capsys, "eval", "walk", *words)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "words",
     [

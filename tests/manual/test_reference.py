@@ -25,11 +25,13 @@ def validators():
     return {name: Draft202012Validator(schema) for name, schema in schemas.items()}
 
 
+@pytest.mark.slow
 def test_committed_files_are_current():
     for path, text in generated_files().items():
         assert path.read_text(encoding="utf-8") == text, "run python -m handspring.reference"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("folder", "schema"), [("agents", AGENT_SCHEMA), ("nets", NET_SCHEMA)])
 def test_shipped_files_fit_their_schema(validators, folder, schema):
     paths = list((DATA_ROOT / "args" / folder).glob("*.json"))
@@ -63,6 +65,7 @@ def test_schema_and_loader_agree(validators, keys, valid):
             parse_agent(document, "test", folders=[DATA_ROOT])
 
 
+@pytest.mark.slow
 def test_page_gives_every_key_a_meaning():
     lines = [line for line in configuration_page().splitlines() if line.startswith("| `")]
     keys = [line.split("`")[1] for line in lines]

@@ -246,6 +246,7 @@ def test_links_cross_bodies_with_no_shape_and_leave_closed_joints_alone():
     assert found == [(3, 0, 0, 0, 0, 0.4, 0), (1, 0, 0, -0.5, 0, 0, 0)]
 
 
+@pytest.mark.slow
 def test_a_video_draws_one_figure_and_adds_nothing_to_the_model(clip_player, opengl):
     image, _ = video.render(clip_player, standing(clip_player))
     assert pieces(image) == 1 and clip_player.model.ngeom == len(clip_player.character.bodies) + 1
@@ -271,6 +272,7 @@ def test_a_video_keeps_a_distant_ghost_in_the_picture(clip_player, opengl):
         assert figure.sum() > 50 and not figure[:, [0, -1]].any()
 
 
+@pytest.mark.slow
 def test_long_work_shows_a_progress_bar(clip_player, monkeypatch, capsys, caplog, opengl):
     monkeypatch.setattr(progress, "_SECONDS_BEFORE_SHOWING", 0)
     with caplog.at_level(logging.INFO, "handspring"):

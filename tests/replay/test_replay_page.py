@@ -231,6 +231,7 @@ def test_pause_speed_and_scrub(visit, walking):
     assert all(map(page.tab.is_hidden, [".chart", "#ghost", "#verdict", "#events"]))
 
 
+@pytest.mark.slow
 def test_falls_are_marked_counted_explained_and_rested_on(visit, stumbling):
     page = visit(stumbling)
     assert page.text("outcome") == "1 fall, 1 other failure, 1 finished" and not page.text("news")
@@ -250,6 +251,7 @@ def test_falls_are_marked_counted_explained_and_rested_on(visit, stumbling):
     assert not page.text("news")
 
 
+@pytest.mark.slow
 def test_the_pose_error_is_a_figure_and_a_curve(visit, stumbling, clip_player, humanoid):
     page, model = visit(stumbling), humanoid.model
     upright, data, joints = record(clip_player, 0.5)[14].qpos, mujoco.MjData(model), []
@@ -320,6 +322,7 @@ def test_every_control_fits_the_screen_and_a_finger(visit, helped, screen):
     assert page.seconds(after_seconds=1) == 0.03
 
 
+@pytest.mark.slow
 def test_a_close_camera_keeps_a_leap_and_a_fall_in_the_picture(visit, stumbling):
     page = visit(stumbling)
     page.tab.dispatch_event("#view", "wheel", {"deltaY": -5000})
@@ -327,6 +330,7 @@ def test_a_close_camera_keeps_a_leap_and_a_fall_in_the_picture(visit, stumbling)
         assert orange(page.scrub(frame)).sum() > 3000, frame
 
 
+@pytest.mark.slow
 def test_the_view_pans_and_resets(visit, walking):
     page = visit(walking)
     start, panned = page.scrub(0), page.drag(100, -30, "right")
@@ -340,6 +344,7 @@ def test_the_view_pans_and_resets(visit, walking):
     assert (page.look() == start).all()
 
 
+@pytest.mark.slow
 def test_a_lost_graphics_context_is_redrawn(visit, walking):
     page = visit(walking)
     before = page.scrub(10)
@@ -354,6 +359,7 @@ def test_a_lost_graphics_context_is_redrawn(visit, walking):
     assert (page.look() == before).all() and page.tab.is_hidden("#problem")
 
 
+@pytest.mark.slow
 def test_the_humanoid_is_one_figure(visit, clip_player, tmp_path):
     write_page(clip_player, standing(clip_player), tmp_path / "page.html")
     page = visit(tmp_path / "page.html")
@@ -362,6 +368,7 @@ def test_the_humanoid_is_one_figure(visit, clip_player, tmp_path):
     assert pieces(page.look()) == 1
 
 
+@pytest.mark.slow
 def test_the_camera_follows_orbits_and_zooms(visit, walking):
     page = visit(walking)
     side = orange(page.scrub(120))
@@ -372,6 +379,7 @@ def test_the_camera_follows_orbits_and_zooms(visit, walking):
     assert orange(page.look()).sum() == pytest.approx(behind.sum() / 4, rel=0.25)
 
 
+@pytest.mark.slow
 def test_every_shape_and_its_shadow_are_where_mujocos_rays_find_them(visit, tmp_path):
     (tmp_path / "shapes.xml").write_text(SHAPES)
     qpos = np.array([0, 0, 0.9, 0.98, 0, 0.1, 0.17, 0.3])
@@ -423,6 +431,7 @@ def test_every_shape_and_its_shadow_are_where_mujocos_rays_find_them(visit, tmp_
     assert (dark & shaded).sum() > 0.8 * (dark | shaded).sum()
 
 
+@pytest.mark.slow
 def test_the_ghost_and_the_critics_value(visit, tiny_run, tmp_path):
     run = tiny_run("args/amp.txt")
     replay(run, "--html", tmp_path / "page.html", "--seconds", 1, *NO_FALLS)
@@ -434,6 +443,7 @@ def test_the_ghost_and_the_critics_value(visit, tiny_run, tmp_path):
     assert not green(page.look()).any()
 
 
+@pytest.mark.slow
 def test_markers_and_the_ball(visit, tiny_run, tmp_path):
     player = player_of(tiny_run("args/dribble.txt"))
     frame, spot = player.restart(), np.array([-1, 0, 0.2])
@@ -451,6 +461,7 @@ def test_markers_and_the_ball(visit, tiny_run, tmp_path):
     assert (np.abs(sphere - empty).max(axis=-1) > 10)[:, 300:].sum() > 1000, "no ball"
 
 
+@pytest.mark.slow
 def test_names_stay_text(visit, clip_player, tmp_path):
     player = copy.copy(clip_player)
     player.title = player.subtitle = '</script><!--<script><b id="x">$scripts & "走"\u2028\\'
@@ -471,6 +482,7 @@ def test_a_browser_without_webgl_is_told_so(visit, walking):
     assert page.tab.is_visible("#problem") and page.tab.is_visible("#subtitle")
 
 
+@pytest.mark.slow
 def test_a_take_shows_its_verdict_its_limit_and_its_help(visit, helped):
     page = visit(helped, screen=SCREENS["desktop"])
     assert page.text("verdict") == "Lost at 1.4 sIt needs a box.Add one."
@@ -493,6 +505,7 @@ def violet(image):
     return (image[..., 2] > image[..., 0] + 20) & (image[..., 0] > image[..., 1] + 40)
 
 
+@pytest.mark.slow
 def test_a_click_on_a_curve_goes_to_that_time(visit, helped):
     page = visit(helped)
     plot = page.chart(0, ".plot")
@@ -500,6 +513,7 @@ def test_a_click_on_a_curve_goes_to_that_time(visit, helped):
     assert page.seconds(after_seconds=1) == 1.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("key", "frame"), [("ArrowRight", 16), ("ArrowLeft", 14)])
 def test_the_first_step_after_a_pause_is_one_frame(visit, walking, key, frame):
     page = visit(walking)
@@ -510,6 +524,7 @@ def test_the_first_step_after_a_pause_is_one_frame(visit, walking, key, frame):
     assert page.seconds() == round(frame / 30, 2)
 
 
+@pytest.mark.slow
 def test_a_phone_keeps_the_character_and_a_distant_ghost_in_the_picture(visit, helped):
     page = visit(helped, screen=SCREENS["phone"])
     for frame in (43, 50, 60):
@@ -522,6 +537,7 @@ def test_a_phone_keeps_the_character_and_a_distant_ghost_in_the_picture(visit, h
     assert orange(page.scrub(60)).sum() > 500
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pan", [(120, 0), (0, 120), (-190, -190)])
 def test_no_pan_and_zoom_loses_the_character(visit, walking, pan):
     page = visit(walking)
@@ -540,6 +556,7 @@ def with_additions(player, xml):
     return source
 
 
+@pytest.mark.slow
 def test_the_camera_stays_above_terrain(visit, clip_player, tmp_path):
     source = with_additions(clip_player, HILLS)
     qpos = np.r_[0, 0, 2.9, source.model.qpos0[3:]]
@@ -550,6 +567,7 @@ def test_the_camera_stays_above_terrain(visit, clip_player, tmp_path):
         assert orange(image).sum() > 300 and green(image)[-1].all()
 
 
+@pytest.mark.slow
 def test_other_characters_props_and_scenery_are_drawn_and_named(visit, clip_player, tmp_path):
     source = with_additions(clip_player, COMPANY)
     reference = standing(clip_player)[0].qpos

@@ -39,6 +39,7 @@ def test_the_best_turn_undoes_a_turn(seed, angle):
     assert abs(wrapped(found - angle)) < 1e-9
 
 
+@pytest.mark.slow
 def test_the_search_finds_the_gait_for_a_speed_in_step_with_the_feet():
     scene = make_scene(STEERING)
     moments, names = scene.clip.moments, np.array(scene.library.names)

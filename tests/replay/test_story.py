@@ -96,6 +96,7 @@ def test_orders_and_pushes_are_marked_and_drawn_and_a_stop_has_no_arrow(tmp_path
     assert "Asked to stop 2.00 s" in words and "The direction asked for" in words
 
 
+@pytest.mark.slow
 def test_a_fall_in_the_get_up_task_counts(tmp_path):
     getup = {"Commands": {"getup": {}}, "Terminations": {"fall": {"Term": "fall_when_up"}}}
     player = in_scene(tmp_path, "walk", "--getup_motion_ids", 0, Events=pushes(3), **getup)
@@ -127,6 +128,7 @@ def test_the_first_curve_crosses_its_limit_at_the_failure(tmp_path, rule, name, 
     assert max(curve["values"][:-1]) <= curve["limit"] <= curve["values"][-1]
 
 
+@pytest.mark.slow
 def test_a_fall_names_the_part_that_touched_the_ground(humanoid):
     player = player_of("backflip", "--motion_file", "builtin:walk")
     frames = first_episode(record(player, 3))

@@ -125,6 +125,7 @@ def test_a_disk_that_takes_no_more_stops_the_job_and_keeps_the_last_checkpoint(s
     assert not list(tmp_path.glob("run/checkpoints/.*"))
 
 
+@pytest.mark.slow
 @needs_mpi
 def test_bad_input_under_mpiexec_exits_2_with_one_message(tmp_path):
     command = on_ranks(3, [*TRAIN, "--arg_file", "args/amp.txt", "--motion_file", "absent.txt"])
@@ -143,6 +144,7 @@ def test_replay_under_mpiexec_writes_once(tiny_run, tmp_path):
     assert (done.returncode, done.stderr.count("Wrote")) == (0, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("variables", "cause"),
     [

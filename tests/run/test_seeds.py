@@ -26,6 +26,7 @@ def saved_iteration(run):
     return open_checkpoint(str(run))["progress"]["iteration"]
 
 
+@pytest.mark.slow
 def test_a_callback_sees_the_log_and_only_true_stops_the_run(tmp_path):
     rows = []
 
@@ -39,6 +40,7 @@ def test_a_callback_sees_the_log_and_only_true_stops_the_run(tmp_path):
     assert len(rows) == saved_iteration(run) == 3 and "return_mean" in rows[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("act", "raised"),
     [
@@ -54,6 +56,7 @@ def test_a_signal_or_a_failing_callback_saves_and_then_raises(act, raised, tmp_p
     assert not (tmp_path / "seed_1/log.csv").exists()
 
 
+@pytest.mark.slow
 def test_the_manuals_callback_reports_to_wandb(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     logged = []

@@ -51,6 +51,7 @@ def test_open_mpi_trains_seeds_stops_with_a_save_and_resumes_exactly(open_mpi, t
     assert done.stderr.count("Stopped; --resume continues") == 2
 
 
+@pytest.mark.slow
 def test_large_messages_are_split(open_mpi):
     command, variables = open_mpi
     done = launch([*command, *worker("large_messages")], variables)
@@ -67,6 +68,7 @@ def test_a_launcher_and_a_library_of_different_mpis_are_refused(open_mpi):
         assert done.returncode == 2 and done.stderr.count("did not join one job") == 1, done.stderr
 
 
+@pytest.mark.slow
 @needs_mpi
 def test_mpiexec_works_inside_a_slurm_shell():
     done = launch([MPIEXEC, "-n", 2, *worker("large_messages")], SHELL | PMIX)

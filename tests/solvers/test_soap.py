@@ -61,6 +61,7 @@ def test_it_fits_correlated_inputs_far_sooner_than_adam():
     assert error_left(Soap(0.05)) < error_left(Optimizer("adam", 0.05)) / 5
 
 
+@pytest.mark.slow
 def test_a_saved_state_continues_exactly():
     rng, shapes = np.random.default_rng(0), [(5, 3), (3,), (3, 1), (2, 2, 2)]
     steps = [[rng.normal(size=shape) for shape in shapes] for _ in range(30)]

@@ -54,6 +54,7 @@ def listed(**options):
     return [(str(entry.stem), entry.shared.run.take) for entry in entries]
 
 
+@pytest.mark.slow
 def test_one_bad_clip_does_not_stop_the_rest(clips, humanoid, capsys):
     (clips / "broken.bvh").write_text("HIERARCHY\nROOT")
     saved(rising(humanoid)[14:36], humanoid, clips / "up.txt")
@@ -81,6 +82,7 @@ def test_the_table_has_a_row_for_each_clip(clips, capsys):
     assert total == "Of 2 clips, 2 were followed, 2 closely and 2 unaided."
 
 
+@pytest.mark.slow
 def test_python_gets_the_takes_of_an_archive_on_their_own_rigs(clips):
     result = handspring.simulate(shutil.make_archive("all", "zip", clips))
     assert list(result.takes) == ["A.bvh", "a.txt", "more/a.txt"] and "unaided" in str(result)
@@ -107,6 +109,7 @@ def test_takes_get_names_that_are_safe_and_distinct(clips, humanoid, walk):
     assert in_folder[:3] == [("A", None), ("a_2", None), ("game/Run", "Run")]
 
 
+@pytest.mark.slow
 def test_an_fbx_files_takes_are_listed(humanoid, walk):
     rig = parse_bvh(make_bvh(sample(walk, humanoid, 0.3), humanoid, Style()), "rig")
     Path("two.fbx").write_text(make_fbx(rig, {"Short": slice(5), "Long": slice(None)}))

@@ -106,6 +106,7 @@ def test_an_obstacle_that_a_take_got_past_unaided_is_not_reported(humanoid):
     assert not outcome.figures["obstacles"] and not outcome.warnings
 
 
+@pytest.mark.slow
 def test_the_page_of_a_helped_take_has_its_cause_its_remedy_and_an_arrow(humanoid, tmp_path):
     take = handspring.simulate(Clip("box", TIMES[:28], moved(humanoid, [0, 0, 0.5])[:28], False))
     (assist,) = take.report()["assists"]

@@ -52,6 +52,7 @@ def test_a_part_is_blended_wherever_it_meets_the_rest(humanoid, walk):
     assert_allclose(Excerpt.of(replace(clip, loop=True), humanoid, 0, 0.3).part, [0, 0.3, 0.1, 0.1])
 
 
+@pytest.mark.slow
 def test_a_clip_keeps_its_own_frames_outside_the_part(humanoid, walk):
     poses = walk.poses(humanoid, TIMES)
     poses[:, 2] -= 0.01  # a take would lift these out of the floor

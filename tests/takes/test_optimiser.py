@@ -146,6 +146,7 @@ def test_the_costs_gradient_is_that_of_their_total(model, humanoid, walk):
     assert (before - after) / 1e-4 == pytest.approx(2 * step.saving, rel=0.03)
 
 
+@pytest.mark.slow
 def test_hovering_takes_one_body_weight_straight_up(model, humanoid):
     poses = at_height(model, np.full(len(times(30)), 1.5))
     states = optimise(problem_of(model, humanoid, poses))
@@ -174,6 +175,7 @@ def test_a_motion_that_the_body_has_made_is_found_again(model, humanoid):
     assert furthest_joint(humanoid, states, np.array(poses)) < 0.005
 
 
+@pytest.mark.slow
 def test_a_stance_that_hovers_is_lowered_and_needs_no_help(model, humanoid):
     states = optimise(problem_of(model, humanoid, at_height(model, np.full(len(times(30)), 0.96))))
     assert not applied_forces(model, states).any()

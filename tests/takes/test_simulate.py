@@ -124,6 +124,7 @@ def test_a_loop_ends_as_it_began(humanoid, name):
     assert_allclose(qvel[-1, 2:], qvel[0, 2:], atol=0.3)
 
 
+@pytest.mark.slow
 def test_the_optimiser_follows_more_closely_than_the_preview():
     alone = handspring.simulate("builtin:jog", search=False, seconds=0.8).report()
     optimised = handspring.simulate("builtin:jog", seconds=0.8).report()

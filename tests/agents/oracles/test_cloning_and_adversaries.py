@@ -56,6 +56,7 @@ def test_a_clone_carries_into_an_on_policy_agent_and_keeps_its_scaling(agent, ti
     assert_array_equal(ours["input_norm.std"], theirs["input_norm.std"])
 
 
+@pytest.mark.slow
 def test_gail_learns_the_log_density_ratio(tmp_path, float64):
     expert, agent = np.random.default_rng(0).normal([[1], [0]], 1, (2, 20_000))
     keys = {"DiscNet": LINEAR, "StateOnly": True, "DiscSteps": 400, "DiscStepsize": 0.01}
@@ -68,6 +69,7 @@ def test_gail_learns_the_log_density_ratio(tmp_path, float64):
     assert_allclose(reward.logit(as_tensors({"features": x[:, None]})), x - 0.5, atol=0.08)
 
 
+@pytest.mark.slow
 def test_an_episodes_logit_is_the_log_density_ratio_of_all_its_steps(tmp_path, float64):
     expert, agent = np.random.default_rng(0).normal([[1], [0]], 1, (2, 12_000))
     last = np.arange(12_000) % 3 == 2

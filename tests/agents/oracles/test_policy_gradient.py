@@ -61,6 +61,7 @@ def test_reinforce_halves_until_the_kl_fits_and_logs_the_step_that_it_took():
     assert np.log2(report["actor_stepsize"]) in range(-9, -1) and 0.002 < report["kl"] <= 0.01
 
 
+@pytest.mark.slow
 def test_reinforce_stays_put_when_no_step_fits():
     agent = bandit("reinforce", ActorStepsize=1e40, MaxKL=0.01)
     change, report = step_on(agent, collect(agent))
@@ -81,6 +82,7 @@ def test_npg_steps_a_set_length_in_the_fisher_metric(keys, length):
     assert report["kl"] == pytest.approx(length / 2, rel=0.1)
 
 
+@pytest.mark.slow
 def test_npg_with_damping_a_fixed_step_a_subsample_and_a_floor():
     agent = bandit("npg", Damping=1, ActorStepsize=0.1, FisherShare=0.3, MinLogStd=np.log(STD))
     rollout = collect(agent)

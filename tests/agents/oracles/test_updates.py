@@ -76,6 +76,7 @@ def test_pg():
     assert_allclose(line(agent.parts.actor), stepped(0.75, 0.01, gradients[:3], X[:3]), rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_ppo():
     settings = {"NormAdvClip": 1, "LearnNoise": True, "EntropyWeight": 0.3, "ActionPenalty": 0.1}
     agent = agent_of("args/ppo.txt", ONE_PPO_STEP | settings)
@@ -130,6 +131,7 @@ def test_the_anchor_is_the_actor_as_the_warm_start_left_it(agent):
     assert (world.agent.parts.actor.get_state()["output.bias"] != first["output.bias"]).all()
 
 
+@pytest.mark.slow
 def test_amps_discriminator_step():
     keys = {"Optimizer": "momentum", "DiscNet": LINEAR, "DiscStepsize": 0.1, "DiscGradPenalty": 3}
     keys |= {"DiscLogitRegWeight": 0.5, "DiscWeightDecay": 0.25}
@@ -166,6 +168,7 @@ def test_adds_discriminator_step():
     assert net.variables["output.bias"].numpy() == pytest.approx(bias, abs=1e-6)
 
 
+@pytest.mark.slow
 def test_add_pays_for_differences_that_pass_for_zero():
     agent = make_world("args/add.txt").agent
     scene = agent.context.collector.env
@@ -178,6 +181,7 @@ def test_add_pays_for_differences_that_pass_for_zero():
     assert not batch.rewards.any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("scene", "style_share", "scene_share"), [("imitate_amp", 1, 1), ("heading_amp", 0.3, 0.7)]
 )
@@ -213,6 +217,7 @@ def test_a_time_limit_bootstraps_and_a_termination_does_not(recipe, env, value):
     )
 
 
+@pytest.mark.slow
 def test_exploration_anneals_and_only_flagged_actions_are_noisy():
     ends = {"ExpParamsBeg": {"Rate": 1, "Noise": 0.4}, "ExpParamsEnd": {"Rate": 0.2, "Noise": 0.2}}
     keys = ends | {"ExpAnnealSamples": 6000, "BatchSize": 3000}

@@ -83,6 +83,7 @@ def test_make_vec_gives_the_batched_scene(name):
     assert lengths[0][0] == lengths[0][1]
 
 
+@pytest.mark.slow
 def test_a_batch_draws_each_character(opengl):
     batch = gymnasium.make_vec("Handspring/Target-v0", num_envs=2, render_mode="rgb_array")
     batch.reset(seed=0)

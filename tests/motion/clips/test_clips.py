@@ -128,6 +128,7 @@ def test_a_bad_frame_is_named(humanoid, bad, cause):
         clip_of(humanoid, frame(), bad, frame())
 
 
+@pytest.mark.slow
 def test_too_many_frames_are_refused_unread(humanoid):
     with pytest.raises(InputError, match="limit of 500,000"):
         clip_of(humanoid, *[None] * 500_001)

@@ -195,6 +195,7 @@ def test_an_edit_that_keeps_the_size_is_noticed(load, monkeypatch):
     assert load(str(path))[0].duration == pytest.approx(0.6)
 
 
+@pytest.mark.slow
 def test_a_damaged_cache_is_made_again(load, humanoid, large):
     table = np.array(MotionLibrary(humanoid, load("capture")).table)
     for file in filter(Path.is_file, list(Path("cache").rglob("*"))):
@@ -210,6 +211,7 @@ def test_only_a_large_library_needs_a_cache_that_can_be_written(load, request):
         load("capture")
 
 
+@pytest.mark.slow
 def test_jobs_may_fill_the_cache_at_once(load, humanoid, large):
     with ThreadPoolExecutor(3) as pool:
         libraries = list(pool.map(lambda _: MotionLibrary(humanoid, load("capture")), range(3)))
@@ -219,6 +221,7 @@ def test_jobs_may_fill_the_cache_at_once(load, humanoid, large):
     assert not list(Path("cache").rglob("*.partial"))
 
 
+@pytest.mark.slow
 def test_a_mapped_library_equals_one_in_memory(load, humanoid, walk, request):
     write_clip(replace(walk, qpos=walk.qpos + 0.5 * np.eye(43)[2]), humanoid, Path("high.txt"))
     dataset = {"Mirror": True, "Motions": [{"File": "capture", "Weight": 3}, {"File": "high.txt"}]}
@@ -311,6 +314,7 @@ def test_links_to_folders_are_followed_but_not_in_circles(load):
     assert names(load("capture/**/*.amc")) == ["02/02_01.amc"]
 
 
+@pytest.mark.slow
 def test_ranks_and_checkpoints_get_a_hash_and_no_copy(load, humanoid, large):
     library = MotionLibrary(humanoid, load("capture"))
     sent = pickle.dumps(library)

@@ -218,6 +218,7 @@ def test_limits(monkeypatch):
         parse()
 
 
+@pytest.mark.slow
 @settings(max_examples=400)
 @given(st.integers(0, len(ASF + AMC)), st.integers(0, 12), st.text("(:-e.,#\n 019é²", max_size=4))
 def test_damage_gives_a_message_or_finite_poses(start, length, inserted):

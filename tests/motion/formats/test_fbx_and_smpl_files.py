@@ -128,6 +128,7 @@ def test_a_bad_smpl_file_gets_one_message(changes, message, humanoid, tmp_path):
         load_clips(str(smpl(tmp_path / "a.npz", **changes)), humanoid, [Path()])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "seconds"), [("cesium_man.gltf", 2), ("cmu_85_04.fbx", 21.3), ("ozz_run.fbx", 2 / 3)]
 )

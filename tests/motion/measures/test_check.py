@@ -102,6 +102,7 @@ def test_conventions_are_named(z_up, xyzw, jog, humanoid):
         clip_warnings([clip], humanoid)
 
 
+@pytest.mark.slow
 def test_few_of_deepmimics_clips_are_serious(outside_data):
     data = outside_data / "deepmimic" / "data"
     serious = set()

@@ -311,6 +311,7 @@ def test_a_loop_is_clean(gait, humanoid, save):
     assert worst_slide(sample(clip, humanoid, 3, fps=60), humanoid) < 0.03
 
 
+@pytest.mark.slow
 def test_overrides(steps, humanoid, save):
     path = save(steps, Style(unit=0.01 / 1.1))
 

@@ -95,6 +95,7 @@ def test_an_outside_file_comes_back_on_its_own_rig(name, outside_data):
     assert header("out.bvh") == header(path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", [".bvh", ".glb"])
 def test_a_take_has_the_simulated_limbs_and_the_files_own_hands(suffix, humanoid):
     source = read_motion(save(Style(), humanoid))
@@ -159,6 +160,7 @@ def test_a_clip_that_runs_on_the_spot_comes_back_on_the_spot(walk, humanoid):
     assert distances(read_motion(Path("spot.bvh")), result.poses).max() < 0.02
 
 
+@pytest.mark.slow
 def test_a_fitted_humanoid_puts_its_hands_where_the_performer_has_them(walk, humanoid):
     document = json.loads(BUILTIN_CHARACTERS["builtin:humanoid"].read_text())
     for joint in document["Skeleton"]["Joints"]:

@@ -97,6 +97,7 @@ def test_wide_hips_get_their_own_stance_back(walker, run, back):
     assert np.abs(track(result, "foot_l") - track(result, "foot_r"))[:, 2].min() > 0.55
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("other", ["alike", "in other units and axes", "with its arms down"])
 def test_another_rig_with_the_same_bones_keeps_their_detail(other, walk, walker, humanoid, back):
     source, wave = walker, np.sin(np.linspace(0, 3, len(walker.poses.pos)))
@@ -149,6 +150,7 @@ def test_a_thin_body_that_falls_comes_back_on_its_own_floor(humanoid, back):
         assert np.abs(track(result, "hips") - track(source, "hips"))[frames, 1].max() < 0.015
 
 
+@pytest.mark.slow
 def test_an_outside_fall_stays_above_its_floor(outside_data, humanoid, tmp_path):
     path, options = outside_data / "suite" / "human-base-animations.glb", ImportOptions("Death01")
     clip = import_capture(path, humanoid, options).clip
