@@ -28,6 +28,9 @@ class JointKeys(DataFile):
     """The greatest torque, in N m. By default it is the model's.
 
     Unitree's program cannot enforce a lower one, so `export --deploy` refuses it."""
+    speed_limit: float | None = Field(None, ge=0.01, le=1e6)
+    """The speed, in radians per second, at which the motor has no torque left to drive with. It has
+    its full torque up to half of this. By default it is a URDF's own, or else there is none."""
     action_scale: _Positive | None = None
     """The radians for which an action of 1 stands. By default, those that give a quarter of the
     torque limit."""
@@ -106,4 +109,6 @@ def _completed(
         "feedback": 0.0,
         "speed_feedback": 0.0,
     } | keys
+    if name in character.speed_limits:
+        keys.setdefault("speed_limit", character.speed_limits[name])
     return {"action_scale": _ACTION_TORQUE_SHARE * keys["torque_limit"] / keys["stiffness"]} | keys
