@@ -1,6 +1,6 @@
 """From what a user names (a file, a dataset, `builtin:` or `mocap:`) to characters and clips."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -30,14 +30,17 @@ _DETECTED = ImportOptions()
 _MODEL_SUFFIXES = (".xml", ".mjcf", ".urdf", ".xacro", ".sdf")
 
 
-def load_character(name: str, folders: Sequence[Path]) -> Character:
+def load_character(
+    name: str, folders: Sequence[Path], torque_limits: Mapping[str, float] | None = None
+) -> Character:
+    """`torque_limits` are for the joints to which a model gives none."""
     if not name.lower().startswith(BUILTIN):
         path = find_file(name, folders)
         if path.suffix.lower() not in _MODEL_SUFFIXES:
             return read_character(path)
         from handspring.motion.characters.models import reader  # only some runs need so much code
 
-        return reader.read_model(path)
+        return reader.read_model(path, torque_limits)
     if name.lower() not in BUILTIN_CHARACTERS:
         raise InputError(f"{name}: no such character. {suggest(name, BUILTIN_CHARACTERS)}")
     return read_character(BUILTIN_CHARACTERS[name.lower()])

@@ -10,6 +10,7 @@ from handspring.motion.characters.models.mjcf import geom_name, solid_geoms
 from handspring.motion.characters.models.parsing import ModelXml
 
 _SLIDING_CONDIM = 3
+_FLOOR_NAMES = ("floor", "ground", "plane", "terrain")
 
 
 def mark_mjcf_friction(xml: ModelXml) -> None:
@@ -22,6 +23,14 @@ def mark_mjcf_friction(xml: ModelXml) -> None:
         geom.attrib.pop("castshadow", None)
         if "friction" in geom.attrib:
             geom.set("castshadow", "false")
+
+
+def add_named_floor(spec: mujoco.MjSpec) -> None:
+    """A model that is to be included in a scene may pair its geoms with that scene's floor."""
+    paired = {name for pair in spec.pairs for name in (pair.geomname1, pair.geomname2)}
+    for name in sorted(paired - {geom.name for geom in spec.geoms}):
+        if name.lower() in _FLOOR_NAMES:
+            spec.worldbody.add_geom(name=name, type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 1])
 
 
 def floor_contacts(

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +15,11 @@ import numpy as np
 from handspring.base.errors import InputError, log
 from handspring.motion.characters.character import Character
 from handspring.motion.characters.deepmimic import MAX_BODIES
-from handspring.motion.characters.models.friction import floor_contacts, mark_mjcf_friction
+from handspring.motion.characters.models.friction import (
+    add_named_floor,
+    floor_contacts,
+    mark_mjcf_friction,
+)
 from handspring.motion.characters.models.joints import (
     actuators_of,
     reach,
@@ -37,11 +41,12 @@ _LEAST_MASS = 1e-6  # kg
 _JOINT, _FROM_GEOM = mujoco.mjtJoint, mujoco.mjtInertiaFromGeom
 
 
-def read_model(path: Path) -> Character:
+def read_model(path: Path, torque_limits: Mapping[str, float] | None = None) -> Character:
+    """`torque_limits` are for the joints to which the model gives none."""
     xml = ModelXml(path)
     try:
         with _quietly():
-            character = _derive(xml)
+            character = _derive(xml, torque_limits or {})
             _check_scale(path, character.model)
     except InputError:
         raise
@@ -66,7 +71,7 @@ def _quietly() -> Iterator[None]:
         before.set()
 
 
-def _derive(xml: ModelXml) -> Character:
+def _derive(xml: ModelXml, spare_limits: Mapping[str, float]) -> Character:
     _check_numbers(xml)
     mark_mjcf_friction(xml)
     spec = _urdf_spec(xml) if xml.is_urdf else mujoco.MjSpec.from_string(xml.text())
@@ -75,6 +80,7 @@ def _derive(xml: ModelXml) -> Character:
     _name_everything(spec)
     motors = motor_names(spec)
     remove_placeholders(spec)
+    add_named_floor(spec)
     _check_joints(xml, spec)
     load_meshes(spec)
     spec.compiler.LRopt.mode = mujoco.mjtLRMode.mjLRMODE_NONE  # a simulation, of use to muscles
@@ -85,7 +91,9 @@ def _derive(xml: ModelXml) -> Character:
     if not solid_geoms(model)[np.isin(model.geom_bodyid, bodies)].any():
         fix = "Add <collision> to its links" if xml.is_urdf else "Give its geoms contype 1"
         raise InputError(f"{xml.path}: no part of the character can touch the floor. {fix}.")
-    limits = {joint.name: _torque_limit(xml, model, joint) for joint in spec.joints[1:]}
+    limits = {
+        j.name: _torque_limit(xml, model, j, spare_limits.get(j.name)) for j in spec.joints[1:]
+    }
     for things in (left_out := _left_out(xml, model)):
         log.warning(f"{xml.path}: left out {things}; each joint moves by itself.")
     if xml.is_urdf:
@@ -245,7 +253,9 @@ def _check_joints(xml: ModelXml, spec: mujoco.MjSpec) -> None:
         raise InputError(f"{xml.path}: no joint can move. Add a hinge or a ball joint.")
 
 
-def _torque_limit(xml: ModelXml, model: mujoco.MjModel, joint: mujoco.MjsJoint) -> float:
+def _torque_limit(
+    xml: ModelXml, model: mujoco.MjModel, joint: mujoco.MjsJoint, spare: float | None
+) -> float:
     index = model.joint(joint.name).id
     limit = torque_limit(model, index)
     if xml.is_urdf and joint.type == _JOINT.mjJNT_BALL:  # MuJoCo reads no effort for these
@@ -253,6 +263,8 @@ def _torque_limit(xml: ModelXml, model: mujoco.MjModel, joint: mujoco.MjsJoint) 
         limit = float(efforts[0]) if efforts and re.fullmatch(r"\d+\.?\d*", efforts[0]) else 0
     if 0 < limit < np.inf:
         return limit
+    if limit == np.inf and spare:
+        return spare
     if xml.is_urdf:
         fix = 'Give it <limit effort="N"/> in N m, or make it fixed'
     elif joint.type == _JOINT.mjJNT_BALL:

@@ -629,3 +629,25 @@ def test_a_run_needs_none_of_its_files(tiny_run, load, tmp_path):
     trained = open_trained(str(run), parse_options([]))
     assert trained.factory.character == character
     assert trained.evaluate(1, 0, 1)["survival"] == 1
+
+
+_LEG = """<mujoco><worldbody><body><freejoint/><geom size="0.1"/><body pos="0 0 -0.3">
+<joint name="knee" {}/><geom name="foot" size="0.1"/></body></body></worldbody>{}</mujoco>"""
+
+
+def test_a_pair_may_name_the_floor_of_a_scene_that_is_not_there(tmp_path):
+    pair = '<contact><pair geom1="foot" geom2="{}" friction="0.3 0.3"/></contact>'
+    (path := tmp_path / "leg.xml").write_text(_LEG.format('actuatorfrcrange="-5 5"', pair))
+    text = path.read_text()
+    path.write_text(text.format("ground"))
+    (contact,) = load_character("leg.xml", [tmp_path]).floor_contacts.values()
+    assert contact["friction"][0] == 0.3
+    path.write_text(text.format("toe"))
+    with pytest.raises(InputError, match="toe"):
+        load_character("leg.xml", [tmp_path])
+
+
+@pytest.mark.parametrize(("stated", "limit"), [("", 7), ('actuatorfrcrange="-5 5"', 5)])
+def test_given_torque_limits_fill_only_those_that_a_model_lacks(tmp_path, stated, limit):
+    (tmp_path / "leg.xml").write_text(_LEG.format(stated, ""))
+    assert load_character("leg.xml", [tmp_path], {"knee": 7}).torque_limits == {"knee": limit}
