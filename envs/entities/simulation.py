@@ -1,15 +1,19 @@
 """Many copies of one scene, stepped together, and each entity's part of them."""
 
+from typing import Any
+
 import mujoco
 import numpy as np
 from mujoco.batch import Batch
 
+from handspring.envs.entities.character import CharacterSpec
 from handspring.envs.entities.physics import Entities, prefix_of
-from handspring.motion.characters.character import Character
+from handspring.motion.characters.actuators import torque_range
 from handspring.motion.clips.library import State
 
 _WITH_VELOCITIES = mujoco.mjtStage.mjSTAGE_VEL.value
-_BLOW_UP_SPEED = 1000.0
+_NO_STAGE = mujoco.mjtStage.mjSTAGE_NONE.value
+BLOW_UP_SPEED = 1000.0
 
 
 class Simulation:
@@ -19,46 +23,82 @@ class Simulation:
         self, entities: Entities, model: mujoco.MjModel, count: int, substeps: int, threads: int = 1
     ) -> None:
         silence_mujoco()
-        self.model, self.batch = model, Batch(model, count, nthread=threads)
-        self.count, self._substeps = count, substeps
-        self._groups = [(np.arange(count), substeps)]
+        self.model, self.count, self.substeps = model, count, substeps
+        specs = entities.characters
+        self._speed_limits = np.concatenate([s.actuators.speed_limits for s in specs.values()])
+        self.batch = self._begin(threads)
         self.characters: dict[str, CharacterEntity] = {}
-        for name, spec in entities.characters.items():
-            self.characters[name] = CharacterEntity(self, prefix_of(name), spec.character)
+        for name, spec in specs.items():
+            self.characters[name] = CharacterEntity(self, prefix_of(name), spec)
         loose = [name for name, prop in entities.props.items() if prop.mass]
         self.props = {name: Entity(self, model.body(prefix_of(name)).id) for name in loose}
-        for field in ("xpos", "xipos", "cvel", "subtree_com", "sensordata"):
-            self.batch.bind(field)
         self.refresh()
+
+    def _begin(self, threads: int) -> Any:
+        batch = Batch(self.model, self.count, nthread=threads)
+        for field in ("xpos", "xipos", "cvel", "subtree_com", "sensordata"):
+            batch.bind(field)
+        self._groups = [(np.arange(self.count), self.substeps)]
+        return batch
 
     def halve_steps(self, halved: int) -> None:
         """Make the first `halved` copies, and no others, split each physics step in two."""
-        if not halved and self._groups[-1][1] == self._substeps:
+        if not halved and self._groups[-1][1] == self.substeps:
             return
         shares = np.where(np.arange(self.count) < halved, 0.5, 1)
         self.batch.expand("opt.timestep")[:] = self.model.opt.timestep * shares
         groups = [(np.arange(halved, self.count), 1), (np.arange(halved), 2)]
-        self._groups = [(ids, splits * self._substeps) for ids, splits in groups if len(ids)]
+        self._groups = [(ids, splits * self.substeps) for ids, splits in groups if len(ids)]
+
+    def set_gains(self, ids: np.ndarray, servos: np.ndarray, gains: np.ndarray) -> None:
+        """`gains` [ids, servos, 2] are the stiffness and the damping."""
+        self.batch.expand("actuator_gainprm")[ids[:, None], servos, 0] = gains[..., 0]
+        self.batch.expand("actuator_biasprm")[ids[:, None], servos, 1:3] = -gains
+
+    def set_friction(self, ids: np.ndarray, friction: np.ndarray) -> None:
+        """The sliding friction [ids] of every contact."""
+        self.batch.expand("geom_friction")[ids, :, 0] = friction[:, None]
+        if self.model.npair:
+            self.batch.expand("pair_friction")[ids, :, :2] = friction[:, None, None]
 
     def step(self, targets: np.ndarray) -> np.ndarray:
-        """Hold every servo's `targets` for one control step. Returns which simulations blew up."""
-        batch = self.batch
-        batch.ctrl = targets
-        for ids, substeps in self._groups:
-            batch.step(ids, nstep=substeps, stage=_WITH_VELOCITIES)
-        # MuJoCo resets a diverged simulation by itself, and says so only in these counters.
-        blown = batch.warning[:, :, 1].any(axis=1)
-        blown |= ~(np.abs(batch.qvel).max(axis=1) < _BLOW_UP_SPEED)
-        if blown.any():
-            batch.reset(np.flatnonzero(blown), stage=_WITH_VELOCITIES)
-            batch.warning[:] = 0
+        """Take one control step. Returns which simulations blew up.
+
+        The servos' `targets` are [count, nu], or [substeps, count, nu] if they change on the way.
+        """
+        blown = self._advance(targets.reshape(-1, *targets.shape[-2:]))
         for character in self.characters.values():
             character.read()
         return blown
 
+    def _advance(self, targets: np.ndarray) -> np.ndarray:
+        batch, limited = self.batch, np.flatnonzero(np.isfinite(self._speed_limits))
+        if len(limited):
+            targets = targets.repeat(self.substeps // len(targets), axis=0)
+        for number, own in enumerate(targets, 1):
+            batch.ctrl = own
+            if len(limited):
+                self._limit_torques(limited)
+            stage = _WITH_VELOCITIES if number == len(targets) else _NO_STAGE
+            for ids, substeps in self._groups:
+                batch.step(ids, nstep=substeps // len(targets), stage=stage)
+        # MuJoCo resets a diverged simulation by itself, and says so only in these counters.
+        blown = batch.warning[:, :, 1].any(axis=1)
+        blown |= ~(np.abs(batch.qvel).max(axis=1) < BLOW_UP_SPEED)
+        if blown.any():
+            batch.reset(np.flatnonzero(blown), stage=_WITH_VELOCITIES)
+            batch.warning[:] = 0
+        return blown
+
+    def _limit_torques(self, servos: np.ndarray) -> None:
+        model = self.model
+        speeds = self.batch.qvel[:, model.jnt_dofadr[model.actuator_trnid[servos, 0]]]
+        bounds = torque_range(model.actuator_forcerange[servos, 1], self._speed_limits[servos], speeds)
+        self.batch.expand("actuator_forcerange")[:, servos] = np.stack(bounds, axis=-1)
+
     def clear(self, ids: np.ndarray) -> None:
         """Leave nothing of what simulations `ids` did before. Place the characters next."""
-        self.batch.reset(ids, stage=mujoco.mjtStage.mjSTAGE_NONE.value)
+        self.batch.reset(ids, stage=_NO_STAGE)
 
     def update_constants(self, ids: np.ndarray) -> None:
         """Call after changing a mass or an inertia in the models of simulations `ids`."""
@@ -67,9 +107,22 @@ class Simulation:
 
     def refresh(self, ids: np.ndarray | None = None) -> None:
         """Call after writing to `batch`."""
-        self.batch.forward(ids, stage=_WITH_VELOCITIES)
+        self._forward(ids)
         for character in self.characters.values():
             character.read(ids)
+
+    def _forward(self, ids: np.ndarray | None) -> None:
+        self.batch.forward(ids, stage=_WITH_VELOCITIES)
+
+    def measure(self, entity: "CharacterEntity", ids: np.ndarray | None) -> list[np.ndarray]:
+        """Its `com`, `body_pos`, `body_vel`, `offsets`, `com_vel` and `on_floor`, just refreshed."""
+        batch, bodies, rows = self.batch, entity.body_ids, slice(None) if ids is None else ids
+        com, body_pos = batch.subtree_com[rows, bodies[0]].copy(), batch.xipos[rows][:, bodies]
+        spatial, masses = batch.cvel[rows][:, bodies], self.model.body_mass[bodies]
+        body_vel = spatial[..., 3:] + np.cross(spatial[..., :3], body_pos - com[:, None])
+        offsets = batch.xpos[rows][:, bodies] - entity.qpos[rows, None, :3]
+        on_floor = batch.sensordata[rows, entity.sensors] > 0
+        return [com, body_pos, body_vel, offsets, masses / masses.sum() @ body_vel, on_floor]
 
 
 class Entity:
@@ -108,21 +161,20 @@ class CharacterEntity(Entity):
     body_vel: np.ndarray
     on_floor: np.ndarray
 
-    def __init__(self, sim: Simulation, prefix: str, character: Character) -> None:
+    def __init__(self, sim: Simulation, prefix: str, spec: CharacterSpec) -> None:
+        self.character = character = spec.character
         model, own = sim.model, character.model
-        self.character = character
         self.body_ids = np.array([model.body(prefix + name).id for name in character.bodies])
         super().__init__(sim, self.body_ids[0], own.nq, own.nv)
         self.servo_ids = np.array([model.actuator(prefix + name).id for name in character.joints])
         earlier = [other.character for other in sim.characters.values()]
         ctrl, sensor = sum(c.model.nq - 7 for c in earlier), sum(len(c.bodies) for c in earlier)
         self.ctrl_range = slice(ctrl, ctrl + own.nq - 7)
-        self._sensors = slice(sensor, sensor + len(character.bodies))
-        self._mass_shares = model.body_mass[self.body_ids] / model.body_mass[self.body_ids].sum()
+        self.sensors = slice(sensor, sensor + len(character.bodies))
         joints = own.dof_jntid[6:] - 1
         servos, self._same_joint = self.servo_ids[joints], joints[:, None] == joints
         self._kp, self._kd = model.actuator_gainprm[servos, 0], -model.actuator_biasprm[servos, 2]
-        self._servo_of = joints
+        self._servo_of, self._speed_limits = joints, spec.actuators.speed_limits[joints]
         self._gain_factors = np.ones((sim.count, len(character.joints), 2))
         self.torque_limits = model.actuator_forcerange[servos, 1]
         """[nv - 6] the limit of the servo that drives each degree of freedom."""
@@ -135,10 +187,9 @@ class CharacterEntity(Entity):
 
     def scale_gains(self, ids: np.ndarray, factors: np.ndarray) -> None:
         """Set each servo's stiffness and damping to `factors` [ids, joints, 2] times its own."""
-        model, batch, rows, servos = self.sim.model, self.sim.batch, ids[:, None], self.servo_ids
-        gain, bias = model.actuator_gainprm[servos], model.actuator_biasprm[servos]
-        batch.expand("actuator_gainprm")[rows, servos, 0] = gain[:, 0] * factors[..., 0]
-        batch.expand("actuator_biasprm")[rows, servos, 1:3] = bias[:, 1:3] * factors
+        model, servos = self.sim.model, self.servo_ids
+        own = np.c_[model.actuator_gainprm[servos, 0], -model.actuator_biasprm[servos, 2]]
+        self.sim.set_gains(ids, servos, own * factors)
         self._gain_factors[ids] = factors
 
     def torques(self, rows: np.ndarray) -> np.ndarray:
@@ -148,26 +199,24 @@ class CharacterEntity(Entity):
         factors = self._gain_factors[rows][:, self._servo_of]
         kp, kd = self._kp * factors[..., 0], self._kd * factors[..., 1]
         wanted = kp * error[:, 6:] - kd * self.state.qvel[rows, 6:]
+        if np.isfinite(self._speed_limits).any():
+            limits = self.torque_limits, self._speed_limits
+            return np.clip(wanted, *torque_range(*limits, self.state.qvel[rows, 6:]))
         sizes = np.sqrt(wanted**2 @ self._same_joint)
         return wanted * np.minimum(self.torque_limits / np.maximum(sizes, 1e-12), 1)
 
     def read(self, ids: np.ndarray | None = None) -> None:
         """Makes new arrays, as terms keep the old ones. Only the rows `ids` can have changed."""
-        batch, bodies = self.sim.batch, self.body_ids
         rows = slice(None) if ids is None else ids
-        com, body_pos = batch.subtree_com[rows, bodies[0]].copy(), batch.xipos[rows][:, bodies]
-        spatial = batch.cvel[rows][:, bodies]
-        body_vel = spatial[..., 3:] + np.cross(spatial[..., :3], body_pos - com[:, None])
-        qpos, qvel = self.qpos[rows].copy(), self.qvel[rows].copy()
-        offsets = batch.xpos[rows][:, bodies] - qpos[:, None, :3]
-        fresh = [com, body_pos, body_vel, qpos, qvel, offsets, self._mass_shares @ body_vel]
+        fresh = [self.qpos[rows].copy(), self.qvel[rows].copy(), *self.sim.measure(self, ids)]
         if ids is not None:
-            kept = [old.copy() for old in (self.com, self.body_pos, self.body_vel, *self.state)]
+            kept = [old.copy() for old in self._arrays]
             for old, new in zip(kept, fresh, strict=True):
                 old[ids] = new
             fresh = kept
-        self.com, self.body_pos, self.body_vel = fresh[:3]
-        self.state, self.on_floor = State(*fresh[3:]), batch.sensordata[:, self._sensors] > 0
+        self._arrays: list[np.ndarray] = fresh
+        qpos, qvel, self.com, self.body_pos, self.body_vel, offsets, com_vel, self.on_floor = fresh
+        self.state = State(qpos, qvel, offsets, com_vel)
 
 
 def silence_mujoco() -> None:

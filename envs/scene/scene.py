@@ -10,6 +10,7 @@ from gymnasium.vector.utils import batch_space
 
 from handspring.envs.entities.physics import MAIN, Entities, build_model
 from handspring.envs.entities.simulation import Simulation
+from handspring.envs.entities.vector.simulation import VectorSimulation, obstacle
 from handspring.envs.protocols import Mirror, Observation, Scaling
 from handspring.envs.scene.config import SceneConfig
 from handspring.envs.scene.episodes import draw_time_limits, fall_bodies
@@ -59,6 +60,8 @@ class CharacterScene(SceneView, VectorEnv):
 
     metadata = {"autoreset_mode": AutoresetMode.SAME_STEP}  # noqa: RUF012
     saved = ("steps", "time_limit", *SceneView.saved)
+    needs_mujoco: str | None = None
+    """What kept the scene from the `vector_physics` that it asked for."""
 
     def __init__(
         self, spec: SceneSpec, num_envs: int, evaluation: EvalSettings | None = None
@@ -101,7 +104,11 @@ class CharacterScene(SceneView, VectorEnv):
         model = build_model(entities, substeps, settings.drawn, simplified)
         model.opt.timestep /= settings.refine
         substeps *= settings.refine * self.config.frame_skip
-        self.sim = Simulation(entities, model, self.num_envs, substeps, settings.threads)
+        kind = Simulation
+        if simplified and self.config.vector_physics and not self.config.half_step_share:
+            self.needs_mujoco = obstacle(entities, model)
+            kind = Simulation if self.needs_mujoco else VectorSimulation
+        self.sim = kind(entities, model, self.num_envs, substeps, settings.threads)
         for name, own in entities.characters.items():
             # The flags that name bodies and clips are the main character's.
             view = self if name == MAIN else PartnerView(self)
@@ -237,7 +244,10 @@ class CharacterScene(SceneView, VectorEnv):
         views = self.views.values()
         for view in views:
             view.previous_com = view.entity.com
-        invalid = self.sim.step(np.hstack([self.events.delayed(view) for view in views]))
+        parts = [self.events.delayed(view) for view in views]
+        steps = max((part.shape[:-2] for part in parts), key=len)
+        parts = [np.broadcast_to(part, steps + part.shape[-2:]) for part in parts]
+        invalid = self.sim.step(np.concatenate(parts, axis=-1))
         for view in views:
             view.actions[invalid] = 0
         self.steps += 1

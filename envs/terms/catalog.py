@@ -63,5 +63,6 @@ EVENTS = _named(general.push) | {
     "friction": disturbances.Friction,
     "mass": disturbances.Mass,
     "center_of_mass": disturbances.CenterOfMass,
+    "motors": disturbances.Motors,
     "gains": disturbances.Gains,
 }

@@ -46,9 +46,7 @@ class Friction(Variation):
 
     def apply(self, ids: np.ndarray) -> None:
         ids = ids[~np.isnan(self.draws[ids])]  # those that have had no draw keep the model's own
-        self._batch.expand("geom_friction")[ids, :, 0] = self.draws[ids, None]
-        if self._model.npair:
-            self._batch.expand("pair_friction")[ids, :, :2] = self.draws[ids, None, None]
+        self.scene.sim.set_friction(ids, self.draws[ids])
 
 
 class Gains(Variation):
@@ -83,6 +81,21 @@ class Mass(Variation):
         self.scene.sim.update_constants(ids)
 
 
+class Motors(Variation):
+    """Multiplies each joint's armature, and its dry friction, by a factor from `Range`."""
+
+    def __init__(self, scene: SceneView, range: tuple[Positive, Positive] = (0.5, 1.5)) -> None:
+        super().__init__(scene)
+        self._dofs = np.r_[scene.entity.qvel_range][6:]
+        self._start(range, 1, 2, len(self._dofs))
+
+    def apply(self, ids: np.ndarray) -> None:
+        for index, name in enumerate(("dof_armature", "dof_frictionloss")):
+            own = getattr(self._model, name)[self._dofs]
+            self._batch.expand(name)[np.ix_(ids, self._dofs)] = own * self.draws[ids, index]
+        self.scene.sim.update_constants(ids)
+
+
 class CenterOfMass(Variation):
     """Moves the centre of mass of `Body`, by default the heaviest, up to `Distance` each way."""
 
@@ -103,13 +116,17 @@ class CenterOfMass(Variation):
 class Latency(Term):
     """Delays the servos' targets by a time from `Range`, in seconds.
 
-    For a delay between two control steps, the targets of those steps are blended.
+    With `Exact`, each target arrives whole, between two physics steps. Otherwise the targets of
+    two control steps are blended, which MuJoCo can simulate a little faster.
     """
 
     saved = MappingProxyType({"steps": 0, "recent": 1})
 
-    def __init__(self, scene: SceneView, range: tuple[_Delay, _Delay] = (0, 0.02)) -> None:
+    def __init__(
+        self, scene: SceneView, range: tuple[_Delay, _Delay] = (0, 0.02), exact: bool = False
+    ) -> None:
         super().__init__(scene)
+        self._parts = scene.sim.substeps if exact else 0
         self._range, self.steps = range, np.zeros(scene.num_envs)
         depth = int(max(range) / scene.dt) + 2
         self.recent = np.zeros((depth, *scene.joint_angles.shape))
@@ -124,5 +141,8 @@ class Latency(Term):
 
     def delayed(self, targets: np.ndarray) -> np.ndarray:
         self.recent = np.concatenate([targets[None], self.recent[:-1]])
+        if parts := self._parts:
+            ages = np.ceil(self.steps - (np.arange(parts)[:, None] + 0.5) / parts).astype(int)
+            return self.recent[ages, np.arange(len(targets))]
         shares = np.maximum(1 - np.abs(np.arange(len(self.recent))[:, None] - self.steps), 0)
         return np.einsum("dn,dnj->nj", shares, self.recent)

@@ -1,0 +1,150 @@
+"""Many copies of one robot on a flat floor, stepped by compiled code in place of MuJoCo."""
+
+from functools import partial
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from handspring.envs.entities.physics import Entities
+from handspring.envs.entities.simulation import BLOW_UP_SPEED, CharacterEntity, Simulation
+from handspring.envs.entities.vector.lanes import WIDTH, Memory, compile_kernel
+from handspring.envs.entities.vector.shapes import capsule_pairs, floor_spheres
+from handspring.envs.entities.vector.stepping import record_readings, record_steps
+
+_VARIED = ("body_mass", "body_inertia", "body_ipos", "dof_armature", "dof_frictionloss")
+_MOST_SPHERES = 128  # each adds to the time that compiling takes
+_READINGS = ("com", "centres", "velocities", "offsets", "com_vel", "touching")
+
+
+def obstacle(entities: Entities, model: mujoco.MjModel) -> str | None:
+    """What the scene has that only MuJoCo can simulate, if anything."""
+    found = {
+        "a character with no robot file": not entities.main.actuators.is_robot,
+        "props or a second character": entities.props or len(entities.characters) > 1,
+        "terrain": entities.ground.terrain,
+        "tendons or equality constraints": model.ntendon or model.neq,
+        "gravity compensation": model.body_gravcomp.any(),
+    }
+    reason = next((reason for reason, present in found.items() if present), None)
+    if not reason and len(floor_spheres(model)) > _MOST_SPHERES:
+        return f"more than {_MOST_SPHERES} points that can touch the floor"
+    return reason
+
+
+class Copies:
+    """The part of MuJoCo's `Batch` that scenes use."""
+
+    def __init__(self, model: mujoco.MjModel, count: int) -> None:
+        self._model, self.fields = model, dict[str, np.ndarray]()
+        self.state = np.zeros((count, model.nq + 3 * model.nv - 6))
+        ends = np.cumsum([model.nq, model.nv, model.nv])
+        self.qpos, self.qvel, self.qacc, self.ctrl = np.split(self.state, ends, axis=1)
+        self.qpos[:] = model.qpos0
+        self.changed: set[str] = set()
+
+    def expand(self, name: str) -> np.ndarray:
+        """[count, ...] a field of the model, for writing a value of its own to each copy."""
+        if name not in self.fields:
+            self.fields[name] = np.repeat(getattr(self._model, name)[None], len(self.state), 0)
+        self.changed.add(name)
+        return self.fields[name]
+
+
+class VectorSimulation(Simulation):
+    """Solves MuJoCo's equations in single precision. See `shapes` for how collisions differ."""
+
+    def _begin(self, threads: int) -> Any:
+        model, copies = self.model, Copies(self.model, self.count)
+        self._spheres, joints, bodies = floor_spheres(model), model.nu, model.nbody - 1
+        shapes = {name: getattr(model, name).shape for name in _VARIED}
+        shapes |= {"qpos": (model.nq,), "qvel": (model.nv,), "qacc": (model.nv,)}
+        shapes |= dict.fromkeys(("stiffness", "damping", "slowness"), (joints,))
+        shapes |= {"targets": (self.substeps, joints), "friction": (len(self._spheres),)}
+        shapes |= dict.fromkeys(("centres", "velocities", "offsets"), (bodies, 3))
+        shapes |= {"com": (3,), "com_vel": (3,), "touching": (bodies,)}
+        self._memory = memory = Memory(shapes, self.count)
+        given = {"model": model, "spheres": self._spheres}
+        steps = partial(record_steps, **given, pairs=capsule_pairs(model), substeps=self.substeps)
+        self._take_steps = compile_kernel(steps, memory)
+        self._take_readings = compile_kernel(partial(record_readings, **given), memory)
+        self._few = Memory(shapes, self.count)
+
+        copies.changed |= set(_VARIED)
+        constants = {
+            "stiffness": model.actuator_gainprm[:, 0],
+            "damping": -model.actuator_biasprm[:, 2],
+            "slowness": 1 / self._speed_limits,
+            "friction": np.array([sphere.friction for sphere in self._spheres]),
+        }
+        for name, values in constants.items():
+            memory[name] = np.tile(values, (self.count, 1))
+        return copies
+
+    def set_gains(self, ids: np.ndarray, servos: np.ndarray, gains: np.ndarray) -> None:
+        self._memory.set_rows("stiffness", ids, gains[..., 0])
+        self._memory.set_rows("damping", ids, gains[..., 1])
+
+    def set_friction(self, ids: np.ndarray, friction: np.ndarray) -> None:
+        self._memory.set_rows("friction", ids, np.outer(friction, np.ones(len(self._spheres))))
+
+    def halve_steps(self, halved: int) -> None:
+        assert not halved
+
+    def clear(self, ids: np.ndarray) -> None:
+        self.batch.state[ids] = 0
+        self.batch.qpos[ids] = self.model.qpos0
+
+    def update_constants(self, ids: np.ndarray) -> None:
+        self.refresh(ids)
+
+    def _advance(self, targets: np.ndarray) -> np.ndarray:
+        batch, memory = self.batch, self._memory
+        self._upload()
+        memory["qacc"], batch.ctrl[:] = batch.qacc, targets[-1]
+        memory["targets"] = targets.swapaxes(0, 1).repeat(self.substeps // len(targets), axis=1)
+        self._take_steps(memory.blocks)
+        place = batch.qpos[:, :2].copy()
+        batch.qpos[:], batch.qvel[:], batch.qacc[:] = memory["qpos"], memory["qvel"], memory["qacc"]
+        batch.qpos[:, :2] += place
+        blown = ~(np.abs(batch.qvel).max(axis=1) < BLOW_UP_SPEED)
+        if blown.any():
+            self.clear(np.flatnonzero(blown))
+            self._upload()
+        self._take_readings(memory.blocks)
+        return blown
+
+    def _upload(self) -> None:
+        """Each copy starts from X and Y of 0, where single precision is finest."""
+        batch, memory = self.batch, self._memory
+        self._upload_model()
+        memory["qpos"], memory["qvel"] = batch.qpos * (np.arange(self.model.nq) > 1), batch.qvel
+
+    def _upload_model(self) -> None:
+        for name in list(self.batch.changed):
+            if name not in _VARIED:
+                raise ValueError(f"{name} can differ between copies only with --vector_physics false.")
+            self._memory[name] = self.batch.expand(name)
+        self.batch.changed.clear()
+
+    def _forward(self, ids: np.ndarray | None) -> None:
+        if ids is None:
+            self._upload()
+            self._take_readings(self._memory.blocks)
+            return
+        # These few are packed side by side, so that no time goes on the others in their blocks.
+        self._upload_model()
+        places = np.arange(len(ids))
+        self._few.set_rows("qpos", places, self.batch.qpos[ids])
+        self._few.set_rows("qvel", places, self.batch.qvel[ids])
+        for name in ("body_mass", "body_ipos"):
+            self._few.set_rows(name, places, self.batch.fields[name][ids])
+        self._take_readings(self._few.blocks[: -(-len(ids) // WIDTH)])
+
+    def measure(self, entity: CharacterEntity, ids: np.ndarray | None) -> list[np.ndarray]:
+        com, centres, *others, touching = (
+            self._memory[name] if ids is None else self._few.rows(name, np.arange(len(ids)))
+            for name in _READINGS
+        )
+        root = self.batch.qpos[slice(None) if ids is None else ids, :3]
+        return [com + root, centres + root[:, None], *others, touching > 0]
