@@ -93,7 +93,9 @@ class Simulation:
     def _limit_torques(self, servos: np.ndarray) -> None:
         model = self.model
         speeds = self.batch.qvel[:, model.jnt_dofadr[model.actuator_trnid[servos, 0]]]
-        bounds = torque_range(model.actuator_forcerange[servos, 1], self._speed_limits[servos], speeds)
+        bounds = torque_range(
+            model.actuator_forcerange[servos, 1], self._speed_limits[servos], speeds
+        )
         self.batch.expand("actuator_forcerange")[:, servos] = np.stack(bounds, axis=-1)
 
     def clear(self, ids: np.ndarray) -> None:

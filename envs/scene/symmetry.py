@@ -38,7 +38,7 @@ def find_mirrors(scene: "CharacterScene") -> dict[str, Mirror]:
     entities = replace(spec.entities, characters={MAIN: main}, ground=ground)
     # Motion matching has no use for random poses, and is observed just as a plain clip is.
     commands = {
-        name: {"Term": "clip"} if keys["Term"] == "matched_clip" else keys
+        name: {"Term": "clip"} if keys["Term"] in ("matched_clip", "gait") else keys
         for name, keys in spec.terms["Commands"].items()
     }
     terms = spec.terms | {"Commands": commands, "Terminations": {}}

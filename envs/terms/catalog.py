@@ -39,7 +39,12 @@ OBSERVATIONS = BODY_OBSERVATIONS | _named(
     *(dribble.ball_direction, dribble.ball_position, dribble.ball_velocity, dribble.dribble_goal),
     *(dribble.ball_nearby, dribble.dribble_course, strike.strike_reach, robot.anchor_error),
     *(robot.reference_angles, robot.reference_speeds, robot.joint_speed_errors, robot.last_target),
-) | {"task_goal": task.TaskGoal}  # fmt: skip
+    robot.reference_outline,
+) | {
+    "task_goal": task.TaskGoal,
+    "foot_offsets": robot.FootOffsets,
+    "foot_velocities": robot.FootVelocities,
+}  # fmt: skip
 ACTIONS: dict[str, Maker] = {"joint_targets": actions.JointTargets}
 REWARDS = _named(
     *(general.alive, general.action_rate, general.torque, general.foot_slide),

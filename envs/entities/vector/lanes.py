@@ -145,7 +145,9 @@ class Kernel:
         shape, base = self._memory.shapes[name], "%block"
         if row:
             shape = shape[1:]
-            base = self.emit(f"getelementptr [{np.prod(shape)} x {_TYPE}], ptr %block, i64 {row}").name
+            base = self.emit(
+                f"getelementptr [{np.prod(shape)} x {_TYPE}], ptr %block, i64 {row}"
+            ).name
         places = (self._place(name, index, base) for index in range(int(np.prod(shape))))
         values = [self.emit(f"load {_TYPE}, ptr {place}, align 4") for place in places]
         return np.array(values, object).reshape(shape)
@@ -199,7 +201,9 @@ class Kernel:
 _compiled: dict[str, Any] = {}
 
 
-def compile_kernel(record: Callable[[Kernel], None], memory: Memory) -> Callable[[np.ndarray], None]:
+def compile_kernel(
+    record: Callable[[Kernel], None], memory: Memory
+) -> Callable[[np.ndarray], None]:
     """A function that does what `record` does to each of some blocks, laid out as `memory`'s."""
     record(kernel := Kernel(memory))
     source = kernel.source()

@@ -81,7 +81,9 @@ def _spheres(model: mujoco.MjModel, geom: int) -> list[tuple[np.ndarray, float]]
 
 
 def _capsule(model: mujoco.MjModel, body: int, geoms: list[int]) -> Capsule:
-    centres, radii = map(np.array, zip(*(s for g in geoms for s in _spheres(model, g)), strict=True))
+    centres, radii = map(
+        np.array, zip(*(s for g in geoms for s in _spheres(model, g)), strict=True)
+    )
     middle = centres.mean(axis=0)
     axes = np.linalg.svd(centres - middle)[2]
     along = (centres - middle) @ axes.T

@@ -123,7 +123,9 @@ class VectorSimulation(Simulation):
     def _upload_model(self) -> None:
         for name in list(self.batch.changed):
             if name not in _VARIED:
-                raise ValueError(f"{name} can differ between copies only with --vector_physics false.")
+                raise ValueError(
+                    f"{name} can differ between copies only with --vector_physics false."
+                )
             self._memory[name] = self.batch.expand(name)
         self.batch.changed.clear()
 

@@ -87,7 +87,10 @@ class Tree:
                 self._motions.append(np.r_[axis, cross(anchor, axis)])
                 own = self._motions[hinge] * qvel[6 + hinge]
                 sliding = cross(velocity[:3], own[3:]) + cross(velocity[3:], own[:3])
-                drift, velocity = drift + np.r_[cross(velocity[:3], own[:3]), sliding], velocity + own
+                drift, velocity = (
+                    drift + np.r_[cross(velocity[:3], own[:3]), sliding],
+                    velocity + own,
+                )
             self.bodies[body] = Body(axes, origin, velocity, drift)
 
     def point(self, body: int, local: np.ndarray) -> np.ndarray:
@@ -137,7 +140,10 @@ class Tree:
                 coupling[hinge] = response * lightness
                 inertia = _less_outer(inertia, response, coupling[hinge])
                 force = force - response * free[hinge]
-            inertias[parent], forces[parent] = added(inertias[parent], inertia), forces[parent] + force
+            inertias[parent], forces[parent] = (
+                added(inertias[parent], inertia),
+                forces[parent] + force,
+            )
         moving = {ROOT: _solve(inertias[ROOT], forces[ROOT])}
         qacc = [*moving[ROOT][3:], *(moving[ROOT][:3] @ self.bodies[ROOT].axes)]
         for body in range(ROOT + 1, model.nbody):

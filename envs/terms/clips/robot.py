@@ -1,14 +1,14 @@
 """`robot`: follow a clip, seeing only what a real robot measures and is told.
 
-Every observation here is a linear function of what Unitree's deployment code provides, so an
-export can make it from those inputs.
+An export can make every observation here from what Unitree's deployment code provides.
 """
 
 import numpy as np
 
 from handspring.envs.scene.config import NonNegative, Positive
 from handspring.envs.scene.view import SceneView
-from handspring.envs.terms.term import unit_range
+from handspring.envs.terms.clips.outline import find_feet
+from handspring.envs.terms.term import Term, unit_range
 from handspring.motion import rotations
 
 
@@ -30,6 +30,42 @@ def joint_speed_errors(scene: SceneView) -> np.ndarray:
 def anchor_error(scene: SceneView) -> np.ndarray:
     """The turn from the robot's `Anchor` to the clip's: its matrix's first two columns, by rows."""
     return rotations.to_matrix(scene.tracked_clip().anchor_turn())[..., :2]
+
+
+def reference_outline(
+    scene: SceneView, seconds: tuple[NonNegative, ...] = (0, 0.12, 0.28, 0.5)
+) -> np.ndarray:
+    """For each of `Seconds` ahead, the clip's velocity, its rate of turning, and where its feet are.
+
+    The feet are measured from its centre of mass, and then from the floor.
+    """
+    return scene.tracked_clip().outline(np.array(seconds))
+
+
+class FootOffsets(Term):
+    """Where the centre of each foot is from the centre of mass, with the heading removed."""
+
+    def __init__(self, scene: SceneView) -> None:
+        super().__init__(scene)
+        self.feet = find_feet(scene.character)
+
+    def __call__(self, *ids: np.ndarray) -> np.ndarray:
+        scene = self.scene
+        return scene.to_heading_frame(
+            scene.body_positions[:, self.feet] - scene.entity.com[:, None]
+        )
+
+
+class FootVelocities(FootOffsets):
+    """The velocity of each foot less that of the centre of mass, with the heading removed.
+
+    A planted foot is still, so from this a robot can tell how fast it moves.
+    """
+
+    def __call__(self, *ids: np.ndarray) -> np.ndarray:
+        scene = self.scene
+        relative = scene.body_velocities[:, self.feet] - scene.state.com_vel[:, None]
+        return scene.to_heading_frame(relative)
 
 
 def last_target(scene: SceneView) -> np.ndarray:

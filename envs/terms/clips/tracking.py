@@ -6,6 +6,7 @@ import numpy as np
 
 from handspring.envs.scene.config import NonNegative, Positive
 from handspring.envs.scene.view import SceneView, once_per_state
+from handspring.envs.terms.clips.outline import outline_of, outlines
 from handspring.envs.terms.term import Command, Read, unit_range
 from handspring.motion import rotations
 from handspring.motion.characters.kinematics import body_rotation
@@ -148,6 +149,15 @@ class ReferenceClip(Command):
         clips, turn = (np.repeat(a, len(seconds)) for a in (self.scene.start_clip, self.turn))
         later = self.scene.library.unrolled_states(clips, (self.time[:, None] + seconds).ravel())
         return later.placed(np.repeat(self._lifted_origin(), len(seconds), axis=0), turn)
+
+    def outline(self, seconds: np.ndarray) -> np.ndarray:
+        """[N, len(seconds), 4 + 4 feet] as `outline_of` says, at each of `seconds` from now."""
+        scene = self.scene
+        if not self.endless:
+            return outlines(scene.library, scene.start_clip[:, None], self.time[:, None] + seconds)
+        later = self.ahead(seconds)
+        rows = outline_of(scene.character, later.qpos, later.qvel, later.com_vel)
+        return rows.reshape(scene.num_envs, len(seconds), -1)
 
     def pose_ahead(self, seconds: float) -> np.ndarray:
         """[N, nq] what the clip asks of the joints `seconds` from now. The root is not placed."""
