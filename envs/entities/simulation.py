@@ -117,7 +117,7 @@ class Simulation:
         self.batch.forward(ids, stage=_WITH_VELOCITIES)
 
     def measure(self, entity: "CharacterEntity", ids: np.ndarray | None) -> list[np.ndarray]:
-        """Its `com`, `body_pos`, `body_vel`, `offsets`, `com_vel` and `on_floor`, just refreshed."""
+        """Its `com`, `body_pos`, `body_vel`, `offsets`, `com_vel` and `on_floor`, as refreshed."""
         batch, bodies, rows = self.batch, entity.body_ids, slice(None) if ids is None else ids
         com, body_pos = batch.subtree_com[rows, bodies[0]].copy(), batch.xipos[rows][:, bodies]
         spatial, masses = batch.cvel[rows][:, bodies], self.model.body_mass[bodies]

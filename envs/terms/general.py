@@ -61,7 +61,14 @@ def fall(scene: SceneView) -> np.ndarray:
     return scene.fallen
 
 
-def push(scene: SceneView, ids: np.ndarray, speed: NonNegative = 0.5) -> None:
-    """Adds `Speed`, in m/s, to the character's velocity in a random horizontal direction."""
+def push(
+    scene: SceneView, ids: np.ndarray, speed: NonNegative = 0.5, least: NonNegative | None = None
+) -> None:
+    """Adds `Speed`, in m/s, to the character's velocity in a random horizontal direction.
+
+    With `Least`, each push has a speed between the two.
+    """
     directions = unit_vectors(scene.np_random.uniform(-np.pi, np.pi, len(ids)))
+    if least is not None:
+        directions *= scene.np_random.uniform(*sorted((least, speed)), (len(ids), 1)) / (speed or 1)
     scene.push(ids, np.c_[speed * directions, np.zeros(len(ids))])

@@ -62,7 +62,7 @@ def capsule_pairs(model: mujoco.MjModel) -> list[tuple[Capsule, Capsule]]:
 
 
 def _spheres(model: mujoco.MjModel, geom: int) -> list[tuple[np.ndarray, float]]:
-    """In the body's frame. A sphere, a capsule and a box are exact, and others get eight corners."""
+    """In the body's frame. Spheres, capsules and boxes are exact. Others get eight corners."""
     kind, size, radius = _KINDS(int(model.geom_type[geom])), model.geom_size[geom], 0.0
     if kind in (_KINDS.mjGEOM_SPHERE, _KINDS.mjGEOM_CAPSULE):
         half = size[1] * (kind == _KINDS.mjGEOM_CAPSULE)

@@ -97,7 +97,9 @@ def _softness(gap: Any, solref: np.ndarray, solimp: np.ndarray) -> tuple[Any, An
     """A constraint's weight for a unit mass, the acceleration that `gap` asks, and its damping."""
     (low, high), (width, middle) = np.clip(solimp[:2], 1e-4, 1 - 1e-4), solimp[2:4]
     share = least(abs(gap) / max(width, 1e-9), 1.0)
-    eased = where_less(share, middle, share * share / middle, 1 - (1 - share) * (1 - share) / (1 - middle))  # fmt: skip
+    eased = where_less(
+        share, middle, share * share / middle, 1 - (1 - share) * (1 - share) / (1 - middle)
+    )
     impedance = low + eased * (high - low)
     if solref[0] > 0:
         stiffness, damping = 1 / (high * solref[0] * solref[1]) ** 2, 2 / (high * solref[0])

@@ -35,7 +35,7 @@ def anchor_error(scene: SceneView) -> np.ndarray:
 def reference_outline(
     scene: SceneView, seconds: tuple[NonNegative, ...] = (0, 0.12, 0.28, 0.5)
 ) -> np.ndarray:
-    """For each of `Seconds` ahead, the clip's velocity, its rate of turning, and where its feet are.
+    """For each of `Seconds` ahead, the clip's velocity, its rate of turning and where its feet are.
 
     The feet are measured from its centre of mass, and then from the floor.
     """
