@@ -32,10 +32,7 @@ def test_the_folder_moves_the_robot_as_the_policy_does(deployed, recipe, tmp_pat
     scene = trained.make_env(1, EvalSettings(measured=False))
     scene.reset(seed=0)
     scene.start_from_beginning(np.zeros(1, dtype=int))
-    first = scene.library.clips[0].poses(scene.character, np.array([0, 0.02]))
-    scene.entity.place(
-        np.arange(1), poses[:1], scene.character.difference(first[:1], first[1:]) / 0.02
-    )
+    scene.entity.place(np.arange(1), poses[:1], np.zeros_like(scene.state.qvel))
     policy, seen, sizes = trained.policy_for(scene), scene.observer.observe(), []
     for _ in poses[1:]:
         sizes.append(np.abs(action := policy.act(seen)).mean())
@@ -59,16 +56,16 @@ def test_the_network_is_exact_when_given_the_scenes_own_readings(deployed):
     def readings():
         own, wanted = scene.state, scene.reference
         return Readings(
-            own.qpos[0, 7:][motors], own.qvel[0, 6:][motors], own.qpos[0, 3:7], own.qvel[0, 3:6],
-            np.array([1.0, 0, 0, 0]), wanted.qpos[0, 7:][motors], wanted.qvel[0, 6:][motors],
-            scene.clip.anchor_turn()[0], np.zeros(3),
+            own.qpos[:, 7:][:, motors], own.qvel[:, 6:][:, motors], own.qpos[:, 3:7],
+            own.qvel[:, 3:6], np.eye(4)[:1], wanted.qpos[0, 7:][motors], wanted.qvel[0, 6:][motors],
+            scene.clip.anchor_turn()[0], np.zeros((1, 3)),
         )  # fmt: skip
 
     controller = Controller(Deployment(folder), readings(), None)
     for _ in range(6):
         targets = controller.step(readings())
         seen = scene.advance(policy.act(seen))[0]
-        assert_allclose(targets[motors], scene.targets[0], atol=1e-4)
+        assert_allclose(targets[0, motors], scene.targets[0], atol=1e-4)
 
 
 def test_the_files_are_as_unitrees_program_reads_them(deployed):
@@ -131,9 +128,9 @@ def test_history_scale_and_clip_follow_unitrees_order(tmp_path, frames_together,
     settings |= {key: [0] * 4 for key in ("stiffness", "damping", "default_joint_pos")}
     settings["observations"] = terms | {"use_gym_history": frames_together}
     (tmp_path / "deploy.yaml").write_text(yaml.safe_dump(settings, sort_keys=False))
-    ones = Readings(*[np.ones(4)] * 9)
+    ones = Readings(*[np.ones((1, 4))] * 9)
     controller = Controller(Deployment(tmp_path), ones, None)
-    assert controller.step(ones._replace(angles=np.full(4, 5))).tolist() == expected
+    assert controller.step(ones._replace(angles=np.full((1, 4), 5))).tolist() == [expected]
 
 
 @pytest.mark.parametrize(

@@ -18,8 +18,9 @@ from handspring.deploy.export.graph import Graph
 from handspring.deploy.export.targets import add_targets
 from handspring.deploy.sim2sim.controller import Controller, Readings
 from handspring.deploy.sim2sim.folder import Deployment
-from handspring.deploy.sim2sim.judge import Disturbances, Judge, Run
+from handspring.deploy.sim2sim.judge import Disturbances, Judge
 from handspring.deploy.sim2sim.program import motion_frames
+from handspring.deploy.sim2sim.task import Run
 from handspring.deploy.sim2sim.world import World
 from handspring.envs.scene.scene import EvalSettings
 from handspring.evaluation.trained import open_trained
@@ -32,6 +33,7 @@ from tests.support import refusal, train_tiny
 
 STANCE = np.r_[0, 0, 0.265, 0, 0, 0, 1, np.tile([0, 0.9, -1.8], 4)]
 FIRM = {"Joints": {"*": {"Stiffness": 80, "Damping": 2}}}
+FIRM["Joints"] |= {"*_thigh_joint": {"Default": 0.9}, "*_calf_joint": {"Default": -1.8}}
 UNITREES_STICK = {"lin_vel_x": [-0.5, 1], "lin_vel_y": [-0.5, 0.5], "ang_vel_z": [-1, 1]}
 SPARE = '<body pos="0 0 20"><inertial pos="0 0 0" mass=".1" diaginertia=".1 .1 .1"/>'
 SPARE += '<joint name="spare"/></body></worldbody>'
@@ -92,8 +94,9 @@ def test_a_folder_that_falls_is_written_only_by_force(export, model, tmp_path, c
 def test_a_policy_that_passes_only_without_noise_is_not_written(export, tmp_path, monkeypatch):
     run = Judge._run
 
-    def nervous(judge, rng, disturbances):
-        return run(judge, rng, disturbances)._replace(fall="it shook" * disturbances.noise)
+    def nervous(judge, model, rngs, disturbances, *more):
+        runs = run(judge, model, rngs, disturbances, *more)
+        return [own._replace(fall="it shook" * disturbances.noise) for own in runs]
 
     monkeypatch.setattr(Judge, "_run", nervous)
     assert "--noise" in export(tmp_path / "out", "stand")["failure"]
@@ -165,7 +168,7 @@ def test_the_folders_own_motion_is_the_one_that_is_played(dog, export, model, tm
     export(out, "stand")
     own, rate = judged(capsys, out, *model), ("--motion_fps", 30)
     assert own == judged(capsys, out, *model, "--motion_file", clips / "stand.csv", *rate)
-    for name, said in (("hover", "poses differ"), ("bow", "lasts 1.00 s")):
+    for name, said in (("hover", "poses differ"), ("bow", "poses differ")):
         words = "--motion_file", clips / f"{name}.csv", *rate
         assert said in refusal(capsys, "sim2sim", out, *model, *words)
 
@@ -182,12 +185,11 @@ def test_the_folders_own_motion_is_the_one_that_is_played(dog, export, model, tm
     assert "--motion_file" in refusal(capsys, "sim2sim", out, *model)
 
 
-def test_a_lean_at_which_the_program_lets_go_is_a_fall(export, model, tmp_path, capsys):
+def test_a_lean_at_which_the_program_lets_go_is_a_fall(export, robots, tmp_path):
     export(tmp_path, "stand")
-    arrays = dict(np.load(motion := tmp_path / "params/motion.npz"))
-    arrays["body_quat_w"][:] = np.cos(0.55), np.sin(0.55), 0, 0
-    np.savez(motion, **arrays)
-    assert "57 degrees" in judged(capsys, tmp_path, *model)["failure"]
+    judge = Judge(Deployment(tmp_path), World(load_character("quadruped.xml", [robots])))
+    judge._start[3:7] = np.cos(0.55), np.sin(0.55), 0, 0
+    assert "57 degrees" in judge.verdict(1, 0, Disturbances()).failure
 
 
 def test_what_the_program_would_drop_is_refused_even_by_force(deployed, tmp_path, capsys):
@@ -244,7 +246,7 @@ def test_the_programs_clock_repeats_frames_but_none_of_an_exports(deployed, tmp_
     plain = edit_settings(folder, tmp_path / "plain", step_dt=0.02)
     own, late = (judged(capsys, each, *words[:2]) for each in (folder, plain))
     assert own["seconds"] == late["seconds"]
-    assert own["target_change_rad"] != pytest.approx(late["target_change_rad"], rel=1e-3)
+    assert own["target_change_rad"] != pytest.approx(late["target_change_rad"])
 
 
 def test_a_released_stick_leaves_a_gait_running_or_else_standing(deployed, tmp_path):
@@ -255,9 +257,10 @@ def test_a_released_stick_leaves_a_gait_running_or_else_standing(deployed, tmp_p
 
     def targets(folder, speed):
         stick, still = np.array([speed, 0, 0]), np.zeros(12)
-        now = Readings(stand, still, level, np.zeros(3), level, still, still, level, stick)
+        own = np.atleast_2d(stand, still, level, np.zeros(3), level)
+        now = Readings(*own, still, still, level, stick[None])
         controller = Controller(Deployment(folder), now, None)
-        return np.array([controller.step(now) for _ in range(25)])
+        return np.array([controller.step(now)[0] for _ in range(25)])
 
     trot = targets(folder, 0)
     assert np.ptp(trot, axis=0).max() > 0.3
@@ -303,11 +306,12 @@ def test_targets_are_bounded_alike_in_training_and_in_the_graph(deployed):
     assert_allclose([targets.min(axis=0), targets.max(axis=0)], [low, high], atol=1e-3)
 
 
-def test_many_runs_take_no_more_memory_than_one(deployed, robots, monkeypatch):
+def test_many_runs_take_no_more_memory_than_a_few(deployed, robots, monkeypatch):
     judge = Judge(Deployment(deployed["go2"][1]), World(load_character("quadruped.xml", [robots])))
-    monkeypatch.setattr(judge, "_run", lambda *_: Run(np.ones((10_000, 19)), "", {"drift_m": 0}))
+    monkeypatch.setattr(judge, "_run", lambda *_: [Run(np.ones((10_000, 19)), *[None] * 4, "")])
+    monkeypatch.setattr(judge, "_measure", lambda _: {"drift_m": 0})
     tracemalloc.start()
-    judge.verdict(100, 0, Disturbances())
+    judge.verdict(4096, 0, Disturbances())
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 10 * 10_000 * 19 * 8

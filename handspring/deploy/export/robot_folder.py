@@ -67,7 +67,7 @@ def write_deployment(
 
 def _judged(judge: Judge) -> tuple[dict[str, Any], str | None]:
     """A policy on the verge of falling can pass one calm run by luck, so noisy ones follow it."""
-    figures, fall, _ = judge.verdict(1, 0, Disturbances())
+    figures, fall, *_ = judge.verdict(1, 0, Disturbances())
     if not fall and (noisy := judge.verdict(_NOISY_RUNS, 0, Disturbances(noise=True))).failure:
         return noisy.figures, f"It fails sim2sim --noise --runs {_NOISY_RUNS}. {noisy.failure}"
     return figures, fall
@@ -201,4 +201,15 @@ def _settings(scene: CharacterScene, inputs: Inputs, clip: Clip) -> dict[str, An
             }
             for name, size, steps in inputs
         },
+        "motors": _motors(scene),
+    }
+
+
+def _motors(scene: CharacterScene) -> dict[str, dict[str, float]]:
+    """For `sim2sim`, as a model need not state them. The program does not read this key."""
+    armatures = scene.character.model.dof_armature[6:].tolist()
+    return {
+        name: {key: float(keys[key]) for key in ("torque_limit", "speed_limit") if key in keys}
+        | {"armature": armature}
+        for (name, keys), armature in zip(scene.actuators.joints.items(), armatures, strict=True)
     }

@@ -1,6 +1,7 @@
 """From a robot's sensors to its motors' targets, step for step as Unitree's program does it."""
 
 from collections import deque
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ NOISE = {
 
 
 class Readings(NamedTuple):
-    """The joints are in the order of the policy's actions."""
+    """Each has a row for each robot, but for the motion's. The joints are in the actions' order."""
 
     angles: np.ndarray
     speeds: np.ndarray
@@ -41,7 +42,7 @@ class Controller:
         self, deployment: Deployment, first: Readings, noise: np.random.Generator | None
     ) -> None:
         self._deployment, self._settings, self._noise = deployment, deployment.settings, noise
-        self._action, self._phase = np.zeros(len(self._settings.joint_ids_map)), np.float32(0)
+        self._action, self._phase = np.zeros(first.angles.shape), np.float32(0)
         self._histories = {
             (input_name, name): deque(
                 [self._read(name, term, group, first)] * term.history_length, term.history_length
@@ -50,29 +51,34 @@ class Controller:
             for name, term in group.terms.items()
         }
 
-    def step(self, readings: Readings) -> np.ndarray:
-        """The target for each of the policy's joints."""
+    def step(self, readings: Readings, running: Iterable[int] | None = None) -> np.ndarray:
+        """[robots, actions] targets. A robot that is not `running` keeps its last ones."""
         inputs = {}
         for input_name, group in self._deployment.groups.items():
             histories = [self._histories[input_name, name] for name in group.terms]
             for history, (name, term) in zip(histories, group.terms.items(), strict=True):
                 history.append(self._read(name, term, group, readings))
             runs = zip(*histories, strict=False) if group.use_gym_history else histories
-            inputs[input_name] = np.concatenate([values for run in runs for values in run])
-        self._action, keys = self._deployment.act(inputs), self._settings.actions.positions
-        if self._action.shape != readings.angles.shape:
-            raise InputError(
-                f"{self._deployment.path}: joint_ids_map lists {len(readings.angles)} joints, but "
-                f"the policy gives {self._action.size} actions. Export a new folder."
-            )
+            parts = [values for run in runs for values in run]
+            inputs[input_name] = np.concatenate(parts, axis=1, dtype=np.float32)
+        self._action, keys = self._action.copy(), self._settings.actions.positions
+        for robot in range(len(self._action)) if running is None else running:
+            action = self._deployment.act({name: own[robot, None] for name, own in inputs.items()})
+            if len(action) != (joints := self._action.shape[1]):
+                raise InputError(
+                    f"{self._deployment.path}: joint_ids_map lists {joints} joints, but the policy "
+                    f"gives {len(action)} actions. Export a new folder."
+                )
+            self._action[robot] = action
         wanted = self._action * (keys.scale or 1.0) + (keys.offset or 0.0)
         return np.clip(wanted, *np.transpose(keys.clip)) if keys.clip else wanted
 
     def _read(self, name: str, term: Observation, group: Group, readings: Readings) -> np.ndarray:
         try:
             values = self._raw(name, term.params or {}, readings)
+            values = np.broadcast_to(values, (len(self._action), values.shape[-1]))
             if self._noise and name in NOISE:
-                values = values + self._noise.uniform(-NOISE[name], NOISE[name], len(values))
+                values = values + self._noise.uniform(-NOISE[name], NOISE[name], values.shape)
             scale, clip = np.array(term.scale or 1.0), term.clip or (-np.inf, np.inf)
             return (
                 np.clip(values * scale, *clip)
@@ -97,20 +103,20 @@ class Controller:
         def gait_phase() -> np.ndarray:
             self._phase = (self._phase + np.float32(self._settings.step_dt / params["period"])) % 1
             angle, held = 2 * np.pi * self._phase, rotations.length(command()) >= RELEASED_STICK
-            return held * np.array([np.sin(angle), np.cos(angle)])
+            return held[:, None] * np.array([np.sin(angle), np.cos(angle)])
 
         def anchor() -> np.ndarray:
             own, wanted = map(rotations.to_matrix, (now.anchor_quat, now.wanted_anchor_quat))
-            return (own.T @ wanted)[:, :2].ravel()
+            return (own.swapaxes(1, 2) @ wanted)[:, :, :2].reshape(-1, 6)
 
         terms = {
-            "motion_command": lambda: np.r_[now.wanted_angles, now.wanted_speeds],
+            "motion_command": lambda: np.concatenate([now.wanted_angles, now.wanted_speeds]),
             "motion_anchor_ori_b": anchor,
             "base_ang_vel": lambda: now.gyro,
-            "projected_gravity": lambda: -rotations.to_matrix(now.root_quat)[2],
-            "joint_pos": lambda: now.angles[chosen],
-            "joint_pos_rel": lambda: (now.angles - self._settings.default_joint_pos)[chosen],
-            "joint_vel_rel": lambda: now.speeds[chosen],
+            "projected_gravity": lambda: -rotations.to_matrix(now.root_quat)[:, 2],
+            "joint_pos": lambda: now.angles[:, chosen],
+            "joint_pos_rel": lambda: (now.angles - self._settings.default_joint_pos)[:, chosen],
+            "joint_vel_rel": lambda: now.speeds[:, chosen],
             "last_action": lambda: self._action,
             "velocity_commands": command,
             "gait_phase": gait_phase,

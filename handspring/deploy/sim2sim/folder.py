@@ -60,6 +60,14 @@ class _Commands(_Keys):
     base_velocity: _Velocity | None = None
 
 
+class Motor(_Keys):
+    """What the policy was trained with. Unitree's program does not read this."""
+
+    torque_limit: float | None = Field(None, gt=0, le=1e6)
+    speed_limit: float | None = Field(None, ge=0.01, le=1e6)
+    armature: float = Field(0, ge=0, le=1e6)
+
+
 class Settings(_Keys):
     joint_ids_map: list[int] = Field(min_length=1)
     step_dt: float = Field(ge=1e-3, le=1)
@@ -69,6 +77,7 @@ class Settings(_Keys):
     commands: _Commands | None = None
     actions: _Actions
     observations: dict[str, Any] = Field(min_length=1)
+    motors: dict[str, Motor] = {}
 
 
 class Group(_Keys):
@@ -90,6 +99,7 @@ class Deployment:
         self.groups = {name: self._group(entries) for name, entries in listed.items()}
         self.observed = {name for group in self.groups.values() for name in group.terms}
         self.plays_motion = bool(self.observed & MOTION_INPUTS)
+        self.is_steered = "velocity_commands" in self.observed
         self.dt = round(self.settings.step_dt, 8)
         """The time between steps. The last digits of `step_dt` only tip the program's rounding."""
         self._check_lengths()
@@ -99,6 +109,7 @@ class Deployment:
             self._session = onnxruntime.InferenceSession(self._policy_path, options)
         except Exception as error:  # its errors share no class of their own
             raise self._unusable(error) from None
+        self._inputs = [given.name for given in self._session.get_inputs()]
 
     @cached_property
     def stick_ranges(self) -> np.ndarray:
@@ -126,12 +137,10 @@ class Deployment:
         return found[0] if len(found) == 1 else None
 
     def act(self, inputs: dict[str, np.ndarray]) -> np.ndarray:
+        """For one robot. The inputs are [1, size] and in single precision."""
         try:
-            wanted = (given.name for given in self._session.get_inputs())
-            feed = {
-                name: inputs[name][None].astype(np.float32) for name in wanted if name in inputs
-            }
-            return np.ravel(self._session.run(None, feed)[0]).astype(float)
+            feed = {name: inputs[name] for name in self._inputs if name in inputs}
+            return np.ravel(self._session.run(None, feed)[0])
         except Exception as error:
             raise self._unusable(error) from None
 

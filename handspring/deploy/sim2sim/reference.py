@@ -22,6 +22,7 @@ _HOW = "Export a new folder."
 _SAME_POSE = 0.01  # rad or m, on average over the frames
 _SAME_FRAME = 0.1  # rad or m
 _SAME_LENGTH = 0.07  # s
+_PROBES = 16
 
 
 class Reference(NamedTuple):
@@ -32,6 +33,8 @@ class Reference(NamedTuple):
     """[F, nq] the poses that the program has to show, at `MOTION_FPS`."""
     speeds: np.ndarray
     """[F, joints]"""
+    named_part: tuple[float, float] | None = None
+    """The times between which the motion is the clip that the user named."""
 
 
 def find_reference(
@@ -52,16 +55,22 @@ def find_reference(
             f"{deployment.folder}: holds no motion to judge the policy by. Name one with "
             "--motion_file."
         )
-    if path and named and (difference := _difference(clip, named, character)):
-        raise InputError(
-            f"--motion_file {named.name}: is not the motion in {path}, which is the one that the "
-            f"robot would get: {difference}. Leave --motion_file out, or export a policy for it."
-        )
+    part = None
+    if named:
+        start, difference = _find_within(clip, named, character)
+        if difference and path:
+            raise InputError(
+                f"--motion_file {named.name}: is not in {path}, which is the motion that the robot "
+                f"would get: {difference}. Leave --motion_file out, or export a policy for it."
+            )
+        if not difference and clip.duration > named.duration + _SAME_LENGTH:
+            part = start, start + named.duration
     seconds = (seconds or LOOP_SECONDS) if clip.loop else min(seconds or np.inf, clip.duration)
     if speeds is not None:
-        return Reference(clip, seconds, clip.qpos, speeds)
+        return Reference(clip, seconds, clip.qpos, speeds, part)
     frames = clip.poses(character, np.arange(int(seconds * MOTION_FPS + 1e-6) + 2) / MOTION_FPS)
-    return Reference(clip, seconds, frames, np.gradient(frames[:, 7:], 1 / MOTION_FPS, axis=0))
+    speeds = np.gradient(frames[:, 7:], 1 / MOTION_FPS, axis=0)
+    return Reference(clip, seconds, frames, speeds, part)
 
 
 def _read_motion(path: Path, character: Character, joints: np.ndarray) -> tuple[Clip, np.ndarray]:
@@ -94,19 +103,31 @@ def _read_motion(path: Path, character: Character, joints: np.ndarray) -> tuple[
     return checked_clip(qpos, MOTION_FPS, character, path), speeds
 
 
-def _difference(own: Clip, named: Clip, character: Character) -> str:
-    """In words, or nothing if the two are one motion, wherever it is on the floor."""
-    if abs(own.duration - named.duration) > _SAME_LENGTH:
-        return f"that lasts {own.duration:.2f} s, and this {named.duration:.2f} s"
+def _find_within(own: Clip, named: Clip, character: Character) -> tuple[float, str]:
+    """When in `own` the clip `named` begins. If it is not there, also how they differ, in words."""
+    if named.duration > own.duration + _SAME_LENGTH:
+        return 0, f"that lasts {own.duration:.2f} s, and this {named.duration:.2f} s"
+    probes = np.linspace(0, named.duration, _PROBES)
+    starts = np.arange(0, max(own.duration - named.duration, 0) + 1e-6, 0.25 / MOTION_FPS)
+    misfits = sum(
+        np.abs(np.interp(starts[:, None] + probes, own.times, angles) - wanted).sum(axis=1)
+        for angles, wanted in zip(
+            own.qpos.T[7:], named.poses_within(character, probes).T[7:], strict=True
+        )
+    )
+    start = float(starts[np.argmin(misfits)])
+    times = own.times[(own.times >= start - 1e-6) & (own.times <= start + named.duration)]
+    times = times if times.size else np.array([start])
 
-    def shapes(clip: Clip) -> np.ndarray:
-        qpos = clip.poses_within(character, own.times[own.times <= named.duration])
+    def shapes(qpos: np.ndarray) -> np.ndarray:
+        """Wherever it is on the floor, it is the same motion."""
         facing = np.full(len(qpos), -rotations.heading(qpos[0, 3:7]))
         path = rotations.turn(qpos[:, :3] - qpos[0, :3] * [1, 1, 0], facing)
         axes = rotations.to_6d(rotations.multiply(rotations.about(2, facing), qpos[:, 3:7]))
         return np.c_[path, axes, qpos[:, 7:]]
 
-    apart = np.abs(shapes(own) - shapes(named)).max(axis=1)
+    poses = own.poses_within(character, times), named.poses_within(character, times - start)
+    apart = np.abs(shapes(poses[0]) - shapes(poses[1])).max(axis=1)
     if apart.mean() > _SAME_POSE or apart.max() > _SAME_FRAME:
-        return f"their poses differ, most of all at {own.times[apart.argmax()]:.2f} s"
-    return ""
+        return start, f"their poses differ, most of all at {times[apart.argmax()]:.2f} s"
+    return start, ""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from handspring.base.errors import InputError
-from handspring.deploy.sim2sim.folder import Deployment
+from handspring.deploy.sim2sim.folder import Deployment, Motor
 from handspring.motion.characters.character import Character
 
 _OWN_ROBOT = "Name the policy's own robot with --character_files."
@@ -15,8 +15,12 @@ class Wiring(NamedTuple):
     joints: np.ndarray
     """For each of the policy's actions, its joint's place among the character's."""
     kp: np.ndarray
-    """In the order of the character's joints, as `kd` is."""
+    """In the order of the character's joints, as the rest are."""
     kd: np.ndarray
+    torque_limits: np.ndarray
+    speed_limits: np.ndarray
+    armatures: np.ndarray
+    """For a model that states none. They are 0 where the folder states none either."""
 
 
 def wire(deployment: Deployment, character: Character) -> Wiring:
@@ -59,6 +63,13 @@ def wire(deployment: Deployment, character: Character) -> Wiring:
         return np.array(readings[0])
 
     joints = np.array([character.joints.index(name) for name in driven])
+    stated = {name: settings.motors.get(name, Motor()) for name in character.joints}
+    speeds = [own.speed_limit or character.speed_limits.get(n, np.inf) for n, own in stated.items()]
     return Wiring(
-        joints, by_joint("stiffness", settings.stiffness), by_joint("damping", settings.damping)
+        joints,
+        by_joint("stiffness", settings.stiffness),
+        by_joint("damping", settings.damping),
+        np.array([character.torque_limits[name] for name in stated]),
+        np.array(speeds),
+        np.array([own.armature for own in stated.values()]),
     )
