@@ -142,6 +142,24 @@ def _robot(sensing: Sensing) -> Listing:
     }
 
 
+def _joystick(sensing: Sensing) -> Listing:
+    """A robot that tracks a gait, and is paid above all for going as the stick asks."""
+    robot = _robot(sensing)
+    own: Listing = {
+        "Commands": {"clip": None, "joystick": {}, "gait": {}},
+        ACTOR: {"stick": {}},
+        "Rewards": {
+            "center_of_mass": None,
+            "stick_speed": {"Weight": 0.5},
+            "stick_turn": {"Weight": 0.2},
+            "foot_slide": {"Weight": -0.1},
+        },
+        "Terminations": {"clip_end": None},
+        "Events": {"push": {"Every": [1.5, 4], "Speed": 0.7}},
+    }
+    return {part: terms | own.get(part, {}) for part, terms in robot.items()}
+
+
 _HEADING: Listing = {
     "Commands": {"heading": {}},
     ACTOR: {"heading_goal": _GOAL},
@@ -183,6 +201,7 @@ PRESETS = {
     "imitate_add": Preset((configs.ClockConfig,), _differences, follows_clip=True, compares=True),
     "tracker": Preset((), _tracker, follows_clip=True),
     "robot": Preset((), _robot, follows_clip=True),
+    "joystick": Preset((), _joystick),
     "imitate_amp": _amp({}, configs.StyleConfig, follows_clip=True),
     "heading_amp": _amp(_HEADING, configs.HeadingConfig),
     "heading_amp_getup": _amp(_GETUP, configs.HeadingConfig, configs.GetupConfig),

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from handspring.envs.terms import actions, body, disturbances, general, terrain
-from handspring.envs.terms.clips import pace, robot, steering, style, tracker, tracking
+from handspring.envs.terms.clips import joystick, pace, robot, steering, style, tracker, tracking
 from handspring.envs.terms.goals import dribble, getup, heading, strike, target, task
 
 Maker = Callable[..., Any]
@@ -19,6 +19,8 @@ COMMANDS: dict[str, Maker] = {
     "clip": tracking.ReferenceClip,
     "heading": heading.Heading,
     "matched_clip": steering.MatchedClip,
+    "joystick": joystick.Joystick,
+    "gait": joystick.Gait,
     "getup": getup.Getup,
     "target": target.Target,
     "strike": strike.Strike,
@@ -32,6 +34,7 @@ BODY_OBSERVATIONS = _named(
 )
 OBSERVATIONS = BODY_OBSERVATIONS | _named(
     *(general.contacts, general.last_action, general.entity_state, terrain.height_map),
+    joystick.stick,
     *(tracking.phase, tracking.pose_difference, tracker.future, tracker.com_velocity_error),
     *(tracker.root_error, tracker.joint_errors, tracker.velocity_errors, tracker.com_offset),
     *(tracker.end_effector_errors, tracker.end_effector_heights),
@@ -54,7 +57,7 @@ REWARDS = _named(
     *(target.target_distance, target.target_pace, strike.strike, strike.strike_approach),
     *(dribble.ball_chase, dribble.ball_distance, dribble.ball_pace, dribble.ball_delivery),
     *(dribble.on_course, general.joint_limits, robot.anchor_rotation, robot.end_effector_lifts),
-    task.task_reward,
+    *(joystick.stick_speed, joystick.stick_turn, task.task_reward),
 ) | {"pace": pace.Pace}
 TERMINATIONS = _named(
     *(general.fall, tracking.root_turned, tracking.strayed, tracking.clip_end),

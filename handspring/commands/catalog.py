@@ -33,12 +33,13 @@ def list_shipped(options: CommandOptions) -> Outcome:
     from handspring.motion.characters.deepmimic import BUILTIN_CHARACTERS  # these bring in MuJoCo
     from handspring.motion.clips.gait import GAITS
     from handspring.motion.datasets.mocap import mocap_files, mocap_names
-    from handspring.motion.loading import BUILTIN
+    from handspring.motion.datasets.named import BUILTIN, TROT
 
     recipes = {f"args/{path.name}": _summary(path) for path in sorted(_ARGS.glob("*.txt"))}
     policies = {name: _describe_policy(path) for name, path in shipped_policies().items()}
     nets = {name: _describe_net(path) for name, path in named_nets().items()}
     clips = {BUILTIN + name: f"{gait.speed:g} m/s" for name, gait in GAITS.items()}
+    clips[TROT] = "for a robot with four legs"
     here = mocap_files()
     clips |= {name: "" if name in here else "downloaded on first use" for name in mocap_names()}
     for path in sorted(_ARGS.glob("datasets/*.json")):

@@ -13,6 +13,7 @@ from handspring.motion.formats.deepmimic import clip_document, parse_clip
 from handspring.motion.retarget.options import ImportOptions
 
 BUILTIN = "builtin:"
+TROT = BUILTIN + "trot"
 
 
 def is_named(name: str) -> bool:
@@ -20,6 +21,10 @@ def is_named(name: str) -> bool:
 
 
 def named_clip(name: str, character: Character) -> Clip:
+    if name == TROT:
+        from handspring.motion.gaits.strides import generate_trot  # brings SciPy, which is slow
+
+        return generate_trot(character, name)
     humanoid = builtin_humanoid()
     if _joint_kinds(character) != _joint_kinds(humanoid):
         return _retargeted(named_clip(name, humanoid), character)
@@ -40,7 +45,7 @@ def _retargeted(clip: Clip, robot: Character) -> Clip:
     if not set(limbs.BIPED_FEET) <= set(found := limbs.find_limbs(robot)):
         raise InputError(
             f"{clip.name}: named clips are for the humanoid or a robot with two legs, and this "
-            "character has other joints. Name a clip that is made for it."
+            f"character has other joints. Name a clip that is made for it, or for four legs {TROT}."
         )
     clip = importer.onto_robot(clip, robot, found, ImportOptions.fps)
     return replace(clip, name=f"{clip.name.partition(':')[2]} (retargeted)")

@@ -1,0 +1,111 @@
+"""A gait as a smooth function of the command and the phase, which is cheap in NumPy and in ONNX."""
+
+import itertools
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from handspring.base import cache
+from handspring.motion import rotations
+from handspring.motion.characters.character import Character, character_key
+from handspring.motion.characters.kinematics import forward_kinematics
+from handspring.motion.clips.clip import Clip, place
+from handspring.motion.clips.library import State
+from handspring.motion.gaits.legs import Legs
+from handspring.motion.gaits.strides import stride_poses, travelled
+from handspring.motion.gaits.style import FRAMES, PHASES, Style, style_of
+
+_SAMPLES = 5, 3, 3  # of each part of the command, across its range
+_FIRST, _SECOND = np.triu_indices(4)
+"""The products of these entries of (1, command) are the terms of a quadratic."""
+_ORDERS = 2 * np.pi * np.r_[0:7, 1:7]
+_LAGS = np.pi / 2 * (np.arange(len(_ORDERS)) > 6)  # which make sines of the later cosines
+
+
+class SteeredGait:
+    """The states of a robot that walks in a clip's style, seen from a place that keeps pace with it.
+
+    Every number of a state is a quadratic in the command, times a Fourier series in the phase. It
+    is fitted to strides that inverse kinematics finds.
+
+    Args:
+        stand: [nq] the pose at rest, to which the gait fades.
+        ranges: [3, 2] the least and the greatest of each part of the command.
+        period: The seconds in a cycle. This and `width` replace the clip's own.
+    """
+
+    def __init__(
+        self,
+        character: Character,
+        clip: Clip,
+        stand: np.ndarray,
+        ranges: np.ndarray,
+        period: float | None = None,
+        width: float | None = None,
+    ) -> None:
+        made_from = clip.digest(), stand.tolist(), ranges.tolist(), period, width
+        key = cache.key_of(character_key(character), *made_from)
+        if (kept := cache.recall_arrays("gaits", key)) is None:
+            style = style_of(clip, legs := Legs(character))
+            style = replace(style, period=period or style.period, width=width or style.width)
+            cache.remember_arrays("gaits", key, kept := _fit(legs, style, stand, ranges))
+        self.period, self._stand, self._weights = float(kept["period"]), kept["stand"], kept["fit"]
+        self._splits = np.cumsum(
+            [character.model.nq, character.model.nv, 3 * len(character.bodies)]
+        )
+
+    def states(self, commands: np.ndarray, phases: np.ndarray, shares: np.ndarray) -> State:
+        """At `shares` [N] of the way from the stand to the gait. A phase goes from 0 to 1."""
+        rows = self._stand + _terms(commands, phases, shares) @ self._weights
+        qpos, qvel, offsets, com_vel = np.split(rows, self._splits, axis=1)
+        qpos[:, 3:7] = rotations.normalize(qpos[:, 3:7])
+        return State(qpos, qvel, offsets.reshape(len(rows), -1, 3), com_vel)
+
+    def states_in_onnx(self, graph: Any, commands: str, phases: str, shares: str) -> list[str]:
+        """The fields of `states`, each flat. `phases` and `shares` are [N, 1]."""
+        padded = graph("Gemm", commands, np.eye(4)[1:], np.eye(4)[0])
+        powers = graph("Mul", *(graph("Gather", padded, c, axis=1) for c in (_FIRST, _SECOND)))
+        waves = graph("Mul", graph("Cos", graph("Gemm", phases, _ORDERS[None], -_LAGS)), shares)
+        terms = graph("Mul", graph("Unsqueeze", powers, [2]), graph("Unsqueeze", waves, [1]))
+        rows = graph("Gemm", graph("Flatten", terms), self._weights, self._stand)
+        bounds = itertools.pairwise([0, 3, 7, *self._splits, len(self._stand)])
+        root, quat, angles, *others = (graph("Slice", rows, [a], [b], [1]) for a, b in bounds)
+        quat = graph("Div", quat, graph("ReduceL2", quat, axes=[1]))
+        return [graph("Concat", root, quat, angles, axis=1), *others]
+
+
+def _terms(commands: np.ndarray, phases: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    padded = np.c_[np.ones(len(commands)), commands].astype(np.float32)
+    waves = np.cos((phases[:, None] * _ORDERS - _LAGS).astype(np.float32))
+    waves *= shares[:, None]
+    terms = np.einsum("np,nw->npw", padded[:, _FIRST] * padded[:, _SECOND], waves)
+    return terms.reshape(len(commands), -1)
+
+
+def _fit(legs: Legs, style: Style, stand: np.ndarray, ranges: np.ndarray) -> dict[str, np.ndarray]:
+    character, step = legs.character, style.period / FRAMES
+    axes = (np.linspace(*bounds, count) for bounds, count in zip(ranges, _SAMPLES, strict=True))
+    commands = np.array(list(itertools.product(*axes)))
+    poses = stride_poses(legs, style, stand, commands).reshape(len(commands) * FRAMES, -1)
+    poses[:, 3:7] *= np.sign(poses[:, 3:4])
+    placement, steady = forward_kinematics(character, poses), np.repeat(commands, FRAMES, axis=0)
+
+    def frame(shift: int) -> tuple[np.ndarray, np.ndarray]:
+        """The poses and centres of mass `shift` frames later, as they are seen from here."""
+        rows = np.roll(np.arange(len(poses)).reshape(-1, FRAMES), -shift, axis=1).ravel()
+        origin, turn = travelled(steady, np.full(len(poses), shift * step))
+        return place(poses[rows], origin, turn), origin + rotations.turn(placement.com[rows], turn)
+
+    (before, com_before), (after, com_after) = frame(-1), frame(1)
+    offsets = (placement.joint_pos - placement.joint_pos[:, :1]).reshape(len(poses), -1)
+    qvel, com_vel = character.difference(before, after), com_after - com_before
+    rows = np.hstack([poses, qvel / (2 * step), offsets, com_vel / (2 * step)])
+
+    standing = forward_kinematics(character, stand[None])
+    on_floor = np.r_[0, 0, stand[2] - standing.clearance.min(), stand[3:]]
+    offsets = standing.joint_pos[0] - standing.joint_pos[0, 0]
+    still = np.r_[on_floor, np.zeros(character.model.nv), offsets.ravel(), np.zeros(3)]
+    terms = _terms(steady, np.tile(PHASES, len(commands)), np.ones(len(poses)))
+    weights = np.linalg.lstsq(terms.astype(float), rows - still, rcond=1e-6)[0]
+    return {"period": np.array(style.period), "stand": still, "fit": weights.astype(np.float32)}
