@@ -46,7 +46,7 @@ class Legs:
         self._moves = np.array([np.isin(model.jnt_bodyid[1:], skeleton.lineage(b)) for b in bodies])
 
     def ends(self, placement: Placement) -> tuple[np.ndarray, np.ndarray]:
-        """The feet's places [N, feet, 3], and the turns from rest of the feet and then the chest."""
+        """The feet's places [N, feet, 3], and the turns from rest of each and then of the chest."""
         turns = rotations.multiply(placement.body_quat[:, self._ends], self._undo)
         origins = placement.joint_pos[:, self._ends[:-1]]
         return origins + rotations.rotate(turns[:, :-1], self._tips), turns

@@ -24,7 +24,7 @@ _LAGS = np.pi / 2 * (np.arange(len(_ORDERS)) > 6)  # which make sines of the lat
 
 
 class SteeredGait:
-    """The states of a robot that walks in a clip's style, seen from a place that keeps pace with it.
+    """A robot that walks in a clip's style, as seen from a place that keeps pace with it.
 
     Every number of a state is a quadratic in the command, times a Fourier series in the phase. It
     is fitted to strides that inverse kinematics finds.

@@ -15,7 +15,9 @@ FRAMES = 32
 PHASES = np.arange(FRAMES) / FRAMES
 _SHORTEST_STRIDE, _LEAST_LIFT = 0.3, 0.1  # of the leg's length
 _SWINGING = 0.4  # of the body's speed
-_OUT_OF_STEP = 0.15  # of a cycle
+_LONGEST_SWING = 0.48  # of a cycle, as a robot that goes slowly must not leave the floor
+_ONE_SWING, _OUT_OF_STEP = 0.25, 1.0
+_WAVE = np.exp(2j * np.pi * PHASES)
 
 
 @dataclass(frozen=True)
@@ -47,16 +49,17 @@ def style_of(clip: Clip, legs: Legs) -> Style:
     if stride < _SHORTEST_STRIDE * legs.length:
         raise _no_gait(clip, f"goes {stride:.2f} m ahead in a cycle")
     swinging = _swinging(poses, stride, legs)
-    swings = np.angle(np.exp(2j * np.pi * PHASES) @ swinging) / (2 * np.pi)
-    if np.abs((swings[::2] - swings[1::2]) % 1 - 0.5).max() > _OUT_OF_STEP:
+    # Each points to the middle of a foot's swing. Several swings in a cycle cancel out.
+    swings = _WAVE @ swinging
+    if (np.abs(swings) <= _ONE_SWING * swinging.sum(axis=0)).any():
+        raise _no_gait(clip, "has more than one stride in its loop, or a foot that does not step")
+    if np.abs(np.angle(-swings[::2] / swings[1::2])).max() > _OUT_OF_STEP:
         raise _no_gait(clip, "does not step with its left and right feet in turn")
-    if (np.sum(swinging & ~np.roll(swinging, FRAMES // 4, axis=0), axis=0) > FRAMES // 3).any():
-        raise _no_gait(clip, "takes more than one stride in its loop")
 
     images = editing.mirror(replace(clip, qpos=np.roll(poses, FRAMES // 2, axis=0)), character).qpos
     poses = character.displace(poses, character.difference(poses, images) / 2)
     swinging = _swinging(poses, stride, legs)
-    swings = np.angle(np.exp(2j * np.pi * PHASES) @ swinging) / (2 * np.pi)
+    swings = np.angle(_WAVE @ swinging) / (2 * np.pi)
     places, turns = legs.ends(forward_kinematics(character, poses))
     pitches = -np.arcsin(rotations.to_matrix(turns[:, :-1])[..., 2, 0]) * legs.is_biped
     pitches -= np.nanmedian(np.where(swinging, np.nan, pitches), axis=0)
@@ -64,9 +67,8 @@ def style_of(clip: Clip, legs: Legs) -> Style:
     lift = max(np.ptp(heights, axis=0).mean(), _LEAST_LIFT * legs.length)
     width = np.mean(places[:, ::2, 1] - places[:, 1::2, 1])
     poses[:, :2] = 0
-    share = (
-        swinging.mean() + 2 / FRAMES
-    )  # a foot is too slow to count as it starts and ends a swing
+    # A foot is too slow to count in the first and last frames of its swing.
+    share = min(swinging.mean() + 2 / FRAMES, _LONGEST_SWING)
     return Style(poses, clip.duration, stride, swings, share, lift, width, pitches)
 
 

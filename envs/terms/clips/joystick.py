@@ -4,7 +4,7 @@ The robot tracks a gait that is a function of the sticks' last second and of a s
 Unitree's deployment program keeps both, so an export can hold the gait with no memory of its own.
 """
 
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -158,7 +158,7 @@ class Gait(ReferenceClip):
         self.stick, clips = scene.command(Joystick), scene.library.clips
         if len(clips) > 1:
             raise InputError(
-                f"--motion_file: a gait takes its style from one clip, and this names {len(clips)}. "
+                f"--motion_file: a gait takes its style from one clip, and not from {len(clips)}. "
                 "Name one walk or trot."
             )
         stand = scene.own.rest_pose()
