@@ -13,7 +13,7 @@ from tests.support import make_scene
 def quadruped(robots):
     return (
         "--scene joystick --scene_file args/scenes/go2_walk.json --robot_file args/robots/go2.json "
-        f"--physics_rate 100 --motion_file builtin:trot --character_files {robots / 'quadruped.xml'}"
+        f"--motion_file builtin:trot --character_files {robots / 'quadruped.xml'}"
     )
 
 

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from handspring.base.errors import InputError
-from handspring.base.paths import PACKAGE
+from handspring.base.paths import DATA_ROOT
 from handspring.motion import rotations
 from handspring.motion.characters.kinematics import forward_kinematics
 from handspring.motion.characters.robot import read_robot
@@ -29,7 +29,9 @@ def load(robots, kind):
     character, (motion, robot) = load_character(f"{kind}.xml", [robots]), FILES[kind]
     (clip,) = load_clips(motion, character, [robots], fps=60)
     stand = character.model.qpos0.copy()
-    stand[7:] = read_robot(PACKAGE.parent / f"args/robots/{robot}.json", character).values("default")
+    stand[7:] = read_robot(DATA_ROOT / f"args/robots/{robot}.json", character).values(
+        "default"
+    )
     return character, replace(clip, loop=True), stand
 
 
