@@ -1,8 +1,9 @@
 """A gait as a smooth function of the command and the phase, which is cheap in NumPy and in ONNX."""
 
 import itertools
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,11 +24,36 @@ _ORDERS = 2 * np.pi * np.r_[0:7, 1:7]
 _LAGS = np.pi / 2 * (np.arange(len(_ORDERS)) > 6)  # which make sines of the later cosines
 
 
+class Series(NamedTuple):
+    """Numbers that are each a quadratic in the command, times a Fourier series in the phase."""
+
+    standing: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def fit(cls, commands: np.ndarray, rows: np.ndarray, standing: np.ndarray) -> "Series":
+        """To `rows`, which hold a cycle of `FRAMES` for each of `commands`."""
+        terms = _terms(*_cycles(commands)).astype(float)
+        weights = np.linalg.lstsq(terms, rows - standing, rcond=1e-6)[0]
+        return cls(standing, weights.astype(np.float32))
+
+    def __call__(self, commands: np.ndarray, phases: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        """At `shares` [N] of the way from the stand to the gait. A phase goes from 0 to 1."""
+        return self.standing + _terms(commands, phases, shares) @ self.weights
+
+    def in_onnx(self, graph: Any, commands: str, phases: str, shares: str) -> str:
+        """`phases` is [N, 1]. The others are [N, 3] and [N, 1], or have one row for all."""
+        padded = graph("Gemm", commands, np.eye(4)[1:], np.eye(4)[0])
+        powers = graph("Mul", *(graph("Gather", padded, c, axis=1) for c in (_FIRST, _SECOND)))
+        waves = graph("Mul", graph("Cos", graph("Gemm", phases, _ORDERS[None], -_LAGS)), shares)
+        terms = graph("Mul", graph("Unsqueeze", powers, [2]), graph("Unsqueeze", waves, [1]))
+        return graph("Gemm", graph("Flatten", terms), self.weights, self.standing)
+
+
 class SteeredGait:
     """A robot that walks in a clip's style, as seen from a place that keeps pace with it.
 
-    Every number of a state is a quadratic in the command, times a Fourier series in the phase. It
-    is fitted to strides that inverse kinematics finds.
+    Its states are a `Series`, which is fitted to strides that inverse kinematics finds.
 
     Args:
         stand: [nq] the pose at rest, to which the gait fades.
@@ -44,35 +70,35 @@ class SteeredGait:
         period: float | None = None,
         width: float | None = None,
     ) -> None:
+        axes = (np.linspace(*ends, count) for ends, count in zip(ranges, _SAMPLES, strict=True))
+        self._commands, model = np.array(list(itertools.product(*axes))), character.model
+        self._splits = np.cumsum([model.nq, model.nv, 3 * len(character.bodies)])
         made_from = clip.digest(), stand.tolist(), ranges.tolist(), period, width
         key = cache.key_of(character_key(character), *made_from)
         if (kept := cache.recall_arrays("gaits", key)) is None:
             style = style_of(clip, legs := Legs(character))
             style = replace(style, period=period or style.period, width=width or style.width)
-            cache.remember_arrays("gaits", key, kept := _fit(legs, style, stand, ranges))
-        self.period, self._stand, self._weights = float(kept["period"]), kept["stand"], kept["fit"]
-        self._splits = np.cumsum(
-            [character.model.nq, character.model.nv, 3 * len(character.bodies)]
-        )
+            rows = _striding(legs, style, stand, self._commands)
+            series = Series.fit(self._commands, rows, _standing(character, stand))
+            kept = series._asdict() | {"period": np.array(style.period)}
+            cache.remember_arrays("gaits", key, kept)
+        self.period, self._series = float(kept.pop("period")), Series(**kept)
 
     def states(self, commands: np.ndarray, phases: np.ndarray, shares: np.ndarray) -> State:
-        """At `shares` [N] of the way from the stand to the gait. A phase goes from 0 to 1."""
-        rows = self._stand + _terms(commands, phases, shares) @ self._weights
+        rows = self._series(commands, phases, shares)
         qpos, qvel, offsets, com_vel = np.split(rows, self._splits, axis=1)
         qpos[:, 3:7] = rotations.normalize(qpos[:, 3:7])
         return State(qpos, qvel, offsets.reshape(len(rows), -1, 3), com_vel)
 
-    def states_in_onnx(self, graph: Any, commands: str, phases: str, shares: str) -> list[str]:
-        """The fields of `states`, each flat. `phases` and `shares` are [N, 1]."""
-        padded = graph("Gemm", commands, np.eye(4)[1:], np.eye(4)[0])
-        powers = graph("Mul", *(graph("Gather", padded, c, axis=1) for c in (_FIRST, _SECOND)))
-        waves = graph("Mul", graph("Cos", graph("Gemm", phases, _ORDERS[None], -_LAGS)), shares)
-        terms = graph("Mul", graph("Unsqueeze", powers, [2]), graph("Unsqueeze", waves, [1]))
-        rows = graph("Gemm", graph("Flatten", terms), self._weights, self._stand)
-        bounds = itertools.pairwise([0, 3, 7, *self._splits, len(self._stand)])
-        root, quat, angles, *others = (graph("Slice", rows, [a], [b], [1]) for a, b in bounds)
-        quat = graph("Div", quat, graph("ReduceL2", quat, axes=[1]))
-        return [graph("Concat", root, quat, angles, axis=1), *others]
+    def series(self, measure: Callable[[State], np.ndarray]) -> Series:
+        """Of anything that gives a row for each state."""
+        (standing,) = measure(self.states(np.zeros((1, 3)), np.zeros(1), np.zeros(1)))
+        return Series.fit(self._commands, measure(self.states(*_cycles(self._commands))), standing)
+
+
+def _cycles(commands: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    phases = np.tile(PHASES, len(commands))
+    return np.repeat(commands, FRAMES, axis=0), phases, np.ones(len(phases))
 
 
 def _terms(commands: np.ndarray, phases: np.ndarray, shares: np.ndarray) -> np.ndarray:
@@ -83,10 +109,9 @@ def _terms(commands: np.ndarray, phases: np.ndarray, shares: np.ndarray) -> np.n
     return terms.reshape(len(commands), -1)
 
 
-def _fit(legs: Legs, style: Style, stand: np.ndarray, ranges: np.ndarray) -> dict[str, np.ndarray]:
+def _striding(legs: Legs, style: Style, stand: np.ndarray, commands: np.ndarray) -> np.ndarray:
+    """[commands * FRAMES] rows, each the fields of a `State`."""
     character, step = legs.character, style.period / FRAMES
-    axes = (np.linspace(*bounds, count) for bounds, count in zip(ranges, _SAMPLES, strict=True))
-    commands = np.array(list(itertools.product(*axes)))
     poses = stride_poses(legs, style, stand, commands).reshape(len(commands) * FRAMES, -1)
     poses[:, 3:7] *= np.sign(poses[:, 3:4])
     placement, steady = forward_kinematics(character, poses), np.repeat(commands, FRAMES, axis=0)
@@ -100,12 +125,11 @@ def _fit(legs: Legs, style: Style, stand: np.ndarray, ranges: np.ndarray) -> dic
     (before, com_before), (after, com_after) = frame(-1), frame(1)
     offsets = (placement.joint_pos - placement.joint_pos[:, :1]).reshape(len(poses), -1)
     qvel, com_vel = character.difference(before, after), com_after - com_before
-    rows = np.hstack([poses, qvel / (2 * step), offsets, com_vel / (2 * step)])
+    return np.hstack([poses, qvel / (2 * step), offsets, com_vel / (2 * step)])
 
-    standing = forward_kinematics(character, stand[None])
-    on_floor = np.r_[0, 0, stand[2] - standing.clearance.min(), stand[3:]]
-    offsets = standing.joint_pos[0] - standing.joint_pos[0, 0]
-    still = np.r_[on_floor, np.zeros(character.model.nv), offsets.ravel(), np.zeros(3)]
-    terms = _terms(steady, np.tile(PHASES, len(commands)), np.ones(len(poses)))
-    weights = np.linalg.lstsq(terms.astype(float), rows - still, rcond=1e-6)[0]
-    return {"period": np.array(style.period), "stand": still, "fit": weights.astype(np.float32)}
+
+def _standing(character: Character, stand: np.ndarray) -> np.ndarray:
+    placement = forward_kinematics(character, stand[None])
+    on_floor = np.r_[0, 0, stand[2] - placement.clearance.min(), stand[3:]]
+    offsets = placement.joint_pos[0] - placement.joint_pos[0, 0]
+    return np.r_[on_floor, np.zeros(character.model.nv), offsets.ravel(), np.zeros(3)]

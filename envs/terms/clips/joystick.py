@@ -4,6 +4,7 @@ The robot tracks a gait that is a function of the sticks' last second and of a s
 Unitree's deployment program keeps both, so an export can hold the gait with no memory of its own.
 """
 
+from functools import cached_property
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -12,12 +13,13 @@ from pydantic import Field
 from handspring.base.errors import InputError
 from handspring.envs.scene.config import Chance, NonNegative, Positive
 from handspring.envs.scene.view import SceneView, once_per_state
+from handspring.envs.terms.clips.outline import outline_of
 from handspring.envs.terms.clips.tracking import ReferenceClip
 from handspring.envs.terms.geometry import draw_between
 from handspring.envs.terms.term import Command, Marker, unit_range
 from handspring.motion import rotations
 from handspring.motion.clips.library import State
-from handspring.motion.gaits.steered import SteeredGait
+from handspring.motion.gaits.steered import Series, SteeredGait
 from handspring.motion.gaits.strides import travelled
 
 # Unitree's program may stop showing its clock below this size of command.
@@ -193,6 +195,16 @@ class Gait(ReferenceClip):
         move, turn = travelled(command * share[:, None], later)
         state = self._gait.states(command, phase + later / self.period, share)
         return state.placed(floor + rotations.turn(move, heading), heading + turn)
+
+    @cached_property
+    def _outlines(self) -> Series:
+        character = self.scene.character
+        return self._gait.series(lambda s: outline_of(character, s.qpos, s.qvel, s.com_vel))
+
+    def outline(self, seconds: np.ndarray) -> np.ndarray:
+        command, share, _ = (np.repeat(v, len(seconds), axis=0) for v in self.stick.pace())
+        phases = self.stick.phase[:, None] + seconds / self.period
+        return self._outlines(command, phases.ravel(), share).reshape(*phases.shape, -1)
 
 
 def stick(scene: SceneView) -> np.ndarray:

@@ -29,9 +29,7 @@ def load(robots, kind):
     character, (motion, robot) = load_character(f"{kind}.xml", [robots]), FILES[kind]
     (clip,) = load_clips(motion, character, [robots], fps=60)
     stand = character.model.qpos0.copy()
-    stand[7:] = read_robot(DATA_ROOT / f"args/robots/{robot}.json", character).values(
-        "default"
-    )
+    stand[7:] = read_robot(DATA_ROOT / f"args/robots/{robot}.json", character).values("default")
     return character, replace(clip, loop=True), stand
 
 
