@@ -1,9 +1,10 @@
 """How long work reports its progress: to a bar on the terminal, and to a program's callback."""
 
+import json
 import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple, Self
 
@@ -42,6 +43,18 @@ def listening(listener: Listener | None) -> Iterator[None]:
         yield
     finally:
         _listener.reset(token)
+
+
+def printing_json() -> AbstractContextManager[None]:
+    """Prints each update on a line of standard error, and passes it on to any listener."""
+    listener = _listener.get()
+
+    def show(update: Progress) -> object:
+        line = json.dumps(update._asdict(), default=float)
+        print(f"\n{line}", file=sys.stderr, flush=True)  # a bar leaves its own line open
+        return listener and listener(update)
+
+    return listening(show)
 
 
 def asks_to_stop(answer: object) -> bool:

@@ -118,7 +118,7 @@ def steer(options: SteerOptions) -> Outcome:
     elif options.path or files or options.as_json:
         script = random_script(MAX_REPLAY_SECONDS, seed)
     if not files:
-        report_idle(shared.typed & {"rig"}, "unless a .bvh or .glb file is written")
+        report_idle(shared.typed & {"rig", "root_motion"}, "unless a file is written")
     require_follower(options.policy, shared, takes_scene=False)
     player = SteeredPlayer(open_policy(options.policy, shared), seed, script)
     with threadpoolctl.threadpool_limits(1):
@@ -157,6 +157,7 @@ def _play(
         show(player, options.replay.seconds)
         return Outcome()
     recording = Recording(player, record(player, options.replay.seconds or _DEFAULT_SECONDS), rig)
+    recording.root_motion = options.replay.root_motion
     for flag, path in files.items():
         recording.write(path, flag)
     # To show a fall is not a failure of the command, so it is only a warning.

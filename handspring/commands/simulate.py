@@ -1,5 +1,6 @@
 """`handspring simulate`."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, get_args
@@ -18,26 +19,27 @@ from handspring.solvers.communicator import usable_cores
 if TYPE_CHECKING:
     from handspring.takes.request import Request
 
-Format = Literal["glb", "bvh", "txt", "npz", "html", "mp4", "gif"]
+Format = Literal["glb", "fbx", "bvh", "txt", "npz", "html", "mp4", "gif"]
 _POLICY_KEYS = frozenset({"scene", "scene_file"})
 
 
 class SimulateOptions(Reporting):
     positional = "clip"
-    shares = _POLICY_KEYS | CLIP_KEYS | {"fit", "robot_file", "char_ctrl_files"}
+    shares = _POLICY_KEYS | CLIP_KEYS | {"fit", "robot_file", "char_ctrl_files", "root_motion"}
     clip: Motion
     """A motion file such as `dance.fbx`, or a name such as `mocap:run`. A folder, a glob, an
     archive or a dataset file is a batch of clips, and so are a file's animations with
     `--take all`."""
     output: Annotated[list[UserPath], Output(or_folder=True), REPEATED] = Field([])
     """A file to write: a web page (`.html`), a video (`.mp4` or `.gif`) or a motion (`.glb`,
-    `.bvh`, `.txt` or `.npz`). Repeat the flag to write several. For a batch, name a folder."""
+    `.fbx`, `.bvh`, `.txt` or `.npz`). Repeat the flag to write several. For a batch, name a
+    folder."""
     format: Annotated[list[Format], REPEATED] = Field([])
     """The kind of file that each clip of a batch gets in the folder, which is `glb` without this
     flag. Repeat the flag for several."""
     rig: str | None = None
-    """Put a `.glb` or `.bvh` on this file's skeleton, or with `none` on the simulated character's.
-    Without this flag, motion capture gets its own skeleton back."""
+    """Put the take on this file's skeleton and mesh, or with `none` on the simulated character's.
+    Without this flag, motion capture gets its own back."""
     assist: Literal["auto", "none"] = "auto"
     """With `auto`, a force from outside helps wherever the clip is impossible without one. With
     `none` nothing helps, and a character that loses the clip collapses."""
@@ -61,6 +63,8 @@ class SimulateOptions(Reporting):
     policy: str | None = None
     """Preview with this policy and not the shipped `tracker`: a shipped one, a run folder or a
     checkpoint file."""
+    json_progress: bool = False
+    """Print the progress on standard error as lines of JSON, for another program to show."""
 
 
 def simulate(options: SimulateOptions, recorded: bool = False) -> Outcome:
@@ -69,13 +73,14 @@ def simulate(options: SimulateOptions, recorded: bool = False) -> Outcome:
     It prints how closely the clip was followed, and when, how much and why it needed help. Many
     clips get one table. It exits with status 3 if a clip is lost, or if one of many is unreadable.
     """
+    from handspring.base.progress import printing_json
     from handspring.motion.datasets.search import Search
     from handspring.takes.batch import simulate_batch
     from handspring.takes.listing import ALL_TAKES, list_entries, list_items
     from handspring.takes.request import make_take
 
     request, cores = _request(options, recorded), len(usable_cores())
-    with Search() as search:
+    with Search() as search, printing_json() if options.json_progress else nullcontext():
         items = list_items(request.shared, search)
         if items is None and not options.format and request.shared.run.take != ALL_TAKES:
             take = make_take(request, cores)

@@ -187,10 +187,13 @@ class ReplayOptions(OptionsModel):
     """Write a web page with a 3D view to this `.html` file. The page needs no other file."""
     export: str | None = None
     """Write the motion, up to any fall, to this file: a DeepMimic clip (`.txt`), a `.bvh`, a
-    `.glb` or a `.npz`."""
+    `.glb`, an `.fbx` (which needs Blender) or a `.npz`."""
     rig: str | None = None
-    """Put an exported `.bvh` or `.glb` on the skeleton of this file, such as a character in `.fbx`
-    or `.glb`. A `.glb` also keeps that file's mesh."""
+    """Put an exported `.bvh`, `.glb` or `.fbx` on the skeleton of this file, such as a character in
+    `.fbx` or `.glb`. A `.glb`, an `.fbx` and the page also have that file's mesh."""
+    root_motion: bool = False
+    """In an exported `.glb` or `.fbx`, put the travel on the root bone, as game engines expect. A
+    skeleton that starts at its hips is given such a bone."""
 
 
 class BulletOptions(OptionsModel):

@@ -14,9 +14,9 @@ from handspring.replay.frames import Ending, Frame, Source, first_episode, verdi
 from handspring.replay.rigs import RIG_SUFFIXES
 
 if TYPE_CHECKING:
-    from handspring.motion.retarget.rig_file import RigFile
+    from handspring.motion.retarget.posed import Rigged
 
-SUFFIXES = formats.WRITTEN_SUFFIXES
+SUFFIXES = tuple(dict.fromkeys([*formats.WRITTEN_SUFFIXES, *RIG_SUFFIXES]))
 
 
 def first_clip(source: Source, frames: list[Frame]) -> Clip:
@@ -30,8 +30,18 @@ def first_clip(source: Source, frames: list[Frame]) -> Clip:
     return replace(looped, name=clip.name, times=clip.times, qpos=qpos) if looped else clip
 
 
+def followed(clip: Clip, frames: list[Frame]) -> Clip:
+    """What `clip`, which is of these frames, was meant to be."""
+    poses = [frame.qpos if frame.reference is None else frame.reference for frame in frames]
+    return replace(clip, qpos=np.array(poses)[:, : clip.qpos.shape[1]])
+
+
 def write_motion(
-    source: Source, frames: list[Frame], path: Path, rig: "RigFile | None" = None
+    source: Source,
+    frames: list[Frame],
+    path: Path,
+    rig: "Rigged | None" = None,
+    root_motion: bool = False,
 ) -> None:
     """Write the first episode, and say how it ended if the source has no outcome to say so."""
     clip, kept = first_clip(source, frames), first_episode(frames)
@@ -40,9 +50,15 @@ def write_motion(
     failed = bool(verdict and verdict.failed)
     if path.suffix == ".npz":
         _write_arrays(source, kept, clip, ending, failed, path)
-    elif path.suffix in RIG_SUFFIXES and rig:
-        followed = [frame.qpos if frame.reference is None else frame.reference for frame in kept]
-        rig.write(clip, replace(clip, qpos=np.array(followed)[:, : clip.qpos.shape[1]]), path)
+    elif path.suffix in RIG_SUFFIXES:
+        from handspring.motion.retarget.rig_file import on_own_skeleton  # brings SciPy
+
+        posed = (
+            rig.posed(clip, followed(clip, kept))
+            if rig
+            else on_own_skeleton(clip, source.character)
+        )
+        posed.write(path, root_motion)
     else:
         formats.write_motion(clip, source.character, path)
     if not hasattr(source, "outcome"):

@@ -16,7 +16,7 @@ from handspring.replay.display import page, video
 from handspring.replay.frames import Frame, Source
 
 if TYPE_CHECKING:
-    from handspring.motion.retarget.rig_file import RigFile
+    from handspring.motion.retarget.posed import Rigged
 
 
 class Recording:
@@ -24,11 +24,13 @@ class Recording:
 
     Attributes:
         qpos: [frames, nq] the character's MuJoCo poses, `dt` seconds apart.
-        rig: The file whose skeleton a .bvh or .glb is written on, if not the character's own.
+        rig: The file whose skeleton a motion is written on, if not the character's own.
+        root_motion: Whether a .glb or .fbx has its travel on the root bone, and not the hips.
     """
 
-    def __init__(self, source: Source, frames: list[Frame], rig: "RigFile | None" = None) -> None:
+    def __init__(self, source: Source, frames: list[Frame], rig: "Rigged | None" = None) -> None:
         self.source, self.frames, self.rig, self.dt = source, frames, rig, source.dt
+        self.root_motion = False
         self.qpos = np.array([frame.qpos[: source.character.model.nq] for frame in frames])
         self.guard: Callable[[], AbstractContextManager[object]] = nullcontext
         """Protects the inputs while a file is written, where no command is doing so."""
@@ -39,7 +41,7 @@ class Recording:
         return exports.first_clip(self.source, self.frames)
 
     def write(self, path: str | Path, flag: str = "-o") -> None:
-        """Write a page (.html), a video (.mp4 or .gif) or a motion (.glb, .bvh, .txt or .npz)."""
+        """Write a page (.html), a video (.mp4, .gif) or a motion (.glb, .fbx, .bvh, .txt, .npz)."""
         with self.guard(), writing(path, flag, _KINDS) as draft:
             _KINDS[draft.suffix].write(self, draft)
 
@@ -60,20 +62,29 @@ def _write_video(recording: Recording, path: Path) -> None:
 
 
 def _write_motion(recording: Recording, path: Path) -> None:
-    exports.write_motion(recording.source, recording.frames, path, recording.rig)
+    exports.write_motion(
+        recording.source, recording.frames, path, recording.rig, recording.root_motion
+    )
+
+
+def _check_motion(suffix: str) -> None:
+    if suffix == ".fbx":
+        from handspring.motion.formats.fbx.writer import require_blender
+
+        require_blender()
 
 
 class Kind(NamedTuple):
     suffixes: tuple[str, ...]
     write: Callable[[Recording, Path], None]
-    check: Callable[[], object] = lambda: None
-    """Refuses if this machine cannot write such a file."""
+    check: Callable[[str], object] = lambda suffix: None
+    """Refuses if this machine cannot write a file with that ending."""
 
 
 OUTPUTS = {
     "html": Kind(page.SUFFIXES, _write_page),
-    "video": Kind(video.SUFFIXES, _write_video, lambda: video.open_gl().free()),
-    "export": Kind(exports.SUFFIXES, _write_motion),
+    "video": Kind(video.SUFFIXES, _write_video, lambda suffix: video.open_gl().free()),
+    "export": Kind(exports.SUFFIXES, _write_motion, _check_motion),
 }
 """By the flag that asks a replay for each."""
 _KINDS = {suffix: kind for kind in OUTPUTS.values() for suffix in kind.suffixes}
@@ -81,5 +92,5 @@ _KINDS = {suffix: kind for kind in OUTPUTS.values() for suffix in kind.suffixes}
 
 def check_outputs(paths: Collection[Path]) -> None:
     """Refuses, before any work is done, what `Recording.write` would refuse after it."""
-    for kind in {_KINDS[reserve(path, "-o", _KINDS).suffix.lower()] for path in paths}:
-        kind.check()
+    for suffix in {reserve(path, "-o", _KINDS).suffix.lower() for path in paths}:
+        _KINDS[suffix].check(suffix)

@@ -16,9 +16,10 @@ from handspring.motion.formats import is_capture
 from handspring.motion.retarget.options import ImportOptions
 
 if TYPE_CHECKING:
-    from handspring.motion.retarget.rig_file import RigFile
+    from handspring.motion.retarget.posed import Rigged
 
-RIG_SUFFIXES = (".bvh", ".glb")
+SCENE_SUFFIXES = (".glb", ".fbx")
+RIG_SUFFIXES = (".bvh", *SCENE_SUFFIXES)
 _NO_RIG = "none"
 
 
@@ -31,7 +32,7 @@ def find_rig(
     later: bool = False,
     start: float = 0.0,
     part: Part | None = None,
-) -> "RigFile | None":
+) -> "Rigged | None":
     """The file that `--rig` names, or else with `or_own` any capture file that the clip is.
 
     Args:
@@ -41,9 +42,12 @@ def find_rig(
         part: All of the motion that is new, if the rest is the clip's own.
     """
     name, motion, own = options.replay.rig, options.run.motion_file, None
+    suffixes = {path.suffix.lower() for path in outputs}
     rigged = [path for path in outputs if path.suffix.lower() in RIG_SUFFIXES]
     if name is not None and not (rigged or later):
-        report_idle(["rig"], "unless a .bvh or .glb file is written")
+        report_idle(["rig"], "unless a .bvh, .glb or .fbx file is written")
+    if options.replay.root_motion and not later and suffixes.isdisjoint(SCENE_SUFFIXES):
+        report_idle(["root_motion"], "unless a .glb or .fbx file is written")
     with suppress(InputError):  # it may be a name such as builtin:walk, or a folder
         own = find_file(motion, options.folders) if isinstance(motion, str) else None
     if name == _NO_RIG or (name is None and not (or_own and own and is_capture(own))):
@@ -64,6 +68,6 @@ def find_rig(
     rig = source if source and is_own else RigFile(path, character, for_rig, source=source)
     for output in rigged:
         # The clip's own file has just been read, all but the pictures that a .glb takes in.
-        if output.suffix.lower() == ".glb" or not is_own:
+        if output.suffix.lower() in SCENE_SUFFIXES or not is_own:
             rig.prepare(output)
     return rig

@@ -47,6 +47,7 @@ def make_take(request: Request, cores: int) -> Take:
     """Simulates the clip, and writes the files that were asked for."""
     check_outputs(request.outputs)
     take = _previewed(request, request.policy) if request.policy else _optimised(request, cores)
+    take.root_motion = request.shared.replay.root_motion
     for path in request.outputs:
         take.write(path)
     if request.states:

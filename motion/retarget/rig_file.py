@@ -1,31 +1,30 @@
-"""Writing a motion as BVH or GLB, on a file's rig or on the character's own skeleton."""
+"""Putting a motion on a file's rig or on the character's own skeleton."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from handspring.motion import rotations
 from handspring.motion.characters.character import Character
 from handspring.motion.clips.clip import Clip
 from handspring.motion.clips.part import Part
 from handspring.motion.formats import read_motion
 from handspring.motion.formats.animations import choose_skeleton
-from handspring.motion.formats.bvh_writer import write_bvh
 from handspring.motion.formats.gltf.skin import outline
-from handspring.motion.formats.gltf.writer import with_bare_model, write_glb
 from handspring.motion.retarget.back import Followed, find_followed, over_capture, over_one_pose
 from handspring.motion.retarget.character_motion import character_motion
 from handspring.motion.retarget.geometry import Y, Z, arc
 from handspring.motion.retarget.humanoid import Humanoid
 from handspring.motion.retarget.options import ImportOptions
+from handspring.motion.retarget.posed import SCENE_WRITERS, Posed
 from handspring.motion.retarget.rigs.rig import Rig, analyse_rig
 
 
-def write_skeleton(clip: Clip, character: Character, path: Path) -> None:
+def on_own_skeleton(clip: Clip, character: Character) -> Posed:
     motion = character_motion(clip, character)
-    if path.suffix.lower() == ".glb":
-        write_glb(with_bare_model(motion, rotations.IDENTITY, 1.0), path)
-    else:
-        write_bvh(motion, path)
+    return Posed(motion, None, arc(Y, Z), 1.0, 1.0, {character.bodies[0]: 0})
+
+
+def write_skeleton(clip: Clip, character: Character, path: Path) -> None:
+    on_own_skeleton(clip, character).write(path)
 
 
 @dataclass(frozen=True)
@@ -43,31 +42,26 @@ class RigFile:
     part: Part | None = None
     """All of the motion that is new, if the rest is this file's own."""
 
-    def prepare(self, output: Path) -> Rig:
-        """Reads all that `write` needs. Call it before the work, to have any fault reported."""
-        rig = self._analyse()
-        if model := rig.motion.model:
+    def prepare(self, output: Path) -> None:
+        """Reads all that `output` needs. Call it before the work, to have any fault reported."""
+        if model := self._analyse().motion.model:
             outline(model.skeleton)
-            if output.suffix.lower() == ".glb":
+            if output.suffix.lower() in SCENE_WRITERS:
                 model.skeleton.document.embed_images()
-        return rig
 
-    def write(self, clip: Clip, reference: Clip, path: Path) -> None:
-        rig, humanoid = self.prepare(path), Humanoid(self.character, str(self.path))
+    def posed(self, clip: Clip, reference: Clip) -> Posed:
+        rig, humanoid, lead = self._analyse(), Humanoid(self.character, str(self.path)), 0
         if followed := self._followed(rig, humanoid, reference):
             motion, changed = over_capture(followed, humanoid, clip, reference, self.part)
+            if self.part or not (round(followed.start / rig.frame_time) or clip.loop):
+                lead = len(rig.motion.poses.pos) - len(rig.poses.pos)
         else:
             if source := self.source:
                 followed = source._followed(source._analyse(), humanoid, reference)
             motion, changed = over_one_pose(rig, humanoid, clip, followed)
-        y_up, metres = arc(rotations.rotate(rotations.inverse(rig.turn), Z), Y), rig.metres
-        del rig, followed  # they hold a second copy of every pose
-        if path.suffix.lower() != ".glb":
-            write_bvh(motion, path)
-        elif motion.model:
-            write_glb(motion, path, changed)
-        else:
-            write_glb(with_bare_model(motion, y_up, metres), path)
+        bones = {self.character.bodies[0]: rig.top}
+        bones |= {hip: rig.bones[hip] for hip in ("left_hip", "right_hip")}
+        return Posed(motion, changed, rig.turn, rig.metres, rig.scale, bones, lead)
 
     def _analyse(self) -> Rig:
         leg_length = Humanoid(self.character, str(self.path)).leg_length

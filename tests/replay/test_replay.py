@@ -300,7 +300,7 @@ def test_a_clip_that_does_not_loop_is_replayed_whole(tiny_run, tmp_path, humanoi
 @pytest.mark.parametrize(
     ("flag", "name", "message"),
     [
-        ("--export", "out.fbx", ".npz or .bvh or .glb"),
+        ("--export", "out.usd", ".npz or .bvh or .glb"),
         ("--video", "out.avi", ".mp4 or .gif"),
         ("--export", "folder.npz", "is a folder"),
         ("--export", "clip.txt/out.npz", "not a folder"),

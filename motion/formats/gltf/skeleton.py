@@ -35,6 +35,11 @@ class Transform(NamedTuple):
         turn = scipy.spatial.transform.Rotation.from_matrix(columns[:3].T / scale)
         return cls(columns[3], turn.as_quat(scalar_first=True), scale)
 
+    def matrix(self) -> np.ndarray:
+        """[4, 4], for a transform with no frames."""
+        axes = rotations.to_matrix(self.rotation) * self.scale
+        return np.r_[np.c_[axes, self.translation], [[0, 0, 0, 1]]]
+
     def half_turn(self) -> np.ndarray:
         """Scales with mixed signs are this rotation, times a scale that has one sign."""
         signs = np.where(self.scale.reshape(-1, 3)[0] < 0, -1, 1)

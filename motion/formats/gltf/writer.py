@@ -41,6 +41,7 @@ def write_glb(motion: SourceMotion, path: Path, changed: Collection[int] | None 
     assert motion.model
     skeleton, take, start = copy.deepcopy(motion.model)
     document = skeleton.document
+    document.embed_images()
     if changed is None or take is None:
         changed, take, start = range(len(motion.names)), {"channels": [], "samplers": []}, 0.0
     times = start + motion.frame_time * np.arange(len(motion.poses.pos))
@@ -68,7 +69,7 @@ def write_glb(motion: SourceMotion, path: Path, changed: Collection[int] | None 
     path.write_bytes(document.glb())
     if document.losses:
         log.warning(
-            f"{motion.source}: the .glb file leaves out {' and '.join(document.losses)}. To keep "
+            f"{motion.source}: the new file leaves out {' and '.join(document.losses)}. To keep "
             "them, export the character as .glb, and name that file with --rig."
         )
 

@@ -48,7 +48,7 @@ def back(humanoid, tmp_path):
             errors[:, :3] = 2 * noise, 0, 0
             qpos = humanoid.displace(reference.qpos, errors.repeat(len(reference.qpos), axis=0))
             clip = replace(reference, qpos=qpos)
-        rig.write(clip, reference, tmp_path / f"out{suffix}")
+        rig.posed(clip, reference).write(tmp_path / f"out{suffix}")
         return read_motion(tmp_path / f"out{suffix}")
 
     return back
@@ -154,5 +154,7 @@ def test_a_thin_body_that_falls_comes_back_on_its_own_floor(humanoid, back):
 def test_an_outside_fall_stays_above_its_floor(outside_data, humanoid, tmp_path):
     path, options = outside_data / "suite" / "human-base-animations.glb", ImportOptions("Death01")
     clip = import_capture(path, humanoid, options).clip
-    RigFile(path, humanoid, options, is_reference=True).write(clip, clip, tmp_path / "out.glb")
+    RigFile(path, humanoid, options, is_reference=True).posed(clip, clip).write(
+        tmp_path / "out.glb"
+    )
     assert read_motion(tmp_path / "out.glb").poses.pos[..., 1].min() > -0.01
