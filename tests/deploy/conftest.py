@@ -8,6 +8,8 @@ from handspring.cli import main
 from tests.support import train_tiny
 
 HISTORIES = {"joint_errors": {"History": 3}, "last_target": {"History": 2}, "hinge_angles": {}}
+HISTORIES |= {"foot_offsets": {"History": 2}, "foot_velocities": {"History": 4}}
+HISTORIES |= {"reference_outline": {"Seconds": [0, 0.2], "History": 2}}
 
 
 @pytest.fixture(scope="session")

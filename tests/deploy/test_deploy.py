@@ -47,11 +47,9 @@ def test_the_network_is_exact_when_given_the_scenes_own_readings(deployed):
     run, folder, _ = deployed["g1"]
     trained = open_trained(str(run), parse_options([]))
     scene = trained.make_env(1, EvalSettings(measured=False))
-    policy, (seen, _), motors = (
-        trained.policy_for(scene),
-        scene.reset(seed=3),
-        slice(None, None, -1),
-    )
+    scene.reset(seed=3)
+    scene.start_from_beginning(np.zeros(1, dtype=int))
+    policy, seen, motors = trained.policy_for(scene), scene.observer.observe(), np.s_[::-1]
 
     def readings():
         own, wanted = scene.state, scene.reference

@@ -153,7 +153,7 @@ def test_a_write_that_fails_at_any_point_leaves_the_old_folder(
         raise OSError(28, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr(robot_folder, "beyondmimic_arrays", full)
+        patch.setattr(robot_folder, "_write_motion", full)
         assert "No space" in refusal(capsys, "export", dog, *words)
     for failing in (0, 3, 6, 11):
         calls = iter([rename] * failing + [full] + [rename] * 12)

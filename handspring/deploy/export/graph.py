@@ -30,6 +30,11 @@ class Graph:
         self._inputs.append(_described(name, [self._batch, *shape], dtype))
         return name
 
+    def split_input(self, name: str, widths: dict[str, int]) -> None:
+        """Adds an input whose columns give values that nodes have already used, by their names."""
+        whole, sizes = self.input(name, sum(widths.values())), self._constant([*widths.values()])
+        self._nodes.insert(0, helper.make_node("Split", [whole, sizes], list(widths), axis=1))
+
     def output(self, name: str, value: str, *shape: int, dtype: str = "float32") -> None:
         self._nodes.append(helper.make_node("Identity", [value], [name]))
         self._outputs.append(_described(name, [self._batch, *shape], dtype))

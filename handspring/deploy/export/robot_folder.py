@@ -12,8 +12,15 @@ from handspring.base.files import find_file
 from handspring.base.outcome import Outcome
 from handspring.config.options import Options
 from handspring.deploy.export import placing
-from handspring.deploy.export.robot_inputs import action_order, motor_numbers
-from handspring.deploy.export.robot_policy import PHASE, Inputs, robot_policy
+from handspring.deploy.export.robot_inputs import (
+    PHASE,
+    STICK,
+    Inputs,
+    Reader,
+    action_order,
+    motor_numbers,
+)
+from handspring.deploy.export.robot_policy import robot_policy
 from handspring.deploy.export.targets import acting_scene
 from handspring.deploy.sim2sim import program
 from handspring.deploy.sim2sim.folder import Deployment
@@ -23,7 +30,6 @@ from handspring.envs.entities.physics import MAIN
 from handspring.envs.scene.scene import CharacterScene
 from handspring.motion.clips.clip import Clip
 from handspring.motion.formats.npz_clip import write_npz_clip
-from handspring.motion.formats.robot_clips import beyondmimic_arrays
 from handspring.nets.numpy_net import NumpyNet
 from handspring.storage.checkpoint import Tree
 
@@ -39,17 +45,17 @@ def write_deployment(
     """Builds the folder aside and judges it. Unless `force`, only one that passes is kept."""
     scene = _robot_scene(tree, options)
     number = _chosen_clip(scene, clip_name)
-    model, inputs = robot_policy(tree, scene, number)
-    clip, observed = scene.library.clips[number], {name for name, *_ in inputs}
+    model, read = robot_policy(tree, scene, number)
+    clip, observed = scene.library.clips[number], {name for name, *_ in read.inputs}
     _refuse_what_the_program_drops(tree, scene, observed)
     settings = yaml.safe_dump(
-        _settings(scene, inputs, clip), sort_keys=False, default_flow_style=None
+        _settings(scene, read.inputs, clip), sort_keys=False, default_flow_style=None
     )
     named = "character_files" in options.run.model_fields_set
     path = find_file(options.run.character_files, options.folders) if named else None
     files = {placing.POLICY: model.SerializeToString(), placing.SETTINGS: settings.encode()}
     with placing.drafting(folder, files) as draft:
-        _write_motion(scene, clip, draft, bool(observed & program.MOTION_INPUTS))
+        _write_motion(scene, clip, read, draft)
         figures, fall = _judged(Judge(Deployment(draft), World(scene.character, path)))
         faults = _misfits(scene, observed) + ([f"{fall} Train it further."] if fall else [])
         if faults and not force:
@@ -153,13 +159,13 @@ def _misfits(scene: CharacterScene, observed: set[str]) -> list[str]:
     return found
 
 
-def _write_motion(scene: CharacterScene, clip: Clip, draft: Path, is_played: bool) -> None:
-    if is_played:
-        arrays: Any = beyondmimic_arrays(clip, scene.character, program.MOTION_FPS)
-        for key in ("joint_pos", "joint_vel"):
-            arrays[key] = np.ascontiguousarray(arrays[key][:, action_order(scene)])
+def _write_motion(scene: CharacterScene, clip: Clip, read: Reader, draft: Path) -> None:
+    """A joystick policy has none."""
+    observed = {name for name, *_ in read.inputs}
+    if observed & program.MOTION_INPUTS:
+        arrays: Any = read.motion
         np.savez(draft / placing.MOTION_FILE, **arrays)
-    else:
+    elif STICK not in observed:
         times = np.linspace(0, clip.duration, len(clip.times))
         even = replace(clip, times=times, qpos=clip.poses_within(scene.character, times))
         write_npz_clip(even, scene.character, draft / placing.GAIT_FILE)
@@ -171,9 +177,16 @@ def _settings(scene: CharacterScene, inputs: Inputs, clip: Clip) -> dict[str, An
     def listed(key: str) -> list[float]:
         return robot.values(key)[order].tolist()
 
+    period, ranges = clip.duration, _PINNED_STICK
+    if STICK in observed:
+        gait: Any = scene.clip
+        period, ranges = gait.period, dict(zip(ranges, gait.stick.ranges.tolist(), strict=True))
+
     def parameters(name: str) -> dict[str, Any]:
         if name == PHASE:
-            return {"period": float(clip.duration)}
+            return {"period": float(period)}
+        if name == STICK:
+            return {"command_name": "base_velocity"}
         return {"command_name": "motion"} if name in program.MOTION_INPUTS else {}
 
     step_dt = 1 / robot.rate
@@ -188,7 +201,7 @@ def _settings(scene: CharacterScene, inputs: Inputs, clip: Clip) -> dict[str, An
         "stiffness": listed("stiffness"),
         "damping": listed("damping"),
         "default_joint_pos": listed("default"),
-        "commands": {"base_velocity": {"ranges": _PINNED_STICK}} if PHASE in observed else {},
+        "commands": {"base_velocity": {"ranges": ranges}} if observed & {PHASE, STICK} else {},
         "actions": {
             "JointPositionAction": action | {"offset": listed("default"), "joint_ids": None}
         },
