@@ -41,7 +41,7 @@ SCENES = {
 
 
 _TRACKER = f"--motion_file args/datasets/locomotion.json {_SHORT}"
-_ROBOT = "--motion_fps 50 --time_lim_min 0.1 --time_lim_max 0.2"
+_ROBOT = "--motion_fps 50 --time_lim_min 0.1 --time_lim_max 0.2 --leads none"
 LATER_SCENES = {
     "look_ahead": f"--arg_file args/tracking.txt {_SHORT}",
     "imitate_add": f"--arg_file args/add.txt {_SHORT}",

@@ -44,6 +44,18 @@ class TrackingConfig(FlatKeys, BaseModel):
         return self
 
 
+class RobotConfig(FlatKeys):
+    """The keys of `robot`, in which each clip is played from a stand to a stand."""
+
+    leads: Literal["auto", "optimised", "planned", "none"] = "auto"
+    """How each clip gets its lead-in from the robot's default pose, and its lead-out to it. They
+    are `planned` as footsteps, and may then be `optimised` in the simulator, which `auto` does for
+    up to 8 clips. With `none`, the clips stay as they are."""
+    repeat: int | None = Field(None, ge=1, le=1000)
+    """How many cycles of a looping clip lie between its lead-in and its lead-out. By default, as
+    many as last 5 seconds."""
+
+
 class StyleConfig(FlatKeys):
     """The keys of `imitate_amp`, in which the character moves in the style of the clips."""
 
@@ -188,7 +200,7 @@ class DribbleConfig(FlatKeys):
 
 
 TASK_CONFIGS: tuple[type[FlatKeys], ...] = (
-    *(ClockConfig, TrackingConfig, StyleConfig, DiscriminatorConfig),
+    *(ClockConfig, TrackingConfig, RobotConfig, StyleConfig, DiscriminatorConfig),
     *(HeadingConfig, GetupConfig, TargetConfig, StrikeConfig, DribbleConfig),
 )
 

@@ -200,7 +200,7 @@ PRESETS = {
     "imitate": Preset((configs.ClockConfig, configs.TrackingConfig), _tracking, follows_clip=True),
     "imitate_add": Preset((configs.ClockConfig,), _differences, follows_clip=True, compares=True),
     "tracker": Preset((), _tracker, follows_clip=True),
-    "robot": Preset((), _robot, follows_clip=True),
+    "robot": Preset((configs.RobotConfig,), _robot, follows_clip=True),
     "joystick": Preset((), _joystick),
     "imitate_amp": _amp({}, configs.StyleConfig, follows_clip=True),
     "heading_amp": _amp(_HEADING, configs.HeadingConfig),
@@ -246,4 +246,4 @@ def key_names(scene: str) -> set[str]:
 
 def flags_of(scene: str) -> list[Flag]:
     own = (configs.DiscriminatorConfig,) if ".py:" in scene else find_preset(scene).takes
-    return EVERY_SCENE + [flag for config in own for flag in BY_CONFIG[config]]
+    return EVERY_SCENE + [flag for config in own for flag in BY_CONFIG.get(config, [])]

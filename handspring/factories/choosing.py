@@ -22,6 +22,7 @@ from handspring.envs.terms.actions import ActionMode
 from handspring.factories.entities import Stored, load_ground, load_main, with_listed, with_stored
 from handspring.factories.gym import GymFactory
 from handspring.factories.scene import SceneFactory
+from handspring.factories.stands import scene_clips
 from handspring.motion.characters.controller import Sensing
 
 EnvFactory = GymFactory | SceneFactory
@@ -71,6 +72,8 @@ def _load_scene(options: Options, stored: Stored, action_mode: ActionMode | None
     main, sensing = load_main(options, stored)
     if config.scene == "robot" and not main.actuators.is_robot:
         raise InputError("--scene robot needs a --robot_file, such as args/robots/g1.json.")
+    if config.scene == "robot":
+        main = replace(main, clips=scene_clips(main, config, options, stored))
     if file:
         folders = [Path(str(config.scene_file)).parent, *options.folders]
         entities, edits = with_listed(main, file.entities, folders), file.terms

@@ -5,6 +5,8 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from handspring.base.cache import key_of
 from handspring.base.errors import InputError
 from handspring.motion.characters.character import Character
@@ -43,7 +45,15 @@ def identify_clips(clips: Sequence[Clip]) -> list[dict[str, Any]]:
 def _clip_state(clip: Clip) -> dict[str, Any]:
     """Others' named clips are stored by name and hash, so that a shared policy holds no copy."""
     if clip.name.startswith(MOCAP):
-        return {"name": clip.name, "weight": clip.weight, "sha256": clip.digest()}
+        state = {
+            "name": clip.name,
+            "weight": clip.weight,
+            "sha256": clip.made_from or clip.digest(),
+        }
+        if not clip.made_from:
+            return state
+        leads = {"lead_in": clip.lead_in, "lead_out": clip.lead_out}
+        return state | leads | {"times": clip.times, "leads": clip.qpos[~clip.own_frames]}
     return asdict(clip) | {"name": Path(clip.name).name}
 
 
@@ -60,4 +70,13 @@ def _restore_clip(state: dict[str, Any], character: Character) -> Clip:
             "pybullet, so that the original is downloaded, or accept the difference with "
             f"--motion_file {name}."
         )
-    return replace(clip, weight=state["weight"])
+    clip = replace(clip, weight=state["weight"])
+    return _between_leads(clip, state, character) if "leads" in state else clip
+
+
+def _between_leads(clip: Clip, state: dict[str, Any], character: Character) -> Clip:
+    qpos = clip.poses(character, np.maximum(state["times"] - state["lead_in"], 0))
+    kept = {key: state[key] for key in ("times", "lead_in", "lead_out")}
+    whole = replace(clip, qpos=qpos, loop=False, made_from=state["sha256"], **kept)
+    qpos[~whole.own_frames] = state["leads"]
+    return whole

@@ -83,7 +83,8 @@ class CachedClips(Sequence[Clip]):
             return [self[each] for each in range(len(self))[index]]
         record, (_, frames, ends) = self.records[index], self._opened
         own = frames[ends[index] - record["frames"] : ends[index]]
-        return Clip(times=own[:, 0], qpos=own[:, 1:], **{key: record[key] for key in _SETTINGS})
+        settings = {key: record[key] for key in _SETTINGS if key in record}
+        return Clip(times=own[:, 0], qpos=own[:, 1:], **settings)
 
     @property
     def records(self) -> list[dict[str, Any]]:

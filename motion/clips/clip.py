@@ -29,10 +29,22 @@ class Clip:
     """The cutoff in Hz of a low-pass filter on velocities. At 0 or less there is no filter."""
     source_fps: float = 0.0
     """The frame rate of the capture that it was imported from, or 0 if that is not known."""
+    lead_in: float = 0.0
+    """The seconds at its start that were added to bring a robot from its stand."""
+    lead_out: float = 0.0
+    """The seconds at its end that were added to bring the robot back to its stand."""
+    made_from: str = ""
+    """The `digest` of the clip to which those were added. It is empty for a clip as it was read."""
 
     @property
     def duration(self) -> float:
         return float(self.times[-1])
+
+    @property
+    def own_frames(self) -> np.ndarray:
+        """[F] whether each frame lies between the lead-in and the lead-out."""
+        start, end = self.lead_in, self.duration - self.lead_out
+        return (self.times > start - 1e-6) & (self.times < end + 1e-6)
 
     def digest(self) -> str:
         """A hash of the motion. It is of rounded values, as last bits differ between machines."""
