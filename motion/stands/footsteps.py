@@ -37,7 +37,7 @@ _SPEED_ERROR = 0.04  # m/s, by which the pendulum fails to match the clip or to 
 _PRESSURE = 5.0  # times the sole's usable size
 _SWING_EFFORT, _BODY_EFFORT = 150.0, 6.0  # the integral of a squared acceleration
 _HASTE = 0.33  # s, for a swing, whose cost goes with the inverse fourth power of its time
-_STRETCH = 1.0  # of a leg, from under the body to a foot that lifts or lands
+_STRETCH = 0.5  # of a leg, from under the body to a foot that lifts or lands
 
 
 class Step(NamedTuple):
@@ -70,8 +70,12 @@ def plan_steps(ending: Ending, least_seconds: float) -> Plan:
         for problem in sorted(problems, key=lambda problem: problem.least_cost):
             if problem.least_cost < best_cost and (solved := problem.solve())[0] < best_cost:
                 best_cost, best = solved
-        if best and count > max(len(best.steps), 1) and best_cost < len(best.com) * FRAME_TIME + 3:
-            break
+        if best and count > max(len(best.steps), 1):
+            speed = (best.com[1] - best.com[0]) / FRAME_TIME
+            if abs(speed - on_floor(ending.com_velocity)) < 2 * _SPEED_ERROR or count > 2 + len(
+                best.steps
+            ):
+                break
     assert best
     return best
 
@@ -245,9 +249,9 @@ class _Problem:
             feet, seconds = stance.sides[step.side], step.land - step.lift
             home = np.exp(1j * step.heading) * stance.homes[feet].mean() * one
             speed, height = 0.0, 0.0
-            if step.lift:
-                self._fixed_cost += (_HASTE / seconds) ** 4 * (stance.leg_length / _LEG) ** 2 / 2
-            else:
+            hasty = _HASTE * np.sqrt(stance.leg_length / _LEG) * (1 if step.lift else 0.5)
+            self._fixed_cost += (hasty / seconds) ** 4 / 2
+            if not step.lift:
                 speed, height = ending.speeds[feet].mean(), ending.heights[feet].max()
             # The effort of the smoothest path, which is a cubic.
             weight = np.sqrt(12 / seconds**3 / _SWING_EFFORT)

@@ -8,12 +8,15 @@ import mujoco
 import numpy as np
 
 from handspring.motion import rotations
+from handspring.motion.retarget.geometry import blur, smoothstep
 from handspring.motion.stands.stance import Feet, Stance
 
 # The weights of errors in metres and radians.
-_FOOT, _SOLE, _COM = 300.0, 30.0, 100.0
-_HEIGHT, _TRUNK, _JOINT, _AT_STOP = 30.0, 8.0, 0.5, 1e3
-_ITERATIONS, _CLOSE, _LONGEST_MOVE = 6, 0.02, 0.3
+_FOOT, _SOLE, _COM = 300.0, 12.0, 100.0
+_HEIGHT, _TRUNK, _AT_STOP = 30.0, 8.0, 1e3
+_JOINT, _GUIDED_JOINT = 0.5, 3.0
+_ITERATIONS, _CLOSE, _LONGEST_MOVE = 5, 0.05, 0.3
+_ROUGH_STRIDE, _BLUR_FRAMES = 3, 1.5
 
 
 def place_legs(stance: Stance, postures: np.ndarray, feet: Feet, com: np.ndarray) -> np.ndarray:
@@ -21,7 +24,21 @@ def place_legs(stance: Stance, postures: np.ndarray, feet: Feet, com: np.ndarray
 
     The first and the last posture must have them already.
     """
-    model, solver = stance.model, _Solver(stance, postures[0])
+    character, frames = stance.character, np.arange(len(postures))
+    # A rough pass shows where a joint would strike a stop. Blurred, it leads the true pass there
+    # gently, and the root gives way in good time.
+    some = np.r_[frames[:-2:_ROUGH_STRIDE], frames[-1]]
+    rough = _follow(stance, postures[some], Feet(*(own[some] for own in feet)), com[some], _JOINT)
+    changes = character.difference(postures[some], rough).T
+    changes = blur(np.transpose([np.interp(frames, some, own) for own in changes]), _BLUR_FRAMES)
+    changes *= smoothstep(np.minimum(frames, frames[::-1]) / _ROUGH_STRIDE)[:, None]
+    return _follow(stance, character.displace(postures, changes), feet, com, _GUIDED_JOINT)
+
+
+def _follow(
+    stance: Stance, postures: np.ndarray, feet: Feet, com: np.ndarray, joint_weight: float
+) -> np.ndarray:
+    model, solver = stance.model, _Solver(stance, postures[0], joint_weight)
     poses, change = postures.copy(), np.zeros(model.nv)
     for frame in range(1, len(poses) - 1):
         # It starts as far from its posture as the frame before ended.
@@ -35,13 +52,13 @@ def place_legs(stance: Stance, postures: np.ndarray, feet: Feet, com: np.ndarray
 
 
 class _Solver:
-    def __init__(self, stance: Stance, first: np.ndarray) -> None:
+    def __init__(self, stance: Stance, first: np.ndarray, joint_weight: float) -> None:
         self._stance, count = stance, len(stance.legs)
         self._dofs = np.r_[:6, stance.leg_dofs]
         legs = stance.leg_dofs - 6
         self._lowest = np.minimum(stance.lowest, first[7:])[legs]
         self._highest = np.maximum(stance.highest, first[7:])[legs]
-        self._holds = np.r_[0, 0, _HEIGHT, [_TRUNK] * 3, [_JOINT] * len(legs)] ** 2
+        self._holds = np.r_[0, 0, _HEIGHT, [_TRUNK] * 3, [joint_weight] * len(legs)] ** 2
         self._weights = np.r_[
             [_FOOT] * 3 * count, [_SOLE * stance.has_soles] * 3 * count, [_COM] * 2
         ]

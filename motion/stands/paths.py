@@ -3,7 +3,7 @@
 import numpy as np
 
 from handspring.motion import rotations
-from handspring.motion.retarget.geometry import envelope
+from handspring.motion.retarget.geometry import blur, envelope
 from handspring.motion.stands.ending import GRAVITY, Ending, with_heading, wrapped
 from handspring.motion.stands.footsteps import FRAME_TIME, Plan
 from handspring.motion.stands.stance import Feet, Stance, as_xy, on_floor
@@ -14,7 +14,10 @@ _JOINT_SPEED, _RISING_SPEED = 1.5, 0.3  # rad/s and m/s, on average
 _STEP_HEIGHT = 0.08  # of a leg
 _FOOT_ROOM = 0.04  # m between two soles
 _DETOURS = np.outer(np.linspace(0, 0.4, 11), np.exp(2j * np.pi * np.arange(12) / 12)).ravel()
-_CROUCH_SECONDS = 0.15
+_CROUCH_SECONDS = 0.25
+_HEEL_SECONDS = 0.05
+_SLACK = 0.985  # of a leg's reach, which leaves its knee some bend to work with
+_HEEL_RISES, _HEEL_PITCH = (0.15, 0.6), 0.6  # legs behind the body, and radians at the last
 
 
 def eased(shares: np.ndarray) -> np.ndarray:
@@ -79,11 +82,11 @@ def _root_heights(ending: Ending, times: np.ndarray) -> np.ndarray:
 def crouch(stance: Stance, poses: np.ndarray, feet: Feet) -> np.ndarray:
     """[frames] how far to lower the root so that the legs reach, which is 0 at both ends."""
     legs = np.array([stance.hips(pose) for pose in poses]) - feet.tips
-    reach = np.maximum(stance.reach, rotations.length(legs[0]))
+    reach = _SLACK * np.maximum(stance.reach, rotations.length(legs[0]))
     upright = np.sqrt(np.maximum(reach**2 - np.abs(on_floor(legs)) ** 2, (0.6 * reach) ** 2))
     needed = np.maximum(legs[..., 2] - upright, 0).max(axis=1)
     times = FRAME_TIME * np.arange(len(poses))
-    fade = eased(times / _CROUCH_SECONDS) * eased(times[::-1] / (3 * _CROUCH_SECONDS))
+    fade = eased(times / _CROUCH_SECONDS) * eased(times[::-1] / (2 * _CROUCH_SECONDS))
     return fade * envelope(needed, _CROUCH_SECONDS / FRAME_TIME)
 
 
@@ -94,6 +97,13 @@ def foot_paths(ending: Ending, plan: Plan, times: np.ndarray) -> Feet:
     for step in plan.steps if stance.has_soles else ():
         shares = np.clip((times - step.lift) / (step.land - step.lift), 0, 1)
         places[:, step.side] += _detour(stance, places, turns, step.side, shares)
+    if stance.has_soles:
+        pitches = _heel_lifts(ending, plan, places, turns, times)
+        toes = stance.soles[:, -1]
+        places += np.exp(1j * turns) * (
+            toes[:, 0] * (1 - np.cos(pitches)) - toes[:, 2] * np.sin(pitches)
+        )
+        tilts[..., 1] += pitches
     quats = with_heading(turns, tilts)
     heights -= stance.corners(quats)[..., 2].min(axis=-1)
     return Feet(np.concatenate([as_xy(places), heights[..., None]], axis=-1), quats)
@@ -131,6 +141,19 @@ def _foot_path(ending: Ending, plan: Plan, foot: int, times: np.ndarray) -> tupl
             heights += arch * np.maximum(_STEP_HEIGHT * stance.leg_length - heights, 0)
         place, turn = target, turn + twist
     return places, heights, turns, tilts
+
+
+def _heel_lifts(
+    ending: Ending, plan: Plan, places: np.ndarray, turns: np.ndarray, times: np.ndarray
+) -> np.ndarray:
+    """[frames, feet] a foot that is left behind rolls onto its toes, so the body need not dip."""
+    behind = ((plan.com[:, None] - places) * np.exp(-1j * turns)).real / ending.stance.leg_length
+    pitches = _HEEL_PITCH * eased((behind - _HEEL_RISES[0]) / np.ptp(_HEEL_RISES))
+    for step in plan.steps:  # but not while it bears all the weight
+        shares = np.clip((times - step.lift) / (step.land - step.lift), 0, 1)
+        pitches[:, 1 - step.side] *= np.cos(np.pi * shares) ** 2
+    fade = eased(np.minimum(times, times[::-1]) / ending.settling)
+    return blur(pitches, _HEEL_SECONDS / FRAME_TIME) * fade[:, None]
 
 
 def _detour(
