@@ -53,6 +53,7 @@ def dog(robots, tmp_path_factory):
     return train_tiny(
         "args/g1.txt", folder / "run", model_files="", max_iters=0, motion_file=folder / "clips",
         motion_fps=30, robot_file=folder / "firm.json", character_files=robots / "quadruped.xml",
+        leads="none",
     )  # fmt: skip
 
 
