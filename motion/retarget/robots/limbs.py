@@ -1,6 +1,5 @@
 """Finding any robot's legs and arms from the shape of its model, whatever they are called."""
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,12 +12,12 @@ from handspring.base.files import MAX_CONFIG_BYTES, read_json
 from handspring.motion import rotations
 from handspring.motion.characters.character import Character
 from handspring.motion.characters.kinematics import forward_kinematics
+from handspring.motion.retarget.robots.shapes import outline_of
 
 BIPED_FEET, HANDS = ("left_foot", "right_foot"), ("left_hand", "right_hand")
 QUADRUPED_FEET = tuple(f"{end}_{foot}" for end in ("front", "back") for foot in BIPED_FEET)
 _LOW, _OFF_CENTRE, _WHEELBASE = 0.12, 0.04, 0.3  # shares of the height
 _SOLE_DEPTH = 0.012  # m
-_GEOM = mujoco.mjtGeom
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +55,11 @@ class Skeleton:
     def lineage(self, body: int) -> list[int]:
         """The bodies from the root down to `body`."""
         return [*self.lineage(self.model.body_parentid[body]), int(body)] if body else []
+
+    def below(self, body: int) -> list[int]:
+        """This body, any that are fixed to it, and all that those carry."""
+        top = self.model.body_weldid[body]
+        return [other for other in range(1, self.model.nbody) if top in self.lineage(other)]
 
     def fork(self, bodies: Sequence[int]) -> int:
         return max(set.intersection(*(set(self.lineage(body)) for body in bodies)))
@@ -145,7 +149,9 @@ def _measure(skeleton: Skeleton, end: int, base: int, joints: np.ndarray, is_leg
     model, data = skeleton.model, skeleton.data
     anchors, axes = data.xanchor[joints], data.xaxis[joints]
     axes = axes * (model.jnt_type[joints] == mujoco.mjtJoint.mjJNT_HINGE)[:, None]
-    underside = _underside(skeleton, end)
+    outline = outline_of(model, skeleton.below(end))
+    points = outline.undersides(data) if outline.bodies.size else data.xipos[[end]]
+    underside = points[points[:, 2] < points[:, 2].min() + _SOLE_DEPTH]
     tip = underside.mean(axis=0) if is_leg else data.xipos[end]
 
     def lever(point: np.ndarray) -> np.ndarray:
@@ -158,8 +164,8 @@ def _measure(skeleton: Skeleton, end: int, base: int, joints: np.ndarray, is_leg
     if is_leg:
         if bend + 1 < len(joints):
             tip = _meeting_point(anchors[bend + 1 :], axes[bend + 1 :])
-        else:
-            tip = tip + np.array([0, 0, _roundness(skeleton, end)])
+        elif outline.bodies.size:  # a round foot rolls about its centre
+            tip = tip + np.array([0, 0, outline.radii[points[:, 2].argmin()]])
         top[1] = tip[1]  # the point from which the foot hangs straight down
     (back, right, low), (front, left, _) = underside.min(axis=0), underside.max(axis=0)
     sole = np.array([[x, y, low] for x in (back, front) for y in (right, left)]) - tip
@@ -179,39 +185,3 @@ def _meeting_point(anchors: np.ndarray, axes: np.ndarray) -> np.ndarray:
     """The point nearest to all of these lines. Where that is not one point, near their anchors."""
     across = 1.01 * np.eye(3) - axes[:, :, None] * axes[:, None]
     return np.linalg.solve(across.sum(axis=0), np.einsum("jab,jb->a", across, anchors))
-
-
-def _solid_geoms(skeleton: Skeleton, end: int) -> np.ndarray:
-    """Of this body and all below it."""
-    model = skeleton.model
-    bodies = [b for b in range(1, model.nbody) if model.body_weldid[end] in skeleton.lineage(b)]
-    return np.flatnonzero(np.isin(model.geom_bodyid, bodies) & (model.geom_contype != 0))
-
-
-def _roundness(skeleton: Skeleton, end: int) -> float:
-    """The radius of a foot that is a ball, and otherwise 0."""
-    model, geoms = skeleton.model, _solid_geoms(skeleton, end).tolist()
-    lowest = min(geoms, key=lambda geom: _outline(skeleton, geom)[:, 2].min(), default=None)
-    is_ball = lowest is not None and model.geom_type[lowest] == _GEOM.mjGEOM_SPHERE
-    return float(model.geom_size[lowest, 0]) if is_ball else 0.0
-
-
-def _underside(skeleton: Skeleton, end: int) -> np.ndarray:
-    outlines = [_outline(skeleton, geom) for geom in _solid_geoms(skeleton, end).tolist()]
-    points = np.concatenate(outlines or [skeleton.data.xipos[[end]]])
-    return points[points[:, 2] < points[:, 2].min() + _SOLE_DEPTH]
-
-
-def _outline(skeleton: Skeleton, geom: int) -> np.ndarray:
-    """[points, 3] in the world, among which are the geom's lowest."""
-    model, data = skeleton.model, skeleton.data
-    kind, size, radius = model.geom_type[geom], model.geom_size[geom], 0.0
-    if kind == _GEOM.mjGEOM_MESH:
-        mesh = model.geom_dataid[geom]
-        points = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
-    elif kind in (_GEOM.mjGEOM_SPHERE, _GEOM.mjGEOM_CAPSULE):
-        half = size[1] * (kind == _GEOM.mjGEOM_CAPSULE)
-        points, radius = np.array([[0, 0, half], [0, 0, -half]]), size[0]
-    else:
-        points = np.array(list(itertools.product((-1, 1), repeat=3))) * model.geom_aabb[geom, 3:]
-    return data.geom_xpos[geom] + points @ data.geom_xmat[geom].reshape(3, 3).T - [0, 0, radius]
