@@ -4,7 +4,16 @@ from collections.abc import Callable
 from typing import Any
 
 from handspring.envs.terms import actions, body, disturbances, general, terrain
-from handspring.envs.terms.clips import joystick, pace, robot, steering, style, tracker, tracking
+from handspring.envs.terms.clips import (
+    gait,
+    joystick,
+    pace,
+    robot,
+    steering,
+    style,
+    tracker,
+    tracking,
+)
 from handspring.envs.terms.goals import dribble, getup, heading, strike, target, task
 
 Maker = Callable[..., Any]
@@ -20,7 +29,7 @@ COMMANDS: dict[str, Maker] = {
     "heading": heading.Heading,
     "matched_clip": steering.MatchedClip,
     "joystick": joystick.Joystick,
-    "gait": joystick.Gait,
+    "gait": gait.Gait,
     "getup": getup.Getup,
     "target": target.Target,
     "strike": strike.Strike,

@@ -4,22 +4,17 @@ The robot tracks a gait that is a function of the sticks' last second and of a s
 Unitree's deployment program keeps both, so an export can hold the gait with no memory of its own.
 """
 
-from functools import cached_property
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
-from handspring.base.errors import InputError
 from handspring.envs.scene.config import Chance, NonNegative, Positive
 from handspring.envs.scene.view import SceneView, once_per_state
-from handspring.envs.terms.clips.outline import outline_of
-from handspring.envs.terms.clips.tracking import ReferenceClip
 from handspring.envs.terms.geometry import draw_between
 from handspring.envs.terms.term import Command, Marker, unit_range
 from handspring.motion import rotations
 from handspring.motion.clips.library import State
-from handspring.motion.gaits.steered import Series, SteeredGait
 from handspring.motion.gaits.strides import travelled
 
 # Unitree's program may stop showing its clock below this size of command.
@@ -119,6 +114,33 @@ class Joystick(Command):
         eased = np.full(self._easing, 1 / self._easing) @ self.history[:, -self._easing :]
         return Pace(eased, np.minimum(steps / self._fading, 1), steps / self.depth)
 
+    def pace_in_onnx(self, graph: Any, read: Any, period: float) -> str:
+        """[1, 9] the newest command, the fields of `pace`, and the phase."""
+        commands, clocks = read("velocity_commands", self.depth), read("gait_phase", self.depth + 1)
+        clocks, earlier = (graph("Slice", clocks, [i], [self.depth + i], [0]) for i in (1, 0))
+
+        def exceeds(values: str, size: float) -> str:
+            return graph("GreaterOrEqual", graph("ReduceL2", values, axes=[1]), size)
+
+        # The program starts with copies of its first reading, in which the clock does not move.
+        running = graph("And", exceeds(clocks, 0.5), exceeds(graph("Sub", clocks, earlier), 1e-4))
+        held = graph("Where", graph("And", running, exceeds(commands, _RELEASED)), 1.0, 0.0)
+        commands, steps = graph("Mul", commands, held), graph("ReduceSum", held)
+        ages = np.arange(self.depth)[::-1]
+        newest = graph("MatMul", (ages == 0)[None] * 1.0, commands)
+        eased = graph("MatMul", (ages < self._easing)[None] / self._easing, commands)
+        share = graph("Min", graph("Mul", steps, 1 / self._fading), 1.0)
+
+        # After a release, the clock is carried on from where it was last seen.
+        last = graph("ArgMax", held, axis=0, keepdims=0, select_last_index=1)
+        sine, cosine = (graph("Gather", graph("Gather", clocks, last), [i], axis=1) for i in (0, 1))
+        angle = graph("Acos", graph("Clip", cosine, -1.0, 1.0))
+        turns = graph("Mul", angle, graph("Where", graph("Less", sine, 0.0), -1.0, 1.0))
+        since = graph("Gather", ages[:, None] * self.scene.dt / period, last)
+        phase = graph("Add", graph("Mul", turns, 0.5 / np.pi), since)
+        parts = newest, eased, share, graph("Mul", steps, 1 / self.depth), phase
+        return graph("Concat", *parts, axis=1)
+
     def mirror(self, plain: np.ndarray, images: np.ndarray) -> None:
         rng = self.scene.np_random
         history = rng.normal(size=self.history[plain].shape)
@@ -138,75 +160,6 @@ class Joystick(Command):
         return {"velocity_error_mps": speed, "turn_error_radps": turn}
 
 
-class Gait(ReferenceClip):
-    """A reference that walks as the `joystick` asks, in the style of the clip.
-
-    The clip gives the timing of the feet, their lift and roll, and the motion of the trunk and the
-    arms. `Period` replaces the seconds in its cycle, and `Width` the metres between its left and
-    right feet. The reference stays where the robot is, and faces as it does.
-    """
-
-    saved = ()
-    endless = True
-
-    def __init__(
-        self,
-        scene: SceneView,
-        period: Annotated[float, Field(ge=0.2, le=3)] | None = None,
-        width: Annotated[float, Field(gt=0, le=2)] | None = None,
-    ) -> None:
-        super().__init__(scene)
-        scene.real_robot()
-        self.stick, clips = scene.command(Joystick), scene.library.clips
-        if len(clips) > 1:
-            raise InputError(
-                f"--motion_file: a gait takes its style from one clip, and not from {len(clips)}. "
-                "Name one walk or trot."
-            )
-        stand = scene.own.rest_pose()
-        self._gait = SteeredGait(scene.character, clips[0], stand, self.stick.ranges, period, width)
-        self.period = self._gait.period
-
-    def reset(self, ids: np.ndarray) -> None:
-        scene, (command, share, _) = self.scene, self.stick.pace()
-        state = self._gait.states(command[ids], self.stick.phase[ids], share[ids])
-        state = state.placed(self._floor()[ids], scene.start_turn[ids])
-        scene.entity.place(ids, state.qpos, state.qvel)
-        scene.previous_com[ids] = scene.entity.com[ids] - scene.state.com_vel[ids] * scene.dt
-
-    def update(self) -> None:
-        self.stick.phase = (self.stick.phase + self.scene.dt / self.period) % 1
-
-    def _floor(self) -> np.ndarray:
-        return np.c_[self.scene.root_pos[:, :2], self.scene.root_level]
-
-    @once_per_state
-    def reference(self) -> State:
-        command, share, _ = self.stick.pace()
-        state = self._gait.states(command, self.stick.phase, share)
-        return state.placed(self._floor(), self.scene.heading)
-
-    def ahead(self, seconds: np.ndarray) -> State:
-        command, share, _, phase, floor, heading = (
-            np.repeat(values, len(seconds), axis=0)
-            for values in (*self.stick.pace(), self.stick.phase, self._floor(), self.scene.heading)
-        )
-        later = np.tile(seconds, self.scene.num_envs)
-        move, turn = travelled(command * share[:, None], later)
-        state = self._gait.states(command, phase + later / self.period, share)
-        return state.placed(floor + rotations.turn(move, heading), heading + turn)
-
-    @cached_property
-    def _outlines(self) -> Series:
-        character = self.scene.character
-        return self._gait.series(lambda s: outline_of(character, s.qpos, s.qvel, s.com_vel))
-
-    def outline(self, seconds: np.ndarray) -> np.ndarray:
-        command, share, _ = (np.repeat(v, len(seconds), axis=0) for v in self.stick.pace())
-        phases = self.stick.phase[:, None] + seconds / self.period
-        return self._outlines(command, phases.ravel(), share).reshape(*phases.shape, -1)
-
-
 def stick(scene: SceneView) -> np.ndarray:
     """The joystick's command as it is and eased, how long it has been held, and the gait's clock.
 
@@ -216,6 +169,18 @@ def stick(scene: SceneView) -> np.ndarray:
     pace, angle = joystick.pace(), 2 * np.pi * joystick.phase
     clock = pace.share[:, None] * np.c_[np.sin(angle), np.cos(angle)]
     return np.c_[joystick.history[:, -1], pace.command, pace.share, pace.held, clock]
+
+
+def stick_in_onnx(graph: Any, read: Any) -> str:
+    given = graph("Slice", read("pace"), [0], [8], [1])
+    _, phase, share = gait_inputs_in_onnx(graph, read)
+    clock = graph("Sin", graph("Gemm", phase, np.full((1, 2), 2 * np.pi), [0, np.pi / 2]))
+    return graph("Concat", given, graph("Mul", clock, share), axis=1)
+
+
+def gait_inputs_in_onnx(graph: Any, read: Any) -> list[str]:
+    """The eased command, the phase and the share."""
+    return [graph("Gather", read("pace"), columns, axis=1) for columns in ([3, 4, 5], [8], [6])]
 
 
 @unit_range
