@@ -36,14 +36,19 @@ class Original:
     @classmethod
     def read(cls, path: Path, character: Character, options: ImportOptions) -> Self | None:
         """None for a single pose, and for a robot, which only a cleaned motion can be put on."""
-        from handspring.motion.retarget.humanoid import Humanoid, misfit  # these bring SciPy
+        from handspring.motion.bodies.creature import Creature  # these bring SciPy
+        from handspring.motion.bodies.fitting import filed_clip
+        from handspring.motion.retarget.humanoid import Humanoid, misfit
         from handspring.motion.retarget.posing import retarget
         from handspring.motion.retarget.rigs.rig import analyse_rig
 
-        if misfit(character) or options.limb_map:
+        if not character.is_from_rig and (misfit(character) or options.limb_map):
             return None
-        humanoid = Humanoid(character, str(path))
         motion = choose_skeleton(formats.read_motion(path, options.take), options.skeleton)
+        if character.is_from_rig:
+            clip = filed_clip(Creature.of(motion, options, character), character)
+            return cls(motion, options, character, clip) if len(motion.poses.pos) > 1 else None
+        humanoid = Humanoid(character, str(path))
         rig = analyse_rig(motion, humanoid.leg_length, options)
         if len(qpos := retarget(rig, humanoid)) < 2:
             return None

@@ -13,6 +13,8 @@ from handspring.base import cache
 from handspring.base.errors import InputError, suggest
 from handspring.motion import rotations
 
+RIG_ROOT = "rig_root"
+"""The name of the free joint of a body that was built from a rig."""
 _PLAIN_TAGS = {
     *("mujoco", "compiler", "asset", "mesh", "worldbody", "body", "inertial"),
     *("freejoint", "joint", "geom", "contact", "exclude", "pair"),
@@ -61,6 +63,11 @@ class Character:
     @cached_property
     def model(self) -> mujoco.MjModel:
         return mujoco.MjModel.from_xml_string(self.mjcf)
+
+    @property
+    def is_from_rig(self) -> bool:
+        """Whether its bodies are a rig's bones, so that the rig's motions need no retargeting."""
+        return self.model.joint(0).name == RIG_ROOT
 
     @cached_property
     def joints(self) -> list[str]:

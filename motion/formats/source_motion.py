@@ -169,6 +169,11 @@ class SourceMotion:
         """The bones down to `tip` that do not also carry `base`."""
         return self.lineage(tip)[len(self.lineage(self.fork(base, tip))) :]
 
+    def mover_of(self, bone: int) -> int:
+        """The last bone down to `bone` that can be shifted, which in BVH takes position channels."""
+        kinds = self.channels and self.channels.kinds
+        return [0, *(b for b in self.lineage(bone) if not kinds or {0, 1, 2} <= {*kinds[b]})][-1]
+
     def below(self, bone: int) -> list[int]:
         """`bone` and all that it carries, each after its parent."""
         found = [bone]

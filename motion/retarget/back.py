@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from handspring.motion import rotations
+from handspring.motion.characters.character import Character
 from handspring.motion.characters.kinematics import Placement, forward_kinematics
 from handspring.motion.clips.clip import Clip, place
 from handspring.motion.clips.part import Part
@@ -76,34 +77,63 @@ def over_capture(
     the rig's own poses are overwritten.
     """
     rig, capture, start = followed
-    # A simulation ends on a whole step, so the file may last up to one step longer.
-    end, first = start + clip.duration + clip.times[1], round(start / rig.frame_time)
-    last = len(capture.times)
-    if part:
-        first = int(np.ceil(part.start / rig.frame_time - 0.01))
-        last = int(part.end / rig.frame_time + 0.01) + 1
-    elif clip.loop:
-        last = round((start + clip.duration) / rig.frame_time) + 1
-    elif capture.duration > end + 1e-6:
-        last = int((start + clip.duration) / rig.frame_time + 1e-3) + 1
-    frames = slice(first, last)
+    frames = frames_followed(len(capture.times), rig.frame_time, start, clip, part)
     times, qpos = capture.times[frames] - start, capture.qpos[frames]
-    new, target = (_sample(own, humanoid, times) for own in (clip, reference))
+    new, target = (sample(own, humanoid.character, times) for own in (clip, reference))
     standing = on_feet(target, humanoid)
     new = undo_import(new, target, qpos, standing, humanoid, rig.frame_time)
+    floor = Floor(rig)
+
+    def repose(moving: Poses) -> set[int]:
+        height = floor.under(moving.at(standing))
+        changed = _repose(rig, humanoid, moving, qpos, new)
+        return changed.union(*(floor.clear(moving.at(some), height) for some in _parts(len(new))))
 
     dropped = len(rig.motion.poses.pos) - len(capture.times)
-    moving, floor = rig.motion.poses.at(slice(dropped + first, dropped + last)), Floor(rig)
-    height, travel = floor.under(moving.at(standing)), seams.fixed_travel(rig, moving)
-    own = part and Poses(*map(np.copy, moving))
-    changed = _repose(rig, humanoid, moving, qpos, new)
-    changed |= set().union(*(floor.clear(moving.at(some), height) for some in _parts(len(new))))
+    return rejoin(rig, dropped, frames, repose, clip, part, times)
+
+
+def frames_followed(
+    count: int, frame_time: float, start: float, clip: Clip, part: Part | None
+) -> slice:
+    """Those of a file's `count` frames that `clip` is new for. It begins at the second `start`."""
+    first, last = round(start / frame_time), count
+    if part:
+        first, last = int(np.ceil(part.start / frame_time - 0.01)), int(part.end / frame_time + 1.01)
+    elif clip.loop:
+        last = round((start + clip.duration) / frame_time) + 1
+    # A simulation ends on a whole step, so the file may last up to one step longer.
+    elif (count - 1) * frame_time > start + clip.duration + clip.times[1] + 1e-6:
+        last = int((start + clip.duration) / frame_time + 1e-3) + 1
+    return slice(first, last)
+
+
+def rejoin(
+    rig: seams.Moved,
+    dropped: int,
+    frames: slice,
+    repose: Callable[[Poses], set[int]],
+    clip: Clip,
+    part: Part | None,
+    times: np.ndarray,
+) -> Returned:
+    """The rig's motion once `repose` has changed those `frames`, with any seam hidden.
+
+    Args:
+        dropped: How many frames of the file come before the one that is counted as 0.
+        repose: Changes poses in place, and returns the bones whose animation is new.
+        times: The clip's, at those frames.
+    """
+    moving = rig.motion.poses.at(slice(dropped + frames.start, dropped + frames.stop))
+    travel, own = seams.fixed_travel(rig, moving), part and Poses(*map(np.copy, moving))
+    changed = repose(moving)
     if part and own:
         seams.blend(rig, moving, own, part.shares(times))
         return Returned(rig.motion, changed)
     if clip.loop:
         changed |= seams.close(rig, moving, clip.cycle()[1], travel)
-    poses = moving if first or clip.loop else rig.motion.poses.at(slice(dropped + last))
+    is_cut = frames.start or clip.loop
+    poses = moving if is_cut else rig.motion.poses.at(slice(dropped + frames.stop))
     is_whole = len(poses.pos) == len(rig.motion.poses.pos)
     return Returned(replace(rig.motion, poses=poses), changed if is_whole else None)
 
@@ -137,7 +167,7 @@ def over_one_pose(rig: Rig, humanoid: Humanoid, clip: Clip, followed: Followed |
     ankles = both(own.moved(rig.turn, rig.scale), rig.bones, "ankle")[..., 2].min(axis=0)
     rise = np.quantile(ankles, 0.2) + humanoid.sole("left")[:, 2].min()
 
-    new = _sample(clip, humanoid, times)
+    new = sample(clip, character, times)
     new[:, :2] -= new[0, :2]
     new = place(new, rise * Z, np.full(len(new), rotations.heading(base[0, 3:7]) * is_upright))
     poses = Poses(*(values.repeat(len(times), axis=0) for values in pose))
@@ -181,9 +211,9 @@ def _parts(frames: int) -> Iterator[slice]:
     return (slice(start, start + _CHUNK) for start in range(0, frames, _CHUNK))
 
 
-def _sample(clip: Clip, humanoid: Humanoid, times: np.ndarray) -> np.ndarray:
+def sample(clip: Clip, character: Character, times: np.ndarray) -> np.ndarray:
     """Past its end, the motion goes on for one more step at its last speed."""
-    character, last = humanoid.character, clip.qpos[-1:]
+    last = clip.qpos[-1:]
     beyond = character.displace(last, character.difference(clip.qpos[-2:-1], last))
     longer = np.r_[clip.times, clip.duration + clip.times[1]]
     clip = replace(clip, times=longer, qpos=np.r_[clip.qpos, beyond])

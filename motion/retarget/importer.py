@@ -11,6 +11,8 @@ import numpy as np
 from handspring.base.errors import InputError
 from handspring.base.progress import progress
 from handspring.motion import rotations
+from handspring.motion.bodies.creature import Creature
+from handspring.motion.bodies.importing import own_clip
 from handspring.motion.characters.character import Character
 from handspring.motion.characters.deepmimic import builtin_humanoid
 from handspring.motion.clips import editing
@@ -73,7 +75,7 @@ def retarget_motion(
     """`is_cycle` says whether the motion is one cycle that repeats, if that is known."""
     source, name = motion.source, Path(motion.source).name
     limbs = {}
-    if (problem := misfit(character)) or options.limb_map:
+    if not character.is_from_rig and ((problem := misfit(character)) or options.limb_map):
         limbs = find_limbs(character, options.limb_map)
         if not limbs:
             raise InputError(
@@ -82,7 +84,11 @@ def retarget_motion(
                 "give that to handspring motion import as --limb_map."
             )
     with progress(None, f"Retargeting {name}", _STEPS, "step", leave=False) as bar:
-        if set(limbs) == set(QUADRUPED_FEET):
+        if character.is_from_rig:
+            clip, report = own_clip(Creature.of(motion, options, character), character, options)
+            clip = editing.close_loop(clip, character) if is_cycle else clip
+            clip = _finish(cut_loop(clip, character, options, report), character, options, report)
+        elif set(limbs) == set(QUADRUPED_FEET):
             clip, report = _retarget_animal(motion, character, limbs, options, is_cycle)
             clip = _finish(clip, character, options, report)
         elif motion.points_only:

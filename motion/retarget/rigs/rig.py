@@ -21,7 +21,7 @@ from handspring.motion.retarget.rigs.stance import (
     takes_steps,
 )
 
-_AXES = dict(zip(UP_AXES, np.r_[np.eye(3), -np.eye(3)], strict=True))
+AXES = dict(zip(UP_AXES, np.r_[np.eye(3), -np.eye(3)], strict=True))
 _HUMAN_LEG = 0.6, 1.1  # m, from hip to ankle
 _USUAL_HIPS, _WIDEST_HIPS = 0.2, 0.3  # of a leg, from joint to joint
 _FRAME_RATES = 1.0, 2000.0
@@ -58,19 +58,13 @@ class Rig:
 
     @property
     def mover(self) -> int:
-        """The bone that takes the body's travel. In a BVH file it must have position channels."""
-        kinds = self.motion.channels and self.motion.channels.kinds
-        line = self.body.lineage(self.top)
-        return [0, *(bone for bone in line if not kinds or {0, 1, 2} <= set(kinds[bone]))][-1]
+        """The bone that takes the body's travel."""
+        return self.body.mover_of(self.top)
 
 
 def analyse_rig(motion: SourceMotion, leg_length: float, options: ImportOptions) -> Rig:
-    poses = motion.poses
-    first_frame = poses.at(slice(1))
-    dropped = 0 if options.first_frame == "keep" else _leading_frames(poses)
-    if options.first_frame == "drop" and len(poses.pos) > 1:
-        dropped = max(dropped, 1)
-    poses = poses.at(slice(dropped, None))
+    first_frame, dropped = motion.poses.at(slice(1)), dropped_frames(motion, options)
+    poses = motion.poses.at(slice(dropped, None))
     sample = poses.sample()
     body, bones, method = find_bones(motion, sample, options.bone_map)
     segments = [pair for a, b, c in LIMBS[:2] for pair in ((a, b), (b, c))]
@@ -118,7 +112,7 @@ def analyse_rig(motion: SourceMotion, leg_length: float, options: ImportOptions)
     }
     if np.isnan(motion.frame_time) and not (options.source_fps or options.motion_fps):
         report["frame rate"] += " (assumed, as the file does not say; --motion_fps gives another)"
-    z_up, metres = arc(_AXES[up_axis], Z), METRES_PER_UNIT.get(units, scale)
+    z_up, metres = arc(AXES[up_axis], Z), METRES_PER_UNIT.get(units, scale)
     poses = poses.moved(z_up, scale)
     normal = floor_normal(body, poses, standing, bones, leg_length, frame_time)
     if normal[2] < 1:
@@ -133,7 +127,7 @@ def analyse_rig(motion: SourceMotion, leg_length: float, options: ImportOptions)
 def four_legs(source: str) -> InputError:
     return InputError(
         f"{source}: is the motion of an animal with four legs, which this character is not. Name a "
-        "model that is with --character_files."
+        "model that is with --character_files, or give it its own with simulate --body rig."
     )
 
 
@@ -152,6 +146,11 @@ def frame_time_of(motion: SourceMotion, options: ImportOptions) -> float:
     if len(motion.poses.pos) / rate > MAX_SECONDS:
         raise InputError(f"{motion.source}: passes the limit of {MAX_SECONDS:.0f} s. Split it.")
     return 1 / rate
+
+
+def dropped_frames(motion: SourceMotion, options: ImportOptions) -> int:
+    dropped = 0 if options.first_frame == "keep" else _leading_frames(motion.poses)
+    return max(dropped, int(options.first_frame == "drop" and len(motion.poses.pos) > 1))
 
 
 def _inset(poses: Poses, bones: dict[str, int], leg: float) -> float:
@@ -184,7 +183,7 @@ def _upright(pose: Poses, bones: dict[str, int], leg: float) -> np.ndarray | Non
         both(pose, bones, joint)[:, 0] for joint in ("hip", "knee", "ankle", "shoulder")
     )
     body = unit(shoulders.mean(axis=0) - ankles.mean(axis=0))
-    up = max(_AXES.values(), key=lambda axis: axis @ body)
+    up = max(AXES.values(), key=lambda axis: axis @ body)
     left = unit(hips[0] - hips[1])
     forward = np.cross(left, up)
     stands = (
@@ -208,7 +207,7 @@ def _up_axis(
     trust = 1.3 if motion.model else 0.3
 
     def score(name: str) -> float:
-        axis = _AXES[name]
+        axis = AXES[name]
         lowest = (joints @ axis).min(axis=1)
         # Before a tilted camera, the floor is level only along the body's own axis.
         is_along = axis @ body > 0.8 * np.abs(body).max() > 0.5

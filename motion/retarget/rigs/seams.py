@@ -5,20 +5,35 @@ are changed in place.
 """
 
 from collections.abc import Iterator
+from typing import Protocol
 
 import numpy as np
 
 from handspring.motion import rotations
-from handspring.motion.formats.source_motion import Poses
+from handspring.motion.formats.source_motion import Poses, SourceMotion
 from handspring.motion.retarget.geometry import Z, to_local
-from handspring.motion.retarget.rigs.rig import Rig
 from handspring.motion.rotations import inverse, multiply, rotate
 
 _ON_THE_SPOT = 0.02  # m
 _NO_GAP = 1e-6  # m or rad
 
 
-def blend(rig: Rig, poses: Poses, own: Poses, shares: np.ndarray) -> None:
+class Moved(Protocol):
+    """A rig of any shape. `Rig` says what each of these is."""
+
+    @property
+    def motion(self) -> SourceMotion: ...
+    @property
+    def body(self) -> SourceMotion: ...
+    @property
+    def mover(self) -> int: ...
+    @property
+    def turn(self) -> np.ndarray: ...
+    @property
+    def scale(self) -> float: ...
+
+
+def blend(rig: Moved, poses: Poses, own: Poses, shares: np.ndarray) -> None:
     """Keeps `shares` [F] of the way from the file's `own` poses to `poses`."""
     joints = [
         (shift + shares[:, None] * (new_shift - shift), _turned(quat, quat, new_quat, shares))
@@ -29,7 +44,7 @@ def blend(rig: Rig, poses: Poses, own: Poses, shares: np.ndarray) -> None:
     _pose(rig, poses, joints)
 
 
-def close(rig: Rig, poses: Poses, turn: float, travel: np.ndarray | None = None) -> set[int]:
+def close(rig: Moved, poses: Poses, turn: float, travel: np.ndarray | None = None) -> set[int]:
     """Makes the last pose the first again, by a correction that is spread over the cycle.
 
     Returns the bones that needed one.
@@ -57,7 +72,7 @@ def close(rig: Rig, poses: Poses, turn: float, travel: np.ndarray | None = None)
     return mended
 
 
-def fixed_travel(rig: Rig, own: Poses) -> np.ndarray | None:
+def fixed_travel(rig: Moved, own: Poses) -> np.ndarray | None:
     """The travel of the file's `own` cycle, if it is on the spot or a root bone carries it.
 
     Any other travel would then show as a jump of the hips.
@@ -72,7 +87,7 @@ def _turned(quat: np.ndarray, start: np.ndarray, end: np.ndarray, shares: np.nda
     return multiply(quat, rotations.from_rotvec(shares[:, None] * rotations.difference(start, end)))
 
 
-def _joints(rig: Rig, poses: Poses) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _joints(rig: Moved, poses: Poses) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """The bone that moves the body, in the world; then each that it carries, in its parent."""
     yield poses.pos[:, rig.mover], poses.quat[:, rig.mover]
     for bone in rig.body.below(rig.mover)[1:]:
@@ -82,7 +97,7 @@ def _joints(rig: Rig, poses: Poses) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         yield shift, multiply(undo, poses.quat[:, bone])
 
 
-def _pose(rig: Rig, poses: Poses, joints: list[tuple[np.ndarray, np.ndarray]]) -> None:
+def _pose(rig: Moved, poses: Poses, joints: list[tuple[np.ndarray, np.ndarray]]) -> None:
     """The inverse of `_joints`."""
     for bone, (shift, quat) in zip(rig.body.below(rig.mover), joints, strict=True):
         if bone != rig.mover:
