@@ -40,6 +40,12 @@ class SimulateOptions(Reporting):
     rig: str | None = None
     """Put the take on this file's skeleton and mesh, or with `none` on the simulated character's.
     Without this flag, motion capture gets its own back."""
+    body: Literal["auto", "rig", "humanoid"] = "auto"
+    """With `rig`, the body is built from the file's own skeleton and skin, whatever its shape. With
+    `auto`, it is built for anything but a person, who is performed by the humanoid."""
+    save_body: Annotated[UserPath | None, Output(".xml")] = None
+    """Build the body from the rig, and write it to this MJCF file. You can edit that, and name it
+    with `--character_files` to simulate or to train."""
     assist: Literal["auto", "none"] = "auto"
     """With `auto`, a force from outside helps wherever the clip is impossible without one. With
     `none` nothing helps, and a character that loses the clip collapses."""
@@ -99,7 +105,8 @@ def _request(options: SimulateOptions, recorded: bool) -> "Request":
     policy = None
     if options.no_search or options.policy or shared.typed & _POLICY_KEYS:
         policy = options.policy or "tracker"
-        idle = span + [key for key in ("loop", "states") if getattr(options, key)]
+        idle = span + [key for key in ("loop", "states", "save_body") if getattr(options, key)]
+        idle += ["body"] * (options.body == "rig")
         idle += ["assist"] * ("assist" in options.model_fields_set and options.assist == "auto")
         report_idle(idle, "on a preview by a policy")
         require_follower(policy, shared)
@@ -117,12 +124,14 @@ def _request(options: SimulateOptions, recorded: bool) -> "Request":
         options.seed,
         policy,
         kept=recorded,
+        body=options.body,
+        save_body=options.save_body,
     )
 
 
 def _folder(options: SimulateOptions) -> Path | None:
     """The one that a batch is written to."""
-    report_idle(["states"] * bool(options.states), "on a batch of clips")
+    report_idle([k for k in ("states", "save_body") if getattr(options, k)], "on a batch of clips")
     if not options.output:
         report_idle(["format"] * bool(options.format), "without -o")
         return None

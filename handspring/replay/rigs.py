@@ -52,20 +52,22 @@ def find_rig(
         own = find_file(motion, options.folders) if isinstance(motion, str) else None
     if name == _NO_RIG or (name is None and not (or_own and own and is_capture(own))):
         return None
+    from handspring.motion.bodies.back import OwnRigFile  # brings SciPy, which is slow to import
     from handspring.motion.retarget.humanoid import misfit
-    from handspring.motion.retarget.rig_file import RigFile  # brings SciPy, which is slow to import
+    from handspring.motion.retarget.rig_file import RigFile
 
-    if name is None and misfit(character):  # a robot's motion stays on its own skeleton
-        return None
+    if name is None and misfit(character) and not character.is_from_rig:
+        return None  # a robot's motion stays on its own skeleton
+    kind = OwnRigFile if character.is_from_rig else RigFile
     path = find_file(name or motion, options.folders)
     is_own = own is not None and path.samefile(own)
     as_read = replace(options.import_options, start=start)
     source = None
     if own and is_capture(own):
-        source = RigFile(own, character, as_read, in_step, part=part)
+        source = kind(own, character, as_read, in_step, part=part)
     # A bone map is for the clip's own skeleton, if it has one.
     for_rig = ImportOptions(bone_map=None if source else as_read.bone_map)
-    rig = source if source and is_own else RigFile(path, character, for_rig, source=source)
+    rig = source if source and is_own else kind(path, character, for_rig, source=source)
     for output in rigged:
         # The clip's own file has just been read, all but the pictures that a .glb takes in.
         if output.suffix.lower() in SCENE_SUFFIXES or not is_own:

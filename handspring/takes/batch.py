@@ -109,7 +109,8 @@ def _check_flags(request: Request) -> None:
     character = load_character(shared.run.character_files, shared.folders)
     if shared.run.robot_file:
         read_robot(find_file(shared.run.robot_file, shared.folders), character)
-    if rig and not shared.capture.bone_map:  # whose bones that maps depends on the clip
+    # Whose bones a map is for depends on the clip, and so does a body that is built.
+    if rig and not shared.capture.bone_map and request.body != "rig":
         find_rig(
             shared.changed(motion_file=None), character, request.outputs, False, later=request.kept
         )

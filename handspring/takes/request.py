@@ -1,21 +1,17 @@
 """From what the user asks of one clip to its take."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from handspring.base.errors import InputError
-from handspring.base.files import find_file
 from handspring.config.options import Options
 from handspring.envs.entities.physics import MAIN, Entities
-from handspring.factories.entities import load_main
 from handspring.motion.characters.character import Character
 from handspring.motion.clips import editing
 from handspring.motion.clips.clip import Clip
-from handspring.motion.formats import is_capture
 from handspring.replay.outputs import check_outputs
 from handspring.replay.rigs import find_rig
+from handspring.takes.bodies import Choice, capture_file, load_performer
 from handspring.takes.optimised import perform
 from handspring.takes.optimiser.settings import Settings
 from handspring.takes.original import Original
@@ -41,6 +37,8 @@ class Request:
     """The policy that previews the clip, if it is not to be optimised."""
     kept: bool = False
     """Whether a program gets the take, and so may write other files."""
+    body: Choice = "auto"
+    save_body: Path | None = None
 
 
 def make_take(request: Request, cores: int) -> Take:
@@ -56,7 +54,7 @@ def make_take(request: Request, cores: int) -> Take:
 
 
 def _optimised(request: Request, cores: int) -> Take:
-    main, _ = load_main(request.shared, {})
+    main = load_performer(request.shared, request.body, request.save_body)
     character, (clip,) = main.character, main.clips
     filed, original = _as_filed(request.shared, clip, character)
     excerpt, offset = None, 0.0
@@ -113,10 +111,7 @@ def _as_filed(
     shared: Options, clip: Clip, character: Character
 ) -> tuple[Clip | None, Original | None]:
     """The clip as the user's file has it, and that file if it is a capture."""
-    path, name = None, shared.run.motion_file
-    with suppress(InputError):  # it may be a name such as builtin:walk
-        path = find_file(name, shared.folders) if isinstance(name, str) else None
-    if not (path and is_capture(path)):
+    if not (path := capture_file(shared)):
         return clip, None
     original = Original.read(path, character, shared.import_options)
     return original.clip if original else None, original

@@ -13,7 +13,6 @@ from handspring.motion import rotations
 from handspring.motion.bodies.creature import Creature, bones_of
 from handspring.motion.bodies.fitting import fit_poses
 from handspring.motion.bodies.importing import hidden_travel
-from handspring.motion.characters.character import Character
 from handspring.motion.characters.kinematics import forward_kinematics
 from handspring.motion.clips.clip import Clip, place
 from handspring.motion.formats import read_motion
@@ -57,12 +56,16 @@ class OwnRigFile(RigFile):
         count, frame_time = len(creature.poses.pos), creature.frame_time
         frames = back.frames_followed(count, frame_time, start, clip, self.part)
         times, poses = frame_time * np.arange(count)[frames] - start, creature.poses.at(frames)
-        old, travel = fit_poses(creature, character, poses), np.outer(times, hidden_travel(creature))
+        old, travel = (
+            fit_poses(creature, character, poses),
+            np.outer(times, hidden_travel(creature)),
+        )
         new, target = (back.sample(own, character, times) for own in (clip, reference))
 
         # The import turned the motion, moved it to the origin, and may have given it travel.
         filed, imported = (
-            forward_kinematics(character, qpos).joint_pos[..., :2] @ [1, 1j] for qpos in (old, target)
+            forward_kinematics(character, qpos).joint_pos[..., :2] @ [1, 1j]
+            for qpos in (old, target)
         )
         filed += travel @ [[1], [1j]]
         turn = np.angle(np.vdot(imported - imported.mean(), filed - filed.mean()))
@@ -76,7 +79,7 @@ class OwnRigFile(RigFile):
         return back.rejoin(creature, dropped, frames, repose, clip, self.part, times)
 
     def _over_one_pose(self, creature: Creature, clip: Clip) -> back.Returned:
-        """For a motion that is not the file's. It starts where the rig stands, and faces as that."""
+        """For a motion that is not the file's. It starts where and as the rig stands."""
         motion, frames = creature.motion, len(clip.times)
         check_length(motion.source, frames, len(motion.names))
         pose = motion.rest if creature.stands_at_rest else creature.poses.at(slice(1))
@@ -89,18 +92,23 @@ class OwnRigFile(RigFile):
             seams.close(creature, poses, clip.cycle()[1])
         return back.Returned(replace(motion, poses=poses, frame_time=float(clip.times[1])), None)
 
-    def _repose(self, creature: Creature, poses: Poses, old: np.ndarray, new: np.ndarray) -> set[int]:
+    def _repose(
+        self, creature: Creature, poses: Poses, old: np.ndarray, new: np.ndarray
+    ) -> set[int]:
         """Changes `poses` in place, as the body changes from `old` to `new`. Returns the bones that
         no longer just follow their parents in the file."""
         body, to_file = creature.body, inverse(creature.turn)
         bones = bones_of(self.character, creature.motion)
         before, after = (
-            multiply(to_file, forward_kinematics(self.character, qpos).body_quat) for qpos in (old, new)
+            multiply(to_file, forward_kinematics(self.character, qpos).body_quat)
+            for qpos in (old, new)
         )
         turns = dict(zip(bones, multiply(after, inverse(before)).swapaxes(0, 1), strict=True))
         turns.pop(-1, None)
         turn_bones(body, poses, turns)
         shift = to_local(creature.turn, new[:, :3] - old[:, :3]) / creature.scale
         poses.pos[:, body.below(creature.mover)] += shift[:, None]
-        rehung = (b for b, parent in enumerate(body.parents) if parent != creature.motion.parents[b])
+        rehung = (
+            b for b, parent in enumerate(body.parents) if parent != creature.motion.parents[b]
+        )
         return {creature.mover, *turns, *rehung}

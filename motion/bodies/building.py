@@ -30,9 +30,9 @@ _BEARING = 0.37  # gives the legs of a person the strength of the built-in human
 _SWING, _HOLDING, _RESERVE = 70.0, 4.0, 1.5
 _MOST_FRAMES = 1000
 _COLOURS = "0.93 0.47 0.2 1", "0.2 0.36 0.56 1"
-_HEADER = """<!-- A body that Handspring built from a rig, in metres and kilograms. Change any shape,
-mass, range or motor. Keep the names of the bodies, which are those of the rig's bones, and that of
-the free joint. -->
+_HEADER = """<!-- A body that Handspring built from a rig, in metres and kilograms. Change any
+shape, mass, range or motor. Keep the names of the bodies, which are those of the rig's bones, and
+that of the free joint. -->
 """
 
 
@@ -82,7 +82,9 @@ class _Builder:
         bodies[creature.top].set("pos", _numbers(Z * _standing_height(model)))
         contact, motors = SubElement(root, "contact"), SubElement(root, "actuator")
         for first, second in self._overlapping(model, bones):
-            SubElement(contact, "exclude", body1=model.body(first).name, body2=model.body(second).name)
+            SubElement(
+                contact, "exclude", body1=model.body(first).name, body2=model.body(second).name
+            )
         for bone, torque in zip(bones[1:], self._strengths(model, bones), strict=True):
             if self.joints[bone].axis is None:
                 motor = _add(motors, "orientation", names[bone], forcerange=[0, torque])
@@ -119,7 +121,9 @@ class _Builder:
         points = [np.zeros((0 if merged else 1, 3))]
         for each in merged:
             shifts, quats = relative(self.poses, bone, each)
-            points.append(shifts.mean(axis=0) + rotate(mean_turn(quats), creature.flesh[each].points))
+            points.append(
+                shifts.mean(axis=0) + rotate(mean_turn(quats), creature.flesh[each].points)
+            )
 
         # It must meet the floor where its flesh does, in the motion and in a stand.
         downs, depths = [np.zeros((0, 3))], [np.zeros(0)]

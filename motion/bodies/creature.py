@@ -77,10 +77,15 @@ class Creature:
         up, stated = _stated(motion.model) if motion.model else (_lowest_along(sample, bones), None)
         turn = person.turn if person else arc(AXES.get(options.up_axis or "", up), Z)
         scale, units = _unit(motion.source, span, stated, person, options)
-        if character and not 1 / _RESIZED < (own := _own_unit(character, motion)) / scale < _RESIZED:
+        if (
+            character
+            and not 1 / _RESIZED < (own := _own_unit(character, motion)) / scale < _RESIZED
+        ):
             scale, units = own, "as the body has them"
         # glTF's characters face +Z, which is -Y once Z is up.
-        facing = _facing(person) if person else multiply(inverse(turn), rotations.about(2, -np.pi / 2))
+        facing = (
+            _facing(person) if person else multiply(inverse(turn), rotations.about(2, -np.pi / 2))
+        )
         frames = multiply(inverse(motion.rest.quat[0]), facing)
         head = person.bones.get("head") if person else None
         flesh = skin or bare_flesh(body, sample.moved(turn, 1.0), bones, span, head)

@@ -114,8 +114,10 @@ class _Solver:
         self._centres = np.vstack([sole.centres for sole in soles.values()])
         self._radii = np.concatenate([sole.radii for sole in soles.values()])
 
-    def solve(self, qpos: np.ndarray, wanted: Poses, counted: np.ndarray, on_floor: bool) -> np.ndarray:
-        """Brings the `counted` bodies near to `wanted`, and `on_floor` keeps all of them above it."""
+    def solve(
+        self, qpos: np.ndarray, wanted: Poses, counted: np.ndarray, on_floor: bool
+    ) -> np.ndarray:
+        """Brings the `counted` bodies near to `wanted`, and with `on_floor` all out of that."""
         character, model = self._character, self._character.model
         carriers, frames = model.dof_bodyid[3:] - 1, len(qpos)
         places, turns = ((counted * own)[:, None] for own in (self._places, self._turns))

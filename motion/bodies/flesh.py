@@ -20,9 +20,9 @@ DIRECTIONS = unit(
 _TRIANGLES = 4
 _MOST_VERTICES = 200_000  # of one primitive; a denser one is thinned
 # Shares of the skeleton's span:
-_THICKNESS, _THINNEST, _SMALL_BRANCH, _HEAD = 0.058, 0.012, 0.15, 0.055
+_THICKNESS, _THINNEST, _SMALL_BRANCH, _HEAD = 0.053, 0.012, 0.15, 0.055
 _LOW, _FOOT, _SOLE = 0.075, 0.17, 0.025
-_TAPER = 0.75
+_TAPER = 0.65
 
 
 class Flesh(NamedTuple):

@@ -19,7 +19,7 @@ from handspring.motion.rotations import rotate
 _WORKING_FPS = 120.0
 _GRAVITY = 9.81
 _SLOWEST = 0.03  # of the square root of gravity times the span
-_AGREEING, _ON_THE_SPOT = 0.7, 0.25
+_AGREEING, _LIFTED, _ON_THE_SPOT = 0.7, 0.1, 0.25
 
 
 def own_clip(
@@ -47,14 +47,19 @@ def hidden_travel(creature: Creature) -> np.ndarray:
     if len(firsts) < 2:
         return np.zeros(2)
     before, after = (creature.placed(creature.poses.at(firsts + step)) for step in (0, gap))
-    slips, weights, near = [], [], TOUCHING * creature.span
+    slips, nearness, near = [], [], TOUCHING * creature.span
     for bone, flesh in creature.flesh.items():
         heights = np.maximum(creature.heights(before, bone), creature.heights(after, bone))
         point = flesh.points[heights.argmin(axis=1)]
-        start, end = (own.pos[:, bone] + rotate(own.quat[:, bone], point) for own in (before, after))
+        start, end = (
+            own.pos[:, bone] + rotate(own.quat[:, bone], point) for own in (before, after)
+        )
         slips.append((end - start)[:, :2] / (gap * seconds))
-        weights.append(np.clip(1 - heights.min(axis=1) / near, 0, 1) ** 2)
-    totals = np.sum(weights, axis=0)
+        nearness.append(np.clip(1 - heights.min(axis=1) / near, 0, 1) ** 2)
+    # A tail or a belly that drags all the time says nothing about the steps.
+    lifted = np.mean(np.array(nearness) == 0, axis=1, keepdims=True) > _LIFTED
+    weights = np.array(nearness) * lifted
+    totals = weights.sum(axis=0)
     if not (down := totals > 0).any():
         return np.zeros(2)
     floor = np.einsum("bf,bfi->fi", weights, slips)[down] / totals[down, None]

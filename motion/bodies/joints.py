@@ -14,7 +14,7 @@ from handspring.base.errors import InputError
 from handspring.motion import rotations
 from handspring.motion.bodies.creature import Creature, no_bones
 from handspring.motion.formats.source_motion import Poses
-from handspring.motion.retarget.geometry import dot, unit
+from handspring.motion.retarget.geometry import dot, to_local, unit
 from handspring.motion.rotations import inverse, multiply, rotate
 
 TOUCHING = 0.015
@@ -26,6 +26,8 @@ _LONG, _HEAVY, _TOE = 0.08, 0.02, 0.025
 _TWIST = re.compile("twist|roll", re.IGNORECASE)
 _SPARE, _SPARE_ACROSS = 0.1, 0.015
 """The radians that a joint is worth though the clip does not use it, and a hinge's other axes."""
+_HIP = 2.0  # how much more the first joint of a leg is worth
+_STILL, _ASYMMETRY = 0.005, 0.01  # rad, and a share of the span
 _NEGLIGIBLE = 0.0006  # of the span, for each degree of freedom
 _LEAST_SWING, _MOST_SWING = 0.04, 2.5  # rad: less shows no axis, and more may go right round
 
@@ -55,10 +57,18 @@ def choose_joints(creature: Creature, poses: Poses, base: Poses) -> dict[int, Jo
     return _Chooser(creature, poses, base).choose()
 
 
+class _Costs(NamedTuple):
+    """How far the next joints would be moved by merging a bone, and by making it a hinge."""
+
+    merging: float
+    hinging: float
+    axis: np.ndarray
+
+
 class _Chooser:
     def __init__(self, creature: Creature, poses: Poses, base: Poses) -> None:
         self._creature, self._poses, self._body = creature, poses, creature.body
-        self._bones = creature.body.below(creature.top)
+        self._base, self._bones = base, creature.body.below(creature.top)
         self._costs = cache(self._find_costs)
         count, flesh = len(creature.names), creature.flesh
         self._mass, self._reach = np.zeros((2, count))
@@ -83,31 +93,43 @@ class _Chooser:
         legs = len({*standing} - {self._body.parents[bone] for bone in standing})
         self._refuse_over(legs, MOST_LEGS, "legs")
         self._refuse_over(len(kept), MOST_CANDIDATES, "large bones")
-        budget, hinges = max(_FREEDOMS, _FREEDOMS_OF_A_LEG * legs), dict[int, np.ndarray]()
+        budget, hinges = max(_FREEDOMS, _FREEDOMS_OF_A_LEG * legs), set[int]()
+        twins = self._twins(kept)
         while True:
             parents = self._parents(kept)
             children = {bone: list[int]() for bone in [self._creature.top, *kept]}
             for bone in kept:
                 children[parents[bone]].append(bone)
+            costs = {
+                b: self._costs(b, parents[b], (*children[b],), len(children[parents[b]]) > 1)
+                for b in kept
+            }
+            # Left and right go together, so that the body is the same on both sides.
             offers = []
-            for bone in kept:
-                is_limb = len(children[parents[bone]]) > 1
-                merging, hinging, axis = self._costs(bone, parents[bone], (*children[bone],))
-                if bone in hinges:
-                    hinges[bone] = axis
-                elif not is_limb:  # a limb must swing every way, to keep the body's balance
-                    offers.append((hinging / 2, bone, axis))
-                offers.append((merging / (1 if bone in hinges else 3), bone, None))
-            cost, bone, hinge = min(offers, key=lambda offer: offer[0])
+            for pair in ({bone, twins.get(bone, bone)} for bone in kept):
+                merging, hinging = np.mean([costs[bone][:2] for bone in pair], axis=0)
+                offers.append((merging / (1 if pair <= hinges else 3), pair, True))
+                offers.append((np.inf if pair <= hinges else hinging / 2, pair, False))
+            cost, pair, merges = min(offers, key=lambda offer: offer[0])
             is_within = 3 * len(kept) - 2 * len(hinges) <= budget
-            if len(kept) == 1 or (is_within and cost > _NEGLIGIBLE):
-                return {b: Joint(parents[b], hinges.get(b), bool(self._bears[b])) for b in kept}
-            if hinge is not None:
-                hinges[bone] = hinge
-                continue
-            kept.remove(bone)
-            for changed in (bone, *children[bone]):  # these now turn on another body
-                hinges.pop(changed, None)
+            if len(kept) == len(pair) or (is_within and cost > _NEGLIGIBLE):
+                axes = {bone: costs[bone].axis for bone in hinges}
+                return {b: Joint(parents[b], axes.get(b), bool(self._bears[b])) for b in kept}
+            hinges |= pair
+            if merges:  # their children now turn on another body
+                kept = [bone for bone in kept if bone not in pair]
+                hinges -= pair.union(*(children[bone] for bone in pair))
+
+    def _twins(self, bones: list[int]) -> dict[int, int]:
+        """Each one's mirror image, if it has one."""
+        base, top, twins = self._base, self._creature.top, dict[int, int]()
+        places = to_local(base.quat[0, top], base.pos[0] - base.pos[0, top]) / self._creature.span
+        shapes = np.c_[places, self._reach, self._mass]
+        for bone in bones:
+            gaps = rotations.length(shapes[bones] * [1, -1, 1, 1, 1] - shapes[bone])
+            if gaps.min() < _ASYMMETRY:
+                twins[bone] = bones[gaps.argmin()]
+        return {bone: twin for bone, twin in twins.items() if twins.get(twin) == bone}
 
     def _is_candidate(self, bone: int) -> bool:
         """Fingers, ears and the like are too small. A twist bone only spreads another's turn."""
@@ -126,9 +148,8 @@ class _Chooser:
         return parents
 
     def _find_costs(
-        self, bone: int, parent: int, children: tuple[int, ...]
-    ) -> tuple[float, float, np.ndarray]:
-        """How far the next joints would be moved by merging it, and by making it that hinge."""
+        self, bone: int, parent: int, children: tuple[int, ...], starts_limb: bool
+    ) -> _Costs:
         poses, span = self._poses, self._creature.span
         tips = [relative(poses, bone, child)[0].mean(axis=0) for child in children]
         if not tips:
@@ -152,7 +173,17 @@ class _Chooser:
         across = moved(turns - dot(turns, axis) * axis) + _SPARE_ACROSS * length
         has_axis = (turns @ axis).std() > _LEAST_SWING and np.abs(turns @ axis).max() < _MOST_SWING
         weight = 1.0 if self._stands[bone] else self._mass[bone] ** 0.2
-        return weight * (moved(turns) + _SPARE * length), weight * across if has_axis else np.inf, axis
+        # A bone that never moves, and only holds a limb or has nothing on it, is not meant to.
+        is_fixed = starts_limb and self._is_still(parent, bone)
+        is_fixed = is_fixed and not (children and all(self._is_still(bone, c) for c in children))
+        merging = weight * (moved(turns) + _SPARE * length * (not is_fixed))
+        if starts_limb:  # it must swing every way, to keep the body's balance
+            return _Costs(merging * (_HIP if self._stands[bone] else 1), np.inf, axis)
+        return _Costs(merging, weight * across if has_axis else np.inf, axis)
+
+    def _is_still(self, parent: int, bone: int) -> bool:
+        quats = relative(self._poses, parent, bone)[1]
+        return bool(np.abs(rotations.difference(quats[0], quats)).max() < _STILL)
 
     def _refuse_over(self, count: int, limit: int, things: str) -> None:
         if count > limit:

@@ -170,7 +170,7 @@ class SourceMotion:
         return self.lineage(tip)[len(self.lineage(self.fork(base, tip))) :]
 
     def mover_of(self, bone: int) -> int:
-        """The last bone down to `bone` that can be shifted, which in BVH takes position channels."""
+        """The last bone down to `bone` that can be shifted. In BVH that takes position channels."""
         kinds = self.channels and self.channels.kinds
         return [0, *(b for b in self.lineage(bone) if not kinds or {0, 1, 2} <= {*kinds[b]})][-1]
 

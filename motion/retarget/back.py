@@ -99,7 +99,10 @@ def frames_followed(
     """Those of a file's `count` frames that `clip` is new for. It begins at the second `start`."""
     first, last = round(start / frame_time), count
     if part:
-        first, last = int(np.ceil(part.start / frame_time - 0.01)), int(part.end / frame_time + 1.01)
+        first, last = (
+            int(np.ceil(part.start / frame_time - 0.01)),
+            int(part.end / frame_time + 1.01),
+        )
     elif clip.loop:
         last = round((start + clip.duration) / frame_time) + 1
     # A simulation ends on a whole step, so the file may last up to one step longer.

@@ -1,0 +1,63 @@
+"""Choosing the body that performs a clip: the humanoid, a named character, or the rig's own."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+from handspring.base.errors import InputError, log
+from handspring.base.files import find_file
+from handspring.base.outputs import writing
+from handspring.config.effects import report_idle
+from handspring.config.options import Options
+from handspring.envs.entities.character import CharacterSpec
+from handspring.factories.entities import load_main, named_clips
+from handspring.motion import formats
+from handspring.motion.characters.actuators import default_actuators
+from handspring.motion.formats.animations import choose_skeleton
+from handspring.motion.loading import one_capture
+
+Choice = Literal["auto", "rig", "humanoid"]
+_OTHER_BODY_KEYS = frozenset(
+    {"character_files", "fit", "robot_file", "char_ctrl_files", "limb_map"}
+)
+
+
+def load_performer(shared: Options, body: Choice, save: Path | None = None) -> CharacterSpec:
+    """With the clip that `shared` names. `save` is where to write a body that is built."""
+    is_asked = body == "rig" or bool(save)
+    if is_asked:
+        report_idle(shared.typed & _OTHER_BODY_KEYS, "on a body that is built from the rig")
+        report_idle(["save_body"] * (body == "humanoid"), "with --body humanoid")
+        flag = "--body rig" if body == "rig" else "--save_body"
+        path: Path | None = one_capture(shared.run.motion_file, shared.folders, flag)
+    else:
+        is_open = body == "auto" and not shared.given & {*_OTHER_BODY_KEYS, "bone_map"}
+        path = capture_file(shared) if is_open else None
+    if not path:
+        return load_main(shared, {})[0]
+    from handspring.motion.bodies.building import build_body  # these bring SciPy
+    from handspring.motion.bodies.creature import Creature
+    from handspring.motion.bodies.people import find_person
+
+    options = shared.import_options
+    motion = choose_skeleton(formats.read_motion(path, options.take), options.skeleton)
+    if not is_asked and (motion.points_only or find_person(motion, options)):
+        return load_main(shared, {})[0]
+    character, mjcf = build_body(creature := Creature.of(motion, options))
+    log.info(
+        f"Built a body from the rig: {len(character.bodies)} of its {len(motion.names)} bones, "
+        f"about {creature.span:.2g} m long and {character.model.body_mass.sum():.3g} kg."
+    )
+    clips = named_clips(shared, character)
+    if save:
+        with writing(save, "--save_body", (".xml",)) as draft:
+            draft.write_text(mjcf, encoding="utf-8")
+    return CharacterSpec(character, default_actuators(character), clips)
+
+
+def capture_file(shared: Options) -> Path | None:
+    """The clip's file, if that holds a skeleton."""
+    path, name = None, shared.run.motion_file
+    with suppress(InputError):  # it may be a name such as builtin:walk
+        path = find_file(name, shared.folders) if isinstance(name, str) else None
+    return path if path and formats.is_capture(path) else None
