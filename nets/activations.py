@@ -32,6 +32,15 @@ def _sigmoid(x: np.ndarray) -> np.ndarray:
     return 0.5 + 0.5 * np.tanh(0.5 * x)
 
 
+def _silu(x: np.ndarray) -> np.ndarray:
+    gate = 0.5 * x  # and then in place, as new arrays take as long as the tanh does
+    np.tanh(gate, out=gate)
+    gate += 1
+    gate *= x
+    gate *= 0.5
+    return gate
+
+
 def _gelu_in_onnx(graph: Any, x: str) -> str:
     cubic = graph("Add", x, graph("Mul", graph("Pow", x, 3.0), _GELU_CUBIC))
     gate = graph("Add", graph("Tanh", graph("Mul", cubic, _GELU_SLOPE)), 1.0)
@@ -46,7 +55,7 @@ ACTIVATIONS = {
     "linear": _standard("linear", lambda x: x, "Identity"),
     "silu": Forms(
         lambda keras, x: keras.layers.Activation("silu")(x),
-        lambda x: x * _sigmoid(x),
+        _silu,
         lambda graph, x: graph("Mul", x, graph("Sigmoid", x)),
     ),
     "gelu": Forms(  # the tanh approximation, as NumPy has no error function

@@ -56,7 +56,8 @@ class Dense(Layer):
         return dense(x)
 
     def in_numpy(self, x: np.ndarray, carried: Carried, weights: Weights) -> np.ndarray:
-        x = x @ weights[f"{self.name}.kernel"] + weights[f"{self.name}.bias"]
+        x = x @ weights[f"{self.name}.kernel"]
+        x += weights[f"{self.name}.bias"]
         return ACTIVATIONS[self.activation].in_numpy(x) if self.activation else x
 
     def in_onnx(self, x: str, carried: Carried, weights: Weights, graph: Any) -> str:

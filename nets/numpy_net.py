@@ -67,8 +67,9 @@ class NumpyNet:
         if self.images:
             carried |= {f"image{i}": p for i, p in enumerate(pictures_in(inputs, self.images))}
             inputs = plain_values(inputs, self.images)
-        hidden = (inputs - weights["input_norm.mean"]) / weights["input_norm.std"]
-        hidden = np.minimum(np.maximum(hidden, -self.input_clip), self.input_clip)
+        hidden = inputs - weights["input_norm.mean"]
+        hidden /= weights["input_norm.std"]
+        hidden.clip(-self.input_clip, self.input_clip, out=hidden)
         for layer in self.layers:
             hidden = layer.in_numpy(hidden, carried, weights)
         return hidden, {name: carried[name] for name in state}

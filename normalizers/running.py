@@ -71,11 +71,15 @@ class Normalizer(keras.layers.Layer):
         moments[0] = _FROZEN
         self.moments.assign(moments)
 
+    @property
+    def is_learning(self) -> bool:
+        return not self.is_fixed and self.moments.numpy()[0, 0] < self.max_samples
+
     def update(self, samples: np.ndarray, comm: Communicator) -> None:
         """Merge in every rank's `samples` [N, size]. Ranks may bring different numbers, or none."""
-        count, mean, squares = self.moments.numpy()
-        if self.is_fixed or count[0] >= self.max_samples:
+        if not self.is_learning:
             return
+        count, mean, squares = self.moments.numpy()
         if not count[0]:  # squares about a far-off centre would cancel
             totals = comm.sum(np.append(samples.sum(0, dtype=np.float64), len(samples)))
             mean = totals[:-1] / max(totals[-1], 1)

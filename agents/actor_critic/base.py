@@ -91,6 +91,7 @@ class ActorCritic:
 
     def update_normalizers(self, rollout: Rollout) -> None:
         comm, valid = self._context.comm, rollout.valid
-        self.input_norm.update(rollout.inputs[valid], comm)
-        if self.critic_norm is not self.input_norm:
+        if self.input_norm.is_learning:
+            self.input_norm.update(rollout.inputs[valid], comm)
+        if self.critic_norm is not self.input_norm and self.critic_norm.is_learning:
             self.critic_norm.update(rollout.for_critic().inputs[valid], comm)

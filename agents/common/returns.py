@@ -8,6 +8,8 @@ from handspring.agents.common.rollout import Rollout
 from handspring.envs.protocols import RewardBounds
 from handspring.solvers.communicator import Communicator
 
+_ROWS_AT_ONCE = 1024  # a network's layers then stay in the processor's cache
+
 
 def value_range(bounds: RewardBounds | None, discount: float) -> tuple[float, float]:
     if bounds is None:
@@ -62,7 +64,11 @@ def state_values(
         value: From inputs [B, size] and the steps before each in its episode, to values [B].
     """
     steps, cut = rollout.extras["steps"], rollout.cut_short
-    values = value(rollout.inputs.reshape(steps.size, -1), steps.ravel()).reshape(steps.shape)
+    parts = -(-steps.size // _ROWS_AT_ONCE)
+    rows = (
+        np.array_split(a, parts) for a in (rollout.inputs.reshape(steps.size, -1), steps.ravel())
+    )
+    values = np.concatenate(list(map(value, *rows))).reshape(steps.shape)
     following = np.roll(values, -1, axis=0)
     following[cut] = value(rollout.next_inputs[cut], steps[cut] + 1)
     return within_bounds(rollout, values, following, bounds, discount)

@@ -175,9 +175,9 @@ class CharacterEntity(Entity):
         self.sensors = slice(sensor, sensor + len(character.bodies))
         joints = own.dof_jntid[6:] - 1
         servos, self._same_joint = self.servo_ids[joints], joints[:, None] == joints
-        self._kp, self._kd = model.actuator_gainprm[servos, 0], -model.actuator_biasprm[servos, 2]
+        gains = model.actuator_gainprm[servos, 0], -model.actuator_biasprm[servos, 2]
+        self._kp, self._kd = (np.tile(own, (sim.count, 1)) for own in gains)
         self._servo_of, self._speed_limits = joints, spec.actuators.speed_limits[joints]
-        self._gain_factors = np.ones((sim.count, len(character.joints), 2))
         self.torque_limits = model.actuator_forcerange[servos, 1]
         """[nv - 6] the limit of the servo that drives each degree of freedom."""
         self.shoved = np.zeros((sim.count, 3))
@@ -192,18 +192,16 @@ class CharacterEntity(Entity):
         model, servos = self.sim.model, self.servo_ids
         own = np.c_[model.actuator_gainprm[servos, 0], -model.actuator_biasprm[servos, 2]]
         self.sim.set_gains(ids, servos, own * factors)
-        self._gain_factors[ids] = factors
+        self._kp[ids], self._kd[ids] = np.moveaxis((own * factors)[:, self._servo_of], 2, 0)
 
-    def torques(self, rows: np.ndarray) -> np.ndarray:
-        """[rows, nv - 6] what the servos apply now, towards the targets of the last step."""
-        qpos, targets = self.state.qpos[rows], self.sim.batch.ctrl[rows, self.ctrl_range]
+    def torques(self) -> np.ndarray:
+        """[N, nv - 6] what the servos apply now, towards the targets of the last step."""
+        qpos, targets = self.state.qpos, self.sim.batch.ctrl[:, self.ctrl_range]
         error = self.character.difference(qpos, np.hstack([qpos[:, :7], targets]))
-        factors = self._gain_factors[rows][:, self._servo_of]
-        kp, kd = self._kp * factors[..., 0], self._kd * factors[..., 1]
-        wanted = kp * error[:, 6:] - kd * self.state.qvel[rows, 6:]
+        wanted = self._kp * error[:, 6:] - self._kd * self.state.qvel[:, 6:]
         if np.isfinite(self._speed_limits).any():
             limits = self.torque_limits, self._speed_limits
-            return np.clip(wanted, *torque_range(*limits, self.state.qvel[rows, 6:]))
+            return np.clip(wanted, *torque_range(*limits, self.state.qvel[:, 6:]))
         sizes = np.sqrt(wanted**2 @ self._same_joint)
         return wanted * np.minimum(self.torque_limits / np.maximum(sizes, 1e-12), 1)
 

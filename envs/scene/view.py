@@ -196,9 +196,7 @@ class SceneView(BodyView):
     @once_per_state
     def torques(self) -> np.ndarray:
         """[N, nv - 6] what the servos apply now. It is 0 before an episode's first step."""
-        torques = np.zeros(self.joint_velocities.shape)
-        torques[self.steps > 0] = self.entity.torques(self.steps > 0)
-        return torques
+        return np.where(self.steps[:, None] > 0, self.entity.torques(), 0)
 
     @property
     def reference(self) -> State:

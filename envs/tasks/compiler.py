@@ -26,7 +26,8 @@ def compile_terms(
     elif terms[CRITIC] or CRITIC in edits:
         actor = edited(terms, {ACTOR: edits.get(ACTOR, {})}, source)[ACTOR]
         clean = {name: merged(entry, {"Noise": 0}) for name, entry in actor.items()}
-        terms[CRITIC] = clean | terms[CRITIC]
+        spared = set(preset.hidden_from_critic) - set(edits.get(CRITIC, {}))
+        terms[CRITIC] = {n: e for n, e in clean.items() if n not in spared} | terms[CRITIC]
     return with_flags(edited(terms, edits, source), keys, typed, edits)
 
 

@@ -25,6 +25,8 @@ class Preset(NamedTuple):
     """What it adds to every scene's terms. None takes one away."""
     follows_clip: bool = False
     compares: bool = False
+    hidden_from_critic: tuple[str, ...] = ()
+    """Observations of the actor that would cost the critic more time than they are worth."""
 
     def terms(self, keys: configs.SceneKeys, sensing: Sensing) -> Listing:
         actor = _body("world" if sensing.world_root_rot else "heading")
@@ -104,9 +106,13 @@ def _robot(sensing: Sensing) -> Listing:
         "joint_errors": {"Noise": 0.006},
         "joint_speed_errors": {"Noise": 0.3},
         "last_target": {},
+        "reference_outline": {},
+        # This is the noise that the sensors' own gives them, on legs of the G1's length.
+        "foot_offsets": {"Noise": 0.018, "History": 3},
+        "foot_velocities": {"Noise": 0.22, "History": 4},
     }
-    known = ["root_height", "com_offset", "end_effector_errors", "end_effector_heights", "contacts"]
-    critic: Listing = {name: {} for name in known} | {"future": {"Seconds": [0.15, 0.4]}}
+    known = ["root_height", "foot_offsets", "foot_velocities", "end_effector_heights", "contacts"]
+    critic: Listing = {name: {} for name in known}
     critic |= {"com_velocity": {"Frame": "root"}, "com_velocity_error": {}}
     reset, startup = {"At": "reset"}, {"At": "startup"}
     return {
@@ -132,10 +138,11 @@ def _robot(sensing: Sensing) -> Listing:
             "clip_end": _TIMEOUT,
         },
         "Events": {
-            "push": {"Every": [1, 3], "Speed": 0.3},
-            "latency": reset | {"Range": [0, 0.025]},
+            "push": {"Every": [1, 3], "Speed": 0.6, "Least": 0.1},
+            "latency": reset | {"Range": [0, 0.03], "Exact": True},
             "friction": reset | {"Range": [0.35, 1.25]},
             "gains": reset,
+            "motors": startup | {"Range": [0.4, 1.8]},
             "mass": startup,
             "center_of_mass": startup,
         },
@@ -200,7 +207,7 @@ PRESETS = {
     "imitate": Preset((configs.ClockConfig, configs.TrackingConfig), _tracking, follows_clip=True),
     "imitate_add": Preset((configs.ClockConfig,), _differences, follows_clip=True, compares=True),
     "tracker": Preset((), _tracker, follows_clip=True),
-    "robot": Preset((configs.RobotConfig,), _robot, follows_clip=True),
+    "robot": Preset((configs.RobotConfig,), _robot, True, hidden_from_critic=("reference_speeds", "last_target")),
     "joystick": Preset((), _joystick),
     "imitate_amp": _amp({}, configs.StyleConfig, follows_clip=True),
     "heading_amp": _amp(_HEADING, configs.HeadingConfig),

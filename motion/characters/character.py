@@ -115,6 +115,13 @@ class Character:
         return self.model.jnt_qposadr[self.hinges]
 
     @cached_property
+    def _hinge_spans(self) -> tuple[Any, Any]:
+        """`hinge_columns` and `hinge_dofs`, as slices if they can be, which index far faster."""
+        if len(self.hinges) == len(self.joints):
+            return slice(7, None), slice(6, None)
+        return self.hinge_columns, self.hinge_dofs
+
+    @cached_property
     def hinge_dofs(self) -> np.ndarray:
         return self.model.jnt_dofadr[self.hinges]
 
@@ -125,10 +132,10 @@ class Character:
     def difference(self, start: np.ndarray, end: np.ndarray) -> np.ndarray:
         """[N, nv] the velocity that takes poses `start` to `end` in one second."""
         delta = np.empty((len(start), self.model.nv))
-        quats, hinges = self.quat_columns, self.hinge_columns
+        quats, (hinges, dofs) = self.quat_columns, self._hinge_spans
         delta[:, :3] = end[:, :3] - start[:, :3]
         delta[:, self.spin_columns] = rotations.difference(start[:, quats], end[:, quats])
-        delta[:, self.hinge_dofs] = end[:, hinges] - start[:, hinges]
+        delta[:, dofs] = end[:, hinges] - start[:, hinges]
         return delta
 
     def displace(self, qpos: np.ndarray, delta: np.ndarray) -> np.ndarray:
@@ -137,7 +144,8 @@ class Character:
         moved[:, :3] += delta[:, :3]
         turns = rotations.from_rotvec(delta[:, self.spin_columns])
         moved[:, quats] = rotations.multiply(qpos[:, quats], turns)
-        moved[:, self.hinge_columns] += delta[:, self.hinge_dofs]
+        hinges, dofs = self._hinge_spans
+        moved[:, hinges] += delta[:, dofs]
         return moved
 
     def find_bodies(self, names: list[str], key: str) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Where a character's bodies are, for many poses at once."""
 
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
@@ -30,14 +31,30 @@ def forward_kinematics(character: Character, qpos: np.ndarray) -> Placement:
 
 def body_rotation(model: mujoco.MjModel, name: str, qpos: np.ndarray) -> np.ndarray:
     """[N, 4] of one body, in a model with only hinges. It is far quicker than all the others'."""
-    body, turn = model.body(name).id, rotations.IDENTITY
+    turn = qpos[:, 3:7]
+    for column, zero, fixed, turned in _chain(model, name):
+        half = 0 if column is None else (qpos[:, column, None] - zero) / 2
+        turn = (turn @ fixed) * np.cos(half) + (turn @ turned) * np.sin(half)
+    return turn
+
+
+@lru_cache(16)
+def _chain(model: mujoco.MjModel, name: str) -> list[tuple[Any, ...]]:
+    """For each hinge from the root on: its column, its zero, and two products as matrices."""
+    body, links = model.body(name).id, list[tuple[Any, ...]]()
     while model.body_parentid[body]:
-        for joint in reversed(np.flatnonzero(model.jnt_bodyid == body).tolist()):
-            column = model.jnt_qposadr[joint]
-            rotvecs = np.outer(qpos[:, column] - model.qpos0[column], model.jnt_axis[joint])
-            turn = rotations.multiply(rotations.from_rotvec(rotvecs), turn)
-        body, turn = model.body_parentid[body], rotations.multiply(model.body_quat[body], turn)
-    return rotations.multiply(qpos[:, 3:7], turn)
+        hinges = np.flatnonzero(model.jnt_bodyid == body).tolist()
+        for joint in reversed(hinges):
+            column, axis = model.jnt_qposadr[joint], np.r_[0, model.jnt_axis[joint]]
+            fixed = model.body_quat[body] if joint == hinges[0] else rotations.IDENTITY
+            links.append((column, model.qpos0[column], fixed, rotations.multiply(fixed, axis)))
+        if not hinges:
+            links.append((None, 0, model.body_quat[body], np.zeros(4)))
+        body = model.body_parentid[body]
+    return [
+        (column, zero, *(rotations.multiply(np.eye(4), quat) for quat in quats))
+        for column, zero, *quats in reversed(links)
+    ]
 
 
 def _place(character: Character, qpos: np.ndarray) -> Placement:

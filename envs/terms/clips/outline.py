@@ -40,13 +40,16 @@ def outlines(library: MotionLibrary, clips: np.ndarray, times: np.ndarray) -> np
     """[..., 4 + 4 feet] at `times` of `clips`. Time wraps in a loop, and else stops at the end."""
     phase = times / library.durations[clips]
     phase = np.where(library.loops[clips], phase % 1, np.clip(phase, 0, 1))
-    first, steps = library.first_rows[clips], library.steps[clips]
-    rows = np.rint((first + phase * steps) / _ROW_STEP).astype(int)
-    return _table(library)[np.clip(rows, -(-first // _ROW_STEP), (first + steps) // _ROW_STEP)]
+    (table, first_rows), steps = _tabulated(library), library.steps[clips]
+    row = np.minimum(np.rint(phase * steps / _ROW_STEP).astype(int), steps // _ROW_STEP)
+    return table[first_rows[clips] + row]
 
 
 @lru_cache(4)
-def _table(library: MotionLibrary) -> np.ndarray:
-    rows, model = np.asarray(library.table)[::_ROW_STEP], library.character.model
-    parts = rows[:, : model.nq], rows[:, model.nq : model.nq + model.nv], rows[:, -3:]
-    return outline_of(library.character, *parts).astype(np.float32)
+def _tabulated(library: MotionLibrary) -> tuple[np.ndarray, np.ndarray]:
+    model, tables = library.character.model, []
+    for first, steps in zip(library.first_rows, library.steps, strict=True):
+        rows = np.asarray(library.table[first : first + steps + 1 : _ROW_STEP], float)
+        parts = rows[:, : model.nq], rows[:, model.nq : model.nq + model.nv], rows[:, -3:]
+        tables.append(outline_of(library.character, *parts).astype(np.float32))
+    return np.concatenate(tables), np.cumsum([0, *map(len, tables)])
