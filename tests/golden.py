@@ -41,7 +41,11 @@ SCENES = {
 
 
 _TRACKER = f"--motion_file args/datasets/locomotion.json {_SHORT}"
-_ROBOT = "--motion_fps 50 --time_lim_min 0.1 --time_lim_max 0.2 --leads none"
+# The robots' recipes have since got better, so theirs are spelled out as they were.
+_ROBOT = (
+    "--scene robot --physics_rate 100 --motion_fps 50 --time_lim_min 0.1 --time_lim_max 0.2 "
+    f"--leads none --data_root {TESTS}/fixtures/format2_robots"
+)
 LATER_SCENES = {
     "look_ahead": f"--arg_file args/tracking.txt {_SHORT}",
     "imitate_add": f"--arg_file args/add.txt {_SHORT}",
@@ -50,12 +54,51 @@ LATER_SCENES = {
     "steering": f"--arg_file args/steer.txt {_SHORT}",
     "course": f"--arg_file args/terrain.txt {_SHORT}",
     "height_map": f"--scene tracker --terrain hills.png --terrain_height 0.3 {_TRACKER}",
-    "biped": f"--arg_file args/g1.txt --character_files biped.xml --motion_file biped.csv {_ROBOT}",
-    "quadruped": "--arg_file args/go2.txt --character_files quadruped.xml "
-    f"--motion_file quadruped.csv {_ROBOT}",
+    "biped": "--robot_file g1.json --scene_file g1_scene.json --hard_start_share 0.5 "
+    "--hard_start_bin 0.5 --start_by_duration true "
+    f"--character_files biped.xml --motion_file biped.csv {_ROBOT}",
+    "quadruped": "--robot_file go2.json --scene_file go2_scene.json "
+    f"--character_files quadruped.xml --motion_file quadruped.csv {_ROBOT}",
     "strike_recipe": f"--arg_file args/strike.txt {_SHORT}",
     "dribble_recipe": f"--arg_file args/dribble.txt {_SHORT} --max_tar_obj_dist 0.6",
     "edited": f"--scene imitate --scene_file edits.json --frame_stack 2 {_SHORT}",
+}
+_UNSEEN = dict.fromkeys(["reference_outline", "foot_offsets", "foot_velocities"])
+_CRITIC = (
+    {"reference_speeds": {}, "last_target": {}}
+    | dict.fromkeys(
+        [
+            "foot_offsets",
+            "foot_velocities",
+            "end_effector_heights",
+            "contacts",
+            "com_velocity",
+            "com_velocity_error",
+        ]
+    )
+    | {
+        "com_offset": {},
+        "end_effector_errors": {},
+        "heights": {"Term": "end_effector_heights"},
+        "touching": {"Term": "contacts"},
+        "future": {"Seconds": [0.15, 0.4]},
+        "velocity": {"Term": "com_velocity", "Frame": "root"},
+        "velocity_error": {"Term": "com_velocity_error"},
+    }
+)
+_G1 = {
+    "Observations": {"Actor": _UNSEEN, "Critic": _CRITIC},
+    "Events": {
+        "push": {"Speed": 0.3, "Least": None},
+        "latency": {"Range": [0, 0.025], "Exact": False},
+        "motors": None,
+    },
+}
+_GO2 = _G1 | {
+    "Commands": {"clip": {"SyncHeading": True}},
+    "Observations": {"Actor": _UNSEEN | {"anchor_error": None}, "Critic": _CRITIC},
+    "Rewards": {"center_of_mass": {"Weight": 0.4, "Scale": 30}},
+    "Terminations": {"wrong_height": {"Distance": 0.12}},
 }
 _EDITS = {
     "Rewards": {"action_rate": {"Weight": -0.02}, "velocity": None, "torque": {"Weight": -1}},
@@ -69,7 +112,8 @@ _EDITS = {
 
 def write_inputs(folder):
     """The files that `LATER_SCENES` name. Each robot sways, with its feet just off the floor."""
-    (folder / "edits.json").write_text(json.dumps(_EDITS))
+    for name, edits in {"edits": _EDITS, "g1_scene": _G1, "go2_scene": _GO2}.items():
+        (folder / f"{name}.json").write_text(json.dumps(edits))
     hills = 127 + 127 * np.outer(*[np.sin(np.arange(32) / 3)] * 2)
     Image.fromarray(hills.astype(np.uint8)).save(folder / "hills.png")
     stances = {"biped": (0.77, np.zeros(29)), "quadruped": (0.28, np.tile([0, 0.9, -1.8], 4))}

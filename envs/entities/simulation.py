@@ -1,5 +1,6 @@
 """Many copies of one scene, stepped together, and each entity's part of them."""
 
+from collections.abc import Callable
 from typing import Any
 
 import mujoco
@@ -19,6 +20,9 @@ BLOW_UP_SPEED = 1000.0
 class Simulation:
     """Its entities always describe the present."""
 
+    watcher: Callable[[np.ndarray, np.ndarray], None] | None = None
+    """If it is set, it is given the servos' torques and speeds [count, nu] in each physics step."""
+
     def __init__(
         self, entities: Entities, model: mujoco.MjModel, count: int, substeps: int, threads: int = 1
     ) -> None:
@@ -36,7 +40,7 @@ class Simulation:
 
     def _begin(self, threads: int) -> Any:
         batch = Batch(self.model, self.count, nthread=threads)
-        for field in ("xpos", "xipos", "cvel", "subtree_com", "sensordata"):
+        for field in ("xpos", "xipos", "cvel", "subtree_com", "sensordata", "actuator_force"):
             batch.bind(field)
         self._groups = [(np.arange(self.count), self.substeps)]
         return batch
@@ -73,15 +77,20 @@ class Simulation:
 
     def _advance(self, targets: np.ndarray) -> np.ndarray:
         batch, limited = self.batch, np.flatnonzero(np.isfinite(self._speed_limits))
-        if len(limited):
+        if len(limited) or self.watcher:
             targets = targets.repeat(self.substeps // len(targets), axis=0)
+        dofs = self.model.jnt_dofadr[self.model.actuator_trnid[:, 0]]
         for number, own in enumerate(targets, 1):
-            batch.ctrl = own
+            batch.ctrl, speeds = own, batch.qvel[:, dofs]
             if len(limited):
-                self._limit_torques(limited)
+                limits = self.model.actuator_forcerange[limited, 1], self._speed_limits[limited]
+                bounds = np.stack(torque_range(*limits, speeds[:, limited]), axis=-1)
+                batch.expand("actuator_forcerange")[:, limited] = bounds
             stage = _WITH_VELOCITIES if number == len(targets) else _NO_STAGE
             for ids, substeps in self._groups:
                 batch.step(ids, nstep=substeps // len(targets), stage=stage)
+            if self.watcher:
+                self.watcher(batch.bind("actuator_force"), speeds)
         # MuJoCo resets a diverged simulation by itself, and says so only in these counters.
         blown = batch.warning[:, :, 1].any(axis=1)
         blown |= ~(np.abs(batch.qvel).max(axis=1) < BLOW_UP_SPEED)
@@ -89,14 +98,6 @@ class Simulation:
             batch.reset(np.flatnonzero(blown), stage=_WITH_VELOCITIES)
             batch.warning[:] = 0
         return blown
-
-    def _limit_torques(self, servos: np.ndarray) -> None:
-        model = self.model
-        speeds = self.batch.qvel[:, model.jnt_dofadr[model.actuator_trnid[servos, 0]]]
-        bounds = torque_range(
-            model.actuator_forcerange[servos, 1], self._speed_limits[servos], speeds
-        )
-        self.batch.expand("actuator_forcerange")[:, servos] = np.stack(bounds, axis=-1)
 
     def clear(self, ids: np.ndarray) -> None:
         """Leave nothing of what simulations `ids` did before. Place the characters next."""

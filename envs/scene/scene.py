@@ -105,8 +105,9 @@ class CharacterScene(SceneView, VectorEnv):
         model.opt.timestep /= settings.refine
         substeps *= settings.refine * self.config.frame_skip
         kind = Simulation
-        if simplified and self.config.vector_physics and not self.config.half_step_share:
-            self.needs_mujoco = obstacle(entities, model)
+        if simplified and self.config.vector_physics:
+            halved = "a --half_step_share" if self.config.half_step_share else None
+            self.needs_mujoco = halved or obstacle(entities, model)
             kind = Simulation if self.needs_mujoco else VectorSimulation
         self.sim = kind(entities, model, self.num_envs, substeps, settings.threads)
         for name, own in entities.characters.items():

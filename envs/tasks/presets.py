@@ -207,7 +207,9 @@ PRESETS = {
     "imitate": Preset((configs.ClockConfig, configs.TrackingConfig), _tracking, follows_clip=True),
     "imitate_add": Preset((configs.ClockConfig,), _differences, follows_clip=True, compares=True),
     "tracker": Preset((), _tracker, follows_clip=True),
-    "robot": Preset((configs.RobotConfig,), _robot, True, hidden_from_critic=("reference_speeds", "last_target")),
+    "robot": Preset(
+        (configs.RobotConfig,), _robot, True, hidden_from_critic=("reference_speeds", "last_target")
+    ),
     "joystick": Preset((), _joystick),
     "imitate_amp": _amp({}, configs.StyleConfig, follows_clip=True),
     "heading_amp": _amp(_HEADING, configs.HeadingConfig),

@@ -169,14 +169,17 @@ def test_a_robot_is_not_learned_until_it_lasts_the_whole_clip(biped, tmp_path, m
 
 
 def test_the_critic_knows_more_than_the_noisy_actor(biped):
-    seen = make_scene(biped).observer.observe()
+    seen = (scene := make_scene(biped)).observer.observe()
     own, known = seen["observation"], seen["critic_observation"]
-    assert own.shape[1] < known.shape[1]
+    assert {
+        "contacts",
+        "com_velocity",
+    } <= scene.observer.critic.layout.keys() - scene.observer.actor.layout.keys()
     assert 0.08 < np.std(own[:, :3] - known[:, :3]) < 0.2
 
 
 @pytest.mark.parametrize(
-    "name", ["latency", "friction", "gains", "mass", "center_of_mass", "push", "noise"]
+    "name", ["latency", "friction", "gains", "mass", "motors", "center_of_mass", "push", "noise"]
 )
 def test_each_disturbance_can_be_turned_on_alone(biped, name):
     def seen(*names):
@@ -191,7 +194,9 @@ def test_each_disturbance_can_be_turned_on_alone(biped, name):
 
 
 def test_latency_holds_back_the_targets(biped, tmp_path):
-    (path := tmp_path / "late.json").write_text('{"Events": {"latency": {"Range": [0.03, 0.03]}}}')
+    (path := tmp_path / "late.json").write_text(
+        '{"Events": {"latency": {"Range": [0.03, 0.03], "Exact": false}}}'
+    )
     scene, sent = make_scene(f"{biped} --scene_file {path}"), []
     for action in np.random.default_rng(0).normal(0, 0.1, (3, 4, 29)):
         scene.advance(action)
@@ -221,6 +226,7 @@ def test_mirrored_actions_give_mirrored_observations(biped, robots, tmp_path):
     )
     mirrors = scene.mirrors()
     scene.start_from_beginning(np.array([0, 1]))
+    scene.observer.observe()
     for action in np.random.default_rng(0).normal(0, 0.1, (3, 29)):
         seen = scene.step(np.array([action, mirrors["actions"](action)]))[0]
     assert_allclose(mirrors["inputs"](seen["observation"][0]), seen["observation"][1], atol=0.02)

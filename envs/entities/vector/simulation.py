@@ -1,6 +1,7 @@
 """Many copies of one robot on a flat floor, stepped by compiled code in place of MuJoCo."""
 
-from functools import partial
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any
 
 import mujoco
@@ -64,10 +65,8 @@ class VectorSimulation(Simulation):
         shapes |= dict.fromkeys(("centres", "velocities", "offsets"), (bodies, 3))
         shapes |= {"com": (3,), "com_vel": (3,), "touching": (bodies,)}
         self._memory = memory = Memory(shapes, self.count)
-        given = {"model": model, "spheres": self._spheres}
-        steps = partial(record_steps, **given, pairs=capsule_pairs(model), substeps=self.substeps)
-        self._take_steps = compile_kernel(steps, memory)
-        self._take_readings = compile_kernel(partial(record_readings, **given), memory)
+        readings = partial(record_readings, model=model, spheres=self._spheres)
+        self._take_readings = compile_kernel(readings, memory)
         self._few = Memory(shapes, self.count)
 
         copies.changed |= set(_VARIED)
@@ -80,6 +79,14 @@ class VectorSimulation(Simulation):
         for name, values in constants.items():
             memory[name] = np.tile(values, (self.count, 1))
         return copies
+
+    @cached_property
+    def _take_steps(self) -> Callable[[np.ndarray], None]:
+        """Compiled when it is first needed, as many scenes never take a step."""
+        shapes = self._spheres, capsule_pairs(self.model)
+        return compile_kernel(
+            lambda kernel: record_steps(kernel, self.model, *shapes, self.substeps), self._memory
+        )
 
     def set_gains(self, ids: np.ndarray, servos: np.ndarray, gains: np.ndarray) -> None:
         self._memory.set_rows("stiffness", ids, gains[..., 0])
