@@ -16,6 +16,7 @@ from handspring.motion.characters.controller import Sensing
 _GOAL = {"Goal": True}
 _SUCCESS = {"Outcome": "success"}
 _TIMEOUT = {"Outcome": "timeout"}
+_ACTORS_OWN = "reference_speeds", "last_target"
 
 
 class Preset(NamedTuple):
@@ -162,7 +163,7 @@ def _joystick(sensing: Sensing) -> Listing:
             "foot_slide": {"Weight": -0.1},
         },
         "Terminations": {"clip_end": None},
-        "Events": {"push": {"Every": [1.5, 4], "Speed": 0.7}},
+        "Events": {"push": {"Every": [1.5, 4], "Speed": 0.8, "Least": 0.2}},
     }
     return {part: terms | own.get(part, {}) for part, terms in robot.items()}
 
@@ -207,10 +208,8 @@ PRESETS = {
     "imitate": Preset((configs.ClockConfig, configs.TrackingConfig), _tracking, follows_clip=True),
     "imitate_add": Preset((configs.ClockConfig,), _differences, follows_clip=True, compares=True),
     "tracker": Preset((), _tracker, follows_clip=True),
-    "robot": Preset(
-        (configs.RobotConfig,), _robot, True, hidden_from_critic=("reference_speeds", "last_target")
-    ),
-    "joystick": Preset((), _joystick),
+    "robot": Preset((configs.RobotConfig,), _robot, True, hidden_from_critic=_ACTORS_OWN),
+    "joystick": Preset((), _joystick, hidden_from_critic=_ACTORS_OWN),
     "imitate_amp": _amp({}, configs.StyleConfig, follows_clip=True),
     "heading_amp": _amp(_HEADING, configs.HeadingConfig),
     "heading_amp_getup": _amp(_GETUP, configs.HeadingConfig, configs.GetupConfig),
