@@ -31,7 +31,8 @@ class Sim2SimOptions(Reporting):
     character_files: str
     """The robot's MuJoCo model."""
     motion_file: str | None = None
-    """The motion to follow, for a folder that holds none. Otherwise it must be in the folder's."""
+    """The motion to follow, for a folder that holds none. It gets a lead-in and a lead-out, as in
+    training. For any other folder it must be the folder's own."""
     robot_file: str | None = None
     """A robot file whose `SpeedLimit`s the motors obey, in place of any that the folder states."""
     stick_ranges: tuple[_Speed, _Speed, _Speed, _Speed, _Speed, _Speed] | None = None
@@ -66,6 +67,7 @@ def sim2sim(options: Sim2SimOptions) -> Outcome:
     require_robots_extra()
     from handspring.deploy.sim2sim.folder import Deployment, Motor
     from handspring.deploy.sim2sim.judge import Disturbances, Judge
+    from handspring.deploy.sim2sim.wiring import wire
     from handspring.deploy.sim2sim.world import World
     from handspring.factories.entities import named_clips
     from handspring.motion.characters.robot import read_robot
@@ -95,6 +97,11 @@ def sim2sim(options: Sim2SimOptions) -> Outcome:
         robot = read_robot(find_file(options.robot_file, shared.folders), character)
         for name, keys in robot.joints.items():
             stated.setdefault(name, Motor()).speed_limit = keys.get("speed_limit")
+    if clip and deployment.plays_motion and not deployment.motion_path(may_choose=True):
+        from handspring.factories.stands import stand_to_stand
+
+        servos = wire(deployment, character).actuators(deployment, character)
+        clip = stand_to_stand(clip, character, servos)
     ranges = options.stick_ranges and np.reshape(options.stick_ranges, (3, 2)).T
     if options.stick_ranges and (clip or not deployment.is_steered):
         report_idle(["stick_ranges"], "where a motion is followed")

@@ -90,7 +90,7 @@ def summarise(reports: Sequence[Report]) -> Report:
     """Each figure's mean, and its sample standard deviation, over the seeds that have it."""
     summary: Report = {"seeds": len(reports), "episodes": reports[0]["episodes"]}
     for key in dict.fromkeys(key for report in reports for key in report if key not in summary):
-        if key == "clips":  # a table, which evaluating one seed's run gives
+        if key in ("clips", "motors"):  # a table, which evaluating one seed's run gives
             continue
         values = [v for report in reports if not math.isnan(v := report.get(key, math.nan))]
         summary[key] = float(np.mean(values)) if values else math.nan

@@ -21,6 +21,7 @@ from handspring.factories.gym import GymFactory
 from handspring.factories.matching import matched
 from handspring.factories.pretrained import check_policy_fits
 from handspring.factories.scene import SceneFactory
+from handspring.motion.measures.motors import MotorMeter
 from handspring.solvers.communicator import Communicator
 from handspring.storage.checkpoint import Tree, team_of
 from handspring.storage.folder import open_checkpoint
@@ -58,12 +59,15 @@ class Trained:
         with threadpoolctl.threadpool_limits(1):
             discount = self.tree["config"]["agent"]["Discount"]
             policy, family = self.policy_for(env), EnvSpec.of(env).family
-            report = evaluate_policy(policy, env, Communicator(), seed, discount, family)
+            meter = watch_motors(env)
+            report: dict[str, Any] = evaluate_policy(
+                policy, env, Communicator(), seed, discount, family
+            )
             if isinstance(env, CharacterScene) and env.follows_clip:
                 report |= report_on_clips(self, env.library, seed, settings, episodes)
         env.close()
         require_finite_returns(report, environment_name(self.factory))
-        return report
+        return report | ({"motors": meter.rows()} if meter else {})
 
     def best_of_two(self, episodes: int, seed: int) -> dict[str, float]:
         """For a policy that has an opposite: the better of the two in each held-out episode."""
@@ -99,6 +103,16 @@ class Trained:
         for team in self.whole["teams"]:
             tree = team_of(self.whole, team, self.name)
             yield team, Trained(self.name, tree, replace(self.factory, team=team))
+
+
+def watch_motors(env: Any) -> MotorMeter | None:
+    """A meter that is given every physics step, if the main character is a real robot."""
+    if not (isinstance(env, CharacterScene) and (robot := env.actuators).is_robot):
+        return None
+    meter = MotorMeter(env.character.joints, robot.values("torque_limit"), robot.speed_limits)
+    own = env.entity.servo_ids
+    env.sim.watcher = lambda torques, speeds: meter.add(torques[:, own], speeds[:, own])
+    return meter
 
 
 def open_trained(name: str, options: Options) -> Trained:

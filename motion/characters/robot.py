@@ -2,7 +2,7 @@
 
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field
 
@@ -64,7 +64,12 @@ class RobotFile(DataFile):
 
 
 def read_robot(path: Path, character: Character) -> Actuators:
-    document = validate(RobotFile, read_json(path, MAX_CONFIG_BYTES), str(path))
+    return robot_actuators(read_json(path, MAX_CONFIG_BYTES), character, path)
+
+
+def robot_actuators(content: Any, character: Character, path: Path | str) -> Actuators:
+    """From what a robot file holds. `path` names it in messages."""
+    document = validate(RobotFile, content, str(path))
     if len(character.hinges) < len(character.joints):
         raise InputError(
             f"{path}: is for a robot with hinge joints, and this character has ball joints. Name "
@@ -97,7 +102,7 @@ def read_robot(path: Path, character: Character) -> Actuators:
 
 
 def _completed(
-    keys: dict[str, float], name: str, character: Character, path: Path
+    keys: dict[str, float], name: str, character: Character, path: Path | str
 ) -> dict[str, float]:
     for needed in ("stiffness", "damping"):
         if needed not in keys:

@@ -1,8 +1,10 @@
 """A deployment folder does what the trained policy does, and sim2sim reads Unitree's format."""
 
+import copy
 import json
 import shutil
 
+import mujoco
 import numpy as np
 import onnxruntime
 import pytest
@@ -15,7 +17,8 @@ from handspring.deploy.export.graph import Graph
 from handspring.deploy.sim2sim.controller import Controller, Readings
 from handspring.deploy.sim2sim.folder import Deployment
 from handspring.envs.scene.scene import EvalSettings
-from handspring.evaluation.trained import open_trained
+from handspring.evaluation.trained import open_trained, watch_motors
+from handspring.motion.characters.actuators import torque_range
 from tests.deploy.conftest import edit_settings, judged
 from tests.support import refusal, train_tiny
 
@@ -51,16 +54,18 @@ def test_the_network_is_exact_when_given_the_scenes_own_readings(deployed):
     scene.start_from_beginning(np.zeros(1, dtype=int))
     policy, seen, motors = trained.policy_for(scene), scene.observer.observe(), np.s_[::-1]
 
+    motion = dict(np.load(folder / "params/motion.npz"))
+
     def readings():
-        own, wanted = scene.state, scene.reference
+        own, frame = scene.state, scene.steps[0]
         return Readings(
             own.qpos[:, 7:][:, motors], own.qvel[:, 6:][:, motors], own.qpos[:, 3:7],
-            own.qvel[:, 3:6], np.eye(4)[:1], wanted.qpos[0, 7:][motors], wanted.qvel[0, 6:][motors],
+            own.qvel[:, 3:6], np.eye(4)[:1], motion["joint_pos"][frame], motion["joint_vel"][frame],
             scene.clip.anchor_turn()[0], np.zeros((1, 3)),
         )  # fmt: skip
 
     controller = Controller(Deployment(folder), readings(), None)
-    for _ in range(6):
+    for _ in range(25):  # which is past the first still frames
         targets = controller.step(readings())
         seen = scene.advance(policy.act(seen))[0]
         assert_allclose(targets[0, motors], scene.targets[0], atol=1e-4)
@@ -172,6 +177,28 @@ def test_eval_follows_a_clip_many_times_under_disturbances(deployed, capsys):
         main(["eval", run, "--episodes", "2", "--json", *more])
         reports.append(json.loads(capsys.readouterr().out))
     assert reports[0]["return_mean"] != reports[1]["return_mean"] and "completion" in reports[1]
+    assert len(reports[0]["motors"]) == 29 and reports[0]["motors"][3]["rms_nm"] > 1
+
+
+def test_evals_motor_report_counts_every_physics_step(deployed):
+    scene = open_trained(str(deployed["go2"][0]), parse_options([])).make_env(1, EvalSettings())
+    meter, robot, model = watch_motors(scene), scene.actuators, copy.copy(scene.sim.model)
+    scene.reset(seed=0)
+    model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_ACTUATION.value
+    data, samples = mujoco.MjData(model), []
+    data.qpos, data.qvel = scene.state.qpos[0], scene.state.qvel[0]
+    kp, kd, limits = map(robot.values, ("stiffness", "damping", "torque_limit"))
+    for action in np.random.default_rng(0).normal(0, 0.3, (3, 1, 12)):
+        scene.advance(action)
+        for _ in range(scene.sim.substeps):
+            wanted = kp * (scene.targets[0] - data.qpos[7:]) - kd * (speeds := data.qvel[6:].copy())
+            torques = np.clip(wanted, *torque_range(limits, robot.speed_limits, speeds))
+            data.qfrc_applied[6:] = torques
+            samples.append(np.abs([torques, speeds, torques * speeds]))
+            mujoco.mj_step(model, data)
+    peaks = [[row[key] for row in meter.rows()] for key in ("peak_nm", "peak_radps", "peak_w")]
+    assert_allclose(peaks, np.max(samples, axis=0), rtol=1e-3)
+    assert_allclose([row["mean_w"] for row in meter.rows()], np.mean(samples, 0)[2], rtol=1e-3)
 
 
 @pytest.mark.slow

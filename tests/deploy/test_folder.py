@@ -169,7 +169,7 @@ def test_the_folders_own_motion_is_the_one_that_is_played(dog, export, model, tm
     export(out, "stand")
     own, rate = judged(capsys, out, *model), ("--motion_fps", 30)
     assert own == judged(capsys, out, *model, "--motion_file", clips / "stand.csv", *rate)
-    for name, said in (("hover", "poses differ"), ("bow", "poses differ")):
+    for name, said in (("hover", "poses differ"), ("bow", "lasts 1.00 s")):
         words = "--motion_file", clips / f"{name}.csv", *rate
         assert said in refusal(capsys, "sim2sim", out, *model, *words)
 

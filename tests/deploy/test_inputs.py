@@ -15,6 +15,7 @@ from handspring.envs.scene.scene_file import ACTOR
 from handspring.evaluation.trained import open_trained
 from handspring.motion import rotations
 from handspring.motion.characters.kinematics import forward_kinematics
+from handspring.motion.clips.clip import Clip
 from handspring.motion.loading import load_character
 
 CRANE = """<mujoco><worldbody><body pos="0 0 2"><freejoint/><geom size=".2"/>
@@ -56,7 +57,7 @@ def exported_observation(run):
     scene, graph = trained.make_env(1, EvalSettings(measured=False)), Graph(batch=1)
     scene.reset(seed=0)
     scene.start_from_beginning(np.zeros(1, dtype=int))
-    read = Reader(graph, scene, 0)
+    read = Reader(graph, scene, scene.library.clips[0])
     seen = read.observation(trained.tree["environment"]["terms"][ACTOR])
     graph.output("seen", seen, scene.observer.actor.size)
     graph.split_input("obs", {name: size * steps for name, size, steps in read.inputs})
@@ -100,14 +101,10 @@ def test_the_observation_is_trainings_all_along_a_rollout(deployed, recipe):
     assert np.max(apart) < 1e-3 if recipe == "g1" else np.mean(apart) < 0.01
 
 
-def test_each_frame_of_a_still_motion_is_told_from_the_others(deployed, monkeypatch):
+def test_each_frame_of_a_still_motion_is_told_from_the_others(deployed):
     scene = exported_observation(deployed["g1"][0])[0]
-    (clip,), states = scene.library.clips, scene.library.states
-    monkeypatch.setattr(
-        type(clip), "poses_within", lambda _, __, times: clip.qpos[[0] * len(times)]
-    )
-    monkeypatch.setattr(scene.library, "states", lambda clips, times: states(clips, 0 * times))
-    read = Reader(graph := Graph(batch=1), scene, 0)
+    still = Clip("still", np.array([0, 4.0]), scene.state.qpos[[0, 0]], loop=False)
+    read = Reader(graph := Graph(batch=1), scene, still)
     graph.output("frame", read("frame"), dtype="int64")
     graph.split_input("obs", {name: size for name, size, _ in read.inputs})
     network, rows = session(graph), np.c_[read.motion["joint_pos"], read.motion["joint_vel"]]

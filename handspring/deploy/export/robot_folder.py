@@ -28,6 +28,7 @@ from handspring.deploy.sim2sim.judge import Disturbances, Judge
 from handspring.deploy.sim2sim.world import World
 from handspring.envs.entities.physics import MAIN
 from handspring.envs.scene.scene import CharacterScene
+from handspring.factories.stands import stand_to_stand
 from handspring.motion.clips.clip import Clip
 from handspring.motion.formats.npz_clip import write_npz_clip
 from handspring.nets.numpy_net import NumpyNet
@@ -44,9 +45,12 @@ def write_deployment(
 ) -> Outcome:
     """Builds the folder aside and judges it. Unless `force`, only one that passes is kept."""
     scene = _robot_scene(tree, options)
-    number = _chosen_clip(scene, clip_name)
-    model, read = robot_policy(tree, scene, number)
-    clip, observed = scene.library.clips[number], {name for name, *_ in read.inputs}
+    clip = scene.library.clips[_chosen_clip(scene, clip_name)]
+    keys: Any = scene.config
+    if keys.scene == "robot":  # a run may be older than the leads
+        clip = stand_to_stand(clip, scene.character, scene.actuators, keys)
+    model, read = robot_policy(tree, scene, clip)
+    observed = {name for name, *_ in read.inputs}
     _refuse_what_the_program_drops(tree, scene, observed)
     settings = yaml.safe_dump(
         _settings(scene, read.inputs, clip), sort_keys=False, default_flow_style=None

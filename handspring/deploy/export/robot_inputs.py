@@ -13,6 +13,7 @@ from pydantic.alias_generators import to_snake
 from handspring.base.errors import InputError
 from handspring.deploy.export.balance import feet_from_com, without_heading
 from handspring.deploy.export.graph import Graph
+from handspring.deploy.sim2sim.folder import LEADS
 from handspring.deploy.sim2sim.program import MOTION_FPS
 from handspring.envs.entities.physics import MAIN
 from handspring.envs.scene.scene import CharacterScene
@@ -21,6 +22,8 @@ from handspring.envs.terms.catalog import OBSERVATIONS
 from handspring.envs.terms.clips.outline import find_feet, outlines
 from handspring.envs.terms.entries import ObservationKeys
 from handspring.motion.characters.character import Character
+from handspring.motion.clips.clip import Clip
+from handspring.motion.clips.library import MotionLibrary
 from handspring.motion.formats.robot_clips import beyondmimic_arrays
 
 REFERENCE, PHASE, STICK = "motion_command", "gait_phase", "velocity_commands"
@@ -60,9 +63,9 @@ class Reader:
     graph, a `Reader` and a term's keys, by the term's name, which replace the forms here.
     """
 
-    def __init__(self, graph: Graph, scene: CharacterScene, clip: int) -> None:
-        """For following the scene's clip number `clip`."""
+    def __init__(self, graph: Graph, scene: CharacterScene, clip: Clip) -> None:
         self._graph, self._scene, self._clip = graph, scene, clip
+        self._library = MotionLibrary(scene.character, [clip])
         self._order, joints = action_order(scene), len(scene.character.joints)
         self._sizes = {PHASE: 2, STICK: 3, REFERENCE: 2 * joints, "motion_anchor_ori_b": 6}
         self._sizes |= {"base_ang_vel": 3, "projected_gravity": 3}
@@ -73,7 +76,7 @@ class Reader:
         for command in scene.commands.values():
             for name, form in getattr(command, "onnx_forms", dict)().items():
                 self._forms[name] = partial(self._supplied, name, form)
-        self.on_phase = bool(scene.actuators.clock == PHASE and scene.library.loops[clip])
+        self.on_phase = bool(scene.actuators.clock == PHASE and clip.loop)
         self.has_gait = False
         """Whether a looping clip has been put in the graph, to be played by the phase."""
 
@@ -122,17 +125,18 @@ class Reader:
     @cached_property
     def motion(self) -> dict[str, np.ndarray]:
         """The arrays for the program to play, in which no two frames show the policy the same."""
-        scene = self._scene
-        arrays = beyondmimic_arrays(scene.library.clips[self._clip], scene.character, MOTION_FPS)
+        clip = self._clip
+        arrays = beyondmimic_arrays(clip, self._scene.character, MOTION_FPS)
         times = np.arange(len(arrays["joint_pos"])) / MOTION_FPS
-        trained = scene.library.states(np.full(len(times), self._clip), times).qvel[:, 6:]
+        trained = self._library.states(np.zeros(len(times), int), times)
         angles, speeds = (
             np.ascontiguousarray(values[:, self._order], np.float32)
-            for values in (arrays["joint_pos"], trained)
+            for values in (trained.qpos[:, 7:], trained.qvel[:, 6:])
         )
         while (repeats := _repeats(np.c_[angles, speeds])).any():
             speeds[:, 0] += _NUDGE * np.maximum(np.abs(speeds[:, 0]), 1) * repeats
-        return arrays | {"joint_pos": angles, "joint_vel": speeds}
+        leads = np.array([clip.lead_in, clip.lead_out], np.float32)
+        return arrays | {"joint_pos": angles, "joint_vel": speeds, LEADS: leads}
 
     def _built_in_forms(self) -> dict[str, Callable[..., str]]:
         """Each takes a number of steps, and then its term's keys."""
@@ -195,7 +199,7 @@ class Reader:
         """In the clip, of each row of a table that `frame` indexes."""
         if not self.on_phase:
             return np.arange(len(self.motion["joint_pos"])) / MOTION_FPS
-        cycle = np.linspace(0, self._scene.library.durations[self._clip], _PHASE_ROWS, False)
+        cycle = np.linspace(0, self._clip.duration, _PHASE_ROWS, False)
         return cycle - _PHASE_LEAD_STEPS * self._scene.dt
 
     def _frame(self, steps: int) -> str:
@@ -214,12 +218,12 @@ class Reader:
     def _reference(self, steps: int) -> str:
         if not self.on_phase:
             return self(REFERENCE, steps)
-        states = self._scene.library.states(np.full(_PHASE_ROWS, self._clip), self._times)
+        states = self._library.states(np.zeros(_PHASE_ROWS, int), self._times)
         table = np.c_[states.qpos[:, 7 + self._order], states.qvel[:, 6 + self._order]]
         return self._graph("Gather", table, self("frame", steps))
 
     def _outline(self, steps: int, seconds: list[float]) -> str:
-        table = outlines(self._scene.library, np.array(self._clip), self._times[:, None] + seconds)
+        table = outlines(self._library, np.array(0), self._times[:, None] + seconds)
         return self._graph("Gather", table.reshape(len(table), -1), self("frame", steps))
 
     def _feet(self, steps: int) -> str:
@@ -233,8 +237,8 @@ class Reader:
 
 
 def _repeats(rows: np.ndarray) -> np.ndarray:
-    """[rows] how many earlier rows are the same as each."""
-    kinds = np.unique(rows, axis=0, return_inverse=True)[1].ravel()
+    """[rows] how many earlier rows are the same as each, or too near for a float's square."""
+    kinds = np.unique(rows.astype(float).round(9) + 0.0, axis=0, return_inverse=True)[1].ravel()
     order, counts = np.argsort(kinds, kind="stable"), np.empty(len(rows), dtype=int)
     counts[order] = np.arange(len(rows)) - np.searchsorted(kinds[order], kinds[order])
     return counts

@@ -11,12 +11,13 @@ from handspring.deploy.export.robot_inputs import PHASE, Reader, action_order
 from handspring.deploy.export.targets import add_targets
 from handspring.envs.scene.scene import CharacterScene
 from handspring.envs.scene.scene_file import ACTOR
+from handspring.motion.clips.clip import Clip
 from handspring.nets.numpy_net import NumpyNet
 from handspring.storage.checkpoint import Tree
 
 
-def robot_policy(tree: Tree, scene: CharacterScene, clip: int) -> tuple[onnx.ModelProto, Reader]:
-    """The network for following the scene's clip number `clip`, and what it reads."""
+def robot_policy(tree: Tree, scene: CharacterScene, clip: Clip) -> tuple[onnx.ModelProto, Reader]:
+    """The network for following `clip`, and what it reads."""
     agent, (chain,), graph = tree["agent"], scene.acting.chains, Graph(batch=1)
     read, actor = Reader(graph, scene, clip), NumpyNet.from_state(agent["networks"]["actor"])
     seen = read.observation(tree["environment"]["terms"][ACTOR])

@@ -19,6 +19,8 @@ MOTION = "motion.npz"
 """The motion that the program plays to the policy."""
 GAIT = "gait.npz"
 """The clip that a policy holds within itself. Only `sim2sim` reads it."""
+LEADS = "lead_seconds"
+"""The array in a motion that says how long its lead-in and its lead-out are, for `sim2sim`."""
 MAX_VALUES = 100_000
 _Range = tuple[float, float]
 _Gain = Annotated[float, Field(ge=0, le=1e6)]

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from handspring.base.errors import log
 from handspring.deploy.sim2sim.folder import Deployment
 from handspring.deploy.sim2sim.program import motion_frames, torso
 from handspring.deploy.sim2sim.reference import Reference
@@ -9,6 +10,8 @@ from handspring.deploy.sim2sim.task import Run, ground_speed, step_times
 from handspring.motion import rotations
 from handspring.motion.characters.character import Character
 from handspring.motion.characters.kinematics import body_rotation, forward_kinematics
+
+_LARGEST_LURCH = 0.3  # rad
 
 
 class Following:
@@ -25,6 +28,13 @@ class Following:
         self._qpos = qpos = reference.clip.poses(character, self._times)
         self._places = forward_kinematics(character, qpos).joint_pos
         self._ends = not reference.clip.loop and reference.seconds >= reference.clip.duration
+        gaps = np.abs(qpos[0, 7 + joints] - self._stand)
+        if deployment.plays_motion and gaps.max() > _LARGEST_LURCH:
+            log.warning(
+                f"The motion starts {gaps.max():.2f} rad from the robot's stand, at "
+                f"{character.joints[joints[gaps.argmax()]]}. Unitree's program does not blend into "
+                "a motion, so the robot will lurch."
+            )
         self.heights, self.origin = qpos[:, 2], qpos[0, :7]
         self.figures = {"clip_speed_mps": ground_speed(qpos, self._dt)}
 
@@ -50,7 +60,8 @@ class Following:
         apart = run.places[1:] - self._places[1 : last + 1]
         errors = rotations.length(apart - apart[:, :1]).mean(axis=1)
         measures = {"body_error_m": errors.mean()}
-        if part := self._reference.named_part:
+        if (clip := self._reference.clip).lead_in or clip.lead_out:
+            part = clip.lead_in, clip.duration - clip.lead_out
             within = errors[slice(*np.searchsorted(self._times[1:], part))]
             measures["clip_body_error_m"] = within.mean() if within.size else np.nan
         measures["drift_m"] = rotations.length(run.qpos[-1, :2] - self._qpos[last, :2])

@@ -22,6 +22,8 @@ from handspring.motion.characters.character import Character
 from handspring.motion.characters.kinematics import body_rotation, forward_kinematics
 from handspring.motion.clips.clip import Clip
 from handspring.motion.measures.motors import MotorMeter
+from handspring.motion.retarget.robots.limbs import find_limbs
+from handspring.motion.stands.stance import Stance
 
 FALL_DISTANCE = 0.25  # m of error in the root's height, or half of that height if it is less
 _PUSH_WAITS = 1.0, 3.0  # s
@@ -56,7 +58,7 @@ class Judge:
         seconds: float | None = None,
         stick_ranges: np.ndarray | None = None,
     ) -> None:
-        """The folder's own motion is played. `clip` stands in if it has none, or must be in it.
+        """The folder's own motion is played. `clip` stands in if it has none, or must match it.
 
         With no motion, a joystick policy gets commands from `stick_ranges`, or from its own.
         """
@@ -76,7 +78,8 @@ class Judge:
         # the robot instead comes to the same.
         anchor = torso(character) if deployment.plays_motion else character.bodies[0]
         facing = rotations.heading(body_rotation(character.model, anchor, stand[None])[0])
-        stand[3:7] = rotations.about(2, rotations.heading(self._task.origin[3:]) - facing)
+        turn = rotations.about(2, rotations.heading(self._task.origin[3:]) - facing)
+        stand[3:7] = rotations.multiply(turn, stand[3:7])
         stand[:2] = self._task.origin[:2]
         self._start, self._anchor = stand, character.bodies.index(anchor)
         self._fall_distance = min(FALL_DISTANCE, self._task.heights.mean() / 2)
@@ -198,9 +201,11 @@ class Judge:
 
 
 def standing(character: Character, joints: np.ndarray, angles: Sequence[float]) -> np.ndarray:
-    """The pose with `joints` at `angles` and the root upright, which just touches the floor."""
+    """The pose with `joints` at `angles` that just touches the floor, with any soles flat on it."""
     pose = np.zeros(character.model.nq)
     pose[3:7], pose[7 + joints] = rotations.IDENTITY, angles
+    if limbs := find_limbs(character):
+        pose[3:7] = Stance(character, limbs, pose[7:]).pose[3:7]
     pose[2] -= forward_kinematics(character, pose[None]).clearance.min()
     return pose
 

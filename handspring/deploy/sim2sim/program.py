@@ -7,6 +7,7 @@ must work under both.
 import numpy as np
 
 from handspring.motion.characters.character import Character
+from handspring.motion.retarget.robots.limbs import find_limbs
 
 MOTION_FPS = 50.0
 """The only rate at which it plays a motion."""
@@ -28,7 +29,5 @@ def torso(character: Character) -> str:
     """The body that it compares with the motion's: the one that carries any arms, or the root."""
     if "torso_link" in character.bodies:
         return "torso_link"
-    from handspring.motion.retarget.robots.limbs import find_limbs  # brings SciPy, which is slow
-
     arm = find_limbs(character).get("left_hand")
     return character.model.body(arm.base).name if arm else character.bodies[0]

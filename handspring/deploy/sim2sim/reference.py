@@ -1,5 +1,6 @@
 """The motion that a folder's policy is shown and is measured against."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from handspring.base.errors import InputError
 from handspring.base.npz import read_npz
-from handspring.deploy.sim2sim.folder import Deployment
+from handspring.deploy.sim2sim.folder import LEADS, Deployment
 from handspring.deploy.sim2sim.program import MOTION_FPS
 from handspring.motion import rotations
 from handspring.motion.characters.character import Character
@@ -22,7 +23,6 @@ _HOW = "Export a new folder."
 _SAME_POSE = 0.01  # rad or m, on average over the frames
 _SAME_FRAME = 0.1  # rad or m
 _SAME_LENGTH = 0.07  # s
-_PROBES = 16
 
 
 class Reference(NamedTuple):
@@ -33,8 +33,6 @@ class Reference(NamedTuple):
     """[F, nq] the poses that the program has to show, at `MOTION_FPS`."""
     speeds: np.ndarray
     """[F, joints]"""
-    named_part: tuple[float, float] | None = None
-    """The times between which the motion is the clip that the user named."""
 
 
 def find_reference(
@@ -55,27 +53,23 @@ def find_reference(
             f"{deployment.folder}: holds no motion to judge the policy by. Name one with "
             "--motion_file."
         )
-    part = None
-    if named:
-        start, difference = _find_within(clip, named, character)
-        if difference and path:
-            raise InputError(
-                f"--motion_file {named.name}: is not in {path}, which is the motion that the robot "
-                f"would get: {difference}. Leave --motion_file out, or export a policy for it."
-            )
-        if not difference and clip.duration > named.duration + _SAME_LENGTH:
-            part = start, start + named.duration
+    if path and named and (difference := _difference(clip, named, character)):
+        raise InputError(
+            f"--motion_file {named.name}: is not the motion in {path}, which is the one that the "
+            f"robot would get: {difference}. Leave --motion_file out, or export a policy for it."
+        )
     seconds = (seconds or LOOP_SECONDS) if clip.loop else min(seconds or np.inf, clip.duration)
     if speeds is not None:
-        return Reference(clip, seconds, clip.qpos, speeds, part)
+        return Reference(clip, seconds, clip.qpos, speeds)
     frames = clip.poses(character, np.arange(int(seconds * MOTION_FPS + 1e-6) + 2) / MOTION_FPS)
     speeds = np.gradient(frames[:, 7:], 1 / MOTION_FPS, axis=0)
-    return Reference(clip, seconds, frames, speeds, part)
+    return Reference(clip, seconds, frames, speeds)
 
 
 def _read_motion(path: Path, character: Character, joints: np.ndarray) -> tuple[Clip, np.ndarray]:
     """As the program reads it: whatever rate the file states, and in the order of the actions."""
-    angles, own_speeds, places, quats = read_npz(path, _KEYS, [], _HOW).values()
+    arrays = read_npz(path, _KEYS, [LEADS], _HOW)
+    angles, own_speeds, places, quats = (arrays[key] for key in _KEYS)
     frames = len(np.atleast_1d(angles))
     if not (
         frames > 1
@@ -100,34 +94,31 @@ def _read_motion(path: Path, character: Character, joints: np.ndarray) -> tuple[
     qpos, speeds = np.zeros((frames, character.model.nq)), np.zeros((frames, len(character.joints)))
     qpos[:, :7], qpos[:, 7 + joints] = np.c_[places[:, 0], quats[:, 0]], angles
     speeds[:, joints] = own_speeds
-    return checked_clip(qpos, MOTION_FPS, character, path), speeds
+    clip, leads = checked_clip(qpos, MOTION_FPS, character, path), arrays.get(LEADS, np.zeros(2))
+    if not (
+        leads.shape == (2,) and leads.min() >= 0 and leads.sum() <= clip.duration + _SAME_LENGTH
+    ):
+        raise InputError(f"{path}: {LEADS} must be two times that lie within the motion. {_HOW}")
+    return replace(clip, lead_in=float(leads[0]), lead_out=float(leads[1])), speeds
 
 
-def _find_within(own: Clip, named: Clip, character: Character) -> tuple[float, str]:
-    """When in `own` the clip `named` begins. If it is not there, also how they differ, in words."""
-    if named.duration > own.duration + _SAME_LENGTH:
-        return 0, f"that lasts {own.duration:.2f} s, and this {named.duration:.2f} s"
-    probes = np.linspace(0, named.duration, _PROBES)
-    starts = np.arange(0, max(own.duration - named.duration, 0) + 1e-6, 0.25 / MOTION_FPS)
-    misfits = sum(
-        np.abs(np.interp(starts[:, None] + probes, own.times, angles) - wanted).sum(axis=1)
-        for angles, wanted in zip(
-            own.qpos.T[7:], named.poses_within(character, probes).T[7:], strict=True
-        )
-    )
-    start = float(starts[np.argmin(misfits)])
-    times = own.times[(own.times >= start - 1e-6) & (own.times <= start + named.duration)]
-    times = times if times.size else np.array([start])
+def _difference(own: Clip, named: Clip, character: Character) -> str:
+    """In words, or nothing if `named` is all of `own` or all but its leads, wherever it lies."""
+    start, seconds = 0.0, own.duration
+    if own.lead_in + own.lead_out and (named.loop or named.duration < seconds - _SAME_LENGTH):
+        start, seconds = own.lead_in, seconds - own.lead_in - own.lead_out
+    if abs(seconds - named.duration) > _SAME_LENGTH and not (named.loop and seconds < own.duration):
+        return f"that lasts {seconds:.2f} s, and this {named.duration:.2f} s"
+    times = own.times[own.times <= max(min(seconds, named.duration), 0)]
 
     def shapes(qpos: np.ndarray) -> np.ndarray:
-        """Wherever it is on the floor, it is the same motion."""
         facing = np.full(len(qpos), -rotations.heading(qpos[0, 3:7]))
         path = rotations.turn(qpos[:, :3] - qpos[0, :3] * [1, 1, 0], facing)
         axes = rotations.to_6d(rotations.multiply(rotations.about(2, facing), qpos[:, 3:7]))
         return np.c_[path, axes, qpos[:, 7:]]
 
-    poses = own.poses_within(character, times), named.poses_within(character, times - start)
+    poses = own.poses_within(character, start + times), named.poses_within(character, times)
     apart = np.abs(shapes(poses[0]) - shapes(poses[1])).max(axis=1)
     if apart.mean() > _SAME_POSE or apart.max() > _SAME_FRAME:
-        return start, f"their poses differ, most of all at {times[apart.argmax()]:.2f} s"
-    return start, ""
+        return f"their poses differ, most of all at {times[apart.argmax()]:.2f} s"
+    return ""

@@ -6,6 +6,8 @@ import numpy as np
 
 from handspring.base.errors import InputError
 from handspring.deploy.sim2sim.folder import Deployment, Motor
+from handspring.deploy.sim2sim.program import torso
+from handspring.motion.characters.actuators import Actuators
 from handspring.motion.characters.character import Character
 
 _OWN_ROBOT = "Name the policy's own robot with --character_files."
@@ -21,6 +23,18 @@ class Wiring(NamedTuple):
     speed_limits: np.ndarray
     armatures: np.ndarray
     """For a model that states none. They are 0 where the folder states none either."""
+
+    def actuators(self, deployment: Deployment, character: Character) -> Actuators:
+        """As a robot file would give them."""
+        defaults = np.zeros(len(self.kp))
+        defaults[self.joints] = deployment.settings.default_joint_pos
+        names = "stiffness", "damping", "torque_limit", "speed_limit", "default"
+        rows = np.c_[self.kp, self.kd, self.torque_limits, self.speed_limits, defaults].tolist()
+        joints = {
+            joint: {name: value for name, value in zip(names, row, strict=True) if value < np.inf}
+            for joint, row in zip(character.joints, rows, strict=True)
+        }
+        return Actuators(1 / deployment.dt, joints, torso(character), "motion")
 
 
 def wire(deployment: Deployment, character: Character) -> Wiring:
