@@ -18,6 +18,7 @@ from handspring.base.paths import DATA_ROOT
 from handspring.config import options
 from handspring.config.agent_file import named_nets
 from handspring.config.descriptions import descriptions
+from handspring.config.direction import Direction
 from handspring.envs.gym.options import GymOptions
 from handspring.envs.scene.config import SceneConfig
 from handspring.envs.tasks.configs import TASK_CONFIGS, SceneKeys
@@ -129,8 +130,15 @@ def scene_schema() -> Schema:
     return {"$schema": _DIALECT, **schema, "title": "Handspring scene file"}
 
 
+def direction_schema() -> Schema:
+    schema = _schema_of(Direction)
+    schema["properties"] |= _LINK
+    return {"$schema": _DIALECT, **schema, "title": "Handspring direction"}
+
+
 def schema_files() -> dict[str, str]:
     schemas = {AGENT_SCHEMA: agent_schema(), NET_SCHEMA: net_schema(), SCENE_SCHEMA: scene_schema()}
+    schemas["direction.schema.json"] = direction_schema()
     return {name: _compact(schema) + "\n" for name, schema in schemas.items()}
 
 

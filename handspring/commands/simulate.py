@@ -12,6 +12,7 @@ from handspring.base.outcome import Outcome
 from handspring.commands.options import Output, Reporting, UserPath
 from handspring.commands.policies import require_follower
 from handspring.config.arguments import REPEATED
+from handspring.config.direction import DirectionFlags
 from handspring.config.effects import CLIP_KEYS, report_idle
 from handspring.config.options import Motion, Seed
 from handspring.solvers.communicator import usable_cores
@@ -23,7 +24,7 @@ Format = Literal["glb", "fbx", "bvh", "txt", "npz", "html", "mp4", "gif"]
 _POLICY_KEYS = frozenset({"scene", "scene_file"})
 
 
-class SimulateOptions(Reporting):
+class SimulateOptions(DirectionFlags, Reporting):
     positional = "clip"
     shares = _POLICY_KEYS | CLIP_KEYS | {"fit", "robot_file", "char_ctrl_files", "root_motion"}
     clip: Motion
@@ -108,6 +109,7 @@ def _request(options: SimulateOptions, recorded: bool) -> "Request":
         idle = span + [key for key in ("loop", "states", "save_body") if getattr(options, key)]
         idle += ["body"] * (options.body == "rig")
         idle += ["assist"] * ("assist" in options.model_fields_set and options.assist == "auto")
+        idle += sorted(options.model_fields_set & DirectionFlags.model_fields.keys())
         report_idle(idle, "on a preview by a policy")
         require_follower(policy, shared)
     if options.seconds and span and not options.loop:
@@ -124,6 +126,7 @@ def _request(options: SimulateOptions, recorded: bool) -> "Request":
         options.seed,
         policy,
         kept=recorded,
+        direction=options.directed(),
         body=options.body,
         save_body=options.save_body,
     )

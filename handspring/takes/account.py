@@ -11,8 +11,8 @@ import numpy as np
 from handspring.base.outcome import Outcome, tabulate
 from handspring.motion.measures.check import runs
 from handspring.motion.measures.quality import tracking_quality
-from handspring.takes.causes import UNKNOWN, Cause, Obstacle, find_obstacles
-from handspring.takes.performance import WIDEST_GAP, Performance
+from handspring.takes.causes import LOADED, UNKNOWN, Cause, Obstacle, find_obstacles
+from handspring.takes.performance import WIDEST_GAP, Directed, Performance
 
 CLOSE_ERROR = 0.06
 """The greatest local error, in metres, of a take that counts as close."""
@@ -44,15 +44,21 @@ class Account:
     """The likely cause, if the take was lost."""
     remedy: str
     """What would keep such a take from being lost, whatever the cause."""
+    directed: Directed | None = None
 
     @property
     def summary(self) -> str:
-        figures = self.figures
+        figures, directed = self.figures, self.directed
+        if directed and directed.fell_at is not None:
+            what = "went limp" if directed.is_limp else "was knocked down"
+            return f"The character {what} at {figures['down_at']:.1f} s."
         if not figures["followed"]:
             return f"The character lost the clip at {figures['fell_at']:.1f} s."
         how = "by its own strength"
         if self.assists:
             how = "with help for {assisted_seconds:.2f} s of its {seconds:.2f} s".format(**figures)
+        if hits := len(directed.hits) if directed else 0:
+            how += ", and recovered from " + ("the hit" if hits == 1 else f"all {hits} hits")
         return f"The character followed the clip{' loosely' * (not figures['close'])}, {how}."
 
     @property
@@ -76,7 +82,7 @@ class Account:
         if self.loss:
             failure = " ".join([self.summary, *_told([self.loss]), self.remedy]).strip()
             return Outcome(figures, failure, warnings, text)
-        if not figures["close"]:
+        if not figures["close"] and figures.get("down_at") is None:
             warnings.append(
                 f"The joints are {figures['local_error_m']:.2f} m from the clip's on average, and "
                 f"a close take has at most {CLOSE_ERROR} m."
@@ -94,7 +100,7 @@ def judge(
 ) -> Account:
     """`start` is the second of the clip at which the performance begins. `more` are figures."""
     character, dt, shares = performance.character, performance.dt, performance.assist
-    poses, reference = performance.qpos[:, : character.model.nq], performance.reference
+    poses, reference = performance.qpos[:, : character.model.nq], performance.aim
     quality, seconds = tracking_quality(character, poses, reference, dt), dt * (len(poses) - 1)
     fell_at = None if quality.fell_at is None else start + quality.fell_at
     close = fell_at is None and quality.local_error_m <= CLOSE_ERROR
@@ -110,15 +116,22 @@ def judge(
         "mean_assist": float(shares.mean()),
         "peak_assist": float(shares.max()),
         "loop_gap_m": performance.loop_gap,
+        **(_told_direction(directed, start) if (directed := performance.directed) else {}),
         **(more or {}),
     }
+    down_at = figures.get("down_at")
+    # What a clip shows to be impossible, it shows only at its own pace and on the Earth.
+    found = find_obstacles(character, performance.reference, dt, performance.source_fps)
+    if directed and directed.is_loaded:
+        found = [*(found if directed.times is None else []), Obstacle(0, seconds, LOADED)]
     obstacles = [
         Obstacle(start + first, start + last, cause)
-        for first, last, cause in find_obstacles(character, reference, dt, performance.source_fps)
+        for first, last, cause in found
+        if down_at is None or start + first < down_at
     ]
     assists = list(_assists(shares, start + np.linspace(0, seconds, len(shares) + 1), obstacles))
     loss = None
-    if fell_at is not None:
+    if fell_at is not None and down_at is None:
         before = (o for o in obstacles if o.start - dt <= fell_at <= o.end + _FALLING_SECONDS)
         loss = next(before, Obstacle(fell_at, fell_at, UNKNOWN))
     # A take that got past an obstacle closely and unaided has shown that it is none.
@@ -126,10 +139,28 @@ def judge(
         obstacle
         for obstacle in obstacles
         if any(one.cause == obstacle.cause and _are_near(one, obstacle) for one in assists)
-        or (not close and obstacle.cause.kind != "abrupt" and obstacle is not loss)
+        or (
+            not close
+            and down_at is None
+            and obstacle.cause.kind != "abrupt"
+            and obstacle is not loss
+        )
     ]
     felt = sorted([*felt, loss] if loss else felt)
-    return Account(figures, assists, felt, loss, performance.remedy)
+    return Account(figures, assists, felt, loss, performance.remedy, directed)
+
+
+def _told_direction(directed: Directed, start: float) -> dict[str, Any]:
+    hits = [
+        {
+            "time": round(start + hit.time, 3),
+            "body": hit.body,
+            "impulse_ns": float(np.linalg.norm(hit.impulse)),
+            "recovered": hit.recovered,
+        }
+        for hit in directed.hits
+    ]
+    return {"down_at": None if directed.fell_at is None else start + directed.fell_at, "hits": hits}
 
 
 def _assists(shares: np.ndarray, times: np.ndarray, obstacles: list[Obstacle]) -> Iterator[Assist]:

@@ -84,6 +84,12 @@ UNKNOWN = Cause(
     "short",
     "Soften that move, or try another --seed.",
 )
+LOADED = Cause(
+    "direction",
+    "gravity, mass or strength",
+    "the clip asks more than the character can do with this gravity, mass and strength",
+    "Bring those nearer to the usual, or soften that move.",
+)
 
 
 def _jump(height: float) -> Cause:

@@ -14,6 +14,8 @@ from handspring.motion import rotations
 from handspring.motion.characters.character import Character
 from handspring.motion.characters.kinematics import forward_kinematics
 from handspring.motion.clips.clip import Clip, place
+from handspring.takes.direction.director import Director
+from handspring.takes.direction.script import Script
 from handspring.takes.optimiser.physics.layout import Layout
 from handspring.takes.optimiser.physics.model import Physics, take_physics
 from handspring.takes.optimiser.physics.rollout import STATE, Unstable
@@ -34,16 +36,21 @@ def perform(
     cores: int = 1,
     settings: Settings = Settings(),  # noqa: B008 - it is frozen
     fps: float | None = None,
+    script: Script | None = None,
 ) -> Performance:
     """Follows `clip` from its first frame: once, or for `seconds`.
 
     One cycle of a clip that loops ends as it began. `helped` allows the assist. Without `fps`,
     frames come at the rate of the clip's file.
     """
-    character, closes = entities.main.character, clip.loop and seconds is None
+    character, fps = entities.main.character, fps or frame_rate(clip)
+    director = script and Director(script, entities, clip, seconds)
+    if paced := director and director.paced:
+        clip, seconds = paced.clip, None
+    closes = clip.loop and seconds is None
     looped = replace(clip, carry_position=True) if clip.loop else None
     frames, fps = count_frames(clip, seconds, fps)
-    physics = take_physics(entities, fps)
+    physics = take_physics(entities, fps, director.loading if director else None)
     rate, steps, substeps = (
         fps * physics.frame_steps,
         frames * physics.frame_steps,
@@ -54,7 +61,9 @@ def perform(
     knots = math.ceil((steps + closes * _RUN_UP_SECONDS * rate) / substeps)
     start = knots * substeps - steps if closes else 0
     knots += closes * max(settings.window - steps // substeps, 0)
-    poses = _poses(looped or clip, character, (np.arange(knots * substeps + 1) - start) / rate)
+    times = (np.arange(knots * substeps + 1) - start) / rate
+    reference = _poses(looped or clip, character, times)
+    poses = _poses(paced.aim, character, times) if paced else reference
     ends = [
         body
         for body in character.body_ids[character.end_indices]
@@ -63,9 +72,10 @@ def perform(
     problem = Problem.of(physics.model, poses, substeps, ends, settings)
     cycle = Cycle(start, start + steps, poses[[start, start + steps]]) if closes else None
     with progress(None, "Simulating", frames) as bar:
+        how = helped, cycle, cores, lambda done: bar.update(int(done * frames) - bar.n)
         try:
-            states = optimise(
-                problem, helped, cycle, cores, lambda done: bar.update(int(done * frames) - bar.n)
+            states = (
+                director.optimise(problem, times, *how) if director else optimise(problem, *how)
             )
         except Unstable:
             raise InputError(
@@ -77,10 +87,10 @@ def perform(
     # A state starts with its time.
     qpos = states[:: physics.frame_steps, 1 : 1 + character.model.nq]
     if looped and closes:
-        closed, gap = _closed(qpos, looped, character)
+        closed, gap = _closed(qpos, paced.aim if paced else looped, character)
         qpos = closed if gap <= WIDEST_GAP else qpos
     by_frame, assist = _measure(physics, states)
-    title = Path(clip.name).name
+    title, shown = Path(clip.name).name, slice(start, start + steps + 1, physics.frame_steps)
     return Performance(
         title,
         f"A simulated character was asked to perform {title}. This is what it did, under physics.",
@@ -88,7 +98,7 @@ def perform(
         build_model(entities, physics.substeps, drawn=True),
         1 / fps,
         qpos,
-        poses[start : start + steps + 1 : physics.frame_steps],
+        reference[shown],
         by_frame,
         assist,
         Proof(physics.mjcf, states),
@@ -96,6 +106,7 @@ def perform(
         gap,
         clip.source_fps,
         "" if helped else "Leave out --assist none to have the character helped there.",
+        director.account(poses[shown], qpos, shown) if director else None,
     )
 
 

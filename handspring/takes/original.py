@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -69,6 +69,41 @@ class Original:
         is_closed = apart[-1] < np.clip(_NEAR_SHARE * apart.max(), _SAME_POSE, _NEARLY_SAME)
         return bool(is_closed) and self.clip.duration >= _SHORTEST_CYCLE
 
+    def carriers(self) -> dict[str, str]:
+        """By the name of each bone, the character's body that carries it."""
+        from handspring.motion.bodies.creature import body_names
+
+        rig, bodies = self._rig(), self.character.bodies
+        if self.character.is_from_rig:
+            own = {bone: name for bone, name in enumerate(body_names(rig.motion)) if name in bodies}
+        else:
+            roles, body = rig.bones, rig.body
+            chest = body.fork(roles["left_shoulder"], roles["right_shoulder"])
+            spine = body.between(body.fork(roles["left_hip"], roles["right_hip"]), chest)
+            own = dict.fromkeys(spine[len(spine) // 2 :], "chest")
+            own |= dict.fromkeys(body.between(chest, roles.get("head", chest)), "neck")
+            own |= {bone: role for role, bone in roles.items() if role in bodies}
+        return {
+            name: [bodies[0], *(own[up] for up in rig.body.lineage(bone) if up in own)][-1]
+            for bone, name in enumerate(self.motion.names)
+        }
+
+    def turn_into(self, imported: Clip) -> np.ndarray:
+        """The rotation from the file's axes to those of a clip that was imported from it."""
+        own = self.clip.poses_within(self.character, imported.times)
+        return rotations.multiply(rotations.about(2, _turn(own, imported.qpos)), self._rig().turn)
+
+    def _rig(self) -> Any:
+        """A `Creature` for a body that is built from it, and otherwise a `Rig`."""
+        from handspring.motion.bodies.creature import Creature
+        from handspring.motion.retarget.humanoid import Humanoid
+        from handspring.motion.retarget.rigs.rig import analyse_rig
+
+        if self.character.is_from_rig:
+            return Creature.of(self.motion, self.options, self.character)
+        humanoid = Humanoid(self.character, self.motion.source)
+        return analyse_rig(self.motion, humanoid.leg_length, self.options)
+
     def import_cycle(self, start: float, end: float) -> Clip:
         """Those seconds as a loop, whose feet are planted across the seam."""
         from handspring.motion.retarget.importer import retarget_motion
@@ -94,10 +129,15 @@ def compare(
     return dict(zip(FILE_KEYS, values, strict=True))
 
 
+def _turn(own: np.ndarray, reference: np.ndarray) -> float:
+    """The angle about Z from the poses `own` to the same poses as they were imported."""
+    turns = rotations.multiply(reference[:, 3:7], rotations.inverse(own[:, 3:7]))
+    return float(np.angle(np.exp(1j * rotations.heading(turns)).sum()))
+
+
 def _aligned(character: Character, own: np.ndarray, reference: np.ndarray) -> np.ndarray:
     """A walk on the spot is given the import's steady travel, or it would count as slide."""
-    turns = rotations.multiply(reference[:, 3:7], rotations.inverse(own[:, 3:7]))
-    turn = np.full(len(own), np.angle(np.exp(1j * rotations.heading(turns)).sum()))
+    turn = np.full(len(own), _turn(own, reference))
     apart = reference[:, :3] - rotations.turn(own[:, :3], turn)
     shift = np.tile(np.median(apart, axis=0), (len(own), 1))
     if np.ptp(apart[:, :2], axis=0).max() > _ADDED_TRAVEL:

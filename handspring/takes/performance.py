@@ -1,5 +1,6 @@
 """What a simulation of a clip yields, whatever drove it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
@@ -19,6 +20,33 @@ class Proof(NamedTuple):
     mjcf: str
     states: np.ndarray
     """[steps + 1, size] rows of mjSTATE_INTEGRATION. One `mj_step` takes each to the next."""
+
+
+class Struck(NamedTuple):
+    """A hit, and what came of it."""
+
+    time: float
+    seconds: float
+    body: str
+    impulse: np.ndarray
+    recovered: bool
+
+
+class Directed(NamedTuple):
+    """What a direction did to a take. Times are seconds from its first frame."""
+
+    aim: np.ndarray
+    """[frames, nq] what the take is judged against: the clip, moved as far as hits have carried it,
+    with its jumps changed, and with any limp limb as that hangs."""
+    hits: Sequence[Struck]
+    fell_at: float | None
+    """When the character was left to fall, if that was as directed."""
+    is_limp: bool
+    """Whether it was limpness that felled it."""
+    is_loaded: bool
+    """Whether its gravity, mass or strength were changed."""
+    times: np.ndarray | None
+    """The second of the clip that each frame shows, if the clip's pace was changed."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +74,12 @@ class Performance:
     """The frame rate of the capture that the clip was imported from, or 0."""
     remedy: str = ""
     """A sentence on how else to perform a clip that this way loses."""
+    directed: Directed | None = None
+
+    @property
+    def aim(self) -> np.ndarray:
+        """The poses that the take is judged against."""
+        return self.directed.aim if self.directed else self.reference
 
     def titled(self, title: str) -> Self:
         return replace(

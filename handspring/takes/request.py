@@ -4,6 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
+from handspring.base.errors import InputError
+from handspring.config.direction import Direction
 from handspring.config.options import Options
 from handspring.envs.entities.physics import MAIN, Entities
 from handspring.motion.characters.character import Character
@@ -12,6 +16,7 @@ from handspring.motion.clips.clip import Clip
 from handspring.replay.outputs import check_outputs
 from handspring.replay.rigs import find_rig
 from handspring.takes.bodies import Choice, capture_file, load_performer
+from handspring.takes.direction.script import Script
 from handspring.takes.optimised import perform
 from handspring.takes.optimiser.settings import Settings
 from handspring.takes.original import Original
@@ -39,6 +44,7 @@ class Request:
     """Whether a program gets the take, and so may write other files."""
     body: Choice = "auto"
     save_body: Path | None = None
+    direction: Direction | None = None
 
 
 def make_take(request: Request, cores: int) -> Take:
@@ -57,7 +63,7 @@ def _optimised(request: Request, cores: int) -> Take:
     main = load_performer(request.shared, request.body, request.save_body)
     character, (clip,) = main.character, main.clips
     filed, original = _as_filed(request.shared, clip, character)
-    excerpt, offset = None, 0.0
+    request, excerpt, offset = _played_once(request), None, 0.0
     if cycle := _cycle(request, clip, character, original):
         offset, filed = cycle[0], filed and editing.trim(filed, character, *cycle)
         if original:  # a capture is imported again, so that its feet are planted across the seam
@@ -68,6 +74,7 @@ def _optimised(request: Request, cores: int) -> Take:
         clip = replace(clip, loop=clip.loop and request.loop is not False)
         if request.start or request.end is not None:
             excerpt = Excerpt.of(clip, character, request.start, request.end)
+    script = _script(request, clip, character, original, excerpt, offset)
     del original  # a long capture takes much memory
 
     repeats = clip.loop and request.seconds is not None
@@ -84,12 +91,45 @@ def _optimised(request: Request, cores: int) -> Take:
     if excerpt:
         clip, filed = excerpt.cut(clip, character), filed and excerpt.cut(filed, character)
     how = request.seconds, request.helped, cores, Settings(seed=request.seed)
-    performance = perform(Entities({MAIN: main}), clip, *how, excerpt.fps if excerpt else None)
+    performance = perform(
+        Entities({MAIN: main}), clip, *how, excerpt.fps if excerpt else None, script
+    )
+    if rig and performance.directed and (times := performance.directed.times) is not None:
+        rig = rig.paced(performance.dt * np.arange(len(times)), times)
     if name := request.shared.run.take:
         performance = performance.titled(f"{name} in {performance.title}")
     take = Take(performance, filed, excerpt)
     take.rig = rig
     return take
+
+
+def _played_once(request: Request) -> Request:
+    """A cycle in which something happens cannot end as it began."""
+    if not request.direction or request.direction.is_steady or request.seconds:
+        return request
+    if request.loop:
+        raise InputError(
+            "--loop: a cycle cannot be closed over a hit, limpness or any other change. Add "
+            "--seconds to repeat the cycle, or leave --loop out."
+        )
+    return replace(request, loop=False)
+
+
+def _script(
+    request: Request,
+    clip: Clip,
+    character: Character,
+    original: Original | None,
+    excerpt: Excerpt | None,
+    offset: float,
+) -> Script | None:
+    """`offset` is the second of the file at which `clip` starts."""
+    if not request.direction:
+        return None
+    if original and offset:
+        original = replace(original, clip=editing.trim(original.clip, character, offset, None))
+    span = excerpt.part[:2] if excerpt else (0.0, request.seconds or clip.duration)
+    return Script.of(request.direction, character, clip, original, span, bool(excerpt))
 
 
 def _previewed(request: Request, policy: str) -> Take:

@@ -18,9 +18,10 @@ from handspring.takes.account import judge, reason
 from handspring.takes.causes import Cause
 from handspring.takes.original import compare
 from handspring.takes.parts import Excerpt
-from handspring.takes.performance import Performance
+from handspring.takes.performance import Performance, Struck
 
 _ARROW_METRES, _LONGEST_ARROW = 0.8, 1.5  # for one body weight, and in body weights
+_HIT_SHOWN_SECONDS = 0.25
 
 
 class Take(Recording):
@@ -44,9 +45,13 @@ class Take(Recording):
             performance.dt,
         )
         poses = performance.qpos[:, : self.character.model.nq]
+        directed = performance.directed
+        if is_paced := bool(directed and directed.times is not None):
+            filed = None  # its frames are no longer the take's
         more: dict[str, Any] = compare(self.character, poses, performance.reference, self.dt, filed)
         more["edits"] = ["the loop's gap is spread over the cycle"] if performance.looped else []
         more["edits"] += [excerpt.describe()] if excerpt else []
+        more["edits"] += ["the clip is retimed to suit the direction"] * is_paced
         self.account = judge(performance, excerpt.part.start if excerpt else 0.0, more)
         self.outcome, self._excerpt = self.account.outcome(), excerpt
         self.performance = excerpt.blend(performance) if excerpt else performance
@@ -71,11 +76,11 @@ class Take(Recording):
     def _frames(self, simulated: Performance) -> list[Frame]:
         figures, whole, nq = self.outcome.figures, self.performance, self.character.model.nq
         first, errors = round(figures["start"] / self.dt), np.zeros(len(whole.qpos))
-        both = simulated.qpos[:, :nq], simulated.reference
+        both = simulated.qpos[:, :nq], simulated.aim
         errors[first:][: len(simulated.qpos)] = world_errors(
             *(forward_kinematics(self.character, qpos) for qpos in both)
         )
-        lost = not figures["followed"]
+        lost = self.account.loss is not None
         last = round(figures["fell_at"] / self.dt) if lost else len(errors) - 1
         frames = [
             Frame(
@@ -90,6 +95,8 @@ class Take(Recording):
         ]
         if "assist" in whole.physics:
             self._show_assist(frames)
+        for hit in simulated.directed.hits if simulated.directed else ():
+            self._show_hit(frames[first + round(hit.time / self.dt) :], hit)
         for start, end, event in self._events():
             for frame in frames[round(start / self.dt) : round(end / self.dt) + 1]:
                 frame.events.append(event)
@@ -105,6 +112,16 @@ class Take(Recording):
             if size := np.linalg.norm(force):
                 arrow = force / size * min(share, _LONGEST_ARROW) * _ARROW_METRES
                 frame.markers.append(story.arrow_to(frame.qpos[:3], arrow, story.ASSIST))
+
+    def _show_hit(self, frames: list[Frame], hit: Struck) -> None:
+        """From the first of `frames` on. The arrow's length is the speed that the hit gives."""
+        size, body = np.linalg.norm(hit.impulse), self.character.bodies.index(hit.body)
+        arrow = hit.impulse / max(self.character.model.body_mass.sum(), size / _LONGEST_ARROW)
+        for frame in frames[: round(max(hit.seconds, _HIT_SHOWN_SECONDS) / self.dt)]:
+            pose = frame.qpos[None, : self.character.model.nq]
+            place = forward_kinematics(self.character, pose).joint_pos[0, body]
+            frame.markers.append(story.arrow_to(place, arrow * _ARROW_METRES, story.PUSH))
+            frame.events.append(Event(story.PUSH, f"Hit on the {hit.body} with {size:.3g} N s"))
 
     def _events(self) -> list[tuple[float, float, Event]]:
         def event(kind: story.Kind, label: str, cause: Cause) -> Event:
@@ -124,6 +141,9 @@ class Take(Recording):
         if account.loss:
             lost = Event(story.FAILURE, f"Lost the clip: {account.loss.cause.label}")
             events.append((fell_at, fell_at, lost))
+        if account.directed and (down_at := account.figures["down_at"]) is not None:
+            label = "Limp" if account.directed.is_limp else "Knocked down"
+            events.append((down_at, down_at, Event(story.NOTE, label)))
         if part := self._excerpt and self._excerpt.part:
             events += [(*span, Event(story.NOTE, "Blended")) for span in part.blends()]
             whole = part.start + part.blend_in, part.end - part.blend_out

@@ -15,8 +15,6 @@ from handspring.motion.bodies.fitting import fit_poses
 from handspring.motion.bodies.importing import hidden_travel
 from handspring.motion.characters.kinematics import forward_kinematics
 from handspring.motion.clips.clip import Clip, place
-from handspring.motion.formats import read_motion
-from handspring.motion.formats.animations import choose_skeleton
 from handspring.motion.formats.source_motion import Poses, check_length
 from handspring.motion.retarget import back
 from handspring.motion.retarget.geometry import to_local
@@ -45,11 +43,11 @@ class OwnRigFile(RigFile):
             motion, changed = self._over_one_pose(creature, clip)
         bones = zip(self.character.bodies, bones_of(self.character, motion), strict=True)
         joints = {name: bone for name, bone in bones if bone >= 0}
+        changed = None if self.pace else changed
         return Posed(motion, changed, creature.turn, creature.scale, creature.scale, joints, lead)
 
     def _read(self) -> Creature:
-        motion = choose_skeleton(read_motion(self.path, self.options.take), self.options.skeleton)
-        return Creature.of(motion, self.options, self.character)
+        return Creature.of(self._motion(), self.options, self.character)
 
     def _over_own_motion(self, creature: Creature, clip: Clip, reference: Clip) -> back.Returned:
         character, start, dropped = self.character, self.options.start, creature.dropped

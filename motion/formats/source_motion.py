@@ -72,6 +72,17 @@ class Poses(NamedTuple):
     def at(self, frames: slice | np.ndarray) -> "Poses":
         return Poses(self.pos[frames], self.quat[frames])
 
+    def between(self, parents: list[int], frames: np.ndarray) -> "Poses":
+        """At `frames` that need not be whole. The bones keep their lengths."""
+        before = np.minimum(frames.astype(int), len(self.pos) - 2)
+        shares = np.minimum(frames - before, 1)[:, None]
+        shifts, turns = unposed(len(frames), self.pos[0])
+        for bone, (shift, turn) in enumerate(self.in_parents(parents)):
+            shifts[:, bone] = shift[before] + shares * (shift[before + 1] - shift[before])
+            step = shares * rotations.difference(turn[before], turn[before + 1])
+            turns[:, bone] = rotations.multiply(turn[before], rotations.from_rotvec(step))
+        return Poses.from_local(parents, shifts, turns)
+
     def sample(self) -> "Poses":
         """At most 200 frames, from all over the motion."""
         return self.at(slice(None, None, len(self.pos) // 200 + 1))

@@ -83,8 +83,14 @@ class Costs:
         resting *= _falling(speeds / weights.resting_speed)
         self._rest_weights = weights.rest * resting * markers.shares / layout.size
 
-        unit = np.eye(self._places.shape[1])
+        # Nothing is asked of a limb that hangs limp.
+        slack = simulator.conditions.slack(layout) if simulator.conditions else np.zeros(layout.nv)
+        self._followed = followed = ~markers.moved_by(slack)
+        self._rest_weights *= followed[markers.soles]
+        self._slide_weights *= followed[markers.soles]
+        unit = np.diag(followed.astype(float))
         local = weights.local * (unit[joints] - unit[markers.roots]) / np.sqrt(joints.stop)
+        local *= followed[joints, None]
         world = weights.world * unit[joints] / np.sqrt(joints.stop)
         sole = markers.shares[:, None] * unit[markers.soles] / np.sqrt(max(len(ends), 1))
         by_axis = weights.sole, weights.sole, weights.sole_height
@@ -95,11 +101,12 @@ class Costs:
         angles = np.isin(layout.dof_roots, layout.character_roots).astype(np.float32)
         angles[layout.assists[:, :3]] = 0
         angles *= _HUMAN_ANGLES / angles.sum()
-        self._pose_form = weights.turn**2 * angles
         self._effort_form = weights.effort**2 * angles * layout.driven
+        angles[slack > 0] = 0
+        self._pose_form = weights.turn**2 * angles
         moved = markers.jacobians(records, self._places)[:, :, joints] / np.float32(layout.size)
         self._centre_jacobians = (markers.mass_shares @ moved).reshape(len(poses), -1, layout.nv)
-        moved = moved.reshape(len(poses), -1, layout.nv)
+        moved = (moved * followed[joints, None]).reshape(len(poses), -1, layout.nv)
         self._speed_form = moved.transpose(0, 2, 1) @ moved / joints.stop
         self._speed_form += np.diag(weights.spin**2 * angles)
         """[knots, nv, nv] gives the mean square speed of the joints, from a velocity."""
@@ -116,7 +123,7 @@ class Costs:
         What must be right is the capture point (Pratt et al. 2006): errors in it grow with time.
         """
         centre = self._centre_jacobians[knot] * self._weights.balance
-        rows = np.hstack([centre, _TOPPLING_SECONDS * np.sqrt(self._layout.size) * centre])
+        rows = np.hstack([centre, _TOPPLING_SECONDS * self._layout.slowness * centre])
         return Goal(self.poses[knot], self.velocities[knot], rows.T @ rows)
 
     def arrival(
@@ -152,15 +159,16 @@ class Costs:
     def distances(self, trace: Trace) -> tuple[np.ndarray, np.ndarray]:
         """[knots + 1] the joints' mean errors in metres: from their roots, and in the world."""
         apart = self._errors(trace).apart[:, self._markers.joints]
-        local = apart - apart[:, self._markers.roots]
-        return rotations.length(local).mean(axis=1), rotations.length(apart).mean(axis=1)
+        both = rotations.length(np.array([apart - apart[:, self._markers.roots], apart]))
+        local, world = both[..., self._followed[self._markers.joints]].mean(axis=2)
+        return local, world
 
     def toppling(self, trace: Trace, goal: Goal) -> tuple[float, float, float]:
         """The errors at the end in the capture point and in the centre of mass's velocity, and the
         joints' usual speed in the reference."""
         missed, knots = self._missed(trace, goal), slice(trace.first, trace.last)
         place, velocity = missed.reshape(2, -1) @ self._centre_jacobians[trace.last].T
-        capture = place + _TOPPLING_SECONDS * np.sqrt(self._layout.size) * velocity
+        capture = place + _TOPPLING_SECONDS * self._layout.slowness * velocity
         speed = np.sqrt(_squares(self._speed_form[knots], self.velocities[knots])).mean()
         return float(np.linalg.norm(capture)), float(np.linalg.norm(velocity)), float(speed)
 

@@ -9,8 +9,7 @@ import numpy as np
 from handspring.takes.optimiser.costs import Costs, Goal, Price
 from handspring.takes.optimiser.guessing import Guesser
 from handspring.takes.optimiser.physics.derivatives import Differentiator
-from handspring.takes.optimiser.physics.layout import Layout
-from handspring.takes.optimiser.physics.rollout import Simulator, Trace
+from handspring.takes.optimiser.physics.rollout import Trace
 from handspring.takes.optimiser.problem import Problem
 from handspring.takes.optimiser.riccati import Step, backward_pass
 
@@ -36,27 +35,39 @@ class Solver:
 
     def __init__(self, problem: Problem, free_start: bool = True) -> None:
         self.settings, self.knots, self.model = problem.settings, problem.knots, problem.model
-        self.layout = layout = Layout(problem.model)
+        self.simulator, self.unaided = problem.simulator(), problem.unaided()
+        self.layout, self.start = self.simulator.layout, problem.start
         poses, rates, substeps = problem.poses, problem.velocities, problem.substeps
-        self.simulator = Simulator(layout, layout.displace(poses, layout.lag * rates), substeps)
         at_knots = poses[::substeps], rates[::substeps]
         self.costs = Costs(self.simulator, *at_knots, problem.ends, self.settings.weights)
         self._transitions = lru_cache(2)(Differentiator(self.simulator).transitions)
-        self._free_start, self._damping, self._size = free_start, _DAMPING, 1.0
+        self._free_start, self._damping, self._size = (
+            free_start and self.start is None,
+            _DAMPING,
+            1.0,
+        )
         self.guesser = Guesser(self.simulator, self.costs, self.settings.seed)
 
     def follow(
-        self, start: np.ndarray, first: int, plan: Plan, size: float = 0.0, helped: bool = True
+        self,
+        start: np.ndarray,
+        first: int,
+        plan: Plan,
+        size: float = 0.0,
+        helped: bool | np.ndarray = True,
     ) -> Trace | None:
-        """Simulates `plan`, with `size` times the change of controls that its gains hold."""
+        """Simulates `plan`, with `size` times the change of controls that its gains hold.
+
+        `helped` allows the assist, at every knot or [knots, 1] at each.
+        """
         layout, change = self.layout, np.full(2 * self.layout.nv + 1, size, dtype=float)
         moved, sped = change[: layout.nv], change[layout.nv : -1]
-        allowed = layout.driven | helped
+        allowed = np.broadcast_to(layout.driven | helped, plan.controls.shape)
 
         def feedback(knot: int, data: mujoco.MjData) -> np.ndarray:
             layout.subtract(data.qpos, plan.qpos[knot], out=moved)
             np.subtract(data.qvel, plan.qvel[knot], out=sped)
-            return (plan.controls[knot] + plan.gains[knot] @ change) * allowed
+            return (plan.controls[knot] + plan.gains[knot] @ change) * allowed[knot]
 
         return self.simulator.run(start, first, len(plan.controls), feedback)
 
@@ -118,7 +129,8 @@ class Solver:
         ever descends comes to rest at the edge of such a cliff.
         """
         plan, best, least, taken = self._plan(trace, step), trace, cost * _WORST_STEP, 0.0
-        helped = bool(np.min(price) < FORBIDDING or self.layout.assist_sizes(trace.controls).any())
+        helped = np.less(price, FORBIDDING)
+        helped |= (self.layout.assist_sizes(trace.controls) * ~helped).any()
         for count in range(1, _MOST_TRIES + 1):
             tried = self.follow(self._start(trace, step), trace.first, plan, self._size, helped)
             if tried and (new := self.costs.total(tried, goal, price)) < least:

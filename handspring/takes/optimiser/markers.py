@@ -36,6 +36,10 @@ class Markers:
         self.point_masses = masses / (masses.sum() or 1)
         """[sole points] each one's share of the mass of `ends`."""
 
+    def moved_by(self, dofs: np.ndarray) -> np.ndarray:
+        """[markers] whether each is on a body that any of `dofs` [nv] moves."""
+        return self._moves @ dofs > 0
+
     def locate(self, records: np.ndarray) -> np.ndarray:
         """[N, markers, 3]"""
         origins, turns = (self._field(records, name)[:, self._bodies] for name in ("xpos", "xmat"))

@@ -7,7 +7,9 @@ from typing import Self
 import mujoco
 import numpy as np
 
+from handspring.takes.optimiser.physics.conditions import Conditions
 from handspring.takes.optimiser.physics.layout import Layout
+from handspring.takes.optimiser.physics.ranges import Ranges
 from handspring.takes.optimiser.physics.rollout import Simulator
 from handspring.takes.optimiser.settings import Settings
 from handspring.takes.optimiser.supports import Supports
@@ -29,6 +31,9 @@ class Problem:
     ends: Sequence[int]
     """The ids of the hands and feet, which should not slide."""
     settings: Settings
+    conditions: Conditions | None = None
+    start: np.ndarray | None = None
+    """The state that it must begin in. Without one, the first state is optimised too."""
 
     @classmethod
     def of(
@@ -41,13 +46,7 @@ class Problem:
     ) -> Self:
         layout = Layout(model)
         poses = Supports(Simulator(layout, poses, substeps)).stand(poses)
-        rates = layout.difference(poses[:-1], poses[1:]) / model.opt.timestep
-        # MuJoCo's velocity is that of the step before, hence the one extra row in front.
-        padding = _SMOOTHING_PASSES // 2 + 1, _SMOOTHING_PASSES // 2
-        rates = np.pad(np.clip(rates, -_FASTEST, _FASTEST), (padding, (0, 0)), "edge")
-        for _ in range(_SMOOTHING_PASSES):
-            rates = (rates[1:] + rates[:-1]) / 2
-        return cls(model, poses, rates, substeps, ends, settings)
+        return cls(model, poses, rates_of(layout, poses), substeps, ends, settings)
 
     @property
     def knots(self) -> int:
@@ -55,4 +54,38 @@ class Problem:
 
     def between(self, first: int, last: int) -> Self:
         steps = slice(first * self.substeps, last * self.substeps + 1)
-        return replace(self, poses=self.poses[steps], velocities=self.velocities[steps])
+        return replace(
+            self,
+            poses=self.poses[steps],
+            velocities=self.velocities[steps],
+            conditions=self.conditions and self.conditions.between(steps),
+            start=None if first else self.start,
+        )
+
+    def plain_conditions(self) -> Conditions:
+        """Those that change nothing."""
+        ranges = Ranges(Layout(self.model), self.ends, self.poses)
+        return Conditions.plain(len(self.poses), self.model.nv, ranges)
+
+    def unaided(self) -> np.ndarray:
+        """[knots] whether the assist is forbidden."""
+        if not self.conditions:
+            return np.zeros(self.knots, bool)
+        return self.conditions.unaided[:-1].reshape(self.knots, -1).any(axis=1)
+
+    def simulator(self) -> Simulator:
+        """Its servos aim ahead of the reference, by as much as they trail a moving target."""
+        layout = Layout(self.model)
+        targets = layout.displace(self.poses, layout.lag * self.velocities)
+        return Simulator(layout, targets, self.substeps, self.conditions)
+
+
+def rates_of(layout: Layout, poses: np.ndarray) -> np.ndarray:
+    """The smoothed velocities of poses that are one physics step apart."""
+    rates = layout.difference(poses[:-1], poses[1:]) / layout.model.opt.timestep
+    # MuJoCo's velocity is that of the step before, hence the one extra row in front.
+    padding = _SMOOTHING_PASSES // 2 + 1, _SMOOTHING_PASSES // 2
+    rates = np.pad(np.clip(rates, -_FASTEST, _FASTEST), (padding, (0, 0)), "edge")
+    for _ in range(_SMOOTHING_PASSES):
+        rates = (rates[1:] + rates[:-1]) / 2
+    return rates

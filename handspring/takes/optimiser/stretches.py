@@ -41,15 +41,23 @@ class Draft(NamedTuple):
 
 
 def solve(
-    problem: Problem, helped: bool, cores: int, advance: Advance
+    problem: Problem, cores: int, advance: Advance, until: int
 ) -> Generator[tuple[Trace, np.ndarray], None, None]:
-    """The take in consecutive parts, each with its distances from the reference."""
-    parts, keep, ahead = divide(problem), problem.settings.keep, None
-    drafts = _drafts(parts, cores, lambda share: advance(share * _DRAFTING_SHARE / len(parts)))
+    """The take in consecutive parts, each with its distances from the reference.
+
+    It may be read only as far as the knot `until`, which saves work and changes nothing.
+    """
+    parts, settings, ahead = divide(problem), problem.settings, None
+    keep, tasks = settings.keep, []
+    for part in parts:
+        if until > 0:
+            tasks.append((part, part is not parts[0], part is parts[-1], until + settings.window))
+        until -= part.knots - (settings.window - keep)
+    drafts = _drafts(tasks, cores, lambda share: advance(share * _DRAFTING_SHARE / len(parts)))
     with closing(drafts):
-        for part, draft in zip(parts, drafts, strict=True):
+        for part, draft in zip(parts, drafts, strict=False):
             solver = Solver(part, free_start=part is parts[0])
-            for trace in _retrace(solver, draft, ahead and replace(ahead, first=0), helped):
+            for trace in _retrace(solver, draft, ahead and replace(ahead, first=0)):
                 final = part is parts[-1] and trace.last == part.knots
                 done = trace if final else trace.between(trace.first, trace.first + keep)
                 ahead = trace.between(done.last, trace.last)
@@ -74,17 +82,21 @@ def divide(problem: Problem) -> list[Problem]:
 
 
 def make_draft(
-    problem: Problem, joined: bool, final: bool, advance: Advance = lambda _: None
+    problem: Problem, joined: bool, final: bool, until: int, advance: Advance = lambda _: None
 ) -> Draft:
     """One stretch, from the reference's own state.
 
     Args:
         joined: Whether it will be followed from another state, and so needs feedback.
         final: Whether the take ends with it, so that all of its last window is kept.
+        until: The knots from this one on are not needed.
     """
     solver, settings, knots = Solver(problem), problem.settings, problem.knots
     weaner, plans, costs = Weaner(solver), [], []
-    trace = solver.guesser.opening(min(settings.window, knots))
+    if problem.start is None:
+        trace = solver.guesser.opening(min(settings.window, knots))
+    else:
+        trace = solver.guesser.guess(problem.start, 0, min(settings.window, knots))
     while True:
         goal, ends = solver.costs.balance(trace.last), trace.last == knots
         solved = settings.window - settings.keep if trace.first else 0
@@ -94,16 +106,17 @@ def make_draft(
         plans.append([rows[:kept].copy() for rows in plan])
         costs.append(solver.costs.tracking(trace)[:kept])
         advance(kept / knots)
-        if ends:
+        if ends or trace.first + kept >= until:
             whole = Plan(*map(np.concatenate, zip(*plans, strict=True)))
             return Draft(whole, np.concatenate(costs))
         tail = solver.guesser.guess(trace.states[-1], trace.last, min(kept, knots - trace.last))
         trace = trace.between(trace.first + kept, trace.last).then(tail)
 
 
-def _drafts(parts: list[Problem], cores: int, advance: Advance) -> Generator[Draft, None, None]:
-    tasks = [(part, part is not parts[0], part is parts[-1]) for part in parts]
-    if (workers := min(cores, len(parts))) == 1:
+def _drafts(
+    tasks: list[tuple[Problem, bool, bool, int]], cores: int, advance: Advance
+) -> Generator[Draft, None, None]:
+    if (workers := min(cores, len(tasks))) == 1:
         yield from (make_draft(*task, advance) for task in tasks)
         return
     import loky  # unlike multiprocessing, it does not run the user's script again in each worker
@@ -125,19 +138,19 @@ def _prepare_worker() -> None:
     threadpoolctl.threadpool_limits(1)
 
 
-def _retrace(solver: Solver, draft: Draft, trace: Trace | None, helped: bool) -> Iterator[Trace]:
+def _retrace(solver: Solver, draft: Draft, trace: Trace | None) -> Iterator[Trace]:
     """Yields each window in turn. `trace` is what the stretch before simulated of this one."""
     settings, weaner, plan = solver.settings, Weaner(solver), draft.plan
     while True:
         first, known = (trace.first, trace.last) if trace else (0, 0)
         last = min(first + settings.window, solver.knots)
-        start = trace.states[-1] if trace else solver.simulator.state_of(plan.qpos[0], plan.qvel[0])
+        if (start := trace.states[-1] if trace else solver.start) is None:
+            start = solver.simulator.state_of(plan.qpos[0], plan.qvel[0])
         tail, strayed = _extend(solver, draft.between(known, last), start, known)
         trace, goal = trace.then(tail) if trace else tail, solver.costs.balance(last)
         if strayed:
             trace = _rejoin(solver, weaner, plan, trace, known - first)
-        if not helped and weaner.help(trace):
-            trace = weaner.deny(trace, goal)
+        trace = weaner.deny(trace, goal, solver.unaided[first:last])
         yield trace
         if last == solver.knots:
             return

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
+from typing import NamedTuple, Self
 
 import mujoco
 import numpy as np
@@ -9,13 +11,28 @@ import threadpoolctl
 
 from handspring.motion.measures.quality import LOST_DISTANCE
 from handspring.takes.optimiser.cycles import Cycle, close_cycle
-from handspring.takes.optimiser.physics.layout import Layout
-from handspring.takes.optimiser.physics.rollout import STATE
+from handspring.takes.optimiser.falling import fall
+from handspring.takes.optimiser.physics.rollout import STATE, Trace
 from handspring.takes.optimiser.problem import Problem
-from handspring.takes.optimiser.stretches import solve
+from handspring.takes.optimiser.stretches import Advance, solve
 
-_LIMP_DAMPING = 0.07  # of the servos' own
-_FALLING_SECONDS = 2.5
+
+class Trajectory(NamedTuple):
+    states: np.ndarray
+    """[steps + 1, state] rows of mjSTATE_INTEGRATION, with one `mj_step` from each to the next."""
+    controls: np.ndarray
+    """[knots, nv]"""
+
+    @classmethod
+    def empty(cls, problem: Problem) -> Self:
+        size = mujoco.mj_stateSize(problem.model, STATE)
+        return cls(
+            np.empty((len(problem.poses), size)), np.zeros((problem.knots, problem.model.nv))
+        )
+
+    def put(self, knot: int, trace: Trace) -> None:
+        self.states[knot * trace.substeps :][: len(trace.states)] = trace.states
+        self.controls[knot:][: len(trace.controls)] = trace.controls
 
 
 def optimise(
@@ -25,15 +42,45 @@ def optimise(
     cores: int = 1,
     tell: Callable[[float], object] = lambda _: None,
 ) -> np.ndarray:
-    """[steps + 1, state] rows of mjSTATE_INTEGRATION, with one `mj_step` from each to the next.
+    """The states of the take.
 
     Args:
         helped: Whether the assist may be used. Without it, a take that is lost goes limp.
         cycle: If given, only these steps are returned, and they end as they began.
         tell: Is told the share of the work that is done. It may raise an exception to stop it.
     """
-    states = np.empty((len(problem.poses), mujoco.mj_stateSize(problem.model, STATE)))
-    controls, known = np.empty((problem.knots, problem.model.nv)), 0
+    if not helped:
+        conditions = problem.conditions or problem.plain_conditions()
+        problem = replace(
+            problem, conditions=replace(conditions, unaided=conditions.unaided | True)
+        )
+    states, controls = trajectory = Trajectory.empty(problem)
+    with threadpoolctl.threadpool_limits(1):
+        if (known := follow(problem, trajectory, cores, adding_up(tell))) < problem.knots:
+            fall(problem, states, known * problem.substeps, 0.0)
+        elif cycle:
+            close_cycle(problem, states, controls, cycle)
+    return states[cycle.start : cycle.end + 1] if cycle else states
+
+
+def follow(
+    problem: Problem, into: Trajectory, cores: int, advance: Advance, until: int | None = None
+) -> int:
+    """Solves at least the knots before `until`. Returns that, or the knot at which it is lost."""
+    known, unaided = 0, problem.unaided()
+    until = problem.knots if until is None else min(until, problem.knots)
+    with closing(solve(problem, cores, advance, until)) as parts:
+        for trace, distances in parts:
+            into.put(known, trace)
+            lost = (distances[:-1] > LOST_DISTANCE) & unaided[known:][: len(trace.controls)]
+            if lost.any():
+                return min(known + int(lost.argmax()), until)
+            if (known := known + len(trace.controls)) >= until:
+                break
+    return until
+
+
+def adding_up(tell: Callable[[float], object]) -> Advance:
     done = 0.0
 
     def advance(share: float) -> None:
@@ -41,35 +88,4 @@ def optimise(
         done = min(done + share, 1.0)
         tell(done)
 
-    with threadpoolctl.threadpool_limits(1):
-        with closing(solve(problem, helped, cores, advance)) as parts:
-            for trace, distances in parts:
-                states[known * problem.substeps :][: len(trace.states)] = trace.states
-                controls[known:][: len(trace.controls)] = trace.controls
-                if not helped and (lost := distances > LOST_DISTANCE).any():
-                    known += int(lost.argmax())
-                    break
-                known += len(trace.controls)
-        if known < problem.knots:
-            _collapse(problem.model, states[known * problem.substeps :])
-        elif cycle:
-            close_cycle(problem, states, controls, cycle)
-    return states[cycle.start : cycle.end + 1] if cycle else states
-
-
-def _collapse(model: mujoco.MjModel, states: np.ndarray) -> None:
-    """Fills the rows after the first.
-
-    The servos aim wherever the joints are going anyway. Once the body is down they hold its pose,
-    as friction would, for with damping alone it would go on creeping.
-    """
-    layout, data = Layout(model), mujoco.MjData(model)
-    mujoco.mj_setState(model, data, states[0], STATE)
-    data.qfrc_applied = 0
-    for step, state in enumerate(states):
-        if (seconds := step * model.opt.timestep) < _FALLING_SECONDS + model.opt.timestep:
-            target, lead = data.qpos.copy(), (1 - _LIMP_DAMPING) * (seconds < _FALLING_SECONDS)
-            mujoco.mj_integratePos(model, target, layout.lag * data.qvel, lead)
-            data.ctrl = target[layout.ctrl_columns]
-        mujoco.mj_getState(model, data, state, STATE)
-        mujoco.mj_step(model, data)
+    return advance

@@ -38,21 +38,38 @@ class Weaner:
             return helped
         if unaided := self._wean(helped, goal, prices, effort):
             return unaided
-        if self._excess(helped, goal) > 1:
+        if self.excess(helped, goal) > 1:
             return converge(helped, goal, least, counts.polish)
         for _ in range(2):
             prices = np.maximum(prices, self._fair_prices(helped))
             helped = converge(helped, goal, prices, counts.polish)
         return helped
 
-    def deny(self, trace: Trace, goal: Goal) -> Trace:
-        """The best that can be done with no assist at all, however bad that is."""
-        solver = self._solver
-        trace = solver.converge(trace, goal, FORBIDDING, self._counts.usual)
-        if not self.help(trace):
-            return trace
-        bare = solver.follow(trace.states[0], trace.first, solver.open_plan(trace), helped=False)
-        return solver.converge(stable(bare), goal, FORBIDDING, self._counts.usual)
+    def do_without(self, trace: Trace, goal: Goal, solved: int) -> Trace:
+        """As `solve`, where the assist may only be a means of finding a trace that has none."""
+        converge, counts, price = self._solver.converge, self._counts, self._prices.least
+        prices = np.where(np.arange(len(trace.controls)) < solved, self._prices.weaned, price)
+        trace = converge(trace, goal, prices[:, None], counts.usual, counts.cheap)
+        while self.help(trace) and (price := price * self._prices.rise) < 2 * self._prices.most:
+            trace = converge(trace, goal, np.maximum(prices, price)[:, None], counts.each_rise)
+        return self.deny(trace, goal)
+
+    def deny(self, trace: Trace, goal: Goal, knots: np.ndarray | None = None) -> Trace:
+        """The best that can be done with no assist, however bad that is.
+
+        `knots` says at which of the trace's it is denied, if not at all of them.
+        """
+        solver, sizes = self._solver, self._solver.layout.assist_sizes
+        denied = np.ones((1, 1), bool) if knots is None else knots[:, None]
+        prices = np.where(denied, FORBIDDING, self._prices.least)
+        for is_last in False, True:
+            if not (sizes(trace.controls) * denied).any():
+                break
+            if is_last:
+                plan = solver.open_plan(trace)
+                trace = stable(solver.follow(trace.states[0], trace.first, plan, helped=~denied))
+            trace = solver.converge(trace, goal, prices, self._counts.usual)
+        return trace
 
     def help(self, trace: Trace) -> float:
         """The mean assist."""
@@ -73,7 +90,7 @@ class Weaner:
             before, price = (trace, price), min(price * limits.rise, most)
             trace = converge(trace, goal, np.maximum(prices, price), counts.each_rise)
             # A rise in price may throw the trace off for an iteration or two.
-            earlier, excess = excess, self._excess(trace, goal)
+            earlier, excess = excess, self.excess(trace, goal)
             if min(earlier, excess) > limits.hopeless or excess > 2 * limits.hopeless:
                 return None
             if not self.help(trace) or (trace, price) == before:
@@ -84,9 +101,9 @@ class Weaner:
             trace = self.deny(trace, goal)
         else:
             trace = converge(trace, goal, FORBIDDING, counts.polish * (2 if excess > 1 else 1))
-        return trace if self._excess(trace, goal) < 1 else None
+        return trace if self.excess(trace, goal) < 1 else None
 
-    def _excess(self, trace: Trace, goal: Goal) -> float:
+    def excess(self, trace: Trace, goal: Goal) -> float:
         """Below 1 if the trace is close to the reference, and does not end by toppling."""
         costs, limits = self._solver.costs, self._prices
         local, world = costs.distances(trace)

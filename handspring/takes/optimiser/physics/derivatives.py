@@ -73,7 +73,7 @@ class Differentiator:
         inertia = inertia.reshape(-1, nv, nv)
         forces = self._servos(trace)
         loads = self._constraints(trace, motion, inertia, forces)
-        self._bodies(motion, masses, loads, forces)
+        self._bodies(motion, masses, loads, forces, simulator.gravity(trace))
 
         gains = (_inverse(inertia) * np.float32(step) @ forces).reshape(knots, substeps, nv, -1)
         turns = layout.crossing(qvel[1:] * step).reshape(knots, substeps, nv, nv)
@@ -117,13 +117,19 @@ class Differentiator:
 
         # At its limit, a torque can still turn, but it cannot grow.
         sizes = np.sqrt(wanted**2 @ layout.same_joint)
-        if len(steps := np.flatnonzero((sizes > layout.torque_limits).any(axis=1))):
-            kept = layout.torque_limits / np.maximum(sizes[steps], layout.torque_limits)
+        if conditions := self._simulator.conditions:
+            most = conditions.strength[trace.steps, None] * layout.torque_limits
+        else:
+            most = np.broadcast_to(layout.torque_limits, sizes.shape)
+        if len(steps := np.flatnonzero((sizes > most).any(axis=1))):
+            kept = most[steps] / np.maximum(sizes[steps], most[steps])
             along = ((kept < 1) * wanted[steps] / (sizes[steps] + 1e-9)).astype(np.float32)
             across = (
                 np.eye(nv, dtype=np.float32) - along[..., None] * along[:, None] * layout.same_joint
             )
             forces[steps] = kept.astype(np.float32)[..., None] * across @ forces[steps]
+        if conditions:
+            conditions.soften(layout, forces, trace.steps)
         model = layout.model
         forces[:, dofs, dofs] -= model.jnt_stiffness[model.dof_jntid]
         forces[:, dofs, nv + dofs] -= model.dof_damping
@@ -190,14 +196,18 @@ class Differentiator:
         return loads.transpose(1, 2, 0).copy()
 
     def _bodies(
-        self, motion: _Motion, masses: np.ndarray, loads: np.ndarray, forces: np.ndarray
+        self,
+        motion: _Motion,
+        masses: np.ndarray,
+        loads: np.ndarray,
+        forces: np.ndarray,
+        gravity: np.ndarray,
     ) -> None:
         """Takes from `forces` the derivatives of inverse dynamics, less the contact forces.
 
         These are the formulas of Singh, Russell and Wensing (2022), as sums over subtrees.
         """
         moves, nv, (axes, _, _, carrier, swept) = self._layout.moves, self._layout.nv, motion
-        gravity = np.r_[0, 0, 0, self._layout.model.opt.gravity].astype(np.float32)[:, None, None]
         change = motion.acceleration + cross_motion(carrier, motion.velocity)
         swept_twice = cross_motion(self._before @ change - gravity, axes)
         swept_twice += cross_motion(carrier, swept)

@@ -6,7 +6,7 @@ import numpy as np
 from handspring.motion import rotations
 
 _JOINT = mujoco.mjtJoint
-_GRAVITY = 9.81
+_GRAVITY, _LEAST_GRAVITY = 9.81, 1.0
 _HUMAN_RADIUS = 0.42  # m: the radius of gyration of a standing person
 _ASSIST_LEVER = 0.3  # m, on a person: a torque counts as the force that makes it at this distance
 
@@ -114,6 +114,8 @@ class Layout:
         own = model.body_rootid == self.character_roots[0]
         self.size = np.sqrt(data.cinert[own, :3].sum() / 2 / masses[0]) / _HUMAN_RADIUS
         """How large the first character is, where a person is 1."""
+        self.slowness = np.sqrt(self.size * (_GRAVITY / max(-model.opt.gravity[2], _LEAST_GRAVITY)))
+        """How long it takes to topple, where a person on the Earth takes 1."""
         self.assist_units = np.zeros(self.nv)
         """[nv] the force or torque for which a control of 1 stands."""
         levers = np.repeat([1, _ASSIST_LEVER * self.size], 3)

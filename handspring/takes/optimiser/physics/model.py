@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import mujoco
 
-from handspring.envs.entities.physics import Entities, build_spec
+from handspring.envs.entities.physics import Entities, build_spec, prefix_of
 
 _KNOT_RATE, _LEAST_PHYSICS_RATE = 30.0, 100.0
 _TOLERANCE = 1e-6
@@ -22,7 +22,17 @@ class Physics(NamedTuple):
     """The physics steps for which a control is held."""
 
 
-def take_physics(entities: Entities, fps: float) -> Physics:
+class Loading(NamedTuple):
+    """How a directed take's model differs from the usual one."""
+
+    gravity: float
+    mass: float
+    """Multiplies the characters' masses, and with those their servos' gains."""
+    strength: float
+    """Multiplies their torque limits."""
+
+
+def take_physics(entities: Entities, fps: float, loading: Loading | None = None) -> Physics:
     """A model whose time step divides the time between frames."""
     main = entities.main
     # A robot's servos are stable only at its model's own rate.
@@ -42,9 +52,29 @@ def take_physics(entities: Entities, fps: float) -> Physics:
     spec.option.solver, spec.option.tolerance = mujoco.mjtSolver.mjSOL_NEWTON, _TOLERANCE
     spec.option.noslip_iterations = 0
     _make_slippery(spec, entities)
+    if loading:
+        _load(spec, entities, loading)
     # The text has rounded numbers, so it is the text that is simulated.
     mjcf = spec.to_xml()
     return Physics(mujoco.MjModel.from_xml_string(mjcf), mjcf, frame_steps, substeps)
+
+
+def _load(spec: mujoco.MjSpec, entities: Entities, loading: Loading) -> None:
+    spec.option.gravity = [0, 0, -loading.gravity]
+    for servo in spec.actuators:
+        servo.forcerange = servo.forcerange * loading.strength
+        servo.gainprm, servo.biasprm = servo.gainprm * loading.mass, servo.biasprm * loading.mass
+    if loading.mass == 1:
+        return
+    model = spec.compile()
+    for name, each in entities.characters.items():
+        for body in (spec.body(prefix_of(name) + own) for own in each.character.bodies):
+            own = model.body(body.name)
+            body.explicitinertial, body.ipos, body.iquat = True, own.ipos, own.iquat
+            body.mass, body.inertia = loading.mass * own.mass[0], loading.mass * own.inertia
+            body.fullinertia = [math.nan, 0, 0, 0, 0, 0]  # which is to leave it unstated
+            for joint in body.joints:
+                joint.armature *= loading.mass
 
 
 def _make_slippery(spec: mujoco.MjSpec, entities: Entities) -> None:

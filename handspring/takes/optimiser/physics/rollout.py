@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import mujoco
 import numpy as np
 
+from handspring.takes.optimiser.physics.conditions import Conditions
 from handspring.takes.optimiser.physics.constraints import Constraints
 from handspring.takes.optimiser.physics.layout import Layout
 
@@ -42,6 +43,11 @@ class Trace:
     def last(self) -> int:
         return self.first + len(self.controls)
 
+    @property
+    def steps(self) -> slice:
+        """Its physics steps, by their numbers in the whole take."""
+        return slice(self.first * self.substeps, self.last * self.substeps)
+
     def between(self, first: int, last: int) -> "Trace":
         start, end = first - self.first, last - self.first
         steps = slice(start * self.substeps, end * self.substeps)
@@ -63,9 +69,16 @@ class Trace:
 class Simulator:
     """`targets` [steps, nq] are the poses that the servos aim for when the control is zero."""
 
-    def __init__(self, layout: Layout, targets: np.ndarray, substeps: int) -> None:
+    def __init__(
+        self,
+        layout: Layout,
+        targets: np.ndarray,
+        substeps: int,
+        conditions: Conditions | None = None,
+    ) -> None:
         self.layout, self.model, self.substeps = layout, layout.model, substeps
         self.targets, self.data = targets, mujoco.MjData(layout.model)
+        self.conditions, self._ctrl = conditions, self.data.ctrl
         self._arrays = [getattr(self.data, name).reshape(-1) for name in _FIELDS]
         edges = np.cumsum([0, *map(len, self._arrays)])
         self._columns = dict(zip(_FIELDS, map(slice, edges, edges[1:]), strict=False))
@@ -83,10 +96,17 @@ class Simulator:
     def demands(self, trace: Trace) -> tuple[np.ndarray, np.ndarray]:
         """[steps, nv] the servos' errors, and the torques that they would apply with no limit."""
         layout, (qpos, qvel) = self.layout, self.split(trace.states[:-1])
-        targets = self.targets[trace.first * self.substeps : trace.last * self.substeps]
+        targets = self.targets[trace.steps]
         controls = np.repeat(trace.controls, self.substeps, axis=0)
         errors = layout.difference(qpos, layout.displace(targets, controls))
         return errors, layout.stiffness * errors - layout.damping * qvel
+
+    def gravity(self, trace: Trace) -> np.ndarray:
+        """[6, 1, steps] as a spatial vector."""
+        gravity = np.zeros((6, 1, len(trace.states) - 1), np.float32)
+        gravity[3:] = self.model.opt.gravity[:, None, None]
+        gravity[5] -= self.conditions.gravity[trace.steps] if self.conditions else 0
+        return gravity
 
     def state_of(self, qpos: np.ndarray, qvel: np.ndarray) -> np.ndarray:
         mujoco.mj_resetData(self.model, self.data)
@@ -110,7 +130,7 @@ class Simulator:
         controls = np.empty((knots, layout.nv))
         states, records = (np.empty((steps + 1, size)) for size in (len(start), self._width))
         constraints: list[Constraints | None] = []
-        targets, ctrl, qvel = self.targets[offset : offset + steps].copy(), data.ctrl, data.qvel
+        targets, qvel = self.targets[offset : offset + steps].copy(), data.qvel
         mujoco.mj_setState(model, data, start, STATE)
         for knot, control in enumerate(controls):
             control[:] = policy(knot, data)
@@ -119,11 +139,7 @@ class Simulator:
                     control[assist] = 0
             np.multiply(control, layout.assist_units, out=data.qfrc_applied)
             for step in range(knot * self.substeps, (knot + 1) * self.substeps):
-                target = targets[step]
-                mujoco.mj_integratePos(model, target, control, 1.0)
-                ctrl[:] = target[layout.ctrl_columns]
-                mujoco.mj_getState(model, data, states[step], STATE)
-                mujoco.mj_step(model, data)
+                self.step(targets[step], control, offset + step, states[step])
                 np.concatenate(self._arrays, out=records[step])
                 constraints.append(Constraints.of(data) if data.nefc else None)
             # MuJoCo resets a diverged simulation by itself, and its clock with it.
@@ -132,6 +148,18 @@ class Simulator:
         mujoco.mj_getState(model, data, states[-1], STATE)
         self._record_place(records[-1])
         return Trace(first, self.substeps, controls, states, records, constraints)
+
+    def step(self, target: np.ndarray, control: np.ndarray, step: int, state: np.ndarray) -> None:
+        """Takes the step of that number, and puts the state before it in `state`.
+
+        The servos aim at the pose `target`, which is overwritten, moved by `control`.
+        """
+        mujoco.mj_integratePos(self.model, target, control, 1.0)
+        if self.conditions:
+            self.conditions.impose(self.layout, self.data, target, step)
+        self._ctrl[:] = target[self.layout.ctrl_columns]
+        mujoco.mj_getState(self.model, self.data, state, STATE)
+        mujoco.mj_step(self.model, self.data)
 
     def _record_place(self, record: np.ndarray) -> None:
         mujoco.mj_kinematics(self.model, self.data)

@@ -1,0 +1,1 @@
+"""Directing a take: hits, limpness, and changes of strength, mass and gravity."""
