@@ -1,4 +1,4 @@
-"""Imports a .bvh or .glb into Blender, and writes where each bone is in every frame, as JSON.
+"""Imports a .bvh, .glb or .fbx into Blender, and writes where each bone is in every frame, as JSON.
 
     PYTHON benchmarks/blender_peer.py FILE FRAMES_PER_SECOND OUT.json
 
@@ -19,6 +19,8 @@ def main(path: str, rate: str, output: str) -> None:
     scene.render.fps_base = scene.render.fps / float(rate)
     if path.endswith(".bvh"):
         bpy.ops.import_anim.bvh(filepath=path)
+    elif path.endswith(".fbx"):
+        bpy.ops.import_scene.fbx(filepath=path)
     else:
         bpy.ops.import_scene.gltf(filepath=path)
     ranges = [action.frame_range for action in bpy.data.actions]

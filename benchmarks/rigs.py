@@ -7,6 +7,7 @@ PYTHON is an interpreter that has Blender's `bpy`. FOLDER is where `npm install 
 
 import argparse
 import json
+import os
 import subprocess
 import tempfile
 from pathlib import Path
@@ -16,7 +17,10 @@ import numpy as np
 from handspring.cli import main as handspring
 from handspring.motion import rotations
 from handspring.motion.formats import read_motion
-from handspring.motion.formats.source_motion import END
+from handspring.motion.formats.fbx.writer import BLENDER_VARIABLE
+from handspring.motion.formats.gltf.nodes import Nodes
+from handspring.motion.formats.gltf.skeleton import Skeleton
+from handspring.motion.formats.source_motion import END, SourceMotion
 from handspring.motion.retarget.options import ImportOptions
 from handspring.motion.retarget.rigs.rig import analyse_rig
 
@@ -46,6 +50,16 @@ def part_errors(source: Path, result: Path) -> dict[str, float]:
     return {part: float(rotations.length(np.array(own)).mean()) for part, own in apart.items()}
 
 
+def in_metres(motion: SourceMotion) -> np.ndarray:
+    """[F, bones, 3] the joints with Y up, by the units and axes that the file states."""
+    if not motion.model:
+        return motion.poses.pos
+    skeleton = motion.model.skeleton
+    above = Skeleton(Nodes(skeleton.document), skeleton.nodes[0]).base
+    axes = above.axes @ np.linalg.inv(skeleton.base.axes)
+    return (motion.poses.pos - skeleton.base.pos) @ axes.T + above.pos
+
+
 def blender_error(python: str, path: Path) -> float:
     """The greatest distance between a joint in Blender and here, as a share of the rig's size."""
     motion, seen = read_motion(path), path.with_suffix(".json")
@@ -62,7 +76,7 @@ def blender_error(python: str, path: Path) -> float:
     unseen = [name for name in motion.names if name not in tracks and not name.endswith(END)]
     assert len(bones) > len(unseen), f"Blender found no {unseen}"
     theirs = rotations.to_y_up(np.stack([tracks[motion.names[bone]] for bone in bones], axis=1))
-    ours = motion.poses.pos[:, bones]
+    ours = in_metres(motion)[:, bones]
     return float(rotations.length(theirs - ours).max() / np.ptp(ours[0], axis=0).max())
 
 
@@ -81,8 +95,9 @@ def main() -> None:
     parser.add_argument("--blender")
     parser.add_argument("--validator")
     arguments = parser.parse_args()
+    os.environ[BLENDER_VARIABLE] = arguments.blender or ""
     for source in arguments.files:
-        for suffix in (".bvh", ".glb"):
+        for suffix in (".bvh", ".glb", *[".fbx"] * bool(arguments.blender)):
             with tempfile.TemporaryDirectory() as folder:
                 result = Path(folder, f"result{suffix}")
                 words = ["motion", "view", source, "--rig", source, "--export", result]

@@ -5,15 +5,16 @@ import tempfile
 from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from handspring.base.errors import InputError, log
 from handspring.base.outputs import reserve, writing
 from handspring.motion.clips.clip import Clip
 from handspring.replay import exports
 from handspring.replay.display import page, video
-from handspring.replay.frames import Frame, Source
+from handspring.replay.frames import Frame, Source, first_episode
 
 if TYPE_CHECKING:
     from handspring.motion.retarget.posed import Rigged
@@ -54,7 +55,23 @@ class Recording:
 
 
 def _write_page(recording: Recording, path: Path) -> None:
-    page.write_page(recording.source, recording.frames, path)
+    page.write_page(recording.source, recording.frames, path, _skin(recording))
+
+
+def _skin(recording: Recording) -> dict[str, Any] | None:
+    source, frames, rig = recording.source, recording.frames, recording.rig
+    if rig is None or len(frames) < 2:
+        return None
+    from handspring.replay.display.skin import skin_of  # brings SciPy, which is slow to import
+
+    clip = Clip(source.title, source.dt * np.arange(len(frames)), recording.qpos, loop=False)
+    clip = recording.clip if len(first_episode(frames)) == len(frames) else clip
+    with_ghost = frames[0].reference is not None
+    try:
+        return skin_of(rig, source.character, clip, exports.followed(clip, frames), with_ghost)
+    except InputError as error:
+        log.warning(f"{error} The page shows the simulated body, and not the mesh.")
+        return None
 
 
 def _write_video(recording: Recording, path: Path) -> None:

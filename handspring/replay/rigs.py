@@ -14,6 +14,7 @@ from handspring.motion.characters.character import Character
 from handspring.motion.clips.part import Part
 from handspring.motion.formats import is_capture
 from handspring.motion.retarget.options import ImportOptions
+from handspring.replay.display import page
 
 if TYPE_CHECKING:
     from handspring.motion.retarget.posed import Rigged
@@ -43,9 +44,9 @@ def find_rig(
     """
     name, motion, own = options.replay.rig, options.run.motion_file, None
     suffixes = {path.suffix.lower() for path in outputs}
-    rigged = [path for path in outputs if path.suffix.lower() in RIG_SUFFIXES]
+    rigged = [path for path in outputs if path.suffix.lower() in (*RIG_SUFFIXES, *page.SUFFIXES)]
     if name is not None and not (rigged or later):
-        report_idle(["rig"], "unless a .bvh, .glb or .fbx file is written")
+        report_idle(["rig"], "unless a page or a .bvh, .glb or .fbx file is written")
     if options.replay.root_motion and not later and suffixes.isdisjoint(SCENE_SUFFIXES):
         report_idle(["root_motion"], "unless a .glb or .fbx file is written")
     with suppress(InputError):  # it may be a name such as builtin:walk, or a folder

@@ -31,11 +31,14 @@ from handspring.replay.story import MOST_MEASURES, Reading
 
 SUFFIXES = (".html", ".htm")
 _FILES = Path(__file__).parent / "data"
-_SCRIPTS = ("geometry", "renderer", "playback", "camera", "readouts", "controls")
+_SCRIPTS = ("geometry", "renderer", "skin", "playback", "camera", "readouts", "controls")
 _MOST_COLORS, _MOST_OWNERS = 2, 12
 
 
-def write_page(source: Source, frames: list[Frame], path: Path) -> None:
+def write_page(
+    source: Source, frames: list[Frame], path: Path, skin: dict[str, Any] | None = None
+) -> None:
+    """`skin` is the user's own mesh, which is then drawn in place of the main character."""
     stretches, verdict = Timeline(source.dt, frames).stretches, verdict_of(source, frames)
     curves = list(zip(*readings_of(source.character, frames), strict=True))
     # A scene may have several rules. The one that was broken comes first.
@@ -44,6 +47,7 @@ def write_page(source: Source, frames: list[Frame], path: Path) -> None:
     recording |= {
         "curves": [_curve(curve) for curve in curves],
         "events": [_event(stretch) for stretch in stretches],
+        "skin": skin and skin | {"bodies": _own_bodies(source)},
         "eventSeconds": EVENT_SHOWN_SECONDS,
     }
     looks = {(m.label, tuple(m.color), m.tip is None): m for f in frames for m in f.markers}
@@ -55,6 +59,7 @@ def write_page(source: Source, frames: list[Frame], path: Path) -> None:
         events=words.events_section(stretches, source.dt, verdict),
         key=words.key_rows(
             _colors(source),
+            bool(skin),
             frames[0].reference is not None,
             looks.values(),
             dict.fromkeys(stretch.event.kind for stretch in stretches),
@@ -70,6 +75,11 @@ def write_page(source: Source, frames: list[Frame], path: Path) -> None:
 
 def _read(name: str) -> str:
     return (_FILES / name).read_text(encoding="utf-8")
+
+
+def _own_bodies(source: Source) -> list[int]:
+    """The main character's, as the script numbers them."""
+    return np.flatnonzero(source.model.body_rootid[1:] == Cast(source).roots[0]).tolist()
 
 
 def _curve(readings: Sequence[Reading]) -> dict[str, Any]:
@@ -121,7 +131,7 @@ def _motion(source: Source, frames: list[Frame]) -> dict[str, Any]:
         if frame.reference is not None:
             everyone = np.vstack([centres, place("references", frame.reference)])
         tracks["shots"].append(np.r_[centres[0], *cast.shot(centres), *cast.shot(everyone)])
-    return {name: _encoded(np.array(rows), "<f4") for name, rows in tracks.items()} | {
+    return {name: encoded(np.array(rows), "<f4") for name, rows in tracks.items()} | {
         "dt": source.dt,
         "size": cast.size,
         "frames": len(frames),
@@ -184,7 +194,7 @@ def _mesh(model: mujoco.MjModel, geom: int) -> dict[str, str]:
     else:
         points = model.mesh_vert[model.mesh_vertadr[index] :][: model.mesh_vertnum[index]]
         faces = model.mesh_face[model.mesh_faceadr[index] :][: model.mesh_facenum[index]]
-    return {"points": _encoded(points, "<f4"), "faces": _encoded(faces, "<u4")}
+    return {"points": encoded(points, "<f4"), "faces": encoded(faces, "<u4")}
 
 
 def _marker(marker: Marker) -> dict[str, Any]:
@@ -201,5 +211,5 @@ def _rounded(values: Any) -> Any:
     return np.nan_to_num(np.asarray(values, dtype=float), posinf=0, neginf=0).round(4).tolist()
 
 
-def _encoded(array: np.ndarray, dtype: str) -> str:
+def encoded(array: np.ndarray, dtype: str) -> str:
     return base64.b64encode(array.astype(dtype).tobytes()).decode()

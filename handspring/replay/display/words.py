@@ -55,6 +55,7 @@ def events_section(stretches: Sequence[Stretch], dt: float, verdict: Verdict | N
 
 def key_rows(
     colors: dict[str, list[tuple[float, ...]]],
+    has_skin: bool,
     has_ghost: bool,
     markers: Iterable[Marker],
     kinds: Iterable[Kind],
@@ -62,6 +63,12 @@ def key_rows(
 ) -> str:
     """What each colour, arrow, mark and curve of this page means. `colors` are by their owner."""
     rows = []
+    if has_skin:
+        rows.append(
+            '<label><input id="skin" type="checkbox" checked autocomplete="off">'
+            "The character's own mesh. Turn it off to see the simulated body</label>"
+        )
+        colors = {n.replace("The character", "The simulated body"): c for n, c in colors.items()}
     for name, own in colors.items():
         stripes = ", ".join(map(css_color, [*own, own[-1]]))
         swatch = f'<i class="swatch" style="background: linear-gradient({stripes})"></i>'

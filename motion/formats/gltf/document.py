@@ -98,6 +98,13 @@ class Document:
                 return {"bufferView": self._add_view(content), "mimeType": kind}
         return {}
 
+    def picture(self, index: int) -> bytes:
+        """The content of an image's file."""
+        if "uri" in (image := self.item("images", index)):
+            return self._resource(image["uri"])
+        view = self.item("bufferViews", image["bufferView"])
+        return bytes(memoryview(self.data)[view["byteOffset"] :][: view["byteLength"]])
+
     def embed_images(self) -> None:
         """Moves pictures that are in other files into this one."""
         with damage_reported(self.source):

@@ -19,7 +19,7 @@ function listenToKeys(actions, shiftedActions) {
     tabbing ||= event.key === "Tab";
     const action = (event.shiftKey && shiftedActions[event.key]) || actions[event.key];
     if (!action || event.altKey || event.ctrlKey || event.metaKey) return;
-    if (event.key === " " && tabbing && event.target.matches("button, select, #ghost")) return;
+    if (event.key === " " && tabbing && event.target.matches("button, select, #key input")) return;
     event.preventDefault();
     if (!tabbing) element("view").focus({ preventScroll: true });
     action();
@@ -27,8 +27,9 @@ function listenToKeys(actions, shiftedActions) {
 }
 
 function start(recording, gl) {
-  const playback = new Playback(recording);
-  const camera = new Camera(recording.size, groundOf(playback.terrain.map(({ shape }) => shape)));
+  const playback = new Playback(recording, () => changed());
+  const size = Math.max(recording.size, recording.skin?.size ?? 0);
+  const camera = new Camera(size, groundOf(playback.terrain.map(({ shape }) => shape)));
   const readouts = new Readouts(playback, goTo), canvas = gl.canvas, last = playback.last;
   let renderer = new Renderer(gl), time = 0, playing, resting = 0, stale = true, previous = null;
   const changed = () => (stale = true);
@@ -61,7 +62,8 @@ function start(recording, gl) {
     const withGhost = element("ghost")?.checked;
     const header = document.querySelector("header"), overlaid = getComputedStyle(header).position === "absolute";
     const picture = { width, height, covered: overlaid * height * Math.min(header.offsetHeight / canvas.clientHeight, 0.4) };
-    renderer.draw(camera.view(...playback.framing(time, withGhost), picture), playback.scene(time, withGhost));
+    const scene = playback.scene(time, withGhost, element("skin")?.checked);
+    renderer.draw(camera.view(...playback.framing(time, withGhost), picture), scene);
   }
 
   function tick(now) {

@@ -4,7 +4,8 @@ const GHOST_COLOR = [0.2, 0.75, 0.45, 0.3];
 const STEADYING_SECONDS = 0.3;
 
 class Playback {
-  constructor(recording) {
+  // `changed` is called when there is more to draw.
+  constructor(recording, changed) {
     this.recording = recording;
     this.last = recording.frames - 1;
     this.starts = new Set(recording.starts);
@@ -14,6 +15,7 @@ class Playback {
     this.geoms = recording.geoms.map((geom) => ({ ...geom, shape: shapeOf(geom, recording.meshes) }));
     this.terrain = recording.terrain.map((geom) => (
       { shape: shapeOf(geom, recording.meshes), position: [0, 0, 0], quat: [1, 0, 0, 0], color: geom.color }));
+    this.skin = recording.skin && new Skin(recording.skin, changed);
     this.sphere = capsule(1, 0);
     this.arrow = arrow();
   }
@@ -43,11 +45,15 @@ class Playback {
   }
 
   // All that the renderer draws.
-  scene(time, withGhost) {
-    const placed = (track) => (geom) => ({ ...geom, ...this.pose(track, geom.body, time) });
+  scene(time, withGhost, withSkin) {
+    const geoms = this.geoms.filter(({ body }) => !(withSkin && this.recording.skin.bodies.includes(body)));
+    const placed = (track) => [
+      ...geoms.map((geom) => ({ ...geom, ...this.pose(this[track], geom.body, time) })),
+      ...(withSkin ? this.skin.items((bone) => this.pose(this.skin[track], bone, time)) : []),
+    ];
     return {
-      solids: this.geoms.map(placed(this.poses)),
-      ghosts: (withGhost ? this.geoms : []).map(placed(this.references)).map((geom) => ({ ...geom, color: GHOST_COLOR })),
+      solids: placed("poses"),
+      ghosts: (withGhost ? placed("references") : []).map((item) => ({ ...item, color: GHOST_COLOR })),
       markers: this.markers(time), terrain: this.terrain, casters: this.shadowCasters(time),
     };
   }

@@ -35,14 +35,35 @@ void main() {
 const SOLID_VERTEX = `
 layout(location = 0) in vec3 point;
 layout(location = 1) in vec3 normal;
+layout(location = 2) in vec2 uv;
+layout(location = 3) in vec3 tint;
+layout(location = 4) in vec4 joints;
+layout(location = 5) in vec4 weights;
 uniform vec3 position, stretch;
 uniform vec4 quat;
-uniform bool shadow;
-out vec3 world, facing;
+uniform bool shadow, skinned;
+uniform highp sampler2D matrices;
+out vec3 world, facing, paint;
+out vec2 spot;
+mat4x3 matrix(float joint) {
+  mat4x3 found;
+  for (int i = 0; i < 4; i++) found[i] = texelFetch(matrices, ivec2(i, joint), 0).xyz;
+  return found;
+}
 vec3 rotate(vec3 v) { return v + 2.0 * cross(quat.yzw, cross(quat.yzw, v) + quat.x * v); }
 void main() {
   world = position + rotate(point * stretch);
   facing = rotate(normal);
+  paint = vec3(1.0);
+  spot = uv;
+  if (skinned) {
+    mat4x3 bend = mat4x3(0.0);
+    for (int i = 0; i < 4; i++) bend += weights[i] * matrix(joints[i]);
+    bend /= dot(weights, vec4(1.0));
+    world = bend * vec4(point, 1.0);
+    facing = mat3(bend) * normal / length(bend[0]);
+    paint = tint;
+  }
   if (shadow) world -= SUN * world.z / SUN.z;
   vec3 seen = world - eye;
   float depth = dot(seen, ahead);
@@ -50,18 +71,24 @@ void main() {
 }`;
 
 const SOLID_FRAGMENT = `
-in vec3 world, facing;
+in vec3 world, facing, paint;
+in vec2 spot;
 uniform vec4 color;
 uniform bool shadow;
+uniform sampler2D picture;
 out vec4 pixel;
 void main() {
   vec3 facet = cross(dFdx(world), dFdy(world));
-  vec3 normal = normalize(length(facing) > 0.1 ? facing : facet), view = normalize(eye - world);
+  vec4 painted = texture(picture, spot) * vec4(paint, 1.0);
+  if (painted.a < 0.5) discard;
+  // Cloth and hair are seen from behind too.
+  vec3 normal = normalize(length(facing) > 0.1 ? faceforward(facing, -facet, facing) : facet);
+  vec3 view = normalize(eye - world), base = color.rgb * (color.a < 1.0 ? vec3(1.0) : painted.rgb);
   float light = 0.36 + 0.16 * normal.z + 0.5 * max(dot(normal, SUN), 0.0)
               + 0.3 * max(dot(normal, view), 0.0);
   float gloss = 0.18 * pow(max(dot(normal, normalize(SUN + view)), 0.0), 40.0);
   float rim = pow(1.0 - clamp(dot(normal, view), 0.0, 1.0), 3.0);
-  vec3 lit = color.rgb * pow(light, 0.7) + gloss + 0.12 * rim;
+  vec3 lit = base * pow(light, 0.7) + gloss + 0.12 * rim;
   pixel = shadow ? vec4(0.1, 0.14, 0.25, 0.28) : vec4(lit, min(color.a + 0.4 * rim, 1.0));
 }`;
 
@@ -90,6 +117,7 @@ void main() {
 const FOCAL_LENGTH = 2.6;
 
 // An item to draw is { shape, position, quat, color, stretch }, with a shape from geometry.js.
+// One from skin.js also has `joints`, and perhaps an `image`.
 // All that the graphics context holds is made here, so a new Renderer recovers from its loss.
 class Renderer {
   constructor(gl) {
@@ -98,6 +126,10 @@ class Renderer {
     this.backdrop = this.link(BACKDROP_VERTEX, BACKDROP_FRAGMENT);
     this.solid = this.link(SOLID_VERTEX, SOLID_FRAGMENT);
     this.terrain = this.link(SOLID_VERTEX, TERRAIN_FRAGMENT);
+    // The joints' matrices stay bound to the second unit, and pictures take turns on the first.
+    this.texture(gl.TEXTURE1, gl.NEAREST);
+    gl.texImage2D(gl.TEXTURE_2D, 0, gl.RGB32F, 1, 1, 0, gl.RGB, gl.FLOAT, new Float32Array(3));
+    this.blank = this.paint(new ImageData(new Uint8ClampedArray(4).fill(255), 1));
     // The canvas stays opaque whatever is blended onto it.
     gl.clearColor(0, 0, 0, 1);
     gl.enable(gl.BLEND);
@@ -114,17 +146,37 @@ class Renderer {
     });
     gl.linkProgram(program);
     if (!gl.getProgramParameter(program, gl.LINK_STATUS)) throw Error(gl.getProgramInfoLog(program));
+    gl.useProgram(program);
+    gl.uniform1i(gl.getUniformLocation(program, "matrices"), 1);
     return { program, at: (name) => (uniforms[name] ??= gl.getUniformLocation(program, name)) };
   }
 
-  upload({ points, normals, faces }) {
+  texture(unit, filter) {
+    const gl = this.gl, texture = gl.createTexture();
+    gl.activeTexture(unit);
+    gl.bindTexture(gl.TEXTURE_2D, texture);
+    gl.texParameteri(gl.TEXTURE_2D, gl.TEXTURE_MIN_FILTER, filter);
+    gl.texParameteri(gl.TEXTURE_2D, gl.TEXTURE_MAG_FILTER, filter === gl.NEAREST ? filter : gl.LINEAR);
+    return texture;
+  }
+
+  paint(image) {
+    const gl = this.gl, texture = this.texture(gl.TEXTURE0, gl.LINEAR_MIPMAP_LINEAR);
+    gl.texImage2D(gl.TEXTURE_2D, 0, gl.RGBA, gl.RGBA, gl.UNSIGNED_BYTE, image);
+    gl.generateMipmap(gl.TEXTURE_2D);
+    return texture;
+  }
+
+  upload({ points, normals, faces, attributes }) {
     const gl = this.gl, vertices = gl.createVertexArray();
+    const types = { Float32Array: gl.FLOAT, Int8Array: gl.BYTE, Uint8Array: gl.UNSIGNED_BYTE, Uint16Array: gl.UNSIGNED_SHORT };
     gl.bindVertexArray(vertices);
-    [points, normals].forEach((values, location) => {
+    attributes ??= [points, normals].map((rows) => ({ values: new Float32Array(rows.flat()), width: 3 }));
+    attributes.forEach(({ values, width, isFraction }, location) => {
       gl.bindBuffer(gl.ARRAY_BUFFER, gl.createBuffer());
-      gl.bufferData(gl.ARRAY_BUFFER, new Float32Array(values.flat()), gl.STATIC_DRAW);
+      gl.bufferData(gl.ARRAY_BUFFER, values, gl.STATIC_DRAW);
       gl.enableVertexAttribArray(location);
-      gl.vertexAttribPointer(location, 3, gl.FLOAT, false, 0, 0);
+      gl.vertexAttribPointer(location, width, types[values.constructor.name], isFraction, 0, 0);
     });
     gl.bindBuffer(gl.ELEMENT_ARRAY_BUFFER, gl.createBuffer());
     gl.bufferData(gl.ELEMENT_ARRAY_BUFFER, new Uint32Array(faces), gl.STATIC_DRAW);
@@ -185,11 +237,19 @@ class Renderer {
 
   drawItems(items, { at } = this.solid) {
     const gl = this.gl;
-    for (const { shape, position, quat, color, stretch = [1, 1, 1] } of items) {
+    for (const { shape, position, quat, color, stretch = [1, 1, 1], joints, image } of items) {
       gl.uniform3fv(at("position"), position);
       gl.uniform3fv(at("stretch"), stretch);
       gl.uniform4fv(at("quat"), quat);
       gl.uniform4fv(at("color"), color);
+      gl.uniform1i(at("skinned"), Boolean(joints));
+      if (joints) {
+        gl.activeTexture(gl.TEXTURE1);
+        gl.texImage2D(gl.TEXTURE_2D, 0, gl.RGB32F, 4, joints.length / 12, 0, gl.RGB, gl.FLOAT, joints);
+      }
+      if (image?.complete && image.naturalWidth && !this.uploaded.has(image)) this.uploaded.set(image, this.paint(image));
+      gl.activeTexture(gl.TEXTURE0);
+      gl.bindTexture(gl.TEXTURE_2D, this.uploaded.get(image) ?? this.blank);
       if (!this.uploaded.has(shape)) this.uploaded.set(shape, this.upload(shape));
       gl.bindVertexArray(this.uploaded.get(shape));
       gl.drawElements(gl.TRIANGLES, shape.faces.length, gl.UNSIGNED_INT, 0);
