@@ -101,3 +101,14 @@ def test_an_fbx_reads_back_here_and_in_blender(source, humanoid, walk, bpy_pytho
     assert_allclose(joints_of(found, wanted.names), in_metres(wanted), atol=MILLIMETRE / 2)
     assert blender_error(bpy_python, Path("out.fbx")) < MILLIMETRE / 4  # of a rig under 2 m
     assert surfaces(found.model.skeleton, 1000) and found.takes == wanted.takes
+
+
+def test_a_scale_that_the_file_animates_counts_once(humanoid, walk):
+    document = gltf_of(rig := rig_motion(sample(walk, humanoid, 0.2), humanoid))
+    (take,), sizes = document.tree["animations"], np.linspace([1, 1, 1], [1.2, 1.5, 0.8], 7)
+    target = {"node": rig.names.index("thigh_l"), "path": "scale"}
+    take["channels"].append({"sampler": len(take["samplers"]), "target": target})
+    take["samplers"].append(take["samplers"][0] | {"output": document.add_values(sizes)})
+    motion = read_motion(save_gltf(document, Path("in.gltf")))
+    write_glb(motion, Path("out.glb"), range(len(motion.names)))
+    assert_allclose(read_motion(Path("out.glb")).poses.pos, motion.poses.pos, atol=1e-5)

@@ -45,7 +45,9 @@ def rig(walk, humanoid, tmp_path_factory):
     corners = document.add_values(np.r_[np.eye(3), -np.eye(3)[[0]], np.eye(3)[1:]])
     mesh = {"primitives": [{"attributes": {"POSITION": corners}, "material": 1}]}
     plate = {"name": NAME, "mesh": document.add("meshes", mesh), "scale": [20, 20, 20]}
-    head = next(node for node in document.tree["nodes"] if re.search("(?i)(head|neck)$", node["name"]))
+    head = next(
+        node for node in document.tree["nodes"] if re.search("(?i)(head|neck)$", node["name"])
+    )
     head.setdefault("children", []).append(document.add("nodes", plate))
     path.write_bytes(document.glb())
     return path
@@ -72,8 +74,8 @@ def test_the_mesh_is_drawn_where_the_simulated_body_is(rig, visit, tmp_path):  #
         picture = page.scrub(frame)
         mesh, plate = near(picture, (230, 30, 230)), near(picture, (30, 30, 230))
         page.tab.uncheck("#skin")
-        body = np.argwhere(orange(page.look()))
-        assert not orange(picture).any() and not len(near(page.look(), (230, 30, 230)))
+        body = np.argwhere(orange(plain := page.look()) | (plain.max(axis=2) < 130))
+        assert not orange(picture).any() and not len(near(plain, (230, 30, 230)))
         assert np.abs(mesh.min(axis=0) - body.min(axis=0)).max() < 20
         assert np.abs(mesh.max(axis=0) - body.max(axis=0)).max() < 12
         assert len(plate) > 50 and plate[:, 0].mean() < body[:, 0].min() + 40

@@ -46,7 +46,7 @@ def write_fbx(motion: SourceMotion, path: Path, changed: Collection[int] | None 
 
 def _find_blender() -> str:
     if named := os.environ.get(BLENDER_VARIABLE):
-        if not (found := shutil.which(Path(named).expanduser())):
+        if not (found := shutil.which(named)):
             raise InputError(f"{BLENDER_VARIABLE} is {named}, which is not a program. {_REMEDY}")
         return str(found)
     installed = (p for folder, name in _INSTALLED.items() for p in sorted(Path(folder).glob(name)))

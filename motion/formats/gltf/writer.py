@@ -8,6 +8,7 @@ import numpy as np
 
 from handspring.base.errors import log
 from handspring.motion import rotations
+from handspring.motion.formats.gltf.animation import channels_of, read_curve
 from handspring.motion.formats.gltf.document import VERTICES, Document, Json, damage_reported
 from handspring.motion.formats.gltf.nodes import Nodes
 from handspring.motion.formats.gltf.skeleton import Model, Skeleton
@@ -46,9 +47,15 @@ def write_glb(motion: SourceMotion, path: Path, changed: Collection[int] | None 
         changed, take, start = range(len(motion.names)), {"channels": [], "samplers": []}, 0.0
     times = start + motion.frame_time * np.arange(len(motion.poses.pos))
     clock = document.add_values(times[:, None])
+    with damage_reported(document.source):
+        scales = {
+            node: read_curve(document, sampler, kind).at(times)
+            for (node, kind), sampler in channels_of(document, take).items()
+            if kind == "scale"
+        }
     curves = {
         (node, path): {"input": clock, "output": document.add_values(values)}
-        for node, path, values in _curves(motion, skeleton, changed)
+        for node, path, values in _curves(motion, skeleton, changed, scales)
     }
     kept = [
         (channel["target"], take["samplers"][channel["sampler"]])
@@ -89,24 +96,32 @@ def _normalise_weights(document: Document) -> None:
 
 
 def _curves(
-    motion: SourceMotion, skeleton: Skeleton, changed: Collection[int]
+    motion: SourceMotion,
+    skeleton: Skeleton,
+    changed: Collection[int],
+    scales: dict[int, np.ndarray],
 ) -> Iterator[tuple[int, str, np.ndarray]]:
-    placed, base = skeleton.placed_at_rest(), skeleton.base
-    leeway = 1e-5 * np.ptp(motion.rest.pos[0], axis=0).max()
+    """`scales` are the curves that the file keeps, by node. They also stretch what is below."""
+    base, leeway = skeleton.base, 1e-5 * np.ptp(motion.rest.pos[0], axis=0).max()
+    line = [(-1, base)]  # only a bone's ancestors are kept, as each may be as long as the take
     in_parents = motion.poses.in_parents(motion.parents)
     for (bone, parent), (shift, quat) in zip(enumerate(motion.parents), in_parents, strict=True):
-        if bone not in changed:
-            continue
+        while line[-1][0] != parent:
+            line.pop()
         if parent < 0:
             shift = rotations.rotate(inverse(base.quat), shift - base.pos)
             quat = multiply(inverse(base.quat), quat)
-        above, rest = placed[parent] if parent >= 0 else base, skeleton.rest[bone]
-        stretch = rotations.to_matrix(above.quat).T @ above.axes
-        node = skeleton.document.item("nodes", skeleton.nodes[bone])
+        index, above, rest = skeleton.nodes[bone], line[-1][1], skeleton.rest[bone]
+        local = rest._replace(scale=scales.get(index, rest.scale))
+        quat = rotations.keep_sign(multiply(quat, inverse(local.half_turn())))
+        line.append((bone, above.child(local._replace(rotation=quat) if scales else local)))
+        if bone not in changed:
+            continue
+        stretch = rotations.to_matrix(above.quat).swapaxes(-1, -2) @ above.axes
+        node = skeleton.document.item("nodes", index)
         if node.pop("matrix", None):  # glTF does not let such a node be animated
             listed = rest._replace(rotation=np.roll(rest.rotation, -1))
             node |= {key: values.tolist() for key, values in listed._asdict().items()}
-        quat = rotations.keep_sign(multiply(quat, inverse(rest.half_turn())))
-        yield skeleton.nodes[bone], "rotation", np.roll(rotations.normalize(quat), -1, axis=1)
+        yield index, "rotation", np.roll(rotations.normalize(quat), -1, axis=1)
         if np.abs(shift - stretch @ rest.translation).max() > leeway:
-            yield skeleton.nodes[bone], "translation", shift @ np.linalg.pinv(stretch).T
+            yield index, "translation", (np.linalg.pinv(stretch) @ shift[..., None])[..., 0]
