@@ -16,6 +16,7 @@ from tests.deploy.conftest import judged
 
 STAND = np.tile([0, 0.9, -1.8], 4)
 KP, KD, SPEED_LIMIT = 80, 1, 4
+GEARED = '<default><motor gear="0.8" armature="0.02" damping="0.3" ctrlrange="-1 1"/></default>'
 RANGES = {"lin_vel_x": [0.5, 0.5], "lin_vel_y": [0, 0], "ang_vel_z": [-0.25, -0.25]}
 
 
@@ -43,10 +44,11 @@ def model(robots):
     return "--character_files", robots / "quadruped.xml"
 
 
-@pytest.mark.parametrize("late", [0, 7])
-def test_the_run_and_its_motor_report_are_those_of_a_plain_loop(robots, tmp_path, capsys, late):
-    path, targets = robots / "quadruped.xml", STAND + np.tile([0, -0.2, 0.6], 4)
-    dog, model = load_character(path.name, [robots]), mujoco.MjModel.from_xml_path(str(path))
+@pytest.mark.parametrize(("late", "defaults"), [(0, ""), (7, GEARED)])
+def test_the_run_and_its_motor_report_are_those_of_a_plain_loop(tmp_path, capsys, late, defaults):
+    path, targets = tmp_path / "dog.xml", STAND + np.tile([0, -0.2, 0.6], 4)
+    path.write_text(toy_robots.quadruped().replace("<worldbody>", f"{defaults}<worldbody>"))
+    dog, model = load_character(path.name, [tmp_path]), mujoco.MjModel.from_xml_path(str(path))
     motors = {name: {"speed_limit": SPEED_LIMIT} for name in dog.joints}
     write_folder(tmp_path, "velocity_commands", 3, targets, motors=motors)
     words = "--seconds", 0.2, "--delay", late * model.opt.timestep, "--export", tmp_path / "r.npz"

@@ -13,7 +13,7 @@ from handspring.motion.characters.actuators import set_hinge_servo
 from handspring.motion.characters.character import Character
 from handspring.motion.characters.models.friction import add_named_floor
 from handspring.motion.characters.models.physics import CONTACT_KEYS, OPTIONS
-from handspring.motion.characters.models.placeholders import remove_placeholders
+from handspring.motion.characters.models.placeholders import ON_JOINTS, remove_placeholders
 
 _PLANE = mujoco.mjtGeom.mjGEOM_PLANE
 _POSITIONS = mujoco.mjtStage.mjSTAGE_POS
@@ -39,14 +39,23 @@ class World:
             raise InputError(
                 f"{self._name}: its timestep must be 0.00001 to 0.02 s, for a robot's servos."
             )
+        for motor in spec.actuators:
+            if motor.trntype in ON_JOINTS and (joint := spec.joint(motor.target)):
+                joint.armature += motor.gear[0] ** 2 * motor.armature
+                joint.damping[0] += motor.gear[0] ** 2 * motor.damping[0]
         # None of these moves the robot, and they take time or would refer to the old actuators.
         for element in (*spec.sensors, *spec.keys, *spec.actuators):
             spec.delete(element)
         spec.compiler.discardvisual = True
         spec.option.disableflags &= ~mujoco.mjtDisableBit.mjDSBL_ACTUATION.value
         for name, joint in zip(character.joints, spec.joints[1:], strict=False):
-            joint.name = name
-            spec.add_actuator(spec.default, target=name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
+            joint.name = joint.name or name
+            # It would otherwise take the model's defaults for actuators.
+            spec.add_actuator(
+                target=name, trntype=mujoco.mjtTrn.mjTRN_JOINT, gear=np.eye(6)[0], armature=0,
+                damping=np.zeros(3), dyntype=mujoco.mjtDyn.mjDYN_NONE, interp=0,
+                ctrllimited=mujoco.mjtLimited.mjLIMITED_FALSE,
+            )  # fmt: skip
 
     def fit(self, wiring: Wiring) -> None:
         """Sets the servos, and gives armature to the joints that have none.
@@ -55,7 +64,6 @@ class World:
         """
         motors = wiring.kp, wiring.kd, wiring.torque_limits, wiring.speed_limits
         for servo, *own in zip(self._spec.actuators, *motors, strict=True):
-            servo.gear, servo.ctrllimited = [1, 0, 0, 0, 0, 0], mujoco.mjtLimited.mjLIMITED_FALSE
             set_hinge_servo(servo, *own)
         joints = [self._spec.joint(name) for name in self.character.joints]
         bare = np.flatnonzero(self.character.model.dof_armature[6:] == 0)
@@ -80,7 +88,6 @@ class World:
             # MuJoCo takes the last target that is at least this old. With half a step to spare,
             # the rounding of its clock cannot make that the one before.
             servo.nsample, servo.delay = steps, max(steps - 0.5, 0) * step
-            servo.interp = 0
         try:
             return self._spec.compile()
         except ValueError as error:
