@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import mujoco
 import numpy as np
+import scipy
 
 from handspring.base.errors import InputError
 from handspring.motion import rotations
@@ -47,6 +48,16 @@ def resample(clip: Clip, character: Character, fps: float) -> Clip:
     # Half a frame is common, and rounds down whichever way the file has rounded its frame time.
     times = np.linspace(0, clip.duration, max(round(clip.duration * fps - 0.1), 1) + 1)
     return replace(clip, times=times, qpos=clip.poses_within(character, times))
+
+
+def slowed(clip: Clip, character: Character, factor: float) -> Clip:
+    """It lasts `factor` times as long. New frames, on a spline, keep its frame rate."""
+    qpos, columns = clip.qpos.copy(), character.quat_columns
+    qpos[:, columns] = rotations.keep_sign(qpos[:, columns])
+    times = np.linspace(0, clip.duration, max(round((len(qpos) - 1) * factor), 1) + 1)
+    qpos = scipy.interpolate.PchipInterpolator(clip.times, qpos)(times)
+    qpos[:, columns] = rotations.normalize(qpos[:, columns])
+    return replace(clip, times=factor * times, qpos=qpos)
 
 
 def mirror(clip: Clip, character: Character) -> Clip:

@@ -28,7 +28,7 @@ _OVERLAP = 0.03, 0.06  # m
 _OVERSPEED = 1.05, 1.5  # times a motor's top speed
 _AT_STOP = 0.25, np.inf  # of the frames; a robot can still follow such a clip
 _NEAR_STOP = 0.01  # rad
-_FASTEST_MOTOR = 40.0  # rad/s, for a model that states no limit; legged robots' have 10 to 40
+FASTEST_MOTOR = 40.0  # rad/s, for a model that states no limit; legged robots' have 10 to 40
 _OVERLAP_FPS = 15
 
 
@@ -261,7 +261,7 @@ def _limits(clip: Clip, character: Character) -> Iterator[Finding]:
 def _speeds(clip: Clip, character: Character) -> Iterator[Finding]:
     speeds = np.abs(np.diff(clip.qpos[:, 7:], axis=0)) / np.diff(clip.times)[:, None]
     for name, speed in zip(character.joints, speeds.T, strict=True):
-        limit = character.speed_limits.get(name, _FASTEST_MOTOR)
+        limit = character.speed_limits.get(name, FASTEST_MOTOR)
         whose = "its motor's limit" if name in character.speed_limits else "a fast motor's"
         yield from _graded(
             "speed",
@@ -273,8 +273,11 @@ def _speeds(clip: Clip, character: Character) -> Iterator[Finding]:
         )
 
 
-def _overlaps(clip: Clip, character: Character) -> Iterator[Finding]:
-    """Finds bodies inside each other, even in a model that lets them pass through in simulation."""
+def overlaps(clip: Clip, character: Character) -> Iterator[tuple[int, tuple[str, ...], float]]:
+    """A frame, two bodies that are inside each other in it, and by how many metres.
+
+    They count even in a model that lets them pass through each other in simulation.
+    """
     model = copy.copy(character.model)
     for kinds, affinities in (
         (model.geom_contype, model.geom_conaffinity),
@@ -291,14 +294,19 @@ def _overlaps(clip: Clip, character: Character) -> Iterator[Finding]:
         found = zip(map(tuple, pairs), -data.contact.dist, strict=True)
         return dict(sorted(found, key=lambda contact: contact[1]))  # the deepest is kept
 
-    at_rest, deepest = depths(model.qpos0), dict[tuple[int, ...], tuple[float, int]]()
+    at_rest = depths(model.qpos0)
     for frame in np.unique((clip.times * _OVERLAP_FPS).astype(int), return_index=True)[1]:
         for pair, depth in depths(clip.qpos[frame]).items():
             # Shapes that are built into each other count only for how much further in they go.
             extra = depth - max(at_rest.get(pair, 0), 0)
-            deepest[pair] = max(deepest.get(pair, (0, 0)), (extra, frame))
-    for pair, (depth, frame) in sorted(deepest.items(), key=lambda item: -item[1][0])[:3]:
-        first, second = (model.body(body).name for body in pair)
+            yield frame, tuple(model.body(body).name for body in pair), extra
+
+
+def _overlaps(clip: Clip, character: Character) -> Iterator[Finding]:
+    deepest: dict[tuple[str, ...], tuple[float, int]] = {}
+    for frame, pair, depth in overlaps(clip, character):
+        deepest[pair] = max(deepest.get(pair, (0, 0)), (depth, frame))
+    for (first, second), (depth, frame) in sorted(deepest.items(), key=lambda at: -at[1][0])[:3]:
         yield from _graded(
             "overlap",
             depth,
