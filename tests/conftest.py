@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
+from handspring.factories import stands
 from handspring.motion.loading import load_character, load_clips
 from handspring.solvers.runtime import start_tensorflow
 from tests import toy_robots
@@ -23,6 +24,14 @@ def pytest_collection_finish():
     if "tensorflow" in sys.modules:
         start_quick_tensorflow()
     gc.freeze()  # test modules import TensorFlow themselves; see `lasting_imports`
+
+
+@pytest.fixture(scope="session", autouse=True)
+def planned_leads():
+    """Optimising a robot's leads takes seconds, so a test must ask with `--leads optimised`."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(stands, "MOST_OPTIMISED", 0)
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -72,6 +72,13 @@ def _may_hold_capture(name: str | Clip, folders: Sequence[Path]) -> bool:
     return True
 
 
+def holds_clips(own: Stored, character: Character) -> bool:
+    """Whether a stored character's clips fit this one. A shipped robot's may come with no model."""
+    if own["character"]:
+        return bool(own["character"]["bodies"] == character.bodies)
+    return bool(own["clips"]) and list(own["actuators"]["joints"]) == character.joints
+
+
 def load_main(
     options: Options, stored: Stored, **edits: Any
 ) -> tuple[CharacterSpec, Sensing | None]:
@@ -99,7 +106,7 @@ def load_main(
         actuators, sensing = read_controller(find_file(run.char_ctrl_files, folders), character)
 
     named = {"motion_file", "take"} & run.model_fields_set
-    if own and not named and (own["character"] or {}).get("bodies") == character.bodies:
+    if own and not named and holds_clips(own, character):
         report_idle(_capture_flags(options), "without --motion_file")
         clips = restore_clips(own["clips"], character)
     else:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from handspring.base import cache
 from handspring.base.errors import InputError, log
 from handspring.base.progress import progress
@@ -13,7 +15,7 @@ from handspring.config.options import Options
 from handspring.envs.entities.character import CharacterSpec
 from handspring.envs.entities.physics import MAIN
 from handspring.envs.tasks.configs import RobotConfig
-from handspring.factories.entities import Stored
+from handspring.factories.entities import Stored, holds_clips
 from handspring.motion.characters.actuators import Actuators
 from handspring.motion.characters.character import Character, character_key
 from handspring.motion.clips.cached import CachedClips
@@ -24,9 +26,11 @@ from handspring.motion.stands.leads import repeated, with_leads
 from handspring.motion.stands.stance import Stance
 from handspring.storage.stored_clips import restore_clips
 
-_VERSION = 1
+_VERSION = 2
 """Raise this when the leads come out differently."""
 _LOOP_SECONDS = 5.0
+MOST_OPTIMISED = 8
+"""The most clips whose leads `--leads auto` optimises, as each takes several seconds."""
 _KEYS = frozenset(RobotConfig.model_fields)
 
 
@@ -59,7 +63,7 @@ def scene_clips(
 def _as_stored(main: CharacterSpec, stored: Stored) -> Sequence[Clip] | None:
     own = stored["characters"][MAIN]
     stand = {name: keys.get("default") for name, keys in own["actuators"]["joints"].items()}
-    if (own["character"] or {}).get("bodies") != main.character.bodies or any(
+    if not holds_clips(own, main.character) or any(
         stand.get(name) != keys["default"] for name, keys in main.actuators.joints.items()
     ):
         return None
@@ -92,23 +96,55 @@ def _with_leads(
         )
         return clips
     stance = Stance(character, limbs, actuators.values("default"))
+    robot = CharacterSpec(character, actuators)
+    optimises = keys.leads == "optimised" or (keys.leads == "auto" and len(clips) <= MOST_OPTIMISED)
 
     def led(clip: Clip) -> Clip:
         if clip.made_from or (clip.loop and not _repeats(clip, actuators, keys)):
             return clip
         once = repeated(clip, character, _cycles(clip, keys)) if clip.loop else clip
-        return replace(with_leads(once, stance), made_from=clip.digest())
+        planned = replace(with_leads(once, stance), made_from=clip.digest())
+        return _optimised(planned, robot) if optimises else planned
 
     if not isinstance(clips, CachedClips):
-        return [led(clip) for clip in progress(clips, "Planning steps", unit="clip", leave=False)]
-    settings = stance.pose.tolist(), actuators.clock, keys.leads, keys.repeat
+        return [led(clip) for clip in progress(clips, "Planning leads", unit="clip", leave=False)]
+    settings = stance.pose.tolist(), actuators.clock, optimises and _physics_key(robot), keys.repeat
     key = cache.key_of(_VERSION, character_key(character), clips.sha256, *settings)
     known = cache.recall("leads", key)
     if not (known and (library := CachedClips(known, clips.source)).is_present()):
-        stream = progress(clips, f"Planning steps for {clips.source}", unit="clip")
+        stream = progress(clips, f"Planning leads for {clips.source}", unit="clip")
         library = CachedClips.write(map(led, stream), clips.source)
         cache.remember("leads", key, library.sha256)
     return library
+
+
+def _optimised(clip: Clip, robot: CharacterSpec) -> Clip:
+    """A lead for which no way is found stays as it was planned."""
+    key = cache.key_of(_VERSION, _physics_key(robot), clip.digest(), clip.lead_in, clip.lead_out)
+    if (kept := cache.recall_arrays("leads", key)) is None:
+        from handspring.takes.optimiser.leads import (
+            optimise_lead,
+        )  # only some runs need so much code
+
+        failed = []
+        for end, seconds in (("start", clip.lead_in), ("end", clip.lead_out)):
+            better = optimise_lead(robot, clip, end == "start") if seconds else clip
+            clip, failed = better or clip, failed + [end] * (better is None)
+        kept = {"qpos": clip.qpos, "failed": np.array(failed, dtype=str)}
+        cache.remember_arrays("leads", key, kept)
+    for end in kept["failed"]:
+        log.warning(
+            f"{Path(clip.name).name}: no way was found for the robot to get between a stand and "
+            f"the clip's {end}, so it may fall there. To cut the clip where it is calmer, use "
+            f"handspring motion import --{end}."
+        )
+    return replace(clip, qpos=kept["qpos"])
+
+
+def _physics_key(robot: CharacterSpec) -> str:
+    character = robot.character
+    own = character.physics, character.floor_contacts, robot.actuators.joints
+    return cache.key_of(character_key(character), *own)
 
 
 def _cycles(clip: Clip, keys: RobotConfig) -> int:

@@ -17,7 +17,6 @@ from handspring.motion.stands.stance import Stance
 
 FIRST_HOLD, LAST_HOLD = 0.3, 1.0
 """The seconds for which the robot stands still before its lead-in, and after its lead-out."""
-_SPEED_SECONDS = 1 / 30
 _SAME_POSE = 0.01  # rad or m
 
 
@@ -60,7 +59,7 @@ def _lead_out(clip: Clip, stance: Stance, hold: float) -> np.ndarray:
     # Such a clip has had its leads before, as one from an exported folder has.
     if is_standing(stance, clip.poses_within(character, clip.duration - np.linspace(0, hold, 8))):
         return none
-    step = min(_SPEED_SECONDS, clip.duration)
+    step = min(FRAME_TIME, clip.duration)
     before = clip.poses_within(character, np.array([clip.duration - step]))[0]
     ending = Ending(stance, before, clip.qpos[-1], step)
     if not ending.is_on_its_feet:
