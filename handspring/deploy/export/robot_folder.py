@@ -28,6 +28,7 @@ from handspring.deploy.sim2sim.judge import Disturbances, Judge
 from handspring.deploy.sim2sim.world import World
 from handspring.envs.entities.physics import MAIN
 from handspring.envs.scene.scene import CharacterScene
+from handspring.factories.entities import holds_clips
 from handspring.factories.stands import stand_to_stand
 from handspring.motion.clips.clip import Clip
 from handspring.motion.formats.npz_clip import write_npz_clip
@@ -101,8 +102,8 @@ def _robot_scene(tree: Tree, options: Options) -> CharacterScene:
     scene = acting_scene(tree, options)
     if [chain.view for chain in scene.acting.chains] != [scene]:
         raise InputError("--deploy: the policy drives another character too. Train it for one.")
-    trained = stored["characters"][MAIN]["character"] or {}
-    if trained.get("bodies") != scene.character.bodies and "motion_file" not in options.typed:
+    has_motion = holds_clips(stored["characters"][MAIN], scene.character)
+    if not has_motion and "motion_file" not in options.typed:
         raise InputError(
             "--deploy: the policy holds no motion for this model. Name one with --motion_file."
         )
