@@ -12,6 +12,7 @@ from handspring.base.outcome import Outcome
 
 COMMANDS = {
     "simulate": "simulate:simulate",
+    "blender": "blender:build_addon",
     "steer": "replay:steer",
     "motion import": "motion:import_motion",
     "motion check": "motion:check_motion",

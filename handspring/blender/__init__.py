@@ -1,0 +1,1 @@
+"""The Blender add-on, and its packaging. Only Blender imports `addon`."""
