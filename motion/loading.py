@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from handspring.base.errors import InputError, log, suggest
-from handspring.base.files import find_file, read_json
+from handspring.base.files import find_file, parse_json, read_json
 from handspring.motion import formats
+from handspring.motion.characters.actuators import Actuators
 from handspring.motion.characters.character import Character
 from handspring.motion.characters.deepmimic import BUILTIN_CHARACTERS, read_character
+from handspring.motion.characters.robot import read_robot, robot_actuators
 from handspring.motion.clips.cached import CachedClips
 from handspring.motion.clips.clip import Clip
 from handspring.motion.datasets.dataset import Item, is_dataset, list_dataset, load_dataset
@@ -44,6 +46,20 @@ def load_character(
     if name.lower() not in BUILTIN_CHARACTERS:
         raise InputError(f"{name}: no such character. {suggest(name, BUILTIN_CHARACTERS)}")
     return read_character(BUILTIN_CHARACTERS[name.lower()])
+
+
+def load_robot(
+    name: str, character: Character, folders: Sequence[Path], limb_map: Path | None = None
+) -> Actuators:
+    """From a robot file, or for `auto` from one that is drafted for the character."""
+    if name.lower() != "auto":
+        return read_robot(find_file(name, folders), character)
+    from handspring.motion.drafting.robot_file import draft_robot_file
+    from handspring.motion.retarget.robots.limbs import find_limbs  # only some runs need these
+
+    text = draft_robot_file(character, find_limbs(character, limb_map), "--character_files")
+    log.info("The robot's gains are drafted from its model. handspring draft shows them.")
+    return robot_actuators(parse_json(text, name), character, "--robot_file auto")
 
 
 def fitted_character(

@@ -17,6 +17,7 @@ COMMANDS = {
     "motion import": "motion:import_motion",
     "motion check": "motion:check_motion",
     "motion view": "replay:view",
+    "draft": "draft:draft",
     "train": "train:train",
     "eval": "policies:evaluate",
     "replay": "replay:replay",

@@ -82,7 +82,7 @@ class RunOptions(OptionsModel):
     policy acts. Without one, they come from the torque limits, and it acts 30 times a second."""
     robot_file: str | None = None
     """A JSON file with a real robot's gains, action scales and control rate, such as
-    `args/robots/g1.json`. With it, the model's own physics is kept."""
+    `args/robots/g1.json`, or `auto` to draft one. With it, the model's own physics is kept."""
     motion_file: Motion = "builtin:walk"
     """The motion to imitate: a clip file, motion capture such as `.bvh` or `.fbx`, a name such as
     `builtin:walk` or `mocap:backflip`, or many clips as a dataset file, folder, glob or archive."""

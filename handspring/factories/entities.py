@@ -21,7 +21,6 @@ from handspring.motion import formats
 from handspring.motion.characters.actuators import Actuators, default_actuators
 from handspring.motion.characters.character import Character
 from handspring.motion.characters.controller import Sensing, read_controller
-from handspring.motion.characters.robot import read_robot
 from handspring.motion.clips.clip import Clip
 from handspring.motion.datasets.dataset import is_dataset
 from handspring.motion.datasets.named import is_named
@@ -30,6 +29,7 @@ from handspring.motion.loading import (
     fitted_character,
     load_character,
     load_clips,
+    load_robot,
 )
 from handspring.storage.stored_clips import restore_clips
 
@@ -96,7 +96,8 @@ def load_main(
 
     actuators, sensing = default_actuators(character), None
     if run.robot_file:
-        actuators, sensing = read_robot(find_file(run.robot_file, folders), character), Sensing()
+        limb_map = options.import_options.limb_map
+        actuators, sensing = load_robot(run.robot_file, character, folders, limb_map), Sensing()
     elif own and set(own["actuators"]["joints"]) == set(character.joints):
         actuators = Actuators(**own["actuators"]).on(character)
         sensing = Sensing(**stored["sensing"])
@@ -125,7 +126,7 @@ def with_listed(
             continue
         character, actuators = load_character(keys.character, folders), None
         if keys.robot_file:
-            actuators = read_robot(find_file(keys.robot_file, folders), character)
+            actuators = load_robot(keys.robot_file, character, folders)
         actuators = replace(actuators or default_actuators(character), rate=main.actuators.rate)
         clips = (
             load_clips(keys.motion, character, folders, fps=keys.motion_fps) if keys.motion else ()

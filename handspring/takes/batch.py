@@ -12,14 +12,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from handspring.base.errors import InputError, log
-from handspring.base.files import find_file
 from handspring.base.inputs import files_read, guarding_inputs
 from handspring.base.outcome import Outcome, tabulate
 from handspring.base.outputs import require_writable
 from handspring.base.progress import Cancelled, progress
-from handspring.motion.characters.robot import read_robot
 from handspring.motion.formats import NotMotion
-from handspring.motion.loading import load_character
+from handspring.motion.loading import load_character, load_robot
 from handspring.replay.outputs import check_outputs
 from handspring.replay.rigs import find_rig
 from handspring.takes.listing import Entry
@@ -108,7 +106,7 @@ def _check_flags(request: Request) -> None:
     shared, rig = request.shared, request.shared.replay.rig
     character = load_character(shared.run.character_files, shared.folders)
     if shared.run.robot_file:
-        read_robot(find_file(shared.run.robot_file, shared.folders), character)
+        load_robot(shared.run.robot_file, character, shared.folders, shared.import_options.limb_map)
     # Whose bones a map is for depends on the clip, and so does a body that is built.
     if rig and not shared.capture.bone_map and request.body != "rig":
         find_rig(

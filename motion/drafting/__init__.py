@@ -1,0 +1,1 @@
+"""Drafting a robot file from a model alone."""
