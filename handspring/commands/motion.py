@@ -1,18 +1,20 @@
 """`handspring motion import` and `handspring motion check`."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field
 
+from handspring.base.errors import InputError
 from handspring.base.files import find_file
 from handspring.base.outcome import Outcome
 from handspring.base.outputs import writing
 from handspring.base.progress import progress
 from handspring.commands.options import CommandOptions, Output, Reporting, UserPath
-from handspring.config.effects import CLIP_KEYS
+from handspring.config.effects import CLIP_KEYS, report_idle
 from handspring.config.options import Motion
-from handspring.motion.formats import CLIP_SUFFIXES
+from handspring.motion.formats import CLIP_SUFFIXES, ROBOT_SUFFIXES, TRAINERS_FPS
 
 if TYPE_CHECKING:
     from handspring.motion.characters.character import Character
@@ -25,8 +27,16 @@ class MotionImportOptions(CommandOptions):
     file: Motion
     """Motion capture (BVH, FBX, glTF, VRM, AMC, SMPL poses or a dog's keypoints), a robot's
     clip, or a name such as `builtin:jog`."""
-    output: Annotated[UserPath | None, Output(*CLIP_SUFFIXES)] = None
-    """The clip to write: a DeepMimic clip (`.txt`), or the poses as MuJoCo has them (`.npz`)."""
+    output: Annotated[UserPath | None, Output(*dict.fromkeys(CLIP_SUFFIXES + ROBOT_SUFFIXES))] = (
+        None
+    )
+    """The clip to write: a DeepMimic clip (`.txt`), or the poses as MuJoCo has them (`.npz`). For
+    a robot, also Unitree's and BeyondMimic's table (`.csv`), or GMR's pickle (`.pkl`)."""
+    trainer: Literal["beyondmimic", "mjlab"] | None = None
+    """Write a robot's `.npz` with the frame rate and the order of joints of this trainer."""
+    source_character: str | None = None
+    """The model that the clip was made for, if that is not `--character_files`. The clip is
+    retargeted from it."""
     start: float = 0
     """The second of the file to start at."""
     end: float | None = None
@@ -48,29 +58,79 @@ def import_motion(options: MotionImportOptions) -> Outcome:
     """
     from handspring.factories.entities import named_character, named_clips
     from handspring.motion.datasets.named import is_named
-    from handspring.motion.formats import write_motion
+    from handspring.motion.formats import is_capture
     from handspring.motion.loading import import_clip, load_character
     from handspring.motion.retarget.importer import edit_clip
 
     shared, output = options.shared.changed(motion_file=options.file), options.output
-    edits = options.model_dump(exclude={"file", "output"})
+    edits = options.model_dump(include={"start", "end", "mirror", "loop", "fps", "facing"})
+    if options.trainer and "fps" not in options.model_fields_set:
+        edits["fps"] = TRAINERS_FPS
     character = named_character(shared, **edits) or load_character(shared.run.character_files, [])
+    _check_output(options, character)
+    own = character
+    if options.source_character:
+        own = load_character(options.source_character, shared.folders)
     how, source = replace(shared.import_options, **edits), options.file
     if isinstance(source, str) and not is_named(source):
         source = find_file(source, shared.folders)
-        clip, report, warnings = import_clip(source, character, how)
+        if options.source_character and is_capture(source):
+            report_idle(["source_character"], "on motion capture, which has its own skeleton")
+        clip, report, warnings = import_clip(source, own, how)
     else:
-        clip, report, warnings = edit_clip(named_clips(shared, character)[0], character, how)
+        clip, report, warnings = edit_clip(named_clips(shared, own)[0], own, how)
         source = clip.name
+    if own is not character:
+        from handspring.motion.retarget.robots.transfer import transfer
+
+        clip = transfer(clip, own, character, how.fps, how.limb_map)
     if output:
-        with writing(output, "-o") as draft:
-            write_motion(clip, character, draft)
+        report |= _write(clip, character, output, how.fps, options.trainer)
     lines = [str(source), *(f"  {key + ':':13}{value}" for key, value in report.items())]
     lines.append(
         _describe(_check(str(output or "The clip, which -o would write"), clip, character))
     )
     warned = [f"{source}: {warning}" for warning in warnings]
     return Outcome(report, warnings=warned, text="\n".join(lines), result=clip)
+
+
+def _is_robot(character: "Character") -> bool:
+    return len(character.hinges) == len(character.joints)
+
+
+def _check_output(options: MotionImportOptions, character: "Character") -> None:
+    suffix = options.output.suffix.lower() if options.output else ""
+    if options.trainer and suffix != ".npz":
+        raise InputError("--trainer is for a .npz file. Name one with -o, or leave --trainer out.")
+    if (options.trainer or suffix not in ("", *CLIP_SUFFIXES)) and not _is_robot(character):
+        raise InputError(
+            f"-o {options.output}: such a file is for a robot with hinge joints, and this "
+            "character has ball joints. Name the robot's model with --character_files."
+        )
+
+
+def _write(
+    clip: "Clip", character: "Character", output: Path, fps: float, trainer: str | None
+) -> dict[str, str]:
+    """Returns what another trainer must be told about the file."""
+    from handspring.motion.formats import write_motion, write_reference
+
+    suffix = output.suffix.lower()
+    is_reference = _is_robot(character) and suffix in ROBOT_SUFFIXES
+    with writing(output, "-o") as draft:
+        if not is_reference:
+            write_motion(clip, character, draft)
+            return {}
+        if trainer or suffix != ".npz":  # their readers take the rate to be exactly this
+            clip = replace(clip, times=(clip.times / clip.times[1]).round() / fps)
+        write_reference(clip, character, draft, trainer)
+    order = "Isaac Lab's" if trainer == "beyondmimic" else "the model's"
+    notes = {
+        "written": f"{1 / clip.times[1]:.4g} frames a second, with the joints in {order} order"
+    }
+    if suffix == ".npz" and not trainer:
+        notes["written"] += ". For BeyondMimic or mjlab, add --trainer"
+    return notes
 
 
 class MotionCheckOptions(Reporting):

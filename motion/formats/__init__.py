@@ -76,6 +76,17 @@ def _titles(formats: Iterable[Format]) -> str:
 _WRITERS = {each.suffixes[0]: each for each in FORMATS if each.writer} | {".json": DEEPMIMIC}
 WRITTEN_SUFFIXES = tuple(_WRITERS)
 CLIP_SUFFIXES = tuple(suffix for suffix, each in _WRITERS.items() if not each.is_capture)
+_ROBOT_WRITERS = {
+    ".csv": "robot_table:write",
+    ".npz": "robot_clips:write_archive",
+    ".pkl": "robot_clips:write_pickle",
+}
+ROBOT_SUFFIXES = tuple(_ROBOT_WRITERS)
+"""Those of the files that other trainers read, which are for characters with only hinges."""
+TRAINERS = {"beyondmimic": "robot_clips:write_isaac_archive", "mjlab": _ROBOT_WRITERS[".npz"]}
+"""The writer of each one's `.npz`."""
+TRAINERS_FPS = 50.0
+"""They play one frame in each control step, whatever rate a file states."""
 SUFFIXES = tuple(dict.fromkeys(suffix for each in FORMATS for suffix in each.suffixes))
 CAPTURE_SUFFIXES = set(SUFFIXES).difference(*(f.suffixes for f in FORMATS if not f.is_capture))
 """The suffixes that only motion capture has."""
@@ -132,3 +143,9 @@ def read_clip(path: Path, character: "Character", fps: float | None = None) -> "
 def write_motion(clip: "Clip", character: "Character", path: Path) -> None:
     """The path ends in one of `WRITTEN_SUFFIXES`."""
     _function(_WRITERS[path.suffix.lower()].writer)(clip, character, path)
+
+
+def write_reference(clip: "Clip", robot: "Character", path: Path, trainer: str | None) -> None:
+    """The path ends in one of `ROBOT_SUFFIXES`, or in `.npz` for one of `TRAINERS`."""
+    writer = TRAINERS[trainer] if trainer else _ROBOT_WRITERS[path.suffix.lower()]
+    _function(writer)(clip, robot, path)

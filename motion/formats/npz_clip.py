@@ -33,17 +33,17 @@ def read(path: Path, character: Character, fps: float | None = None) -> Clip:
     )
 
 
-def write_npz_clip(clip: Clip, character: Character, path: Path) -> None:
-    """The clip's frames must be evenly spaced."""
-    fps, names = (len(clip.times) - 1) / clip.duration, np.array(character.joints, dtype=str)
-    flags: dict[str, Any] = {
+def write_npz_clip(clip: Clip, character: Character, path: Path, **more: Any) -> None:
+    """The clip's frames must be evenly spaced. `more` are further arrays for the file."""
+    arrays: dict[str, Any] = {
+        "qpos": clip.qpos,
+        "fps": (len(clip.times) - 1) / clip.duration,
+        "joint_names": np.array(character.joints, dtype=str),
         "loop": clip.loop,
         "turns": clip.carry_heading,
         **body_entry(character),
     }
-    np.savez_compressed(
-        path, allow_pickle=False, qpos=clip.qpos, fps=fps, joint_names=names, **flags
-    )
+    np.savez_compressed(path, allow_pickle=False, **more | arrays)
 
 
 def frame_rate(arrays: dict[str, np.ndarray], given: float | None, path: Path) -> float:

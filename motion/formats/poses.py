@@ -25,6 +25,10 @@ from handspring.motion.formats.table import plain_name
 MAX_FPS = 10_000
 ORDERS = {"wxyz": [0, 1, 2, 3], "xyzw": [3, 0, 1, 2]}
 """The columns that hold w, x, y and z, for each way to write a quaternion."""
+OTHER_ROBOT = (
+    "Name the robot's model with --character_files. To move a clip to another robot, give its own "
+    "to handspring motion import as --source_character."
+)
 _FILLER = {"joint", "dof", "pos", "position", "angle", "q", "qpos"}
 _SAMPLES = 48
 _ON_FLOOR = 0.05  # m

@@ -1,6 +1,7 @@
 """Robots' clips as named arrays: BeyondMimic's `.npz`, and GMR's pickles."""
 
 import itertools
+import pickle
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from handspring.motion.characters.character import Character
 from handspring.motion.characters.kinematics import forward_kinematics
 from handspring.motion.clips.clip import Clip
 from handspring.motion.formats import poses
-from handspring.motion.formats.npz_clip import frame_rate
+from handspring.motion.formats.npz_clip import frame_rate, write_npz_clip
 
 _NUMBERS = ("fps", "joint_pos", "dof_pos", "root_pos", "root_rot", "body_pos_w", "body_quat_w")
 _NAMES = ("joint_names", "dof_names", "body_names")
@@ -102,7 +103,7 @@ def _clip(
     if angles.shape[1] != joints:
         raise InputError(
             f"{path}: has {angles.shape[1]} joint values in a frame, but this character has "
-            f"{joints}. Name the robot's model with --character_files."
+            f"{joints}. {poses.OTHER_ROBOT}"
         )
     rate = frame_rate(arrays, fps, path)
     clip = poses.checked_clip(np.c_[root, angles], rate, character, path)
@@ -175,3 +176,55 @@ def beyondmimic_arrays(clip: Clip, character: Character, fps: float) -> dict[str
         "body_ang_vel_w": (spins[1:] + spins[:-1]) / 2,
     }
     return {key: np.ascontiguousarray(values, np.float32) for key, values in arrays.items()}
+
+
+def write_archive(clip: Clip, character: Character, path: Path) -> None:
+    """A NumPy clip that also has BeyondMimic's arrays, in the model's order as for mjlab."""
+    arrays = beyondmimic_arrays(clip, character, (len(clip.times) - 1) / clip.duration)
+    write_npz_clip(clip, character, path, body_names=np.array(character.bodies), **arrays)
+
+
+def write_isaac_archive(clip: Clip, character: Character, path: Path) -> None:
+    """BeyondMimic's own file, which lists joints and bodies as Isaac Lab does.
+
+    Isaac Lab merges each fixed body into its parent, and gives the velocity of its centre of mass.
+    """
+    model, fps = character.model, (len(clip.times) - 1) / clip.duration
+    arrays: dict[str, Any] = beyondmimic_arrays(clip, character, fps)
+    joints = _breadth_first(character)
+    ids = [1, *dict.fromkeys(model.jnt_bodyid[1 + joints].tolist())]
+    bodies = [character.body_ids.tolist().index(body) for body in ids]
+    for key in arrays.keys() - {"fps"}:
+        arrays[key] = arrays[key][:, joints if key.startswith("joint") else bodies]
+    centres = rotations.rotate(arrays["body_quat_w"], model.body_ipos[ids])
+    arrays["body_lin_vel_w"] += np.cross(arrays["body_ang_vel_w"], centres)
+    names = np.array(character.joints)[joints], np.array(character.bodies)[bodies]
+    arrays = {key: np.ascontiguousarray(values) for key, values in arrays.items()}
+    np.savez_compressed(path, joint_names=names[0], body_names=names[1], **arrays)
+
+
+def write_pickle(clip: Clip, character: Character, path: Path) -> None:
+    """GMR's. Its bodies' positions are in the root's frame."""
+    centred = np.c_[
+        np.tile(np.r_[0, 0, 0, rotations.IDENTITY], (len(clip.qpos), 1)), clip.qpos[:, 7:]
+    ]
+    content = {
+        "fps": round((len(clip.times) - 1) / clip.duration, 6),
+        "root_pos": clip.qpos[:, :3],
+        "root_rot": rotations.keep_sign(clip.qpos[:, 3:7])[:, [1, 2, 3, 0]],
+        "dof_pos": clip.qpos[:, 7:],
+        "local_body_pos": forward_kinematics(character, centred).joint_pos.astype(np.float32),
+        "link_body_list": list(character.bodies),
+        "joint_names": list(character.joints),
+    }
+    with path.open("wb") as file:
+        _PortablePickler(file, protocol=4).dump(content)
+
+
+class _PortablePickler(pickle.Pickler):
+    """NumPy 2's own pickles name a module that Isaac Gym's older NumPy does not have."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            return np.ndarray, ((0,),), np.ascontiguousarray(value).__reduce__()[2]
+        return NotImplemented

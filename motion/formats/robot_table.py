@@ -66,6 +66,12 @@ def read(path: Path, character: Character, fps: float | None) -> Clip:
     return poses.stood_up(clip, character, "xyzw", _HEAD_IT)
 
 
+def write(clip: Clip, character: Character, path: Path) -> None:
+    """With no headings, as Unitree's and BeyondMimic's scripts read it: x, y, z, w, and radians."""
+    quats = rotations.keep_sign(clip.qpos[:, 3:7])[:, [1, 2, 3, 0]]
+    np.savetxt(path, np.c_[clip.qpos[:, :3], quats, clip.qpos[:, 7:]], "%.7f", ",")
+
+
 def _columns(
     table: Table, character: Character, path: Path
 ) -> tuple[list[int], list[int], str | None, int | None]:
@@ -84,8 +90,7 @@ def _columns(
         if len(rest) != width:
             raise InputError(
                 f"{path}: has {len(rest)} numbers in a row, but this character needs {width}: the "
-                "root's position and quaternion, and its joints. Name the robot's model with "
-                "--character_files."
+                f"root's position and quaternion, and its joints. {poses.OTHER_ROBOT}"
             )
         rest, angles = rest[:7], rest[7:]
     if not names:

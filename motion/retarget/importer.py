@@ -115,7 +115,7 @@ def onto_robot(clip: Clip, robot: Character, limbs: dict[str, Limb], fps: float)
         return replace(even, qpos=onto_biped(even.qpos, humanoid, robot, limbs, frame_time))
 
     clip = editing.resample(clip, humanoid.character, _WORKING_FPS)
-    clip = _over_cycles(clip, humanoid.character, robot, convert) if clip.loop else convert(clip)
+    clip = over_cycles(clip, humanoid.character, robot, convert) if clip.loop else convert(clip)
     return within_speed_limits(editing.resample(clip, robot, fps), robot)
 
 
@@ -196,7 +196,7 @@ def _retarget_clip(
     clip = editing.close_loop(clip, character) if is_cycle else clip
     clip = cut_loop(clip, character, options, report)
     settle = partial(_settle, humanoid=humanoid, step_done=step_done)
-    return _over_cycles(clip, character, character, settle) if clip.loop else settle(clip), report
+    return over_cycles(clip, character, character, settle) if clip.loop else settle(clip), report
 
 
 def _finish(
@@ -222,7 +222,7 @@ def _settle(clip: Clip, humanoid: Humanoid, step_done: Callable[[], object]) -> 
     return replace(clip, qpos=clear_arms(qpos, humanoid, frame_time))
 
 
-def _over_cycles(
+def over_cycles(
     cycle: Clip, before: Character, after: Character, convert: Callable[[Clip], Clip]
 ) -> Clip:
     """Converts several cycles and keeps the middle one, whose ends then match."""

@@ -26,7 +26,7 @@ _ARM_SPREAD = 0.2  # robots are broad in the hip, so a person's hanging arms are
 _ON_FLOOR, _OFF_FLOOR = 0.07, 0.25
 _STILL, _HAND_LEEWAY = 0.4, 0.2  # the same, and the first is per second
 _FLOOR_COST = 15.0
-_PLANTING_SECONDS, _RELEASE_SECONDS = 0.05, 0.1
+_PLANTING_SECONDS, _RELEASE_SECONDS, _HOVER_SECONDS = 0.05, 0.1, 0.12
 
 
 def onto_biped(
@@ -62,11 +62,11 @@ def imitate(
     left = rotations.turn(np.tile(Y, (len(hips), 1)), rotations.heading(quats["pelvis"]))
     spread = (width - scale * own_width) / 2 * left
     own_feet = [performer.foot(f"{side}_foot") for side in SIDES]
+    contacts = find_contacts(own_feet, frame_time)
+    hips[:, 2] -= scale * _hover(own_feet, contacts, frame_time)
     feet = [
         _planted(foot, leg, scale, sign * spread, contact, frame_time)
-        for foot, leg, sign, contact in zip(
-            own_feet, legs, (1, -1), find_contacts(own_feet, frame_time), strict=True
-        )
+        for foot, leg, sign, contact in zip(own_feet, legs, (1, -1), contacts, strict=True)
     ]
     heights = [foot.height() for foot in feet]
     knees = [  # a model may rest with its knees bent
@@ -138,6 +138,15 @@ class _Touch:
         height = aim.position[2] + nearness * (self._heights[frame] + over_pad - aim.position[2])
         firmness = _FLOOR_COST * np.array([planted / 2, planted / 2, nearness**2])
         return Aim(np.array([*(free + self._slack), height]), aim.quat, firmness)
+
+
+def _hover(feet: list[Foot], contacts: np.ndarray, frame_time: float) -> np.ndarray | float:
+    """[F] how far over the floor the planted feet are. The hips come down with them."""
+    heights = np.where(contacts, [foot.height() for foot in feet], np.inf).min(axis=0)
+    if not len(frames := np.flatnonzero(contacts.any(axis=0))):
+        return 0.0
+    filled = np.interp(np.arange(len(heights)), frames, heights[frames])
+    return blur(filled, _HOVER_SECONDS / frame_time)
 
 
 def _planted(

@@ -28,20 +28,13 @@ class Performer(NamedTuple):
 
     @classmethod
     def of(cls, character: Character, limbs: dict[str, Limb], qpos: np.ndarray) -> "Performer":
-        skeleton, markers = Skeleton(character), markers_of(limbs)
-        pads, data = pads_of(skeleton, limbs), skeleton.data
-        bodies = [marker.body for marker in markers.values()]
-        undo = rotations.inverse(data.xquat[bodies])
-        offsets = np.array([marker.at_rest for marker in markers.values()]) - data.xpos[bodies]
-        poses, heights = np.empty((len(qpos), len(bodies), 7)), np.empty((len(qpos), len(pads)))
-        for frame, data.qpos[:] in enumerate(qpos):
-            mujoco.mj_kinematics(character.model, data)
-            poses[frame, :, :3], poses[frame, :, 3:] = data.xpos[bodies], data.xquat[bodies]
-            heights[frame] = [pad.height(data) for pad in pads.values()]
-        quats = rotations.multiply(poses[..., 3:], undo)
-        places = poses[..., :3] + rotations.rotate(quats, offsets)
-        by_marker = (dict(zip(markers, own.swapaxes(0, 1), strict=True)) for own in (places, quats))
-        return cls(limbs, *by_marker, dict(zip(pads, heights.T, strict=True)))
+        markers, pads = markers_of(limbs), pads_of(Skeleton(character), limbs)
+        paths = follow_markers(character, [*markers.values()], [*pads.values()], qpos)
+        places, quats, heights = (
+            dict(zip(names, path.swapaxes(0, 1), strict=True))
+            for names, path in zip((markers, markers, pads), paths, strict=True)
+        )
+        return cls(limbs, places, quats, heights)
 
     def foot(self, role: str) -> Foot:
         """The box that has the foot's sole, and that reaches as low as the foot does."""
@@ -49,6 +42,22 @@ class Performer(NamedTuple):
         corners = rotations.rotate(quat[:, None], sole)
         corners[..., 2] += (self.heights[role] - ankle[:, 2] - corners[..., 2].min(axis=1))[:, None]
         return Foot(ankle, quat, corners)
+
+
+def follow_markers(
+    character: Character, markers: list[Marker], pads: list[Outline], qpos: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The markers' [F, M, 3] places and [F, M, 4] turns, and the pads' [F, P] heights."""
+    data, bodies = Skeleton(character).data, [marker.body for marker in markers]
+    undo = rotations.inverse(data.xquat[bodies])
+    offsets = np.array([marker.at_rest for marker in markers]) - data.xpos[bodies]
+    poses, heights = np.empty((len(qpos), len(bodies), 7)), np.empty((len(qpos), len(pads)))
+    for frame, data.qpos[:] in enumerate(qpos):
+        mujoco.mj_kinematics(character.model, data)
+        poses[frame, :, :3], poses[frame, :, 3:] = data.xpos[bodies], data.xquat[bodies]
+        heights[frame] = [pad.height(data) for pad in pads]
+    quats = rotations.multiply(poses[..., 3:], undo)
+    return poses[..., :3] + rotations.rotate(quats, offsets), quats, heights
 
 
 def markers_of(limbs: dict[str, Limb]) -> dict[str, Marker]:

@@ -92,11 +92,15 @@ def _in_order(motion: SourceMotion, feet: list[int], points: np.ndarray) -> list
 
 
 def onto_quadruped(
-    animal: Animal, character: Character, limbs: dict[str, Limb], frame_time: float
+    animal: Animal,
+    character: Character,
+    limbs: dict[str, Limb],
+    frame_time: float,
+    scale: float | None = None,
 ) -> np.ndarray:
     """[F, nq] in which each foot lies from its hip as the animal's does, at the robot's scale."""
     legs = [limbs[role] for role in QUADRUPED_FEET]
-    scale = scale_for(animal, limbs)
+    scale = scale or scale_for(animal, limbs)
     hips, feet = scale * animal.hips, scale * animal.feet
     floors = np.quantile(feet[..., 2], 0.1, axis=0)  # toes are marked at different heights
     radius = -np.mean([leg.sole[0, 2] for leg in legs])
