@@ -8,7 +8,7 @@ from handspring.motion import rotations
 from handspring.motion.measures.check import runs
 from handspring.motion.retarget.geometry import blur
 
-_NEAR_FLOOR = 0.07  # m; captured floors are neither flat nor level
+NEAR_FLOOR = 0.07  # m; captured floors are neither flat nor level
 _NEAR_OTHER_FOOT = 0.04
 _STILL = 0.4  # m/s
 _STILL_IF_BEARING = 0.9
@@ -18,6 +18,7 @@ _TREADMILL = _TRAVELLING = 0.3  # m/s
 _SKATING = 0.12  # of the root's speed
 _STANDING = 0.85  # legs, from the root down to the floor
 _LOWEST_STAIR, _FASTEST_DRIFT = 0.06, 0.5  # m and m/s
+_LEAST_SLOPE = np.tan(np.radians(5))
 _FOOTFALL, _DRIFT_SECONDS = 0.2, 0.5  # s
 _ACROSS = np.array([1, 1, 0])
 
@@ -82,7 +83,7 @@ def floor_drift(root: np.ndarray, feet: list[Foot], leg: float, frame_time: floa
     """[F] how far the floor has risen, in capture whose height drifts, as an inertial suit's does.
 
     Stairs and seats change the height of the feet at a stroke, and those changes are kept. For
-    ordinary capture, and for ground that is uneven all over, the result is zero.
+    ordinary capture, for a ramp, and for ground that is uneven all over, the result is zero.
     """
     heights = np.array([foot.height() for foot in feet])
     speeds = np.array([rotations.length(foot.slips() * _ACROSS) / frame_time for foot in feet])
@@ -101,13 +102,19 @@ def floor_drift(root: np.ndarray, feet: list[Foot], leg: float, frame_time: floa
     drift = np.interp(np.arange(len(root)), frames, np.r_[0, np.cumsum(rises)] - steady[frames])
     drift = steady + blur(drift, _DRIFT_SECONDS / frame_time)
     before, after = (
-        np.mean(np.abs(own[frames] - np.median(own[frames])) < _NEAR_FLOOR / 2)
+        np.mean(np.abs(own[frames] - np.median(own[frames])) < NEAR_FLOOR / 2)
         for own in (lowest, lowest - drift)
     )
     # Drift moves the whole body. Feet that a dancer or a swimmer draws up do not.
     moves_body = np.std(root[frames, 2] - drift[frames]) < np.std(root[frames, 2])
     helps = moves_body and after > max(0.7, before + 0.1)
-    return drift if helps and np.ptp(drift[frames]) > _NEAR_FLOOR else none
+    if not (helps and np.ptp(drift[frames]) > NEAR_FLOOR):
+        return none
+    # On a ramp or a flight of stairs the body climbs, but a foot that stands does not.
+    climbs = np.diff(drift)[is_still]
+    follows = np.diff(lowest)[is_still] @ climbs > climbs @ climbs / 2
+    path = rotations.length(np.diff(root[frames, :2], axis=0)).sum()
+    return drift if follows or np.ptp(drift[frames]) < _LEAST_SLOPE * path else none
 
 
 def find_contacts(feet: list[Foot], frame_time: float) -> np.ndarray:
@@ -118,9 +125,9 @@ def find_contacts(feet: list[Foot], frame_time: float) -> np.ndarray:
         steps = rotations.length(foot.slips()) / frame_time
         speed = np.minimum(np.r_[steps[0], steps], np.r_[steps, steps[-1]])
         above_other = height - heights.min(axis=0)
-        bearing = (above_other == 0) & (height < _NEAR_FLOOR / 2)
+        bearing = (above_other == 0) & (height < NEAR_FLOOR / 2)
         down = speed < np.where(bearing, _STILL_IF_BEARING, _STILL)
-        down &= (height < _NEAR_FLOOR) & (above_other < _NEAR_OTHER_FOOT)
+        down &= (height < NEAR_FLOOR) & (above_other < _NEAR_OTHER_FOOT)
         slid = np.r_[np.zeros((1, 3)), np.cumsum(foot.slips(), axis=0)]
         for start, stop in runs(~down):
             # A foot that twitches where it stands has not taken a step.

@@ -1,4 +1,4 @@
-"""Putting the humanoid's feet on the floor, and keeping them still there.
+"""Putting the humanoid's feet on the floor or on steps, and keeping them still there.
 
 A foot in contact rolls about its own edges. The root takes up the slow part of the correction,
 so that the legs, which take up the rest by inverse kinematics, stay close to the capture. Neither
@@ -12,6 +12,7 @@ from handspring.motion import rotations
 from handspring.motion.characters.kinematics import forward_kinematics
 from handspring.motion.measures.check import runs
 from handspring.motion.retarget.contacts import Foot, find_contacts, floor_drift, missing_travel
+from handspring.motion.retarget.footholds import find_footholds, ground_of
 from handspring.motion.retarget.geometry import Z, arc, blur, envelope, smoothstep, to_local
 from handspring.motion.retarget.humanoid import Humanoid
 from handspring.motion.retarget.rigs.names import SIDES
@@ -36,7 +37,7 @@ def plant_feet(qpos: np.ndarray, humanoid: Humanoid, frame_time: float) -> np.nd
         body = humanoid.character.bodies.index(f"{side}_ankle")
         quat = _flatten(placement.body_quat[:, body])
         corners = rotate(quat[:, None], humanoid.sole(side))
-        feet.append(Foot(placement.joint_pos[:, body], quat, corners))
+        feet.append(Foot(placement.joint_pos[:, body].copy(), quat, corners))
 
     def move_all(shift: np.ndarray) -> None:
         for positions in (qpos[:, :3], *(foot.ankle for foot in feet)):
@@ -44,14 +45,29 @@ def plant_feet(qpos: np.ndarray, humanoid: Humanoid, frame_time: float) -> np.nd
 
     move_all(missing_travel(qpos[:, :3], feet, frame_time))
     drift = floor_drift(qpos[:, :3], feet, humanoid.leg_length, frame_time)
-    move_all(np.outer(drift + np.quantile(placement.clearance.min(axis=1) - drift, 0.2), -Z))
+    floor = drift + np.quantile(placement.clearance.min(axis=1) - drift, 0.2)
+    move_all(np.outer(floor, -Z))
+    is_other = [not name.endswith(("knee", "ankle")) for name in humanoid.character.bodies]
+    others = placement.clearance[:, is_other].min(axis=1) - floor
+    centre = placement.com + qpos[:, :3] - placement.joint_pos[:, 0]
+    lowest, footholds = find_footholds(feet, centre, others, frame_time)
+    move_all(-lowest * Z)
     contacts = find_contacts(feet, frame_time)
+    levels = np.zeros(contacts.shape)
+    for index, start, stop, level, _ in footholds:
+        contacts[index, start:stop], levels[index, start:stop] = True, level
+    # From here on, a foot's height is taken from whatever it stands on.
+    grounds = [np.outer(ground_of(*own), Z) for own in zip(feet, contacts, levels, strict=True)]
     for index, side in enumerate(SIDES):
         quat = _level_sideways(feet[index].quat, contacts[index], frame_time)
-        feet[index] = Foot(feet[index].ankle, quat, rotate(quat[:, None], humanoid.sole(side)))
+        corners = rotate(quat[:, None], humanoid.sole(side))
+        feet[index] = Foot(feet[index].ankle - grounds[index], quat, corners)
     move_all(_root_correction(feet, contacts, frame_time))
 
-    targets = [ankle_path(*pair, frame_time) for pair in zip(feet, contacts, strict=True)]
+    targets = [
+        ankle_path(foot, contact, frame_time) + ground
+        for foot, contact, ground in zip(feet, contacts, grounds, strict=True)
+    ]
     qpos[:, 2] += _lift(qpos, humanoid, frame_time, ("knee", "ankle"))
     qpos[:, 2] -= _crouch(qpos, humanoid, targets, contacts, frame_time)
     for side, target, foot in zip(SIDES, targets, feet, strict=True):
