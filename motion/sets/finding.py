@@ -71,7 +71,9 @@ def _fit(figure: Figure, rests: list[Rest]) -> _Block | None:
     """The best top for these rests. It is lowered a little if the body would pass through it."""
     best, most = None, 0.0
     for lowering in _LOWERINGS:
-        if (top := min(rest.level for rest in rests) - lowering) < LOWEST or most > 1 - 8 * lowering:
+        if (
+            top := min(rest.level for rest in rests) - lowering
+        ) < LOWEST or most > 1 - 8 * lowering:
             break
         block = _carve(figure, rests, top - _SLAB, top)
         if block and (merit := block.covers.mean() * (1 - 8 * lowering)) > most:

@@ -125,7 +125,10 @@ def _is_likely(figure: Figure, rest: Rest) -> bool:
 
 def _perches(figure: Figure, rest: Rest) -> bool:
     """Whether it sits upright with its feet on a stool's rungs, which could carry it in a squat."""
-    if rest.kind != "seat" or (rest.frames.stop - rest.frames.start) * figure.dt < _PERCHING_SECONDS:
+    if (
+        rest.kind != "seat"
+        or (rest.frames.stop - rest.frames.start) * figure.dt < _PERCHING_SECONDS
+    ):
         return False
     drop, lowest = _sitting(figure, rest)
     upright = np.median(rotations.to_matrix(figure.turns[rest.frames, 0])[:, 2, 2])

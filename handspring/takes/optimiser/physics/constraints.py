@@ -24,6 +24,7 @@ class Constraints(NamedTuple):
     contact: np.ndarray
     points: np.ndarray
     geoms: np.ndarray
+    normals: np.ndarray
 
     @classmethod
     def of(cls, data: mujoco.MjData) -> Self:
@@ -39,7 +40,36 @@ class Constraints(NamedTuple):
             data.efc_id.copy(),
             contact.pos.copy(),
             contact.geom.copy(),
+            contact.frame[:, :3].copy(),
         )
+
+
+class Contacts(NamedTuple):
+    """Those that exert a force."""
+
+    steps: int
+    step: np.ndarray
+    slot: np.ndarray
+    geoms: np.ndarray
+    """[contacts, 2]"""
+    points: np.ndarray
+    """Halfway between the two surfaces."""
+    normals: np.ndarray
+    """From the first geom to the second."""
+    depths: np.ndarray
+    """Negative where they overlap."""
+    forces: np.ndarray
+    """On the second geom."""
+    damping: np.ndarray
+    rows: np.ndarray
+    """The numbers of the rows that belong to contacts."""
+    of_row: np.ndarray
+    directions: np.ndarray
+    """For each of those rows, its contact and the direction of its force."""
+
+    def by_step(self, values: np.ndarray) -> np.ndarray:
+        """[steps, slots * lines, columns] from `values` [contacts, lines, columns], and zeros."""
+        return _by_step(values, self.steps, self.step, self.slot)
 
 
 class Rows(NamedTuple):
@@ -55,20 +85,15 @@ class Rows(NamedTuple):
     weight: np.ndarray
     stiffness: np.ndarray
     damping: np.ndarray
-    force: np.ndarray
-    depth: np.ndarray
-    points: np.ndarray
-    geoms: np.ndarray
-    """[rows, 2] those in contact. A row that is no contact's has geom 0 twice."""
+    contacts: Contacts | None
 
-    def by_step(self, values: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
-        """[steps, slots, ...] the `values` of these `rows`, and zeros elsewhere."""
-        table = np.zeros((self.steps, self.slot.max() + 1, values.shape[1]), np.float32)
-        table[self.step[rows], self.slot[rows]] = values
-        return table
+    def by_step(self, values: np.ndarray) -> np.ndarray:
+        """[steps, slots, ...] the rows' `values`, and zeros elsewhere."""
+        return _by_step(values, self.steps, self.step, self.slot)
 
 
-def active_rows(steps: Sequence[Constraints | None], nv: int) -> Rows | None:
+def active_rows(steps: Sequence[Constraints | None], nv: int, roots: np.ndarray) -> Rows | None:
+    """`roots` [geoms] is the first degree of freedom of each one's tree, or -1 in the world."""
     found = {step: rows for step, rows in enumerate(steps) if rows}
     if not found:
         return None
@@ -88,27 +113,46 @@ def active_rows(steps: Sequence[Constraints | None], nv: int) -> Rows | None:
     stiffness = stiffness * (impedance + slope * rows.depth[active])
     stiffness -= force / weight * slope / (impedance * (1 - impedance))
 
-    points, geoms = np.zeros((len(active), 3)), np.zeros((len(active), 2), int)
-    touching = rows.kind[active] >= _FIRST_CONTACT
-    contacts = (np.repeat(np.cumsum(touches) - touches, heights) + rows.contact)[active[touching]]
-    points[touching], geoms[touching] = rows.points[contacts], rows.geoms[contacts]
-    slot, normal = (
-        np.arange(len(step)) - np.searchsorted(step, step),
-        (jacobian + jacobians[opposite]) / 2,
-    )
-    numbers = weight, stiffness, damping, force, rows.depth[active]
-    weight, stiffness, damping, force, depth = np.array(numbers, np.float32)
-    return Rows(
-        len(steps),
-        step,
-        slot,
-        jacobian,
-        normal,
-        weight,
-        stiffness,
-        damping,
-        force,
-        depth,
-        points,
-        geoms,
-    )
+    numbers = np.array([weight, stiffness, damping], np.float32)
+    normal, contacts = (jacobian + jacobians[opposite]) / 2, None
+    if len(touching := np.flatnonzero(rows.kind[active] >= _FIRST_CONTACT)):
+        own = active[touching]
+        ids = (np.repeat(np.cumsum(touches) - touches, heights) + rows.contact)[own]
+        directions = _directions(jacobian[touching], roots[rows.geoms[ids]], rows.normals[ids])
+        used, first, of_row = np.unique(ids, return_index=True, return_inverse=True)
+        contacts = Contacts(
+            len(steps),
+            step[touching[first]],
+            _slots(step[touching[first]]),
+            rows.geoms[used],
+            rows.points[used],
+            rows.normals[used].astype(np.float32),
+            rows.depth[own[first]].astype(np.float32),
+            np.add.reduceat(rows.force[own, None] * directions, first).astype(np.float32),
+            numbers[2, touching[first]],
+            touching,
+            of_row,
+            directions,
+        )
+    return Rows(len(steps), step, _slots(step), jacobian, normal, *numbers, contacts)
+
+
+def _directions(jacobians: np.ndarray, roots: np.ndarray, normals: np.ndarray) -> np.ndarray:
+    """A row's entries for the root of a tree are the direction of its force on that tree.
+
+    Within one tree they cancel, but there the limbs have no friction.
+    """
+    columns = roots.max(axis=1, keepdims=True) + np.arange(3)
+    signs = np.sign(np.diff(roots))
+    found = np.where(signs, signs * np.take_along_axis(jacobians, columns, axis=1), normals)
+    return found.astype(np.float32)
+
+
+def _slots(step: np.ndarray) -> np.ndarray:
+    return np.arange(len(step)) - np.searchsorted(step, step)
+
+
+def _by_step(values: np.ndarray, steps: int, step: np.ndarray, slot: np.ndarray) -> np.ndarray:
+    table = np.zeros((steps, slot.max() + 1, *values.shape[1:]), np.float32)
+    table[step, slot] = values
+    return table.reshape(steps, -1, values.shape[-1])

@@ -9,38 +9,20 @@ do. Spatial vectors are MuJoCo's: angular part first, in world axes, about each 
 mass. Single precision is enough for a search direction, and twice as fast.
 """
 
-from typing import NamedTuple
-
-import mujoco
 import numpy as np
 from scipy.linalg import lapack
 
-from handspring.takes.optimiser.physics.constraints import Rows, active_rows
+from handspring.takes.optimiser.physics.constraints import active_rows
+from handspring.takes.optimiser.physics.contacts import ContactTerms
 from handspring.takes.optimiser.physics.rollout import Simulator, Trace
 from handspring.takes.optimiser.physics.spatial import (
+    Motion,
     coriolis,
-    cross,
     cross_force,
     cross_motion,
     crossings,
     momentum,
 )
-
-_ROUND = mujoco.mjtGeom.mjGEOM_SPHERE.value, mujoco.mjtGeom.mjGEOM_CAPSULE.value
-
-
-class _Motion(NamedTuple):
-    """Spatial vectors [6, nv, steps] for each degree of freedom."""
-
-    axes: np.ndarray
-    velocity: np.ndarray
-    """Each axis times its speed."""
-    acceleration: np.ndarray
-    """Each axis times its acceleration."""
-    carrier: np.ndarray
-    """The velocity of the body that the joint is mounted on."""
-    swept: np.ndarray
-    """How fast that turns the axis."""
 
 
 class Differentiator:
@@ -49,9 +31,8 @@ class Differentiator:
         model, nv = simulator.model, simulator.model.nv
         rows, columns = np.repeat(np.arange(nv), model.M_rownnz), model.M_colind
         self._mass_entries = rows * nv + columns, columns * nv + rows
-        self._radii = np.where(np.isin(model.geom_type, _ROUND), model.geom_size[:, 0], 0).astype(
-            np.float32
-        )
+        self._roots = model.body_dofadr[model.body_rootid[model.geom_bodyid]]
+        self._contacts = ContactTerms(simulator)
         self._before = self._layout.before.astype(np.float32)
         self._after = self._before.T.copy()
         self._carried = self._layout.carried.astype(np.float32)
@@ -72,8 +53,8 @@ class Differentiator:
             inertia[:, entries] = simulator.field(records, "M")
         inertia = inertia.reshape(-1, nv, nv)
         forces = self._servos(trace)
-        loads = self._constraints(trace, motion, inertia, forces)
-        self._bodies(motion, masses, loads, forces, simulator.gravity(trace))
+        self._constraints(trace, motion, inertia, forces)
+        self._bodies(motion, masses, forces, simulator.gravity(trace))
 
         gains = (_inverse(inertia) * np.float32(step) @ forces).reshape(knots, substeps, nv, -1)
         turns = layout.crossing(qvel[1:] * step).reshape(knots, substeps, nv, nv)
@@ -93,9 +74,9 @@ class Differentiator:
             pose += half
         return chained
 
-    def _motion(self, axes: np.ndarray, qvel: np.ndarray, qacc: np.ndarray) -> _Motion:
+    def _motion(self, axes: np.ndarray, qvel: np.ndarray, qacc: np.ndarray) -> Motion:
         carrier = self._before @ (velocity := axes * qvel)
-        return _Motion(axes, velocity, axes * qacc, carrier, cross_motion(carrier, axes))
+        return Motion(qvel, qacc, axes, velocity, axes * qacc, carrier, cross_motion(carrier, axes))
 
     def _servos(self, trace: Trace) -> np.ndarray:
         """[steps, nv, 3 nv] the servos' and the assist's forces, by pose, velocity and control."""
@@ -136,78 +117,32 @@ class Differentiator:
         return forces
 
     def _constraints(
-        self, trace: Trace, motion: _Motion, inertia: np.ndarray, forces: np.ndarray
-    ) -> np.ndarray:
-        """Adds the constraints' parts to `inertia` and `forces`, and returns `_contacts`."""
+        self, trace: Trace, motion: Motion, inertia: np.ndarray, forces: np.ndarray
+    ) -> None:
+        """Adds the constraints' parts to `inertia` and `forces`."""
         nv = self._layout.nv
-        if not (rows := active_rows(trace.constraints, nv)):
-            return np.zeros((15, nv, len(inertia)), np.float32)
-        by_pose = rows.by_step(rows.stiffness[:, None] * rows.normal)
-        loads = self._contacts(trace, motion, rows, by_pose)
+        if not (rows := active_rows(trace.constraints, nv, self._roots)):
+            return
+        by_pose = rows.stiffness[:, None] * rows.normal
+        if rows.contacts:
+            slips, pushes = self._contacts.find(trace.records, motion, rows.contacts)
+            by_pose[rows.contacts.rows] += slips
+            forces[..., :nv] += pushes
         jacobian = rows.by_step(rows.jacobian)
         weighted = rows.by_step(rows.weight[:, None] * rows.jacobian).transpose(0, 2, 1)
         inertia += weighted @ jacobian
-        forces[..., :nv] -= weighted @ by_pose
+        forces[..., :nv] -= weighted @ rows.by_step(by_pose)
         forces[..., nv : 2 * nv] -= weighted @ (rows.by_step(rows.damping[:, None]) * jacobian)
-        return loads
-
-    def _contacts(
-        self, trace: Trace, motion: _Motion, rows: Rows, by_pose: np.ndarray
-    ) -> np.ndarray:
-        """Adds to `by_pose` how the Jacobians of contacts change with the pose.
-
-        The other side of a contact is taken to be flat and still, and a body's contacts with
-        itself are left out.
-
-        Returns:
-            [15, nv, steps] sums over the contacts that each degree of freedom carries: the forces,
-            their moments about the shapes' centres, and their outer products with those centres.
-        """
-        layout, model = self._layout, self._layout.model
-        loads = np.zeros((len(by_pose), 15, layout.nv), np.float32)
-        centres = self._simulator.field(trace.records, "subtree_com")
-        quickened = cross_motion(self._before @ motion.acceleration, motion.axes)
-        turning = _by_step(quickened, motion.swept, motion.axes[:3])
-        velocity, acceleration = layout.moves @ motion.velocity, layout.moves @ motion.acceleration
-        for root, root_body in zip(layout.roots, layout.root_bodies, strict=True):
-            own = model.body_rootid[model.geom_bodyid[rows.geoms]] == root_body
-            at = np.flatnonzero(own[:, 0] != own[:, 1])
-            geom, step, rate = rows.geoms[at][own[at]], rows.step[at], rows.damping[at]
-            body = model.geom_bodyid[geom]
-            # A row's entries for a tree's root are the direction of its force on that tree.
-            direction = rows.jacobian[at, root : root + 3].T
-            point = (rows.points[at] - centres[step, root_body]).T.astype(np.float32)
-            # A round shape rolls, so it is its centre that the body carries along.
-            # The point itself is halfway between the two surfaces.
-            normal = rows.normal[at, root : root + 3].T
-            inwards = (self._radii[geom] + rows.depth[at] / 2) * normal
-            centre, rolling = point + inwards, cross(direction, inwards)
-            moving = acceleration[:, body, step] + rate * velocity[:, body, step]
-            lever = cross(moving[3:] + cross(moving[:3], centre), direction)
-            lever += cross(moving[:3], rolling)
-            wrench = np.vstack([cross(point, direction), direction])
-            moves = rows.by_step(layout.moves[body], at)
-            terms = rows.by_step(np.vstack([wrench, rate * wrench, lever]).T, at)
-            by_pose += moves * (terms @ turning)
-            sinking = (moving[:3] * cross(direction, normal)).sum(axis=0) / 2
-            by_pose[step, rows.slot[at]] += sinking[:, None] * rows.normal[at]
-            load = rows.force[at] * np.vstack([direction, rolling, *(centre[:, None] * direction)])
-            loads += rows.by_step(load.T, at).transpose(0, 2, 1) @ moves
-        return loads.transpose(1, 2, 0).copy()
 
     def _bodies(
-        self,
-        motion: _Motion,
-        masses: np.ndarray,
-        loads: np.ndarray,
-        forces: np.ndarray,
-        gravity: np.ndarray,
+        self, motion: Motion, masses: np.ndarray, forces: np.ndarray, gravity: np.ndarray
     ) -> None:
-        """Takes from `forces` the derivatives of inverse dynamics, less the contact forces.
+        """Takes from `forces` the derivatives of inverse dynamics.
 
         These are the formulas of Singh, Russell and Wensing (2022), as sums over subtrees.
         """
-        moves, nv, (axes, _, _, carrier, swept) = self._layout.moves, self._layout.nv, motion
+        moves, nv = self._layout.moves, self._layout.nv
+        axes, carrier, swept = motion.axes, motion.carrier, motion.swept
         change = motion.acceleration + cross_motion(carrier, motion.velocity)
         swept_twice = cross_motion(self._before @ change - gravity, axes)
         swept_twice += cross_motion(carrier, swept)
@@ -219,19 +154,15 @@ class Differentiator:
         drag = (moves.T @ coriolis(masses, velocity)).reshape(6, 3, nv, -1)
         force, masses = moves.T @ force, moves.T @ masses
 
-        push, moment, spread = loads[:3], loads[3:6], loads[6:].reshape(3, 3, nv, -1)
-        bent = cross(axes[3:], push) + _times(spread, spin) - np.trace(spread) * spin
         by_pose = _times(drag, swept[:3]) + momentum(masses, swept_twice) + cross_force(axes, force)
-        by_pose[:3] -= bent
         by_speed = _times(drag, spin) + momentum(masses, rate)
-        bent += cross(spin, moment)
-        felt = _by_step(_times(drag.swapaxes(0, 1), axes), momentum(masses, axes), -bent)
+        felt = _by_step(_times(drag.swapaxes(0, 1), axes), momentum(masses, axes))
         felt, along = felt.transpose(0, 2, 1), _by_step(axes).transpose(0, 2, 1)
         for first, inputs, passed_up in (
-            (0, _by_step(swept[:3], swept_twice, spin), by_pose),
+            (0, _by_step(swept[:3], swept_twice), by_pose),
             (nv, _by_step(spin, rate), by_speed),
         ):
-            part = felt[..., : inputs.shape[1]] @ inputs * self._carried
+            part = felt @ inputs * self._carried
             part += along @ _by_step(passed_up) * self._after
             forces[..., first : first + nv] -= part
 

@@ -3,10 +3,29 @@
 The components of a vector are along the first axis, so that NumPy's loops run over long rows.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 CROSSING = np.cross(np.eye(3)[:, None], np.eye(3)).transpose(0, 2, 1).astype(np.float32)
 """[k] is the matrix that crosses unit vector k with another."""
+
+
+class Motion(NamedTuple):
+    """Spatial vectors [6, nv, steps] for each degree of freedom."""
+
+    qvel: np.ndarray
+    qacc: np.ndarray
+    """These two are [nv, steps]."""
+    axes: np.ndarray
+    velocity: np.ndarray
+    """Each axis times its speed."""
+    acceleration: np.ndarray
+    """Each axis times its acceleration."""
+    carrier: np.ndarray
+    """The velocity of the body that the joint is mounted on."""
+    swept: np.ndarray
+    """How fast that turns the axis."""
 
 
 class Bilinear:
