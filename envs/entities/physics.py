@@ -1,5 +1,6 @@
 """Builds the MuJoCo model of a scene from its entities alone."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -8,9 +9,11 @@ import mujoco
 from handspring.envs.entities.character import CharacterSpec
 from handspring.envs.entities.ground import GroundSpec
 from handspring.envs.entities.prop import PropSpec
+from handspring.envs.entities.stage import add_set
 from handspring.motion.characters.actuators import Actuators, default_actuators
 from handspring.motion.characters.character import Character
 from handspring.motion.characters.models.physics import OPTIONS
+from handspring.motion.sets.props import Prop
 
 MAIN = "character"
 """The name of the character that the flags describe, and that terms read by default."""
@@ -24,6 +27,8 @@ class Entities:
     """`MAIN` comes first. Its actuators set the control rate, and its model the solver."""
     props: dict[str, PropSpec] = field(default_factory=dict)
     ground: GroundSpec = field(default_factory=GroundSpec)
+    set: Sequence[Prop] = ()
+    """The props of a take. The loose ones come last in `qpos`."""
 
     @classmethod
     def alone(cls, character: Character, actuators: Actuators | None = None) -> Self:
@@ -79,6 +84,7 @@ def build_spec(
         spec.meet_ground(world, prefix_of(name), bool(entities.ground.terrain))
     for name, prop in entities.props.items():
         prop.add_to(world, prefix_of(name))
+    add_set(world, entities.set, drawn)
     # MuJoCo softens contacts and limits to two steps anyway. Stated, it holds when a step is split.
     softened = [part.solref for part in (*world.geoms, *world.pairs)]
     for solref in softened + [joint.solref_limit for joint in world.joints]:

@@ -116,7 +116,7 @@ class Stage:
         """Puts the props into a take's .glb, whose motion starts `lead` seconds in."""
         document, tracks = Document.parse(glb.read_bytes(), str(glb)), self._tracks(performance)
         later = {name: own._replace(times=own.times + lead) for name, own in tracks.items()}
-        add_set(document, self.props, later, space, replaces=self.is_in_clip)
+        add_set(document, self.props, later, space, self.is_in_clip)
         with replacing(glb) as draft:
             draft.write_bytes(document.glb())
 

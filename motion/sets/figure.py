@@ -32,7 +32,7 @@ class Figure:
         floor = rest.clearance.min()
         self.size = max(float(rest.joint_pos[0, 0, 2] - floor), 0.1) / _HUMAN_ROOT
         solid = np.flatnonzero(model.geom_contype | model.geom_conaffinity).tolist()
-        shapes = [_spheres(model, geom, _SPACING * self.size) for geom in solid]
+        shapes = [spheres_of(model, geom, _SPACING * self.size) for geom in solid]
         counts = [len(centres) for centres, _ in shapes]
         ids = np.repeat(model.geom_bodyid[solid], counts)
         bodies = np.argsort(character.body_ids)[np.searchsorted(np.sort(character.body_ids), ids)]
@@ -68,7 +68,7 @@ def _lineage(model: mujoco.MjModel, body: int) -> list[int]:
     return [body, *_lineage(model, model.body_parentid[body])] if body else []
 
 
-def _spheres(model: mujoco.MjModel, geom: int, spacing: float) -> tuple[np.ndarray, float]:
+def spheres_of(model: mujoco.MjModel, geom: int, spacing: float) -> tuple[np.ndarray, float]:
     """Their centres in the frame of the geom's body, and their radius."""
     kind, size, radius = _GEOM(model.geom_type[geom]), model.geom_size[geom], 0.0
 

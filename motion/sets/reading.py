@@ -12,7 +12,6 @@ from handspring.base.files import read_bytes, read_text
 from handspring.motion.characters.models.meshes import load_meshes
 from handspring.motion.characters.models.mjcf import colour_of
 from handspring.motion.characters.models.parsing import ModelXml
-from handspring.motion.characters.models.reader import refusals_reported
 from handspring.motion.formats.gltf.document import Document, Json, damage_reported, finite
 from handspring.motion.formats.gltf.nodes import MAX_NODES
 from handspring.motion.formats.gltf.skeleton import Placed, Transform
@@ -159,10 +158,15 @@ def _read_mjcf(path: Path) -> Iterator[Shape]:
     xml = ModelXml(path)
     if xml.is_urdf:
         raise InputError(f"{path}: is URDF, and a set is MJCF. Save it as that, or as glTF or OBJ.")
-    with refusals_reported(xml):
+    try:
         spec = mujoco.MjSpec.from_string(xml.text())
         load_meshes(spec)
         model = spec.compile()
+    except InputError:
+        raise
+    except (ValueError, mujoco.FatalError) as error:
+        said = " ".join(str(error).split()).partition(", line ")[0]
+        raise InputError(f"{xml.place(str(error))}: MuJoCo refuses it. {said}") from None
     mujoco.mj_kinematics(model, data := mujoco.MjData(model))
     free = model.jnt_type == mujoco.mjtJoint.mjJNT_FREE
     if not free.all():

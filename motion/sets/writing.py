@@ -40,14 +40,21 @@ def write_set(props: Sequence[Prop], tracks: Mapping[str, Track], space: Space, 
 
 
 def add_set(
-    document: Document, props: Sequence[Prop], tracks: Mapping[str, Track], space: Space
+    document: Document, props: Sequence[Prop], tracks: Mapping[str, Track], space: Space, are_its_own: bool = False
 ) -> None:
     """Adds one node with all the props, in place of any that an earlier take added.
 
-    If the file has an animation, the props that move join it.
+    If the file has an animation, the props that move join it. If they `are_its_own` meshes, only
+    those are replaced.
     """
     scene, children = document.scene(), []
-    scene[:] = [node for node in scene if document.item("nodes", node).get("extras") != {_MARK: 1}]
+    if are_its_own:
+        props = [prop for prop in props if prop.name in tracks]
+        for own in document.tree["nodes"]:
+            if own.get("name") in tracks and "skin" not in own:
+                own.pop("mesh", None)
+    else:
+        scene[:] = [top for top in scene if document.item("nodes", top).get("extras") != {_MARK: 1}]
     for prop in props:
         surface = _surface(prop, track := tracks.get(prop.name), space)
         origin = surface.mean(axis=(0, 1))

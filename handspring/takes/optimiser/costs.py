@@ -79,7 +79,9 @@ class Costs:
         self._slide_weights = weights.slide * markers.shares / layout.size / seconds
         # A foot just above the floor feels nothing of it, so it must be told to stand there.
         speeds = rotations.length(np.gradient(soles, seconds, axis=0)) / layout.size
-        resting = _falling(markers.heights(self._places) / (weights.resting_height * layout.size))
+        self._ground = markers.ground(self._places)
+        heights = markers.heights(self._places) - self._ground
+        resting = _falling(heights / (weights.resting_height * layout.size))
         resting *= _falling(speeds / weights.resting_speed)
         self._rest_weights = weights.rest * resting * markers.shares / layout.size
 
@@ -249,7 +251,8 @@ class Costs:
         knots, markers = slice(trace.first, trace.last + 1), self._markers
         qpos, qvel = self._simulator.split(trace.states[:: trace.substeps])
         places = markers.locate(trace.records[:: trace.substeps])
-        heights, near = markers.heights(places), self._weights.near * self._layout.size
+        heights = markers.heights(places) - self._ground[knots]
+        near = self._weights.near * self._layout.size
         moves = np.diff(places[:, markers.soles, :2], axis=0)
         raised = np.clip((heights[1:] + heights[:-1]) / 2 / near, 0, 1)
         return _Errors(

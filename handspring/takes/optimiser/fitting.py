@@ -71,7 +71,7 @@ class Fitter:
         speeds = rotations.length(np.gradient(points, self._seconds, axis=0)) / self._size
         depths = _CLEARANCE * np.clip(2 * speeds / _FAST - 1, 0, 1) - gaps
         depths[(depths < _CLOSE) | (depths > _DEEPEST)] = 0
-        goes_over = (gaps < 0) & (rises < _CLIMBED) & (depths > 0)
+        goes_over = (gaps < 0) & (depths > 0) & (rises < _CLIMBED) & (normals[..., 2] < 0.5)
         depths = np.where(goes_over, depths + gaps + rises, depths)
         pushes = depths[..., None] * np.where(goes_over[..., None], _UP, normals)
 
@@ -122,5 +122,5 @@ class Fitter:
             rises[near] = np.maximum(rises[near], rise * (gap < 0))
             nearer = gap < gaps[near]
             gaps[near[nearer]], ways[near[nearer]] = gap[nearer], way[nearer]
-        shape = points.shape[:2]
-        return gaps.reshape(shape) / self._size, ways.reshape(points.shape), rises.reshape(shape) / self._size
+        gaps, rises = (own.reshape(points.shape[:2]) / self._size for own in (gaps, rises))
+        return gaps, ways.reshape(points.shape), rises

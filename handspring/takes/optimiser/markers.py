@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from handspring.motion.measures.soles import Sole
+from handspring.motion.sets.ground import ground_under
 from handspring.takes.optimiser.physics.rollout import Simulator
 from handspring.takes.optimiser.physics.spatial import crossings
 
@@ -14,14 +15,16 @@ class Markers:
 
     def __init__(self, simulator: Simulator, ends: Sequence[int]) -> None:
         self._field, model, layout = simulator.field, simulator.model, simulator.layout
+        self._model = model
         joints = np.flatnonzero(np.isin(model.body_rootid, layout.character_roots))
         self._ends = {body: Sole(model, body) for body in ends}
         soles = self._ends.values()
         counts = [len(sole.radii) for sole in soles]
-        self._bodies = np.r_[joints, np.repeat(ends, counts)].astype(int)
+        self.bodies = np.r_[joints, np.repeat(ends, counts)].astype(int)
+        """[markers] the body of each."""
         self._offsets = np.vstack([np.zeros((len(joints), 3)), *(sole.centres for sole in soles)])
         self._radii = np.concatenate([[], *(sole.radii for sole in soles)])
-        self._trees, self._moves = model.body_rootid[self._bodies], layout.moves[self._bodies]
+        self._trees, self._moves = model.body_rootid[self.bodies], layout.moves[self.bodies]
         self.joints, self.soles = slice(len(joints)), slice(len(joints), None)
         self.roots = np.searchsorted(joints, model.body_rootid[joints])
         """[joints] the number of the marker at each one's root."""
@@ -32,7 +35,7 @@ class Markers:
         )
         self.mass_shares = (masses / masses.sum(axis=1, keepdims=True)).astype(np.float32)
         """[characters, joints]"""
-        masses = model.body_mass[self._bodies[self.soles]] * self.shares**2
+        masses = model.body_mass[self.bodies[self.soles]] * self.shares**2
         self.point_masses = masses / (masses.sum() or 1)
         """[sole points] each one's share of the mass of `ends`."""
 
@@ -42,12 +45,16 @@ class Markers:
 
     def locate(self, records: np.ndarray) -> np.ndarray:
         """[N, markers, 3]"""
-        origins, turns = (self._field(records, name)[:, self._bodies] for name in ("xpos", "xmat"))
+        origins, turns = (self._field(records, name)[:, self.bodies] for name in ("xpos", "xmat"))
         return origins + np.einsum("npij,pj->npi", turns.reshape(*origins.shape, 3), self._offsets)
 
     def heights(self, places: np.ndarray) -> np.ndarray:
         """[N, sole points] above the floor."""
         return places[:, self.soles, 2] - self._radii
+
+    def ground(self, places: np.ndarray) -> np.ndarray:
+        """[N, sole points] the height of the floor or the prop that is under each."""
+        return ground_under(self._model, np.dstack([places[:, self.soles, :2], self.heights(places)]))
 
     def slides(self, records: np.ndarray) -> np.ndarray:
         """[N - 1, sole points, 2] how far each one's sole slides from one record to the next."""
@@ -55,7 +62,7 @@ class Markers:
         for body, sole in self._ends.items():
             frames = np.hstack([self._field(records, name)[:, body] for name in ("xpos", "xquat")])
             slips = sole.slips(frames[:-1], frames[1:])[0]
-            slides[:, self._bodies[self.soles] == body] = slips[:, None]
+            slides[:, self.bodies[self.soles] == body] = slips[:, None]
         return slides
 
     def jacobians(self, records: np.ndarray, places: np.ndarray) -> np.ndarray:
@@ -63,5 +70,5 @@ class Markers:
         arms = self._field(records, "subtree_com")[:, self._trees] - places
         axes = self._field(records, "cdof").astype(np.float32).transpose(0, 2, 1)
         levers = crossings(arms).transpose(0, 2, 1, 3).reshape(len(records), -1, 3)
-        turned = (levers @ axes[:, :3]).reshape(len(records), 3, len(self._bodies), -1)
+        turned = (levers @ axes[:, :3]).reshape(len(records), 3, len(self.bodies), -1)
         return (turned + axes[:, 3:, None]) * self._moves

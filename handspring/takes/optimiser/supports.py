@@ -3,13 +3,16 @@
 A retargeted push-up may have its toes 10 cm above the floor. The solver's derivatives know only of
 contacts that exist, so it would try to balance on the hands. And where a keyframed pose leans too
 far, the nearest possible motion teeters on the edges of its feet. The take is still judged against
-the reference as it was.
+the reference as it was. Heights are taken from whatever is below, so a low step is stood on.
 """
+
+from collections.abc import Iterator
 
 import numpy as np
 import scipy.linalg
 
 from handspring.motion import rotations
+from handspring.takes.optimiser.fitting import Fitter
 from handspring.takes.optimiser.markers import Markers
 from handspring.takes.optimiser.physics.rollout import Simulator
 
@@ -21,46 +24,81 @@ _LEAST_LEAN, _MOST_LEAN = 0.005, 0.15
 _SLOW = 0.4  # m/s
 _MOMENT = 9  # knots
 _FIRMNESS, _STIFFNESS = 100.0, 0.2  # of a support, and of a joint in radians, beside a marker's
-_LOWERINGS, _BALANCINGS, _CHUNK = 3, 60, 512
+_LOWERINGS, _FITTINGS, _BALANCINGS, _CHUNK = 3, 4, 60, 512
+_LIMB = 0.17
+_DOWN = np.array([0, 0, -1.0])
 _DIRECTIONS = np.exp(2j * np.pi * np.arange(16) / 16).view(float).reshape(-1, 2).T
 
 
 class Supports:
-    """For the first character of the simulator's model."""
+    """For one of the characters of the simulator's model, by its number."""
 
-    def __init__(self, simulator: Simulator) -> None:
+    def __init__(self, simulator: Simulator, character: int = 0) -> None:
         self._simulator, self._layout, model = simulator, simulator.layout, simulator.model
-        self._root = self._layout.character_roots[0]
+        self._root = self._layout.character_roots[character]
         solid = np.unique(model.geom_bodyid[(model.geom_contype | model.geom_conaffinity) > 0])
         self._markers = Markers(simulator, solid[model.body_rootid[solid] == self._root].tolist())
         self._seconds = simulator.substeps * model.opt.timestep
+        self._fitter = Fitter(simulator, self._root)
 
     def stand(self, poses: np.ndarray) -> np.ndarray:
         """`poses` [steps + 1, nq], lowered onto the supports that they need, and balanced there."""
-        points, centre = self._survey(poses)
+        poses = self._fitted(poses)
+        points, centre, _ = self._survey(poses)
         # A mesh is taken for its bounding box, whose corners may be under the floor.
         points[..., 2] -= (sunk := np.minimum(points[..., 2], 0))
         for _ in range(_LOWERINGS):
             if not (drops := self._drops(points, centre)).any():
                 break
-            poses = self._moved(poses, points, drops)
-            points, centre = self._survey(poses)
+            poses = self._moved(poses, points, drops[..., None] * _DOWN, drops != 0)
+            points, centre, _ = self._survey(poses)
             points[..., 2] -= sunk
-        if (leans := self._leans(points, centre)).any():
-            poses = self._moved(poses, points, np.zeros(points.shape[:2]), leans)
+        if (leans := self._leans(points, centre, self._survey(poses, True)[2])).any():
+            poses = self._moved(poses, points, 0 * points, 0 * points[..., 0], leans)
+        return self._fitted(poses)
+
+    def _fitted(self, poses: np.ndarray) -> np.ndarray:
+        """Out of the set's props, and down onto those that it hovers over."""
+        bodies = self._markers.bodies[self._markers.soles]
+        is_long = np.bincount(bodies)[bodies] == 2
+        for _ in range(_FITTINGS * bool(self._fitter)):
+            misfits = map(self._fitter.misfit, self._records(poses))
+            shifts, parts = (np.vstack(own)[:, bodies] for own in zip(*misfits, strict=True))
+            if not (is_moved := shifts.any(axis=2)).any():
+                break
+            points, size = self._survey(poses)[0], self._layout.size
+            # Of a limb's two ends, the one that is nearer to the prop is moved.
+            places = np.vstack([self._markers.locate(own) for own in self._records(poses)])
+            distances = rotations.length(places[:, self._markers.soles] - parts) / size
+            holds = is_moved * np.where(is_long, np.exp(-((distances / _LIMB) ** 2)), 1)
+            poses = self._moved(poses, points, shifts / size, holds, moment=_MOMENT // 2 + 1)
         return poses
 
-    def _survey(self, poses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """At each knot, the underside of each shape's points, and the centre of mass."""
-        at_knots, points, centres = poses[:: self._simulator.substeps], [], []
-        for first in range(0, len(at_knots), _CHUNK):
-            records = self._simulator.place(at_knots[first : first + _CHUNK])
+    def _records(self, poses: np.ndarray) -> Iterator[np.ndarray]:
+        at_knots = poses[:: self._simulator.substeps]
+        return map(self._simulator.place, np.array_split(at_knots, len(at_knots) // _CHUNK + 1))
+
+    def _survey(
+        self, poses: np.ndarray, with_props: bool = False
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """At each knot, the underside of each shape's points, and the centre of mass.
+
+        Their heights are above whatever is under them. `with_props` adds how far the body's
+        contacts with props reach in each of `_DIRECTIONS`, as a foot may overhang a step.
+        """
+        points, centres, reaches = [], [], []
+        for records in self._records(poses):
             places = self._markers.locate(records)
-            points.append(
-                np.dstack([places[:, self._markers.soles, :2], self._markers.heights(places)])
-            )
+            ground = self._markers.ground(places)
+            heights = self._markers.heights(places) - ground
+            points.append(np.dstack([places[:, self._markers.soles, :2], heights]))
             centres.append(self._simulator.field(records, "subtree_com")[:, self._root].copy())
-        return np.vstack(points) / self._layout.size, np.vstack(centres) / self._layout.size
+            centres[-1][:, 2] -= np.where(heights < _TOUCHING, ground, 0).max(axis=1)
+            reaches.append(np.full((len(records), _DIRECTIONS.shape[1]), -np.inf))
+            if with_props and self._fitter:
+                reaches[-1] = _reaches(*self._fitter.borne(records))
+        points_, centre, reach = (np.vstack(own) / self._layout.size for own in (points, centres, reaches))
+        return points_, centre, reach
 
     def _drops(self, points: np.ndarray, centre: np.ndarray) -> np.ndarray:
         """[knots, points] how far each must come down.
@@ -78,7 +116,7 @@ class Supports:
         hovering &= _around(hovering).mean(axis=-1) > 0.5
         return heights * (supports & hovering[:, None] | (heights < -_TOUCHING / 2))
 
-    def _leans(self, points: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    def _leans(self, points: np.ndarray, centre: np.ndarray, on_props: np.ndarray) -> np.ndarray:
         """[knots, 2] the least shift of the centre of mass that its supports can bear.
 
         The body is taken for an inverted pendulum, whose centre of pressure is x - lag * x''.
@@ -90,10 +128,7 @@ class Supports:
         load = 1 + curvature[:, 2] / self._seconds**2 / gravity
         pressure = centre[:, :2] - (lag / np.maximum(load, 0.3))[:, None] * curvature[:, :2]
         touching = points[..., 2] < _TOUCHING * np.where(self._speeds(points) < _SLOW, 3, 1)
-        reaches = [
-            np.where(touching, points[..., :2] @ way, -np.inf).max(1) for way in _DIRECTIONS.T
-        ]
-        reach = np.transpose(reaches) - pressure @ _DIRECTIONS - _MARGIN
+        reach = np.maximum(_reaches(points, touching), on_props) - pressure @ _DIRECTIONS - _MARGIN
         # Nothing is asked of a body in the air, or of one that a seat or a wall must be holding.
         free = (_around(reach.min(axis=1)) < -_MOST_LEAN - _MARGIN).any(axis=-1) | (load < 0.3)
         reach[free] = 0
@@ -120,13 +155,18 @@ class Supports:
         self,
         poses: np.ndarray,
         points: np.ndarray,
-        drops: np.ndarray,
+        shifts: np.ndarray,
+        holds: np.ndarray,
         leans: np.ndarray | None = None,
+        moment: int = _MOMENT,
     ) -> np.ndarray:
-        """By one step of inverse kinematics, in which whatever is near the floor stays put."""
+        """By one step of inverse kinematics, in which whatever else is near the ground stays put.
+
+        `holds` [knots, points] says how firmly, from 0 to 1, each point is taken by its shift.
+        """
         layout, markers, substeps = self._layout, self._markers, self._simulator.substeps
         moves = np.zeros((len(points), layout.nv))
-        wanted = np.flatnonzero((drops if leans is None else leans).any(axis=1))
+        wanted = np.flatnonzero((holds if leans is None else leans).any(axis=1))
         for knots in np.array_split(wanted, len(wanted) // _CHUNK + 1):
             records = self._simulator.place(poses[knots * substeps])
             jacobians = markers.jacobians(records, markers.locate(records)) / layout.size
@@ -134,13 +174,9 @@ class Supports:
             near = np.clip(
                 1 - points[knots, :, 2] / (2 * _TOUCHING if leans is None else _HIGHEST), 0, 1
             )
-            firm = np.sqrt(_FIRMNESS) * np.where(drops[knots], 1, near**2)[:, None, :, None]
-            rows = [(firm * shapes).reshape(len(knots), -1, layout.nv)]
-            aims = [
-                np.hstack(
-                    [np.zeros((len(knots), 2 * firm.shape[2])), -drops[knots] * firm[:, 0, :, 0]]
-                )
-            ]
+            firm = np.sqrt(_FIRMNESS) * np.where(holds[knots], holds[knots], near**2)[:, None]
+            rows = [(firm[..., None] * shapes).reshape(len(knots), -1, layout.nv)]
+            aims = [(firm * shifts[knots].transpose(0, 2, 1)).reshape(len(knots), -1)]
             if leans is not None:
                 rows.append(_FIRMNESS * markers.point_masses @ shapes[:, :2])
                 aims.append(_FIRMNESS * leans[knots])
@@ -150,7 +186,7 @@ class Supports:
             moves[knots] = np.linalg.solve(
                 form, held.transpose(0, 2, 1) @ np.hstack(aims)[..., None]
             )[..., 0]
-        at, moves = np.arange(len(poses)) / substeps, _around(moves).mean(axis=-1)
+        at, moves = np.arange(len(poses)) / substeps, _around(moves, moment).mean(axis=-1)
         by_step = [np.interp(at, np.arange(len(moves)), column) for column in moves.T]
         return layout.displace(poses, np.transpose(by_step))
 
@@ -158,7 +194,13 @@ class Supports:
         return rotations.length(np.gradient(places, self._seconds, axis=0))
 
 
-def _around(values: np.ndarray) -> np.ndarray:
+def _reaches(points: np.ndarray, counted: np.ndarray) -> np.ndarray:
+    """[knots, directions] how far those of `points` that are `counted` reach across the floor."""
+    along = (np.where(counted, points[..., :2] @ way, -np.inf) for way in _DIRECTIONS.T)
+    return np.transpose([own.max(axis=1) for own in along])
+
+
+def _around(values: np.ndarray, moment: int = _MOMENT) -> np.ndarray:
     """[knots, ..., moment] the values at the knots around each."""
-    padding = [(_MOMENT // 2,) * 2] + [(0, 0)] * (values.ndim - 1)
-    return np.lib.stride_tricks.sliding_window_view(np.pad(values, padding, "edge"), _MOMENT, 0)
+    padding = [(moment // 2,) * 2] + [(0, 0)] * (values.ndim - 1)
+    return np.lib.stride_tricks.sliding_window_view(np.pad(values, padding, "edge"), moment, 0)
