@@ -67,7 +67,9 @@ def place_props(
             if (found := convex.exact_pieces(part)) is None:
                 beyond = poses[:, :3] - np.clip(poses[:, :3], part.min((0, 1)), part.max((0, 1)))
                 is_near = shape.mass or rotations.length(beyond).min() < _IN_REACH
-                found = convex.approximate_pieces(part, source) if is_near else [convex.hull_of(part)]
+                found = (
+                    convex.approximate_pieces(part, source) if is_near else [convex.hull_of(part)]
+                )
                 look = triangles
             pieces += [own for own in found if shape.mass or own[:, 2].max() >= _ON_FLOOR]
             if count + len(pieces) > MAX_PIECES:
@@ -84,7 +86,10 @@ def place_props(
 
 def _held(prop: Prop, holder: str, character: Character, poses: np.ndarray) -> Prop:
     """It keeps the place beside its holder that it has in the first pose."""
-    (body,), start = character.find_bodies([holder], "hold"), forward_kinematics(character, poses[:1])
+    (body,), start = (
+        character.find_bodies([holder], "hold"),
+        forward_kinematics(character, poses[:1]),
+    )
     origin, axes = start.joint_pos[0, body], rotations.to_matrix(start.body_quat[0, body])
     corners = np.vstack(prop.pieces)
     gap = rotations.length(origin - np.clip(origin, corners.min(axis=0), corners.max(axis=0)))

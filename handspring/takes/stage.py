@@ -128,7 +128,10 @@ class Stage:
         for frame, qpos in enumerate(performance.qpos if ids else []):
             data.qpos[: len(qpos)] = qpos
             mujoco.mj_kinematics(model, data)
-            places[:, frame], turns[:, frame] = data.xpos[bodies], data.xmat[bodies].reshape(-1, 3, 3)
+            places[:, frame], turns[:, frame] = (
+                data.xpos[bodies],
+                data.xmat[bodies].reshape(-1, 3, 3),
+            )
         times = performance.dt * np.arange(frames)
         return {name: Track(times, *own) for name, *own in zip(ids, places, turns, strict=True)}
 

@@ -68,7 +68,7 @@ def find_footholds(
     floor = min((own.level for own in bearing), default=0.0)
     # A stout body that lies down reaches below its footprints, but not by much.
     is_raised = NEAR_FLOOR < floor < 2 * NEAR_FLOOR
-    floor *= is_raised or _is_plain([-own.level for own in bearing])
+    floor *= is_raised or (floor < 0 and _is_plain([abs(own.level) for own in bearing]))
     holds: list[Footprint] = []
     for own in sorted(prints, key=lambda own: own.start - own.stop):
         if (level := own.level - floor) > NEAR_FLOOR and bears(own, floor):

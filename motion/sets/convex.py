@@ -72,7 +72,7 @@ def approximate_pieces(part: np.ndarray, source: str) -> list[np.ndarray]:
     """`source` names the part in messages. The result is kept, as it takes a while."""
     centre = part.mean(axis=(0, 1))
     corners, faces = _welded(part - centre)
-    key = cache.key_of(cache.VERSION, _HOLLOW, sha256(corners[faces].round(4)).hexdigest())
+    key = cache.key_of(cache.VERSION, _HOLLOW, sha256(corners[faces].round(4) + 0.0).hexdigest())
     if (kept := cache.recall_arrays("convex", key)) is None:
         if not importlib.util.find_spec("coacd"):
             raise InputError(

@@ -40,6 +40,7 @@ LOWEST = 0.06
 """Nothing lower than this many metres is a prop. A clip's floor is no more level than that."""
 _TOUCHING, _SOLE = 0.02, 0.035  # m
 _SMOOTHING_SECONDS, _JOLT_SECONDS, _SAMPLE_SECONDS = 0.03, 0.08, 0.05
+_SWINGING = 0.5  # m/s
 _MOST_SAMPLES = 40
 _GRAVITY, _LEVER = 9.81, 0.5  # a torque counts as the force that makes it at that many metres
 _CONE = np.array([[0.8, 0, 1], [-0.8, 0, 1], [0, 0.8, 1], [0, -0.8, 1]])
@@ -82,8 +83,7 @@ def _stills(figure: Figure, kind: Kind, spheres: np.ndarray) -> Iterator[Rest]:
     """The stretches in which the underside of a part keeps still, above the floor."""
     rule, heights, dt = _RULES[kind], figure.heights(spheres), figure.dt
     lowest = heights.min(axis=1)
-    moves = np.gradient(blur(figure.points[:, spheres], _SMOOTHING_SECONDS / dt), dt, axis=0)
-    speeds = np.where(heights < lowest[:, None] + _TOUCHING, rotations.length(moves), np.inf)
+    speeds = np.where(heights < lowest[:, None] + _TOUCHING, _speeds(figure, spheres), np.inf)
     still = (speeds.min(axis=1) < rule.speed) & (lowest > LOWEST)
     waiting = runs(still).tolist()
     while waiting:
@@ -96,6 +96,11 @@ def _stills(figure: Figure, kind: Kind, spheres: np.ndarray) -> Iterator[Rest]:
             yield Rest(kind, spheres, slice(start, stop), level)
         else:
             waiting += (start + np.r_[runs(is_level), runs(~is_level)]).tolist()
+
+
+def _speeds(figure: Figure, spheres: np.ndarray | slice) -> np.ndarray:
+    smooth = blur(figure.points[:, spheres], _SMOOTHING_SECONDS / figure.dt)
+    return rotations.length(np.gradient(smooth, figure.dt, axis=0))
 
 
 def _is_likely(figure: Figure, rest: Rest) -> bool:
@@ -147,8 +152,9 @@ class _Balance:
     def __init__(self, figure: Figure) -> None:
         self._figure, dt = figure, figure.dt
         self._heights = figure.heights()
-        self._touching = self._heights <= LOWEST
-        self._hovering = self._heights <= _HOVERING
+        is_slow = _speeds(figure, slice(None)) < _SWINGING
+        self._touching = self._heights <= np.where(is_slow, LOWEST, _TOUCHING)
+        self._hovering = is_slow & (self._heights <= _HOVERING)
         velocity = np.gradient(blur(figure.centre, _JOLT_SECONDS / dt), dt, axis=0)
         self._needed = np.gradient(velocity, dt, axis=0) / _GRAVITY * figure.size + [0, 0, 1]
 

@@ -40,7 +40,11 @@ def write_set(props: Sequence[Prop], tracks: Mapping[str, Track], space: Space, 
 
 
 def add_set(
-    document: Document, props: Sequence[Prop], tracks: Mapping[str, Track], space: Space, are_its_own: bool = False
+    document: Document,
+    props: Sequence[Prop],
+    tracks: Mapping[str, Track],
+    space: Space,
+    are_its_own: bool = False,
 ) -> None:
     """Adds one node with all the props, in place of any that an earlier take added.
 

@@ -117,7 +117,9 @@ class Fitter:
             gap[outside] = rotations.length(away[outside])
             way[outside] = away[outside] / gap[outside, None]
             tops = normals[:, 2] > 0.1
-            rise = ((radii[near, None] - heights[:, tops]) / normals[tops, 2]).min(axis=1, initial=9)
+            rise = ((radii[near, None] - heights[:, tops]) / normals[tops, 2]).min(
+                axis=1, initial=9
+            )
             gap -= radii[near]
             rises[near] = np.maximum(rises[near], rise * (gap < 0))
             nearer = gap < gaps[near]

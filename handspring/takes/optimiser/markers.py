@@ -54,7 +54,9 @@ class Markers:
 
     def ground(self, places: np.ndarray) -> np.ndarray:
         """[N, sole points] the height of the floor or the prop that is under each."""
-        return ground_under(self._model, np.dstack([places[:, self.soles, :2], self.heights(places)]))
+        return ground_under(
+            self._model, np.dstack([places[:, self.soles, :2], self.heights(places)])
+        )
 
     def slides(self, records: np.ndarray) -> np.ndarray:
         """[N - 1, sole points, 2] how far each one's sole slides from one record to the next."""

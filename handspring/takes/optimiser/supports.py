@@ -97,7 +97,9 @@ class Supports:
             reaches.append(np.full((len(records), _DIRECTIONS.shape[1]), -np.inf))
             if with_props and self._fitter:
                 reaches[-1] = _reaches(*self._fitter.borne(records))
-        points_, centre, reach = (np.vstack(own) / self._layout.size for own in (points, centres, reaches))
+        points_, centre, reach = (
+            np.vstack(own) / self._layout.size for own in (points, centres, reaches)
+        )
         return points_, centre, reach
 
     def _drops(self, points: np.ndarray, centre: np.ndarray) -> np.ndarray:
