@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 
 class SetOptions(CommandOptions):
     props: str = "auto"
-    """The set. With `auto`, steps and seats are put wherever the clip rests on one. `none` is a bare
-    floor. Or name your own meshes, in a glTF, OBJ or MJCF file that is placed as the clip is."""
+    """The set. With `auto`, steps and seats are put wherever the clip rests on one. `none` is a
+    bare floor. Or name a glTF, OBJ or MJCF file of your own meshes, placed as the clip is."""
     props_axes: Literal["clip", "gltf", "mujoco"] | None = None
     """The units and axes of a set's file: those of the clip's file, of the take's `.glb`, or of
     `--states`. Without this flag, a glTF file is in `gltf` and any other in `clip`."""

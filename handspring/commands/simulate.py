@@ -11,6 +11,7 @@ from handspring.base.errors import InputError
 from handspring.base.outcome import Outcome
 from handspring.commands.options import Output, Reporting, UserPath
 from handspring.commands.policies import require_follower
+from handspring.commands.set_options import SetOptions
 from handspring.config.arguments import REPEATED
 from handspring.config.direction import DirectionFlags
 from handspring.config.effects import CLIP_KEYS, report_idle
@@ -24,7 +25,7 @@ Format = Literal["glb", "fbx", "bvh", "txt", "npz", "html", "mp4", "gif"]
 _POLICY_KEYS = frozenset({"scene", "scene_file"})
 
 
-class SimulateOptions(DirectionFlags, Reporting):
+class SimulateOptions(DirectionFlags, SetOptions, Reporting):
     positional = "clip"
     shares = _POLICY_KEYS | CLIP_KEYS | {"fit", "robot_file", "char_ctrl_files", "root_motion"}
     clip: Motion
@@ -110,6 +111,7 @@ def _request(options: SimulateOptions, recorded: bool) -> "Request":
         idle += ["body"] * (options.body == "rig")
         idle += ["assist"] * ("assist" in options.model_fields_set and options.assist == "auto")
         idle += sorted(options.model_fields_set & DirectionFlags.model_fields.keys())
+        idle += options.typed_set_keys()
         report_idle(idle, "on a preview by a policy")
         require_follower(policy, shared)
     if options.seconds and span and not options.loop:
@@ -127,6 +129,7 @@ def _request(options: SimulateOptions, recorded: bool) -> "Request":
         policy,
         kept=recorded,
         direction=options.directed(),
+        set=options.set_request(),
         body=options.body,
         save_body=options.save_body,
     )
@@ -134,7 +137,8 @@ def _request(options: SimulateOptions, recorded: bool) -> "Request":
 
 def _folder(options: SimulateOptions) -> Path | None:
     """The one that a batch is written to."""
-    report_idle([k for k in ("states", "save_body") if getattr(options, k)], "on a batch of clips")
+    single = [key for key in ("states", "save_body", "save_props") if getattr(options, key)]
+    report_idle(single, "on a batch of clips")
     if not options.output:
         report_idle(["format"] * bool(options.format), "without -o")
         return None

@@ -101,7 +101,8 @@ def judge(
     """`start` is the second of the clip at which the performance begins. `more` are figures."""
     character, dt, shares = performance.character, performance.dt, performance.assist
     poses, reference = performance.qpos[:, : character.model.nq], performance.aim
-    quality, seconds = tracking_quality(character, poses, reference, dt), dt * (len(poses) - 1)
+    quality = tracking_quality(character, poses, reference, dt, performance.model)
+    seconds = dt * (len(poses) - 1)
     fell_at = None if quality.fell_at is None else start + quality.fell_at
     close = fell_at is None and quality.local_error_m <= CLOSE_ERROR
     figures = {
@@ -121,7 +122,9 @@ def judge(
     }
     down_at = figures.get("down_at")
     # What a clip shows to be impossible, it shows only at its own pace and on the Earth.
-    found = find_obstacles(character, performance.reference, dt, performance.source_fps)
+    found = find_obstacles(
+        character, performance.reference, dt, performance.source_fps, performance.model
+    )
     if directed and directed.is_loaded:
         found = [*(found if directed.times is None else []), Obstacle(0, seconds, LOADED)]
     obstacles = [

@@ -107,6 +107,7 @@ def _check_flags(request: Request) -> None:
     character = load_character(shared.run.character_files, shared.folders)
     if shared.run.robot_file:
         load_robot(shared.run.robot_file, character, shared.folders, shared.import_options.limb_map)
+    request.set.read(shared)
     # Whose bones a map is for depends on the clip, and so does a body that is built.
     if rig and not shared.capture.bone_map and request.body != "rig":
         find_rig(

@@ -1,14 +1,16 @@
-"""Finds the stretches of a clip that no character could follow on an empty, flat floor."""
+"""Finds the stretches of a clip that no character could follow on its floor and its set."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import mujoco
 import numpy as np
 
 from handspring.motion import rotations
 from handspring.motion.characters.character import Character
 from handspring.motion.characters.kinematics import Placement, forward_kinematics
 from handspring.motion.measures.check import runs
+from handspring.motion.sets.ground import place_on_set
 
 _GRAVITY = 9.81
 _WINDOW_SECONDS = 0.07  # speeds and accelerations are taken over this, as capture is noisy
@@ -48,21 +50,21 @@ SEAT = Cause(
     "seat",
     "a missing seat",
     "the performer sits on something that is not simulated, such as a chair or a stool",
-    "Let the helping force stand in for the seat, " + _OR_SKIP,
+    "Give the seat with --props FILE, let the helping force stand in for it, " + _OR_SKIP,
 )
 STEP = Cause(
     "step",
     "a missing step",
     "the performer stands on or hangs from something that is not simulated, such as stairs, a box "
     "or uneven ground",
-    "Let the helping force stand in for it, " + _OR_SKIP,
+    "Give it with --props FILE, let the helping force stand in for it, " + _OR_SKIP,
 )
 LEAN = Cause(
     "lean",
     "nothing to lean on",
     "the performer's weight is not over the parts that touch the floor, so they lean on something "
     "that is not simulated, such as a wall or a table",
-    "Let the helping force stand in for it, or move the hips over the feet.",
+    "Give it with --props FILE, keep the help, or move the hips over the feet.",
 )
 FLOAT = Cause(
     "float",
@@ -118,13 +120,18 @@ class Obstacle(NamedTuple):
 
 
 def find_obstacles(
-    character: Character, poses: np.ndarray, dt: float, source_fps: float = 0.0
+    character: Character,
+    poses: np.ndarray,
+    dt: float,
+    source_fps: float = 0.0,
+    scene: mujoco.MjModel | None = None,
 ) -> list[Obstacle]:
     """Where two overlap, the earlier in the list is the better explanation.
 
     `source_fps` is the frame rate of the capture that the poses come from, if they come from one.
+    `scene` is a model with the set that they are performed on.
     """
-    placement = forward_kinematics(character, poses)
+    placement = place_on_set(character, poses, scene)
     found = [
         *((first, last, CUT) for first, last in runs(_cuts(placement, dt))),
         *_hurried(placement, dt, source_fps),

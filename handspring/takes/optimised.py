@@ -64,6 +64,7 @@ def perform(
     times = (np.arange(knots * substeps + 1) - start) / rate
     reference = _poses(looped or clip, character, times)
     poses = _poses(paced.aim, character, times) if paced else reference
+    poses = np.c_[poses, np.tile(physics.model.qpos0[poses.shape[1] :], (len(poses), 1))]
     ends = [
         body
         for body in character.body_ids[character.end_indices]
@@ -107,6 +108,7 @@ def perform(
         clip.source_fps,
         "" if helped else "Leave out --assist none to have the character helped there.",
         director.account(poses[shown], qpos, shown) if director else None,
+        loose=states[:: physics.frame_steps, 1 + qpos.shape[1] : 1 + physics.model.nq],
     )
 
 
@@ -172,5 +174,6 @@ def _measure(physics: Physics, states: np.ndarray) -> tuple[dict[str, np.ndarray
             pushes[frame + 1] += data.qfrc_applied[root[:3]] / physics.frame_steps
             assist[step] = np.linalg.norm(data.qfrc_applied[root] / layout.assist_units[root])
     shares = np.r_[0, assist.reshape(frames - 1, -1).mean(axis=1)]
-    by_frame = {"qvel": qvel, "torques": torques[:, 6:], "contacts": contacts}
+    own = np.isin(layout.dof_roots, layout.character_roots)
+    by_frame = {"qvel": qvel[:, own], "torques": torques[:, own][:, 6:], "contacts": contacts}
     return by_frame | {"assist": shares, "assist_force": pushes}, assist

@@ -64,6 +64,10 @@ class Excerpt(NamedTuple):
         speeds = character.difference(qpos[:-1], qpos[1:]) / dt
         physics["qvel"][shares < 1] = np.r_[speeds[:1], speeds][shares < 1]
         looped = self.whole if self.whole.loop else None
+        if performance.loose is not None:  # props wait before the part, and stay put after it
+            around = inside.start, len(times) - inside.stop
+            loose = np.pad(performance.loose, (around, (0, 0)), "edge")
+            performance = replace(performance, loose=loose)
         return replace(performance, qpos=qpos, reference=reference, physics=physics, looped=looped)
 
     def describe(self) -> str:

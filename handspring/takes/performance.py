@@ -75,6 +75,13 @@ class Performance:
     remedy: str = ""
     """A sentence on how else to perform a clip that this way loses."""
     directed: Directed | None = None
+    loose: np.ndarray | None = None
+    """[frames, 7 for each] the poses of the loose props, which follow `qpos` in the model's."""
+
+    @property
+    def scene_poses(self) -> np.ndarray:
+        """`qpos`, and then `loose`."""
+        return self.qpos if self.loose is None else np.c_[self.qpos, self.loose]
 
     @property
     def aim(self) -> np.ndarray:

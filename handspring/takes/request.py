@@ -1,7 +1,7 @@
 """From what the user asks of one clip to its take."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +21,7 @@ from handspring.takes.optimised import perform
 from handspring.takes.optimiser.settings import Settings
 from handspring.takes.original import Original
 from handspring.takes.parts import Excerpt
+from handspring.takes.stage import SetRequest, Stage
 from handspring.takes.take import Take
 
 
@@ -45,6 +46,7 @@ class Request:
     body: Choice = "auto"
     save_body: Path | None = None
     direction: Direction | None = None
+    set: SetRequest = field(default_factory=SetRequest)
 
 
 def make_take(request: Request, cores: int) -> Take:
@@ -56,6 +58,8 @@ def make_take(request: Request, cores: int) -> Take:
         take.write(path)
     if request.states:
         take.write_states(request.states)
+    if request.set.output:
+        take.write_props(request.set.output, request.set.axes)
     return take
 
 
@@ -75,7 +79,11 @@ def _optimised(request: Request, cores: int) -> Take:
         if request.start or request.end is not None:
             excerpt = Excerpt.of(clip, character, request.start, request.end)
     script = _script(request, clip, character, original, excerpt, offset)
-    del original  # a long capture takes much memory
+    if excerpt:
+        clip, filed = excerpt.cut(clip, character), filed and excerpt.cut(filed, character)
+    captured = (original, filed) if original and filed else None
+    stage = Stage.of(request.set, request.shared, character, clip, captured, request.seconds)
+    del original, captured  # a long capture takes much memory
 
     repeats = clip.loop and request.seconds is not None
     rig = find_rig(
@@ -88,17 +96,19 @@ def _optimised(request: Request, cores: int) -> Take:
         start=offset,
         part=excerpt.part if excerpt else None,
     )
-    if excerpt:
-        clip, filed = excerpt.cut(clip, character), filed and excerpt.cut(filed, character)
     how = request.seconds, request.helped, cores, Settings(seed=request.seed)
     performance = perform(
-        Entities({MAIN: main}), clip, *how, excerpt.fps if excerpt else None, script
+        Entities({MAIN: main}, set=stage.props),
+        clip,
+        *how,
+        excerpt.fps if excerpt else None,
+        script,
     )
     if rig and performance.directed and (times := performance.directed.times) is not None:
         rig = rig.paced(performance.dt * np.arange(len(times)), times)
     if name := request.shared.run.take:
         performance = performance.titled(f"{name} in {performance.title}")
-    take = Take(performance, filed, excerpt)
+    take = Take(performance, filed, excerpt, stage)
     take.rig = rig
     return take
 

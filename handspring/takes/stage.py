@@ -16,12 +16,15 @@ from handspring.motion import formats, rotations
 from handspring.motion.characters.character import Character
 from handspring.motion.clips.clip import Clip
 from handspring.motion.formats.gltf.document import Document
+from handspring.motion.retarget.posed import Rigged
 from handspring.motion.sets.finding import find_set
 from handspring.motion.sets.ground import set_geoms
 from handspring.motion.sets.props import Prop
 from handspring.motion.sets.reading import Shape, read_shapes
-from handspring.motion.sets.space import Space
+from handspring.motion.sets.space import Y_UP, Space
 from handspring.motion.sets.writing import Track, add_set, write_set
+from handspring.replay.exports import followed
+from handspring.replay.frames import Frame
 from handspring.takes import spaces
 from handspring.takes.bodies import capture_file
 from handspring.takes.original import Original
@@ -81,14 +84,16 @@ class Stage:
         poses = replace(clip, carry_position=True).poses(character, times)
         own = request.read(shared)
         props = find_set(character, poses, times[1]) if request.source == FOUND else []
-        if not (own or props or request.output):
-            return cls()
+        if not (own or props):
+            return cls((), spaces.of_clip_file(False))  # an empty set is the same in any axes
         files, clip_file = None, capture_file(shared)
         if captured:
             files = spaces.of_capture(*captured, clip)
         elif not clip_file:
             suffix = Path(clip.name).suffix.lower()
             files = spaces.of_clip_file(suffix in ("", *formats.DEEPMIMIC.suffixes))
+        if request.output:
+            _space(files, request.axes, request.output)  # so that it is refused before the work
         if not own:
             return cls(props, files)
         path, shapes = own
@@ -100,8 +105,12 @@ class Stage:
     def figures(self, performance: Performance) -> dict[str, Any]:
         """Its props, and how deep the characters ever are in them."""
         rows = [
-            {"name": prop.name, "pieces": len(prop.pieces), "mass_kg": prop.mass}
-            | {"held_by": prop.holder}
+            {
+                "name": prop.name,
+                "pieces": len(prop.pieces),
+                "mass_kg": prop.mass,
+                "held_by": prop.holder,
+            }
             for prop in self.props
         ]
         return {"props": rows, "inside_props_m": _deepest(performance) if rows else None}
@@ -112,8 +121,22 @@ class Stage:
             space = _space(self.files, axes, path)
             write_set(self.props, self._tracks(performance), space, draft)
 
-    def add_to(self, performance: Performance, glb: Path, space: Space, lead: float) -> None:
-        """Puts the props into a take's .glb, whose motion starts `lead` seconds in."""
+    def add_to(
+        self,
+        glb: Path,
+        performance: Performance,
+        rig: Rigged | None,
+        clip: Clip,
+        frames: list[Frame],
+    ) -> None:
+        """Puts the props into the .glb in which `clip`, of these `frames`, is on `rig`."""
+        space, lead = Y_UP, 0.0
+        if rig and self.files and getattr(rig, "is_reference", False):
+            space, lead = self.files.gltf, self.files.lead * (not clip.loop)
+        elif rig:
+            posed = rig.posed(clip, followed(clip, frames))
+            space = spaces.of_posed(posed, clip, performance.character)
+            lead = posed.lead * posed.motion.frame_time
         document, tracks = Document.parse(glb.read_bytes(), str(glb)), self._tracks(performance)
         later = {name: own._replace(times=own.times + lead) for name, own in tracks.items()}
         add_set(document, self.props, later, space, self.is_in_clip)
@@ -125,7 +148,7 @@ class Stage:
         ids = {prop.name: model.body(prop.body).id for prop in self.props if prop.body}
         data, bodies = mujoco.MjData(model), list(ids.values())
         places, turns = np.empty((len(ids), frames, 3)), np.empty((len(ids), frames, 3, 3))
-        for frame, qpos in enumerate(performance.qpos if ids else []):
+        for frame, qpos in enumerate(performance.scene_poses if ids else []):
             data.qpos[: len(qpos)] = qpos
             mujoco.mj_kinematics(model, data)
             places[:, frame], turns[:, frame] = (

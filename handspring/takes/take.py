@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from handspring.base.errors import InputError
+from handspring.base.files import user_path
 from handspring.base.outputs import writing
 from handspring.motion.characters.kinematics import forward_kinematics
 from handspring.motion.clips.clip import Clip
@@ -19,6 +20,8 @@ from handspring.takes.causes import Cause
 from handspring.takes.original import compare
 from handspring.takes.parts import Excerpt
 from handspring.takes.performance import Performance, Struck
+from handspring.takes.spaces import Axes
+from handspring.takes.stage import Stage
 
 _ARROW_METRES, _LONGEST_ARROW = 0.8, 1.5  # for one body weight, and in body weights
 _HIT_SHOWN_SECONDS = 0.25
@@ -31,11 +34,16 @@ class Take(Recording):
 
     Attributes:
         reference: The clip's poses at the times of `qpos`.
+        stage: Its set, whose `props` have a `name` and convex `pieces`.
         outcome: How well it went. The report, the messages and every file agree with this.
     """
 
     def __init__(
-        self, performance: Performance, filed: Clip | None = None, excerpt: Excerpt | None = None
+        self,
+        performance: Performance,
+        filed: Clip | None = None,
+        excerpt: Excerpt | None = None,
+        stage: Stage | None = None,
     ) -> None:
         """`filed` is what was performed, as the user's own file has it."""
         self.title, self.subtitle = performance.title, performance.subtitle
@@ -52,6 +60,8 @@ class Take(Recording):
         more["edits"] = ["the loop's gap is spread over the cycle"] if performance.looped else []
         more["edits"] += [excerpt.describe()] if excerpt else []
         more["edits"] += ["the clip is retimed to suit the direction"] * is_paced
+        self.stage = stage or Stage()
+        more |= self.stage.figures(performance)
         self.account = judge(performance, excerpt.part.start if excerpt else 0.0, more)
         self.outcome, self._excerpt = self.account.outcome(), excerpt
         self.performance = excerpt.blend(performance) if excerpt else performance
@@ -61,6 +71,17 @@ class Take(Recording):
     def report(self) -> dict[str, Any]:
         """The figures that `handspring simulate --json` prints."""
         return self.outcome.report()
+
+    def write(self, path: str | Path, flag: str = "-o") -> None:
+        """Write a page (.html), a video (.mp4, .gif) or a motion (.glb, .fbx, .bvh, .txt, .npz)."""
+        super().write(path, flag)
+        if (glb := user_path(path)).suffix.lower() == ".glb" and self.stage.props:
+            self.stage.add_to(glb, self.performance, self.rig, self.clip, self.frames)
+
+    def write_props(self, path: str | Path, axes: Axes | None = None) -> None:
+        """Write what `--save_props` does: the set, as a .glb or .obj that `--props` reads back."""
+        with self.guard():
+            self.stage.write(self.performance, user_path(path), axes)
 
     def write_states(self, path: str | Path) -> None:
         """Write what `--states` does: the model's text, and MuJoCo's state at every step."""
@@ -91,7 +112,7 @@ class Take(Recording):
                 physics={name: rows[index] for name, rows in whole.physics.items()},
                 ending=Ending("lost" if lost else "clip_end", lost) if index == last else None,
             )
-            for index, qpos in enumerate(whole.qpos)
+            for index, qpos in enumerate(whole.scene_poses)
         ]
         if "assist" in whole.physics:
             self._show_assist(frames)

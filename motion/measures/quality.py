@@ -2,13 +2,15 @@
 
 from typing import NamedTuple
 
+import mujoco
 import numpy as np
 
 from handspring.motion import rotations
 from handspring.motion.characters.character import Character
-from handspring.motion.characters.kinematics import Placement, forward_kinematics
+from handspring.motion.characters.kinematics import Placement
 from handspring.motion.measures.check import slips
 from handspring.motion.measures.soles import TOUCHING
+from handspring.motion.sets.ground import place_on_set
 
 LOST_DISTANCE = 0.5
 """A take fails once its joints average this many metres from the reference's (Luo et al. 2023)."""
@@ -25,10 +27,17 @@ class TrackingQuality(NamedTuple):
 
 
 def tracking_quality(
-    character: Character, poses: np.ndarray, reference: np.ndarray, dt: float
+    character: Character,
+    poses: np.ndarray,
+    reference: np.ndarray,
+    dt: float,
+    scene: mujoco.MjModel | None = None,
 ) -> TrackingQuality:
-    """Both are [frames, nq]. Every figure covers all the frames, those after a fall too."""
-    both = [forward_kinematics(character, qpos) for qpos in (poses, reference)]
+    """Both are [frames, nq]. Every figure covers all the frames, those after a fall too.
+
+    Given the model of a `scene` with props, a slide on those counts as one on the floor does.
+    """
+    both = [place_on_set(character, qpos, scene) for qpos in (poses, reference)]
     apart = both[0].joint_pos - both[1].joint_pos
     world = world_errors(*both)
     lost = np.flatnonzero(world > LOST_DISTANCE)

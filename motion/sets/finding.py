@@ -93,7 +93,8 @@ def _stand(figure: Figure, rests: list[Rest], top: _Block) -> list[_Block]:
     if free is None or np.ptp(free, axis=0).min() < _POST / 2:
         return [top]
     half = np.minimum(np.ptp(free, axis=0), _POST) / 2
-    room[:, :2] = np.clip(room[:, :2].mean(axis=0), free[0] + half, free[1] - half) + [-half, half]
+    room[:, :2] = np.clip(room[:, :2].mean(axis=0), free[0] + half, free[1] - half)
+    room[:, :2] += [-half, half]
     return [top, top._replace(bounds=room)]
 
 

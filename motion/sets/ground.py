@@ -34,10 +34,10 @@ def ground_under(model: mujoco.MjModel, points: np.ndarray) -> np.ndarray:
     return ground.reshape(points.shape[:-1])
 
 
-def place_on_set(character: Character, qpos: np.ndarray, model: mujoco.MjModel) -> Placement:
+def place_on_set(character: Character, qpos: np.ndarray, model: mujoco.MjModel | None) -> Placement:
     """`forward_kinematics`, with each clearance taken above the set in `model`."""
     placement = forward_kinematics(character, qpos)
-    if set_geoms(model).any():
+    if model and set_geoms(model).any():
         for index in np.flatnonzero(np.isfinite(placement.clearance[0])):
             sole = Sole(character.model, character.body_ids[index])
             points = rotations.rotate(placement.body_quat[:, index, None], sole.centres)

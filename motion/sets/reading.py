@@ -97,7 +97,7 @@ def _corner(word: str, points: int, path: Path, line: int) -> int:
 
 
 def _read_gltf(path: Path) -> Iterator[Shape]:
-    """Each mesh that has no skin is an object. Its node's `extras` may give `mass` and `held_by`."""
+    """Each mesh that has no skin is an object. Its node's `extras` give `mass` and `held_by`."""
     document = Document.parse(read_bytes(path), str(path))
     with damage_reported(str(path)):
         waiting, seen = [(node, Placed()) for node in reversed(document.scene())], set()

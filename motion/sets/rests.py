@@ -76,7 +76,9 @@ def find_rests(figure: Figure) -> list[Rest]:
     for rest in found:
         on_props[rest.frames] |= rest.kind != "rail"
     idle = (own for own in stills if own.kind == "step" and not any(own is one for one in found))
-    return found + [own for own in idle if on_props[own.frames].mean() > 0.5]
+    return found + [
+        own for own in idle if on_props[own.frames].mean() > 0.5 and not _is_on_leg(figure, own)
+    ]
 
 
 def _stills(figure: Figure, kind: Kind, spheres: np.ndarray) -> Iterator[Rest]:
@@ -111,12 +113,10 @@ def _is_likely(figure: Figure, rest: Rest) -> bool:
         stands = (rotations.length(above[:, :2]) < _UNDER) & (above[:, 2] > _UNDER)
         return rest.level > _HOVERING or bool(stands.any())
     if rest.kind == "rail":
-        legs = rotations.length(figure.points[frames, figure.legs] - place[:, None])
-        on_leg = np.median((legs - figure.radii[figure.legs]).min(axis=1)) < _ON_LEG
         # A body that is frozen in the air does not hang from its hands.
         spans = [rotations.length(np.ptp(own, axis=0)) for own in (place, figure.root[frames])]
         floats = figure.heights(frames=frames).min() > _HOVERING and spans[1] < 2 * spans[0]
-        return rest.level > _HOVERING and not (on_leg or floats)
+        return rest.level > _HOVERING and not (floats or _is_on_leg(figure, rest))
     drop, lowest = _sitting(figure, rest)
     forward = rotations.rotate(figure.turns[frames, 0], np.array([1.0, 0, 0]))[:, :2]
     ahead = [
@@ -126,6 +126,15 @@ def _is_likely(figure: Figure, rest: Rest) -> bool:
     # A foot that is under or behind the hips belongs to a lunge or a kneel, unless it is on a rung.
     is_behind = np.median(np.min(ahead, axis=0)) < -_AHEAD and lowest < LOWEST
     return rest.level > _HOVERING and drop < _SEATED and not is_behind
+
+
+def _is_on_leg(figure: Figure, rest: Rest) -> bool:
+    """Whether a hand lies in the lap, or a foot on the other knee."""
+    place = figure.points[rest.frames, rest.spheres].mean(axis=1, keepdims=True)
+    legs = np.setdiff1d(figure.legs, np.concatenate(figure.feet))
+    offsets = figure.points[rest.frames, legs] - place
+    gaps = np.where(offsets[..., 2] < 0, rotations.length(offsets) - figure.radii[legs], np.inf)
+    return bool(np.median(gaps.min(axis=1, initial=np.inf)) < _ON_LEG)
 
 
 def _perches(figure: Figure, rest: Rest) -> bool:

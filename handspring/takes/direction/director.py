@@ -28,7 +28,7 @@ class Director:
         direction = script.direction
         self._is_loaded = bool(direction.gravity or direction.mass or direction.strength)
         # A clip cannot be carried away from what it must meet.
-        self._anchored = script.is_part
+        self._anchored = script.is_part or any(not prop.holder for prop in entities.set)
         self.loading = loading_of(script, seconds or clip.duration) if self._is_loaded else None
         self.paced = repace(clip, self._character, script, seconds, self._anchored)
 

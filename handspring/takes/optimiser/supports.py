@@ -25,7 +25,7 @@ _SLOW = 0.4  # m/s
 _MOMENT = 9  # knots
 _FIRMNESS, _STIFFNESS = 100.0, 0.2  # of a support, and of a joint in radians, beside a marker's
 _LOWERINGS, _FITTINGS, _BALANCINGS, _CHUNK = 3, 4, 60, 512
-_LIMB = 0.17
+_LIMB, _INSISTENCE = 0.08, 3.0  # keeping out of a prop matters more than staying on the floor
 _DOWN = np.array([0, 0, -1.0])
 _DIRECTIONS = np.exp(2j * np.pi * np.arange(16) / 16).view(float).reshape(-1, 2).T
 
@@ -70,7 +70,8 @@ class Supports:
             # Of a limb's two ends, the one that is nearer to the prop is moved.
             places = np.vstack([self._markers.locate(own) for own in self._records(poses)])
             distances = rotations.length(places[:, self._markers.soles] - parts) / size
-            holds = is_moved * np.where(is_long, np.exp(-((distances / _LIMB) ** 2)), 1)
+            nearest = np.where(bodies[:, None] == bodies, distances[:, None], np.inf).min(axis=2)
+            holds = _INSISTENCE * is_moved * np.exp(is_long * (nearest - distances) / _LIMB)
             poses = self._moved(poses, points, shifts / size, holds, moment=_MOMENT // 2 + 1)
         return poses
 
@@ -164,7 +165,7 @@ class Supports:
     ) -> np.ndarray:
         """By one step of inverse kinematics, in which whatever else is near the ground stays put.
 
-        `holds` [knots, points] says how firmly, from 0 to 1, each point is taken by its shift.
+        `holds` [knots, points] says how firmly each point is moved, where a support has 1.
         """
         layout, markers, substeps = self._layout, self._markers, self._simulator.substeps
         moves = np.zeros((len(points), layout.nv))

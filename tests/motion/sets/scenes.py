@@ -21,7 +21,8 @@ def climbing(character, heights, run=0.3):
         for number in range(first, len(heights), 2):
             phase, (ahead, up) = (steps - number) / 0.75, prints[number + 2] - prints[number]
             foot[:, 0] += ahead * smoothstep(1.25 * phase - 0.2)
-            foot[:, 1] += (up + 0.06) * smoothstep(phase / 0.55) - 0.06 * smoothstep(3 * phase - 2)
+            foot[:, 1] += (max(up, 0) + 0.06) * smoothstep(phase / 0.55)
+            foot[:, 1] += (min(up, 0) - 0.06) * smoothstep(3 * phase - 2)
         feet.append(foot)
     qpos = np.tile(character.model.qpos0, (len(steps), 1))
     qpos[:, 0] = blur((feet[0][:, 0] + feet[1][:, 0]) / 2, 12) + 0.03
