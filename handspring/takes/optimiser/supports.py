@@ -59,20 +59,22 @@ class Supports:
 
     def _fitted(self, poses: np.ndarray) -> np.ndarray:
         """Out of the set's props, and down onto those that it hovers over."""
-        bodies = self._markers.bodies[self._markers.soles]
+        markers, size, aims = self._markers, self._layout.size, None
+        bodies = markers.bodies[markers.soles]
         is_long = np.bincount(bodies)[bodies] == 2
         for _ in range(_FITTINGS * bool(self._fitter)):
-            misfits = map(self._fitter.misfit, self._records(poses))
+            misfits = map(self._fitter.misfit, records := list(self._records(poses)))
             shifts, parts = (np.vstack(own)[:, bodies] for own in zip(*misfits, strict=True))
             if not (is_moved := shifts.any(axis=2)).any():
                 break
-            points, size = self._survey(poses)[0], self._layout.size
+            places = np.vstack([markers.locate(own)[:, markers.soles] for own in records])
+            aims = np.where(is_moved[..., None], places + shifts, places if aims is None else aims)
             # Of a limb's two ends, the one that is nearer to the prop is moved.
-            places = np.vstack([self._markers.locate(own) for own in self._records(poses)])
-            distances = rotations.length(places[:, self._markers.soles] - parts) / size
+            distances = rotations.length(places - parts) / size
             nearest = np.where(bodies[:, None] == bodies, distances[:, None], np.inf).min(axis=2)
             holds = _INSISTENCE * is_moved * np.exp(is_long * (nearest - distances) / _LIMB)
-            poses = self._moved(poses, points, shifts / size, holds, moment=_MOMENT // 2 + 1)
+            points, shifts = self._survey(poses)[0], (aims - places) / size
+            poses = self._moved(poses, points, shifts, holds, moment=_MOMENT // 2 + 1)
         return poses
 
     def _records(self, poses: np.ndarray) -> Iterator[np.ndarray]:

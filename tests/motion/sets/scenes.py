@@ -45,7 +45,10 @@ def posed(character, root, ankles, seconds=1.0, pitch=0.0):
 
 def sitting(character, seconds=1.0):
     ankles = [0.42, 0.1, ANKLE], [0.42, -0.1, ANKLE]
-    return posed(character, [0, 0, SEAT + 0.055], ankles, seconds)
+    qpos = posed(character, [0, 0, SEAT + 0.055], ankles, seconds)
+    for side in ("left", "right"):
+        qpos[:, Humanoid(character, "").columns(f"{side}_elbow")] = 1.4
+    return qpos
 
 
 def box(low, high):
