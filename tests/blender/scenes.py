@@ -1,5 +1,6 @@
 """Characters for the add-on's tests and the manual's pictures. This runs inside Blender."""
 
+import re
 from math import radians
 
 import addon_utils
@@ -21,7 +22,7 @@ def add_skin(armature):
     longest, weights = max(bone.length for bone in bones), shape.verts.layers.deform.verify()
     skin = add(bpy.data.meshes.new("Skin"), "Skin")
     for bone in bones:
-        width = longest * (0.24 if bone.head_local.x**2 < 1e-3 * longest**2 else 0.12)
+        width = longest * (0.26 if re.search("hips|spine|head", bone.name) else 0.13)
         width = min(width, bone.length)
         place = bone.matrix_local @ Matrix.Translation((0, bone.length / 2, 0))
         place @= Matrix.Diagonal((width, 0.5 * bone.length + 0.4 * width, width, 1))

@@ -244,6 +244,13 @@ def _hindrance(armature: Object) -> str | None:
         return "Leave Edit Mode"
     if armature.animation_data and armature.animation_data.use_tweak_mode:
         return "Stop tweaking the NLA strip"
+    if bpy.app.is_job_running("RENDER"):
+        return "Let the render finish"
+    windows = bpy.context.window_manager.windows
+    if any(
+        each.bl_idname.startswith("TRANSFORM_OT") for w in windows for each in w.modal_operators
+    ):
+        return "Finish the move"
     return None
 
 

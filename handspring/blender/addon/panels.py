@@ -33,7 +33,10 @@ class Main(InSidebar):
         layout, armature = self.layout, active_armature(context)
         if Simulate.steps:
             layout.progress(factor=Simulate.status.share, text=Simulate.status.stage)
-            layout.operator("handspring.cancel", icon="X")
+            if Simulate.status.is_waiting:
+                layout.operator("handspring.cancel", icon="X")
+            else:
+                layout.label(text="Press Esc to cancel.")
         elif not find_program():
             _paragraph(box := layout.box(), context, NOT_INSTALLED)
             box.prop(context.preferences.addons[__package__].preferences, "program", text="")

@@ -63,15 +63,15 @@ class Settings(bpy.types.PropertyGroup):
     )
     strength: FloatProperty(
         name="Strength", description="A multiple of the body's own strength",
-        default=1, min=0.05, soft_max=4, options=set(),
+        default=1, min=0.1, soft_max=4, max=10, options=set(),
     )  # fmt: skip
     mass: FloatProperty(
         name="Mass", description="A multiple of the body's own mass",
-        default=1, min=0.05, soft_max=4, options=set(),
+        default=1, min=0.1, soft_max=4, max=10, options=set(),
     )  # fmt: skip
     gravity: FloatProperty(
         name="Gravity", description="In metres per second squared. The Moon's is 1.62",
-        default=EARTH_GRAVITY, min=0.1, soft_max=25, options=set(),
+        default=EARTH_GRAVITY, min=0, soft_max=25, max=50, options=set(),
     )  # fmt: skip
     members: CollectionProperty(type=Member)
     summary: StringProperty(description="How the latest take went")
@@ -109,10 +109,14 @@ class Cue(bpy.types.PropertyGroup):
         description="In newton seconds along the world's axes. For a person, 20 is a shove and "
         "150 a tackle",
         subtype="XYZ",
+        min=-5000,
+        max=5000,
         step=500,
         precision=0,
     )
-    seconds: FloatProperty(name="Fade", description="The seconds that the change takes", min=0)
+    seconds: FloatProperty(
+        name="Fade", description="The seconds that the change takes", min=0, max=60
+    )
     last_frame: IntProperty(description="Where an assist ends")
     note: StringProperty(description="Why an assist was needed")
 
