@@ -6,7 +6,6 @@ It runs in a folder that has `addon.zip`, `walk.bvh` and a program called `hands
 """
 
 import importlib
-import json
 import os
 import sys
 import tempfile
@@ -83,6 +82,10 @@ def simulate(name):
     bpy.ops.handspring.add_to_set()
     bpy.ops.handspring.add_cue(kind="HIT")
     scene.timeline_markers["Hit"].handspring.impulse = 25, 0, 0
+    settings = armature.handspring
+    settings.body = "rig" if name == "constrained" else "auto"
+    if name == "moved":
+        settings.frame_start, settings.frame_end, settings.use_range = frames[1], frames[-2], True
     before, keys, untouched = played(armature, frames), keys_of(old), contents(armature)
 
     bpy.ops.ed.undo_push(message="Ready")
@@ -103,7 +106,7 @@ def simulate(name):
         marks=marks,
         first=frames[0],
     )
-    print(json.dumps({"summary": armature.handspring.summary}))
+    assert settings.summary.startswith("It moved") and "simulated" not in settings.summary
 
     for action, poses in ((old, before), (take, after)):  # as the Action Editor switches them
         armature.animation_data.action = action

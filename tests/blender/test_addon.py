@@ -21,7 +21,7 @@ from handspring.motion.formats.gltf.surfaces import surfaces
 from tests.bvh_rigs import Style, make_bvh, sample
 
 HERE = Path(__file__).parent
-COMMAND, STAND_IN = "-m handspring", shlex.quote(str(HERE / "tumbler.py"))
+COMMANDS = {"real": "-m handspring", "tumbling": shlex.quote(str(HERE / "tumbler.py"))}
 MILLIMETRE = 0.001
 
 
@@ -38,7 +38,10 @@ def in_blender(bpy_python, humanoid, walk, tmp_path):
     def run(command, *words):
         """The add-on's files are copied to `kept` before it removes them."""
         keep = f'cp -r . "{tmp_path}/kept"; echo "$@" > "{tmp_path}/arguments"'
-        program("handspring", f'"{sys.executable}" {command} "$@"; ended=$?; {keep}; exit $ended')
+        program(
+            "handspring",
+            f'"{sys.executable}" {COMMANDS[command]} "$@"; ended=$?; {keep}; exit $ended',
+        )
         own = os.environ | {"BLENDER_USER_RESOURCES": str(tmp_path)}
         script = [bpy_python, HERE / "in_blender.py", *words]
         done = subprocess.run(script, env=own, capture_output=True, text=True, timeout=900)
@@ -70,8 +73,11 @@ def test_one_command_builds_an_extension(capsys):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("command", [COMMAND, STAND_IN], ids=["real", "tumbling"])
-@pytest.mark.parametrize("scene", ["plain", "moved", "constrained", "rigify"])
+@pytest.mark.parametrize(
+    ("scene", "command"),
+    [(scene, "real") for scene in ("plain", "moved", "constrained", "rigify")]
+    + [(scene, "tumbling") for scene in ("moved", "constrained")],
+)
 def test_the_action_is_the_commands_take(scene, command, in_blender, record_property):
     in_blender(command, "simulate", scene)
     seen, (clip, take) = (
@@ -92,7 +98,11 @@ def test_the_action_is_the_commands_take(scene, command, in_blender, record_prop
     corners = Document.parse(Path("kept/set.glb").read_bytes(), "set").values(0)
     assert_allclose(corners, rotations.to_y_up(seen["box"]), atol=1e-5)
 
-    assists = json.loads(Path("kept/out").read_text())["assists"]
+    report = json.loads(Path("kept/out").read_text())
+    if command == "real":
+        assert [prop["name"] for prop in report["props"]] == ["Box"]
+        assert report["start"] == pytest.approx((scene == "moved") * clip.frame_time, abs=1e-4)
+    assists = report["assists"]
     spans = [
         [seen["first"] + round(a[key] / clip.frame_time) for key in ("start", "end")]
         for a in assists
@@ -109,5 +119,5 @@ def test_cancelling_or_failing_leaves_the_file_unchanged(in_blender, tmp_path):
     trap = f'trap "echo stopped >> {tmp_path}/workers; exit" TERM'
     program("dawdler", f"({trap}; echo '{update}' >&2; sleep 900 & wait) & wait")
     program("refuser", "echo 'error: clip.glb: is odd. Mend it.' >&2; exit 2")
-    in_blender(STAND_IN, "cancel")
+    in_blender("tumbling", "cancel")
     assert Path("workers").read_text().split() == ["stopped"] * 2

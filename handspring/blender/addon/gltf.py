@@ -124,10 +124,11 @@ def read_poses(path: Path, bones: int, metres: float) -> Generator[None, None, n
     curves = {
         (c["target"]["node"], c["target"]["path"]): values(take["samplers"][c["sampler"]]["output"])
         for c in take["channels"]
+        if c["target"]["node"] <= bones  # the rest are the set's
     }
     frames = max(map(len, curves.values()))
     poses = np.empty((frames, bones, 4, 4))
-    waiting = [(node, _Y_UP.T) for node in tree["scenes"][0]["nodes"]]
+    waiting = [(bones, _Y_UP.T)]  # the armature's node follows those of its bones
     while waiting:
         index, above = waiting.pop()
         node, local = tree["nodes"][index], np.tile(np.eye(4), (frames, 1, 1))

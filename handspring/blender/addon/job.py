@@ -198,6 +198,9 @@ class Job:
         self.warnings += map(
             self._in_own_words, filter(None, [report.get("failure"), *report["warnings"]])
         )
+        if report.get("props") and not armature.handspring.set_objects(scene):
+            names = ", ".join(prop["name"] for prop in report["props"])
+            self.warnings.append(f"With no set given, one was guessed from the motion: {names}.")
         armature.handspring.summary = " ".join(_summary(report) + self.warnings)
 
     def _check(self, armature: Object, scene: Scene, new: np.ndarray) -> None:

@@ -110,6 +110,7 @@ def _colors(source: Source) -> dict[str, list[tuple[float, ...]]]:
     for geom in visible_geoms(model) + scenery(model):
         root = model.body_rootid[model.geom_bodyid[geom]]
         name = (model.body(root) if root else model.geom(geom)).name.strip("0123456789_/ ")
+        name = name.removeprefix("set/")
         name = f"{'Prop' if root else 'Scenery'}: {name.replace('_', ' ')}".removesuffix(": ")
         name = "The character" if root == main else "Another character" if root in others else name
         areas[name][tuple(colour_of(model, geom))] += model.geom_rbound[geom] ** 2
