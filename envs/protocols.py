@@ -159,6 +159,12 @@ class Scheduled(Protocol):
 
 
 @runtime_checkable
+class Steady(Protocol):
+    def steady_actions(self) -> np.ndarray:
+        """[N, size] the actions that would now move each servo's target only as its clip moves."""
+
+
+@runtime_checkable
 class Pooled(Protocol):
     def set_first_index(self, index: int) -> None:
         """Tell the environment how many copies the lower ranks have between them."""
@@ -214,6 +220,7 @@ class EnvSpec:
     packing: Packing | None = None
     """If there are images. `inputs` then covers only the plain values."""
     difference_size: int = 0
+    has_servos: bool = False
 
     @property
     def input_size(self) -> int:
@@ -275,4 +282,5 @@ class EnvSpec:
             choices=tuple(acted.nvec.tolist()) if isinstance(acted, spaces.MultiDiscrete) else (),
             packing=packing,
             difference_size=env.difference_size if isinstance(env, Comparing) else 0,
+            has_servos=isinstance(env, Steady),
         )

@@ -87,6 +87,7 @@ _CRITIC = (
     }
 )
 _G1 = {
+    "Actions": {"joint_targets": {"FromPose": False}},
     "Observations": {"Actor": _UNSEEN, "Critic": _CRITIC},
     "Events": {
         "push": {"Speed": 0.3, "Least": None},

@@ -31,6 +31,7 @@ class ActorCritic:
         learn_noise: bool = False,
     ) -> None:
         self._config, self._context, self._learn_noise = config, context, learn_noise
+        context.collector.notes_steady_actions = bool(getattr(config, "target_change_penalty", 0))
         self.actor = build_actor(config, context, config.exp_params_beg.noise, learn_noise)
         self.input_norm = self.critic_norm = self.actor.input_norm
         if context.spec.critic_inputs is not None:

@@ -176,7 +176,8 @@ def fit_targets(
 
 def surrogate_columns(config: PPOConfig, rollout: Rollout, actor: Actor) -> dict[str, np.ndarray]:
     following = {"next_inputs": rollout.next_inputs} if config.smoothness_penalty else {}
-    return behaviour_columns(rollout, actor) | following
+    steady = {"steady": rollout.extras["steady"]} if config.target_change_penalty else {}
+    return behaviour_columns(rollout, actor) | following | steady
 
 
 def surrogate_terms(
@@ -208,6 +209,9 @@ def surrogate_terms(
         if config.smoothness_penalty:
             change = actor(batch["next_inputs"]) - outputs
             loss += config.smoothness_penalty * tf.reduce_sum(tf.square(change), axis=1)
+        if config.target_change_penalty:
+            jolt = outputs - actor.output_norm(batch["steady"])
+            loss += config.target_change_penalty * tf.reduce_sum(tf.square(jolt), axis=1)
     clipped = tf.cast(tf.abs(tf.exp(log_ratio) - 1) > config.ratio_clip, loss.dtype)
     kl = old.kl_divergence(new)
     return {"actor_loss": loss, "kl": kl, "entropy": entropy, "clip_fraction": clipped}

@@ -1,7 +1,7 @@
 """Gathers experience from this rank's environments."""
 
 import time
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from gymnasium.vector import VectorEnv
@@ -9,7 +9,7 @@ from gymnasium.vector import VectorEnv
 from handspring.agents.common.behaviour import Behaviour, PolicyState, restarted
 from handspring.agents.common.rollout import Rollout
 from handspring.agents.configs.base import AgentConfig
-from handspring.envs.protocols import Bounded, Observation, Resumable, Scheduled, as_vector
+from handspring.envs.protocols import Bounded, Observation, Resumable, Scheduled, Steady, as_vector
 from handspring.solvers.communicator import Communicator
 
 MAX_EPISODE_STEPS = 100_000
@@ -25,6 +25,8 @@ class Collector:
         """Steps taken so far by all ranks. An agent that takes none counts its own work here."""
         self.running_score: float | None = None
         self.latest: Rollout | None = None
+        self.notes_steady_actions = False
+        """Whether rollouts hold the scene's `steady` actions, which take some time to find."""
         self._finished: list[np.ndarray] = []
         self._blown, self._seconds, self._ended = 0, 0.0, np.zeros(env.num_envs, dtype=bool)
         self.restart(seed)
@@ -127,6 +129,8 @@ class Collector:
         before, inputs = self._observation, as_vector(self._observation)
         state = self._policy_state or behaviour.initial_state(len(inputs))
         actions, extras, self._policy_state = behaviour.act(inputs, state)
+        if self.notes_steady_actions:
+            extras = extras | {"steady": cast(Steady, self.env).steady_actions().astype(np.float32)}
         self._observation, rewards, terminated, truncated, info = self.env.step(actions)
         absent = info.get("absent", np.zeros_like(wanted))
         final, valid = info["final_obs"], wanted & ~info["invalid"] & ~absent

@@ -130,6 +130,10 @@ class PPOConfig(SequenceKeys, ActorCriticConfig):
     smoothness_penalty: NonNegative = 0
     """The weight of a penalty on the squared change of the mean action from one step to the next.
     It calms a policy far sooner than the same penalty in the reward does."""
+    target_change_penalty: NonNegative = 0
+    """The weight of a penalty on how far the mean action moves the servos' targets in one step,
+    beyond what the clip moves, in squared normalised units. It spares a robot's motors, and takes
+    less time than `SmoothnessPenalty`."""
     policy_averaging: float = Field(0, ge=0, lt=1)
     """If above 0, the policy that is evaluated and saved is a running average of the actor's
     weights, which keeps this share of itself in each iteration."""
@@ -173,6 +177,8 @@ class PPOConfig(SequenceKeys, ActorCriticConfig):
             env.find_mirrors()  # refuses a scene that has none
         if self.smoothness_penalty and (self.actor_net.memory or env.discrete):
             return "SmoothnessPenalty needs continuous actions and no Memory; set it to 0"
+        if self.target_change_penalty and not env.has_servos:
+            return "TargetChangePenalty needs a character scene; set it to 0"
         if self.warm_start_steps and not env.demonstrates:
             return "WarmStartSteps needs a character scene; set it to 0"
         return super().misfit(env)

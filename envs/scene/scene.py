@@ -274,6 +274,15 @@ class CharacterScene(SceneView, VectorEnv):
             actions.append(terms[0][1].towards(ahead.qpos))
         return self.observer.observe(), np.hstack(actions)
 
+    def steady_actions(self) -> np.ndarray:
+        actions = []
+        for view, _, terms in self.acting.chains:
+            poses = np.hstack([view.state.qpos[:, :7], view.targets])
+            if view.clip:
+                poses = view.character.displace(poses, view.reference.qvel * self.dt)
+            actions.append(terms[0][1].towards(poses))
+        return np.hstack(actions)
+
     def set_samples(self, samples: int) -> None:
         self._samples = samples
 

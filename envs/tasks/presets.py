@@ -118,6 +118,7 @@ def _robot(sensing: Sensing) -> Listing:
     reset, startup = {"At": "reset"}, {"At": "startup"}
     return {
         "Commands": {"clip": {}},
+        "Actions": {"joint_targets": {"FromPose": True}},
         ACTOR: hidden | measured,
         CRITIC: critic,
         "Rewards": {

@@ -27,10 +27,15 @@ class JointTargets(Action):
     clip asks for next, or the clips' mean pose if none is followed in time.
 
     A robot's targets go past a joint's stop only as far as its servo needs for its full torque.
+    Before its first step they are its `Default` pose, as in its deployment program. With
+    `FromPose` they are the pose that it is in, as they nearly are if it had played up to there.
     """
 
-    def __init__(self, scene: SceneView, mode: ActionMode = "absolute") -> None:
+    def __init__(
+        self, scene: SceneView, mode: ActionMode = "absolute", from_pose: bool = False
+    ) -> None:
         super().__init__(scene)
+        self._from_pose = from_pose
         character, actuators, model = scene.character, scene.actuators, scene.character.model
         offset, scale, reach = np.zeros(model.nv), np.ones(model.nv), np.full(model.nv, np.pi)
         if actuators.is_robot:
@@ -58,6 +63,10 @@ class JointTargets(Action):
             lag = actuators.values("damping") / actuators.values("stiffness")
             by_angle, by_speed = map(actuators.values, ("feedback", "speed_feedback"))
             self._gains = lag + 0.5 / actuators.rate, by_angle, lag * by_speed
+
+    def reset(self, ids: np.ndarray) -> None:
+        if self._from_pose:
+            self.scene.targets[ids] = self.scene.joint_angles[ids]
 
     def base(self) -> np.ndarray:
         """[N, nq] the poses that a zero action asks for now."""

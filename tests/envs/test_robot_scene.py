@@ -230,3 +230,12 @@ def test_mirrored_actions_give_mirrored_observations(biped, robots, tmp_path):
     for action in np.random.default_rng(0).normal(0, 0.1, (3, 29)):
         seen = scene.step(np.array([action, mirrors["actions"](action)]))[0]
     assert_allclose(mirrors["inputs"](seen["observation"][0]), seen["observation"][1], atol=0.02)
+
+
+def test_steady_actions_move_the_targets_only_as_the_clip_moves(biped):
+    scene = make_scene(biped)
+    assert_array_equal(scene.targets, scene.joint_angles)
+    scene.advance(np.random.default_rng(0).normal(0, 0.1, (4, 29)))
+    wanted = scene.targets + scene.dt * scene.reference.qvel[:, 6:]
+    scene.advance(scene.steady_actions())
+    assert_allclose(scene.targets, wanted, atol=1e-9)

@@ -120,6 +120,20 @@ def test_the_smoothness_penalty_pulls_neighbouring_actions_together():
 
 
 @pytest.mark.slow
+def test_the_target_change_penalty_pulls_towards_the_steady_action():
+    lines, steady = [], np.array([0.3, -0.2, 0.1, 0.5])
+    for weight in (0, 4):
+        agent = agent_of("args/ppo.txt", ONE_PPO_STEP)
+        agent.config = agent.config.model_copy(update={"target_change_penalty": weight})
+        seen = rollout()
+        seen.extras["steady"] = steady.reshape(seen.extras["actions"].shape)
+        agent.learn(seen)
+        lines.append(line(agent.parts.actor))
+    pull = 4 * 2 * (0.75 * X - steady)[:3]
+    assert_allclose(lines[1] - np.array(lines[0]), stepped(0, 0.01, pull, X[:3]), atol=2e-7)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["PPO", "MetaPPO"])
 def test_the_anchor_is_the_actor_as_the_warm_start_left_it(agent):
     world = make_world("args/ppo.txt", settings={"AgentType": agent, "WarmStartSteps": 5})
