@@ -35,5 +35,13 @@ PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 test: lint
 	$(PYTEST) -m "not slow"
 
-test-all: lint
-	$(PYTEST)
+# Blender as a module. It pins its own NumPy, so it has an environment to itself. It is built for
+# only one version of Python, and without it Blender's tests skip.
+BPY := .venv/bpy
+
+$(BPY)/installed: | .venv/installed
+	$(PYTHON) -m venv $(BPY)
+	-$(BPY)/bin/python -m pip install --quiet "bpy>=4.5,<6" && touch $@
+
+test-all: lint $(BPY)/installed
+	if [ -e $(BPY)/installed ]; then export HANDSPRING_BLENDER=$(CURDIR)/$(BPY)/bin/python; fi; $(PYTEST)
