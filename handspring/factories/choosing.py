@@ -5,6 +5,7 @@ from pathlib import Path
 
 from handspring.base.errors import InputError, log
 from handspring.base.files import MAX_CONFIG_BYTES, find_file, read_json
+from handspring.base.paths import DATA_ROOT
 from handspring.base.user_code import locate_code
 from handspring.config.options import Options
 from handspring.envs.gym.options import GymOptions
@@ -26,6 +27,8 @@ from handspring.factories.stands import scene_clips
 from handspring.motion.characters.controller import Sensing
 
 EnvFactory = GymFactory | SceneFactory
+_GAIT_SCENE = DATA_ROOT / "args/scenes/go2.json"
+"""For a robot whose program plays no motion, and so cannot tell which way its clip faces."""
 
 
 def load_factory(
@@ -74,6 +77,8 @@ def _load_scene(options: Options, stored: Stored, action_mode: ActionMode | None
         raise InputError("--scene robot needs a --robot_file, such as args/robots/g1.json.")
     if config.scene == "robot":
         main = replace(main, clips=scene_clips(main, config, options, stored))
+    if config.scene == "robot" and main.actuators.clock == "gait_phase" and not (file or stored):
+        file = read_scene_file(_GAIT_SCENE, options.folders)
     if file:
         folders = [Path(str(config.scene_file)).parent, *options.folders]
         entities, edits = with_listed(main, file.entities, folders), file.terms

@@ -41,10 +41,10 @@ def matched(tree: Tree, scene: CharacterScene, name: str) -> Tree:
         (ACTOR, actor, _SEES_AS_ACTOR),
         (CRITIC, critic or actor, _SEES_AS_CRITIC),
     ):
-        had = _blocks(
+        had = blocks_of(
             stored["terms"][section] or stored["terms"][ACTOR], stored["scene"]["frame_stack"]
         )
-        has = _blocks(now[section] or now[ACTOR], scene.config.frame_stack)
+        has = blocks_of(now[section] or now[ACTOR], scene.config.frame_stack)
         if had == has:
             continue
         widths = [group.widths[block.name] for block in has]
@@ -76,7 +76,7 @@ def matched(tree: Tree, scene: CharacterScene, name: str) -> Tree:
     return tree | {"agent": agent | {"networks": networks, "policy": policy}}
 
 
-def _blocks(entries: Listing, frame_stack: int) -> list[Block]:
+def blocks_of(entries: Listing, frame_stack: int) -> list[Block]:
     """In the order in which a network is given them."""
 
     def frame(goal: bool, age: int) -> list[Block]:

@@ -3,12 +3,14 @@
 from typing import Any
 
 from handspring.agents.configs.base import AgentConfig
-from handspring.base.errors import InputError
+from handspring.base.errors import InputError, log
 from handspring.config.agent_file import stored_agent
 from handspring.config.options import Options
 from handspring.envs.entities.physics import MAIN
 from handspring.envs.protocols import EnvSpec
+from handspring.envs.scene.scene import CharacterScene
 from handspring.factories.choosing import EnvFactory
+from handspring.factories.kinship import carried
 from handspring.factories.matching import matched
 from handspring.factories.scene import SceneFactory
 from handspring.storage.checkpoint import Tree
@@ -28,8 +30,11 @@ def pretrained_policy(
         return None
     tree = open_agent(name, options.folders, getattr(factory, "team", ""))
     if isinstance(factory, SceneFactory):
-        _require_same_joints(tree, factory, name)
-        tree = matched(tree, factory.make_env(1), name)
+        if not (
+            fitted := _for_scene(tree, factory.make_env(1), name, "model_files" in options.typed)
+        ):
+            return None
+        tree = fitted
     check_policy_fits(tree, spec, name)
     keys = tree["config"]["agent"]
     theirs = tree["config"].get("own_policy") or describe_weights(stored_agent(keys))
@@ -46,15 +51,23 @@ def pretrained_policy(
     return tree["agent"]["networks"]
 
 
-def _require_same_joints(tree: Tree, factory: SceneFactory, name: str) -> None:
-    """Joints may have other names, but a policy has no use on another number of them."""
+def _for_scene(tree: Tree, scene: CharacterScene, name: str, is_typed: bool) -> Tree | None:
+    """Joints may have other names, but only a robot's policy has a use on another number."""
     own = tree["environment"].get("characters", {}).get(MAIN)
-    has, needed = len(own["actuators"]["joints"]) if own else 0, len(factory.character.joints)
-    if own and has != needed:
+    has, needed = list(own["actuators"]["joints"]) if own else [], scene.character.joints
+    if own and has != needed and (kin := carried(tree, scene)):
+        log.info(f"--model_files {name} is for another robot, so its joints are matched by place.")
+        return kin
+    if own and len(has) != len(needed) and scene.actuators.is_robot and not is_typed:
+        log.info(f"The recipe's {name} does not fit this robot, so it learns from nothing.")
+        return None
+    if own and len(has) != len(needed):
         raise InputError(
-            f"--model_files {name}: its policy is for a character with {has} joints, but this one "
-            f'has {needed}. To train from scratch, which takes longer, add --model_files "".'
+            f"--model_files {name}: its policy is for a character with {len(has)} joints, but this "
+            f"one has {len(needed)}. To train from scratch, which takes longer, add "
+            '--model_files "".'
         )
+    return matched(tree, scene, name)
 
 
 def pretrained_reward(options: Options, agent: AgentConfig, spec: EnvSpec) -> Tree | None:
