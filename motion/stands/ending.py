@@ -21,6 +21,8 @@ class Ending:
         self.velocity = stance.character.difference(poses[:1], poses[1:])[0] / step
         placement = forward_kinematics(stance.character, poses)
         self.com, self.com_velocity = placement.com[1], np.diff(placement.com, axis=0)[0] / step
+        self.froude = abs(on_floor(self.com_velocity)) ** 2 / GRAVITY / stance.leg_length
+        """Its squared speed, for its size. People begin to run at about 0.5."""
         self._clearance = placement.clearance[1]
         trunks = rotations.multiply(poses[:, 3:7], rotations.inverse(stance.pose[3:7]))
         self.heading, self.lean = (own[1] for own in split_heading(trunks))

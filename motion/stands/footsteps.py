@@ -21,6 +21,7 @@ _MOST_STEPS = 9
 # These times are for legs of `_LEG` metres, and go with the square root of the length.
 _LEG = 0.65
 _TEMPOS = (0.38, 0.1), (0.27, 0.04)  # on one side, and then on both
+_RUNNING_TEMPO, _RUNNING_FROUDE = (0.2, 0.02), 0.3
 _FIRST_SHIFTS = 0.04, 0.2, 0.42
 _FIRST_SWINGS = 0.4, 0.7, 1.0  # shares of a swing, for a side that is already in the air
 _LAST_SHIFT = 0.5
@@ -90,7 +91,8 @@ def _timings(ending: Ending, count: int, least: float) -> Iterator[tuple[list[St
             yield [], max(least, _LAST_SHIFT * scale)
         return
     firsts = [int(ending.lifts.argmax())] if in_air and not flight else [0, 1]
-    for first, (swing, shift) in itertools.product(firsts, scale * np.array(_TEMPOS)):
+    tempos = (_TEMPOS[1], _RUNNING_TEMPO) if ending.froude > _RUNNING_FROUDE else _TEMPOS
+    for first, (swing, shift) in itertools.product(firsts, scale * np.array(tempos)):
         _, heading, misfit = stance.footing(ending.rests, ending.turns, stance.sides[1 - first])
         if count == 1 and (flight or misfit > _NEAR_ENOUGH):
             continue
@@ -250,7 +252,7 @@ class _Problem:
             home = np.exp(1j * step.heading) * stance.homes[feet].mean() * one
             speed, height = 0.0, 0.0
             hasty = _HASTE * np.sqrt(stance.leg_length / _LEG) * (1 if step.lift else 0.5)
-            self._fixed_cost += (hasty / seconds) ** 4 / 2
+            self._fixed_cost += (hasty / seconds) ** 4 / 2 / (1 + ending.froude / _RUNNING_FROUDE) ** 2
             if not step.lift:
                 speed, height = ending.speeds[feet].mean(), ending.heights[feet].max()
             # The effort of the smoothest path, which is a cubic.
