@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 class MotionImportOptions(CommandOptions):
     positional = "file"
-    shares = CLIP_KEYS | {"fit"}
+    shares = CLIP_KEYS | {"fit", "robot_file"}
     file: Motion
     """Motion capture (BVH, FBX, glTF, VRM, AMC, SMPL poses or a dog's keypoints), a robot's
     clip, or a name such as `builtin:jog`."""
@@ -49,14 +49,23 @@ class MotionImportOptions(CommandOptions):
     """The clip's frame rate."""
     facing: float | None = Field(None, ge=-360, le=360)
     """Start facing this many degrees left of +X."""
+    slow: float = Field(1, ge=0.1, le=10)
+    """Make the clip last this many times as long, as `motion check` may advise."""
+    physical: bool = False
+    """Keep the motion that the character really makes when it follows the clip in the simulator. A
+    robot does so with the motors of its `--robot_file`, which is found as `motion check` finds
+    it."""
 
 
 def import_motion(options: MotionImportOptions) -> Outcome:
     """Turn a motion capture file into a clip for the humanoid or for a robot.
 
-    It prints what it detected about the file. Flags such as --up_axis override that.
+    It prints what it detected about the file. Flags such as --up_axis override that. With
+    --physical, it exits with status 3 if the character needed help.
     """
+    from handspring.commands.motion_robots import find_robot, made_physical
     from handspring.factories.entities import named_character, named_clips
+    from handspring.motion.clips.editing import slowed
     from handspring.motion.datasets.named import is_named
     from handspring.motion.formats import is_capture
     from handspring.motion.loading import import_clip, load_character
@@ -68,6 +77,8 @@ def import_motion(options: MotionImportOptions) -> Outcome:
         edits["fps"] = TRAINERS_FPS
     character = named_character(shared, **edits) or load_character(shared.run.character_files, [])
     _check_output(options, character)
+    if not options.physical:
+        report_idle(shared.typed & {"robot_file"}, "without --physical")
     own = character
     if options.source_character:
         own = load_character(options.source_character, shared.folders)
@@ -84,6 +95,14 @@ def import_motion(options: MotionImportOptions) -> Outcome:
         from handspring.motion.retarget.robots.transfer import transfer
 
         clip = transfer(clip, own, character, how.fps, how.limb_map)
+    if options.slow != 1:
+        clip = slowed(clip, character, options.slow, how.fps)
+    failure = None
+    if options.physical:
+        robot = find_robot(shared, character)
+        clip, outcome = made_physical(clip, character, robot and robot[1], how.fps)
+        report |= outcome.figures
+        failure, warnings = outcome.failure, (*warnings, *outcome.warnings)
     if output:
         report |= _write(clip, character, output, how.fps, options.trainer)
     lines = [str(source), *(f"  {key + ':':13}{value}" for key, value in report.items())]
@@ -91,7 +110,7 @@ def import_motion(options: MotionImportOptions) -> Outcome:
         _describe(_check(str(output or "The clip, which -o would write"), clip, character))
     )
     warned = [f"{source}: {warning}" for warning in warnings]
-    return Outcome(report, warnings=warned, text="\n".join(lines), result=clip)
+    return Outcome(report, failure, warned, text="\n".join(lines), result=clip)
 
 
 def _is_robot(character: "Character") -> bool:
@@ -135,7 +154,7 @@ def _write(
 
 class MotionCheckOptions(Reporting):
     positional = "clip"
-    shares = CLIP_KEYS
+    shares = CLIP_KEYS | {"robot_file"}
     clip: Motion
     """A motion file, a name such as `builtin:walk`, or a dataset file, folder or archive."""
 
@@ -143,8 +162,14 @@ class MotionCheckOptions(Reporting):
 def check_motion(options: MotionCheckOptions) -> Outcome:
     """Find faults in clips, such as feet that slide or sink into the floor.
 
-    It exits with status 3 if any file of a folder or an archive cannot be read.
+    For a robot it also says whether the robot can do each clip, where it cannot, and how much
+    slower it would have to go. Without --robot_file, it uses the G1's or the Go2's if that fits the
+    joints, and otherwise drafts one.
+
+    It exits with status 3 if the robot cannot do a clip, or if any file of a folder or an archive
+    cannot be read.
     """
+    from handspring.commands.motion_robots import find_robot, verdict_on
     from handspring.factories.entities import named_character, named_clips
     from handspring.motion.loading import load_character
 
@@ -152,13 +177,21 @@ def check_motion(options: MotionCheckOptions) -> Outcome:
     character = named_character(shared) or load_character(shared.run.character_files, [])
     unread: list[str] = []
     clips = progress(named_clips(shared, character, unread), "Checking", unit="clip", leave=False)
-    checked = [_check(clip.name, clip, character) for clip in clips]
-    failure = (
-        f"{len(unread)} of {len(unread) + len(checked)} files could not be read, and so were not "
-        "checked. Mend or remove each one that is named as skipped."
-    )
+    robot, checked = find_robot(shared, character), []
+    for clip in clips:
+        verdict = {"robot": verdict_on(clip, character, *robot)} if robot else {}
+        checked.append(_check(clip.name, clip, character) | verdict)
+    failures = []
+    if beyond := sum(not own["robot"]["can_do"] for own in checked if robot):
+        which = "this clip" if len(checked) == 1 else f"{beyond} of the {len(checked)} clips"
+        failures.append(f"The robot cannot do {which}.")
+    if unread:
+        failures.append(
+            f"{len(unread)} of {len(unread) + len(checked)} files could not be read, and so were "
+            "not checked. Mend or remove each one that is named as skipped."
+        )
     text = "\n".join(map(_describe, checked))
-    return Outcome({"clips": checked, "skipped": unread}, failure if unread else None, text=text)
+    return Outcome({"clips": checked, "skipped": unread}, " ".join(failures) or None, text=text)
 
 
 def _check(name: str, clip: "Clip", character: "Character") -> dict[str, Any]:
@@ -178,4 +211,8 @@ def _describe(clip: dict[str, Any]) -> str:
         f"{'warning' if finding['serious'] else 'note'} ({finding['kind']}): {finding['message']}"
         for finding in clip["findings"]
     ]
+    if "robot" in clip:
+        from handspring.commands.motion_robots import told_verdict
+
+        lines += told_verdict(clip["robot"])
     return "\n  ".join([heading, *(lines or ["No problems found."])])

@@ -26,7 +26,7 @@ from handspring.motion.stands.leads import repeated, with_leads
 from handspring.motion.stands.stance import Stance
 from handspring.storage.stored_clips import restore_clips
 
-_VERSION = 2
+_VERSION = 3
 """Raise this when the leads come out differently."""
 _LOOP_SECONDS = 5.0
 MOST_OPTIMISED = 8

@@ -50,11 +50,12 @@ def resample(clip: Clip, character: Character, fps: float) -> Clip:
     return replace(clip, times=times, qpos=clip.poses_within(character, times))
 
 
-def slowed(clip: Clip, character: Character, factor: float) -> Clip:
-    """It lasts `factor` times as long. New frames, on a spline, keep its frame rate."""
+def slowed(clip: Clip, character: Character, factor: float, fps: float | None = None) -> Clip:
+    """It lasts `factor` times as long. Its new frames lie on a spline, at `fps` or its own rate."""
     qpos, columns = clip.qpos.copy(), character.quat_columns
     qpos[:, columns] = rotations.keep_sign(qpos[:, columns])
-    times = np.linspace(0, clip.duration, max(round((len(qpos) - 1) * factor), 1) + 1)
+    frames = clip.duration * fps if fps else len(qpos) - 1
+    times = np.linspace(0, clip.duration, max(round(frames * factor), 1) + 1)
     qpos = scipy.interpolate.PchipInterpolator(clip.times, qpos)(times)
     qpos[:, columns] = rotations.normalize(qpos[:, columns])
     return replace(clip, times=factor * times, qpos=qpos)

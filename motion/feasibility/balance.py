@@ -8,7 +8,7 @@ the centre of pressure stays under what touches the floor.
 import numpy as np
 import scipy
 
-from handspring.motion.feasibility.demands import FRICTION, STEP, Demands
+from handspring.motion.feasibility.demands import STEP, Demands
 from handspring.motion.retarget.geometry import blur
 
 CAUSES = "balance", "friction", "flight"
@@ -44,8 +44,8 @@ def straying(demands: Demands) -> tuple[np.ndarray, np.ndarray]:
         reach = np.where(down, reach + _MARGIN * demands.size, 0)
         blocks.append([way[0] * lean, way[1] * lean, by(-reach, curve)])
         bounds.append((reach * push[:, 2] - tipping @ way) * down)
-        blocks.append([way[0] * curve, way[1] * curve, -FRICTION * curve])
-        bounds.append(FRICTION * push[:, 2] - push[:, :2] @ way)
+        blocks.append([way[0] * curve, way[1] * curve, -demands.grip * curve])
+        bounds.append(demands.grip * push[:, 2] - push[:, :2] @ way)
         causes += [0 * down, np.where(down & (push[:, 2] > gravity / 10), 1, 2)]
 
     # The unknowns are the straying within the leeway, and beyond it in each direction.

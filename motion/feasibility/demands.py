@@ -8,19 +8,18 @@ from handspring.motion import rotations
 from handspring.motion.characters.character import Character
 from handspring.motion.characters.kinematics import forward_kinematics
 from handspring.motion.clips.clip import Clip
-from handspring.motion.measures.soles import Sole
+from handspring.motion.measures.soles import Sole, grip
 from handspring.motion.retarget.geometry import blur
 
 STEP = 0.04
 """The seconds between the moments that are judged."""
-FRICTION = 1.0
 _FINE = 4  # samples for each of those, from which the speeds are found
 _SMOOTHING = 0.025  # s: a servo passes on nothing quicker, and capture is noisy there
 # Clips hover and tilt their feet, so what is near the floor may bear weight. These are shares of
 # the height of the centre of mass.
 _NEAR, _HOVERING = 0.07, 0.15
 _STILL, _SKIMMING = 0.5, 1.5  # m/s
-_PYRAMID = np.array([[1, 0, 1], [0, 1, 1], [-1, 0, 1], [0, -1, 1]]) * [FRICTION, FRICTION, 1]
+_PYRAMID = np.array([[1, 0, 1], [0, 1, 1], [-1, 0, 1], [0, -1, 1]])
 _ROOT_WEIGHT = 10.0  # per body weight of force that is left unexplained, beside a motor's limit
 
 
@@ -29,7 +28,7 @@ class Demands:
 
     def __init__(self, clip: Clip, character: Character, times: np.ndarray, size: float) -> None:
         self.character, self.times, self.size = character, times, size
-        self.qpos = clip.poses(character, times)
+        self.qpos, self.grip = clip.poses(character, times), grip(character)
         fine = np.arange(times[0], times[-1] + STEP / _FINE / 2, STEP / _FINE)
         poses = clip.poses(character, fine)
         rates = character.difference(poses[:-1], poses[1:]) / (STEP / _FINE)
@@ -87,7 +86,7 @@ class Demands:
             jacobians = np.empty((len(bearing), 3, model.nv))
             for jacobian, at in zip(jacobians, bearing, strict=True):
                 mujoco.mj_jac(model, data, jacobian, None, self.points[frame, at], self._bodies[at])
-            pushes = (_PYRAMID @ jacobians).reshape(-1, model.nv).T
+            pushes = (_PYRAMID * [self.grip, self.grip, 1] @ jacobians).reshape(-1, model.nv).T
             found = scipy.optimize.nnls(scales[:, None] * pushes, scales * left[frame])[0]
             left[frame] -= pushes @ found
         return left[:, 6:]

@@ -6,9 +6,17 @@ import mujoco
 import numpy as np
 
 from handspring.motion import rotations
+from handspring.motion.characters.character import Character
 
 TOUCHING = 0.01  # m
 _CORNERS = np.array(list(itertools.product((-1, 1), repeat=3)))
+
+
+def grip(character: Character) -> float:
+    """The best friction that the model states for a shape on the floor, or else the floor's."""
+    floor = character.physics.get("floor", {}).get("friction", [1.0])
+    stated = [contact["friction"][0] for contact in character.floor_contacts.values()]
+    return float(max(stated, default=floor[0]))
 
 
 class Sole:

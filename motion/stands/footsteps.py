@@ -27,6 +27,7 @@ _FIRST_SWINGS = 0.4, 0.7, 1.0  # shares of a swing, for a side that is already i
 _LAST_SHIFT = 0.5
 
 _SOLE_SHARE = 0.6  # of a sole, within which the centre of pressure stays
+_GRIP_SHARE = 0.6
 _THINNEST_SOLE = 0.01  # m
 _LONGEST_STEP, _WIDEST_STEP = 0.85, 0.45  # of a leg
 _NARROWING = 0.25  # of the stand's width
@@ -35,6 +36,7 @@ _NEAR_ENOUGH = 0.015  # m that a foot may slide, to save a step
 
 # Each of these costs as much as a second does.
 _SPEED_ERROR = 0.04  # m/s, by which the pendulum fails to match the clip or to stop
+_SLIP = 0.05  # of the weight, by which a push passes the share of the grip that may be used
 _PRESSURE = 5.0  # times the sole's usable size
 _SWING_EFFORT, _BODY_EFFORT = 150.0, 6.0  # the integral of a squared acceleration
 _HASTE = 0.33  # s, for a swing, whose cost goes with the inverse fourth power of its time
@@ -152,7 +154,9 @@ class _Problem:
             for step, centre in zip(self._steps, self._centres, strict=True)
         ]
         plan = Plan(steps, self._com @ values, complex(self._centre @ values), self._heading)
-        return self.least_cost + 2 * found.cost, plan
+        push = np.abs(np.diff(plan.com[::2], 2)).max() / (2 * FRAME_TIME) ** 2 / GRAVITY
+        slip = max(push - _GRIP_SHARE * self._stance.grip, 0) / _SLIP
+        return self.least_cost + 2 * found.cost + slip**2, plan
 
     def _unknown(self, low: float = -1.0, high: float = 1.0) -> np.ndarray:
         self._bounds.append((low, high))
@@ -239,9 +243,8 @@ class _Problem:
         speeds = np.diff(com, axis=0) / FRAME_TIME
         errors = [speeds[0] - on_floor(ending.com_velocity) * one, speeds[-1]]
         self._residuals.append(np.array(errors) / _SPEED_ERROR)
-        self._residuals.append(
-            np.diff(speeds[::2], axis=0) / np.sqrt(2 * FRAME_TIME * _BODY_EFFORT)
-        )
+        effort = np.sqrt(2 * FRAME_TIME * _BODY_EFFORT) * self._stance.grip
+        self._residuals.append(np.diff(speeds[::2], axis=0) / effort)
         return com
 
     def _charge_for_steps(self) -> None:
@@ -252,7 +255,9 @@ class _Problem:
             home = np.exp(1j * step.heading) * stance.homes[feet].mean() * one
             speed, height = 0.0, 0.0
             hasty = _HASTE * np.sqrt(stance.leg_length / _LEG) * (1 if step.lift else 0.5)
-            self._fixed_cost += (hasty / seconds) ** 4 / 2 / (1 + ending.froude / _RUNNING_FROUDE) ** 2
+            self._fixed_cost += (
+                (hasty / seconds) ** 4 / 2 / (1 + ending.froude / _RUNNING_FROUDE) ** 2
+            )
             if not step.lift:
                 speed, height = ending.speeds[feet].mean(), ending.heights[feet].max()
             # The effort of the smoothest path, which is a cubic.

@@ -8,6 +8,7 @@ import numpy as np
 from handspring.motion import rotations
 from handspring.motion.characters.character import Character
 from handspring.motion.characters.kinematics import forward_kinematics
+from handspring.motion.measures.soles import grip
 from handspring.motion.retarget.geometry import Z, arc
 from handspring.motion.retarget.robots.limbs import BIPED_FEET, QUADRUPED_FEET, Limb, Skeleton
 
@@ -47,6 +48,7 @@ class Stance:
         self.legs = [limbs[role] for role in (BIPED_FEET if self.has_soles else QUADRUPED_FEET)]
         self.sides = ([0], [1]) if self.has_soles else _DIAGONALS
         self.leg_length = float(np.mean([leg.lengths.sum() for leg in self.legs]))
+        self.grip = float(np.clip(grip(character), 0.2, 1))
         skeleton = Skeleton(character)
         self.data = rest = skeleton.data
         self.foot_ids = [leg.end for leg in self.legs]
