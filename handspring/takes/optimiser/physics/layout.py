@@ -6,6 +6,7 @@ import numpy as np
 from handspring.motion import rotations
 
 _JOINT = mujoco.mjtJoint
+_DC_MOTOR = mujoco.mjtGain.mjGAIN_DCMOTOR.value
 _GRAVITY, _LEAST_GRAVITY = 9.81, 1.0
 _HUMAN_RADIUS = 0.42  # m: the radius of gyration of a standing person
 _ASSIST_LEVER = 0.3  # m, on a person: a torque counts as the force that makes it at this distance
@@ -93,8 +94,9 @@ class Layout:
         )
         """Where a pose holds each number of `ctrl`."""
         drives = (model.dof_jntid[:, None] == joints).astype(float)
-        self.stiffness = drives @ model.actuator_gainprm[:, 0]
-        self.damping = drives @ -model.actuator_biasprm[:, 2]
+        gains, has_top_speed = model.actuator_gainprm, model.actuator_gaintype == _DC_MOTOR
+        self.stiffness = drives @ np.where(has_top_speed, gains[:, 4], gains[:, 0])
+        self.damping = drives @ np.where(has_top_speed, gains[:, 6], -model.actuator_biasprm[:, 2])
         self.driven = self.stiffness > 0
         self.lag = self.damping / np.where(self.driven, self.stiffness, np.inf)
         """[nv] the seconds by which each servo trails a moving target."""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import mujoco
 
 from handspring.envs.entities.physics import Entities, build_spec, prefix_of
+from handspring.motion.characters.actuators import set_hinge_servo
 
 _KNOT_RATE, _LEAST_PHYSICS_RATE = 30.0, 100.0
 _TOLERANCE = 1e-6
@@ -45,6 +46,10 @@ def take_physics(entities: Entities, fps: float, loading: Loading | None = None)
     substeps = round(fps * frame_steps / _KNOT_RATE)
     actuators = replace(main.actuators, rate=fps * frame_steps / substeps)
     spec = build_spec(entities.with_main(replace(main, actuators=actuators)), substeps)
+    for (name, keys), top in zip(actuators.joints.items(), actuators.speed_limits, strict=True):
+        if math.isfinite(top):  # a robot's motor, whose torque falls with its speed
+            servo = spec.actuator(name)
+            set_hinge_servo(servo, keys["stiffness"], keys["damping"], keys["torque_limit"], top)
     # The derivatives are those of these choices.
     spec.option.integrator = mujoco.mjtIntegrator.mjINT_EULER
     spec.option.cone = mujoco.mjtCone.mjCONE_PYRAMIDAL
