@@ -25,7 +25,7 @@ _STRAYING = 0.005  # m beyond the leeway
 # A brief lack of torque or speed only rounds a move off. These are seconds, and the mean share of
 # a motor's limit that may be lacking over them, up to which the optimiser stays close to a clip.
 _OVERLOADS = (0.2, 0.6), (1.0, 0.25), (3.0, 0.15)
-_OVERSPEEDS = ((0.2, 0.05),)
+_OVERSPEEDS = (0.2, 0.2), (1.0, 0.05)
 _PIECE, _CONTEXT = 200, 30  # frames that are judged at once, and that are seen on each side
 _SAME_TROUBLE = 0.3  # s
 

@@ -12,6 +12,7 @@ _COAST_SECONDS = 0.4  # in which a joint or the trunk loses the speed that the c
 _OVERSHOOT = 0.2  # the peak of `coasted`, for a speed of 1 and one second
 _JOINT_SPEED, _RISING_SPEED = 1.5, 0.3  # rad/s and m/s, on average
 _STEP_HEIGHT = 0.08  # of a leg
+_LOWEST_STEP = 0.045  # m
 _FOOT_ROOM = 0.04  # m between two soles
 _DETOURS = np.outer(np.linspace(0, 0.4, 11), np.exp(2j * np.pi * np.arange(12) / 12)).ravel()
 _CROUCH_SECONDS = 0.25
@@ -135,10 +136,10 @@ def _foot_path(ending: Ending, plan: Plan, foot: int, times: np.ndarray) -> tupl
         twist = wrapped(heading + stance.home_turns[foot] - turn)
         places, turns = places + eased(shares) * (target - place), turns + eased(shares) * twist
         if number < len(moves):
-            arch = (
-                np.sin(np.pi * shares) ** 2 * min((land - lift) / (1.6 * ending.settling), 1) ** 2
-            )
-            heights += arch * np.maximum(_STEP_HEIGHT * stance.leg_length - heights, 0)
+            # A swing that the clip began may have too little time left to rise again.
+            rise = 1 if lift else min(land / (1.6 * ending.settling), 1) ** 2
+            top = max(_STEP_HEIGHT * stance.leg_length, _LOWEST_STEP)
+            heights += rise * np.sin(np.pi * shares) ** 2 * np.maximum(top - heights, 0)
         place, turn = target, turn + twist
     return places, heights, turns, tilts
 

@@ -14,7 +14,7 @@ from handspring.motion.retarget.robots.limbs import BIPED_FEET, QUADRUPED_FEET, 
 
 _DIAGONALS = [0, 3], [1, 2]  # of `QUADRUPED_FEET`
 _EASY_REACH = 0.88  # of a straight leg, for a robot that stands with its knees well bent
-_KNEE_SAMPLES, _LEAST_BEND = 60, 0.2
+_KNEE_SAMPLES, _LEAST_BEND = 120, 0.2
 
 
 class Feet(NamedTuple):
@@ -131,15 +131,15 @@ class Stance:
         for foot, leg in enumerate(self.legs):
             knee, pose = leg.bend - 1, self.pose.copy()
             ends = np.clip([lowest[knee], highest[knee]], -np.pi, np.pi)
-            angles, lengths = np.linspace(ends[0], ends[1], _KNEE_SAMPLES), []
+            angles, lengths = ends.mean() + np.linspace(-np.pi, np.pi, _KNEE_SAMPLES), []
             for pose[7 + knee] in angles:
                 lengths.append(rotations.length(self.hips(pose) - self.feet(pose).tips)[foot])
             straight = angles[np.argmax(lengths)]
             bent = self.pose[7 + knee] if abs(self.pose[7 + knee] - straight) > 0.1 else ends.mean()
             if bent >= straight:
-                lowest[knee] = straight + _LEAST_BEND
+                lowest[knee] = max(lowest[knee], straight + _LEAST_BEND)
             else:
-                highest[knee] = straight - _LEAST_BEND
+                highest[knee] = min(highest[knee], straight - _LEAST_BEND)
         return np.minimum(lowest, self.pose[7:]), np.maximum(highest, self.pose[7:])
 
 

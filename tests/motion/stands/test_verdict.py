@@ -64,8 +64,9 @@ def test_the_slowdown_that_is_named_is_enough_and_is_needed(toys):
     )
     verdict = judged(toys["biped"], wave, **slow_motor)
     assert "speed" in kinds(verdict) and 0.9 < verdict.obstacles[0].start < 1.2
-    assert verdict.slowdown == 1.75  # of its 3.6 rad/s
-    assert not judged(toys["biped"], slowed(wave, stance.character, 1.75), **slow_motor).obstacles
+    assert 1.5 <= verdict.slowdown <= 1.75  # it turns at 1.8 times the limit
+    slower = slowed(wave, stance.character, verdict.slowdown)
+    assert not judged(toys["biped"], slower, **slow_motor).obstacles
 
 
 @pytest.mark.slow
