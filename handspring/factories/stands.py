@@ -41,7 +41,7 @@ def stand_to_stand(
 
     A clip that has its leads already comes back as it is, and so does a gait for a `gait_phase`.
     """
-    return _with_leads([clip], character, actuators, keys or RobotConfig())[0]
+    return _with_leads([clip], character, actuators, keys or RobotConfig(repeat=None))[0]
 
 
 def scene_clips(
@@ -126,7 +126,7 @@ def _optimised(clip: Clip, robot: CharacterSpec) -> Clip:
             optimise_lead,
         )  # only some runs need so much code
 
-        failed = []
+        failed: list[str] = []
         for end, seconds in (("start", clip.lead_in), ("end", clip.lead_out)):
             better = optimise_lead(robot, clip, end == "start") if seconds else clip
             clip, failed = better or clip, failed + [end] * (better is None)

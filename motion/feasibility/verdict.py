@@ -56,7 +56,7 @@ class Obstacle:
     def message(self) -> str:
         named = self.parts[: 2 if self.kind == "overlap" else 1]
         others = self.parts[len(named) :]
-        also = f" It is also {', '.join(others[:4])}{' and more' * (len(others) > 4)}."
+        also = f" The same goes for {', '.join(others[:4])}{' and more' * (len(others) > 4)}."
         return _WHY[self.kind].format(" and ".join(named), self.size) + also * bool(others)
 
 
