@@ -11,7 +11,7 @@ from handspring.motion.clips.clip import Clip
 from handspring.takes.direction.cues import Cues, loading_of
 from handspring.takes.direction.pacing import repace
 from handspring.takes.direction.script import Script
-from handspring.takes.direction.staging import Stage, Staged
+from handspring.takes.direction.staging import Staging, Staged
 from handspring.takes.optimiser.cycles import Cycle
 from handspring.takes.optimiser.problem import Problem
 from handspring.takes.optimiser.trajectory import optimise
@@ -52,7 +52,7 @@ class Director:
             self._staged = Staged(states, np.zeros((len(times), 2)), None)
         else:
             with threadpoolctl.threadpool_limits(1):
-                self._staged = Stage(problem, self._anchored, cores, tell).play(cues)
+                self._staged = Staging(problem, self._anchored, cores, tell).play(cues)
         return self._staged.states
 
     def account(self, aim: np.ndarray, qpos: np.ndarray, steps: slice) -> Directed:

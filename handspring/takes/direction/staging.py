@@ -32,7 +32,7 @@ class Staged(NamedTuple):
     downfall: Downfall | None
 
 
-class Stage:
+class Staging:
     """A take that is solved as far as the knot `known`.
 
     If it is `anchored`, a body that is hit makes its way back to the clip's own place.
