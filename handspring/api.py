@@ -124,11 +124,13 @@ def simulate(
     The take has `qpos`, the simulated poses; `dt`, the seconds between them; `clip`, both as a
     `Clip`; `report()`, the figures that the command prints, with a `failure` if it lost the clip;
     and `write(path)`, which writes any format that `-o` takes. It shows itself in a notebook.
+    The keyword for `--with` is `partner`, and the take's `partner` is then the other's take.
 
     For a folder, a glob, an archive, a dataset or `take="all"`, the result has the batch's
     `report()`. Its `takes` are the takes by name, unless `output` names a folder for them.
     """
     options = {"policy": policy} | ({} if search else {"no_search": True}) | options
+    options |= {"with": options.pop("partner")} if "partner" in options else {}
     return _run("simulate", "simulate()", clip, recorded=True, **options)
 
 

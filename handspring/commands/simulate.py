@@ -51,6 +51,13 @@ class SimulateOptions(DirectionFlags, SetOptions, Reporting):
     assist: Literal["auto", "none"] = "auto"
     """With `auto`, a force from outside helps wherever the clip is impossible without one. With
     `none` nothing helps, and a character that loses the clip collapses."""
+    partner: Motion = Field(None, alias="with")
+    """A second performer's clip, from the same scene. The two are simulated together and in
+    contact. Its motion is written beside each of the first's, as in `take.partner.glb`."""
+    with_take: str | None = None
+    """Which of the animations in the partner's file to use."""
+    with_skeleton: str | None = None
+    """Which of the skeletons in the partner's file to use."""
     start: float = Field(0, ge=0)
     """Simulate only from this second on, and blend that into the clip's own frames."""
     end: float | None = Field(None, gt=0)
@@ -100,17 +107,25 @@ def simulate(options: SimulateOptions, recorded: bool = False) -> Outcome:
 
 
 def _request(options: SimulateOptions, recorded: bool) -> "Request":
+    from handspring.takes.duet import Partnering
     from handspring.takes.request import Request
 
     shared = options.shared.changed(motion_file=options.clip, rig=options.rig)
     span = [key for key in ("start", "end") if key in options.model_fields_set]
-    policy = None
+    directing = sorted(options.model_fields_set & DirectionFlags.model_fields.keys())
+    policy, partnering = None, None
+    if options.partner:
+        alone = [key for key in ("loop", "save_body") if getattr(options, key)]
+        report_idle(directing + alone, "with --with")
+        partnering = Partnering(options.partner, options.with_take, options.with_skeleton)
+    else:
+        report_idle({"with_take", "with_skeleton"} & options.model_fields_set, "without --with")
     if options.no_search or options.policy or shared.typed & _POLICY_KEYS:
         policy = options.policy or "tracker"
         idle = span + [key for key in ("loop", "states", "save_body") if getattr(options, key)]
         idle += ["body"] * (options.body == "rig")
         idle += ["assist"] * ("assist" in options.model_fields_set and options.assist == "auto")
-        idle += sorted(options.model_fields_set & DirectionFlags.model_fields.keys())
+        idle += directing + ["with"] * bool(options.partner)
         idle += options.typed_set_keys()
         report_idle(idle, "on a preview by a policy")
         require_follower(policy, shared)
@@ -130,6 +145,7 @@ def _request(options: SimulateOptions, recorded: bool) -> "Request":
         kept=recorded,
         direction=options.directed(),
         set=options.set_request(),
+        partnering=partnering,
         body=options.body,
         save_body=options.save_body,
     )
@@ -138,7 +154,7 @@ def _request(options: SimulateOptions, recorded: bool) -> "Request":
 def _folder(options: SimulateOptions) -> Path | None:
     """The one that a batch is written to."""
     single = [key for key in ("states", "save_body", "save_props") if getattr(options, key)]
-    report_idle(single, "on a batch of clips")
+    report_idle(single + ["with"] * bool(options.partner), "on a batch of clips")
     if not options.output:
         report_idle(["format"] * bool(options.format), "without -o")
         return None

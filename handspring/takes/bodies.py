@@ -17,21 +17,19 @@ from handspring.motion.formats.animations import choose_skeleton
 from handspring.motion.loading import one_capture
 
 Choice = Literal["auto", "rig", "humanoid"]
-_OTHER_BODY_KEYS = frozenset(
-    {"character_files", "fit", "robot_file", "char_ctrl_files", "limb_map"}
-)
+OTHER_BODY_KEYS = frozenset({"character_files", "fit", "robot_file", "char_ctrl_files", "limb_map"})
 
 
 def load_performer(shared: Options, body: Choice, save: Path | None = None) -> CharacterSpec:
     """With the clip that `shared` names. `save` is where to write a body that is built."""
     is_asked = body == "rig" or bool(save)
     if is_asked:
-        report_idle(shared.typed & _OTHER_BODY_KEYS, "on a body that is built from the rig")
+        report_idle(shared.typed & OTHER_BODY_KEYS, "on a body that is built from the rig")
         report_idle(["save_body"] * (body == "humanoid"), "with --body humanoid")
         flag = "--body rig" if body == "rig" else "--save_body"
         path: Path | None = one_capture(shared.run.motion_file, shared.folders, flag)
     else:
-        is_open = body == "auto" and not shared.given & {*_OTHER_BODY_KEYS, "bone_map"}
+        is_open = body == "auto" and not shared.given & {*OTHER_BODY_KEYS, "bone_map"}
         path = capture_file(shared) if is_open else None
     if not path:
         return load_main(shared, {})[0]

@@ -1,6 +1,7 @@
 """Performs a clip by trajectory optimisation."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,13 +10,14 @@ import numpy as np
 
 from handspring.base.errors import InputError
 from handspring.base.progress import progress
-from handspring.envs.entities.physics import Entities, build_model
+from handspring.envs.entities.physics import MAIN, Entities, build_model, prefix_of
 from handspring.motion import rotations
 from handspring.motion.characters.character import Character
 from handspring.motion.characters.kinematics import forward_kinematics
 from handspring.motion.clips.clip import Clip, place
 from handspring.takes.direction.director import Director
 from handspring.takes.direction.script import Script
+from handspring.takes.optimiser.meeting import meet
 from handspring.takes.optimiser.physics.layout import Layout
 from handspring.takes.optimiser.physics.model import Physics, take_physics
 from handspring.takes.optimiser.physics.rollout import STATE, Unstable
@@ -37,11 +39,13 @@ def perform(
     settings: Settings = Settings(),  # noqa: B008 - it is frozen
     fps: float | None = None,
     script: Script | None = None,
+    filed: Sequence[Clip] = (),
 ) -> Performance:
     """Follows `clip` from its first frame: once, or for `seconds`.
 
     One cycle of a clip that loops ends as it began. `helped` allows the assist. Without `fps`,
-    frames come at the rate of the clip's file.
+    frames come at the rate of the clip's file. Any other character performs its own first clip, and
+    `filed` then has each one's motion as it was before any cleaning.
     """
     character, fps = entities.main.character, fps or frame_rate(clip)
     director = script and Director(script, entities, clip, seconds)
@@ -64,13 +68,14 @@ def perform(
     times = (np.arange(knots * substeps + 1) - start) / rate
     reference = _poses(looped or clip, character, times)
     poses = _poses(paced.aim, character, times) if paced else reference
-    poses = np.c_[poses, np.tile(physics.model.qpos0[poses.shape[1] :], (len(poses), 1))]
-    ends = [
-        body
-        for body in character.body_ids[character.end_indices]
-        if character.model.body_geomnum[body]
-    ]
-    problem = Problem.of(physics.model, poses, substeps, ends, settings)
+    _, *partners = entities.characters.values()
+    others = [_poses(each.clips[0], each.character, times) for each in partners]
+    poses = _in_scene(physics.model, [poses, *others])
+    problem = Problem.of(physics.model, poses, substeps, _ends(entities, physics.model), settings)
+    if partners:
+        cast = zip(filed, entities.characters.values(), strict=True)
+        captured = [own.poses(each.character, times) for own, each in cast]
+        problem = meet(problem, _in_scene(physics.model, captured))
     cycle = Cycle(start, start + steps, poses[[start, start + steps]]) if closes else None
     with progress(None, "Simulating", frames) as bar:
         how = helped, cycle, cores, lambda done: bar.update(int(done * frames) - bar.n)
@@ -90,9 +95,9 @@ def perform(
     if looped and closes:
         closed, gap = _closed(qpos, paced.aim if paced else looped, character)
         qpos = closed if gap <= WIDEST_GAP else qpos
-    by_frame, assist = _measure(physics, states)
+    (by_frame, assist), *measured = _measure(physics, states)
     title, shown = Path(clip.name).name, slice(start, start + steps + 1, physics.frame_steps)
-    return Performance(
+    performance = Performance(
         title,
         f"A simulated character was asked to perform {title}. This is what it did, under physics.",
         character,
@@ -110,6 +115,35 @@ def perform(
         director.account(poses[shown], qpos, shown) if director else None,
         loose=states[:: physics.frame_steps, 1 + qpos.shape[1] : 1 + physics.model.nq],
     )
+    for each, own, (by_frame, assist) in zip(partners, others, measured, strict=True):
+        partner = replace(
+            performance.titled(Path(each.clips[0].name).name),
+            character=each.character,
+            model=build_model(Entities({MAIN: each}), physics.substeps, drawn=True),
+            qpos=performance.scene_poses[:, qpos.shape[1] :][:, : own.shape[1]],
+            reference=own[shown],
+            physics=by_frame,
+            assist=assist,
+            loose=None,
+        )
+        performance = replace(performance, partner=partner)
+    return performance
+
+
+def _in_scene(model: mujoco.MjModel, poses: Sequence[np.ndarray]) -> np.ndarray:
+    """Each character's poses, and then any loose props where they start."""
+    own = np.hstack(poses)
+    return np.c_[own, np.tile(model.qpos0[own.shape[1] :], (len(own), 1))]
+
+
+def _ends(entities: Entities, model: mujoco.MjModel) -> list[int]:
+    """The hands and the feet that have a shape."""
+    return [
+        model.body(prefix_of(name) + end).id
+        for name, each in entities.characters.items()
+        for end in each.character.end_effectors
+        if each.character.model.body(end).geomnum[0]
+    ]
 
 
 def count_frames(
@@ -156,24 +190,40 @@ def _closed(qpos: np.ndarray, clip: Clip, character: Character) -> tuple[np.ndar
     return closed, float(rotations.length(joints[1] - joints[0]).max())
 
 
-def _measure(physics: Physics, states: np.ndarray) -> tuple[dict[str, np.ndarray], np.ndarray]:
-    """What `Performance.physics` and `Performance.assist` hold."""
+def _measure(
+    physics: Physics, states: np.ndarray
+) -> list[tuple[dict[str, np.ndarray], np.ndarray]]:
+    """For each character, what `Performance.physics` and `Performance.assist` hold."""
     model, data, layout = physics.model, mujoco.MjData(physics.model), Layout(physics.model)
-    frames, root = (len(states) - 1) // physics.frame_steps + 1, layout.assists[0]
+    frames = (len(states) - 1) // physics.frame_steps + 1
     qvel, torques = np.zeros((2, frames, model.nv))
-    contacts, pushes = np.empty((frames, model.nsensordata), bool), np.zeros((frames, 3))
-    assist = np.empty(len(states) - 1)
+    contacts = np.empty((frames, model.nsensordata), bool)
+    wrenches = np.empty((len(states) - 1, *layout.assists.shape))
     for step, state in enumerate(states):
         mujoco.mj_setState(model, data, state, STATE)
         mujoco.mj_forward(model, data)
         frame, within = divmod(step, physics.frame_steps)
         if not within:
             qvel[frame], contacts[frame] = data.qvel, data.sensordata > 0
-        if step < len(assist):
+        if step < len(wrenches):
             torques[frame + 1] += data.qfrc_actuator / physics.frame_steps
-            pushes[frame + 1] += data.qfrc_applied[root[:3]] / physics.frame_steps
-            assist[step] = np.linalg.norm(data.qfrc_applied[root] / layout.assist_units[root])
-    shares = np.r_[0, assist.reshape(frames - 1, -1).mean(axis=1)]
-    own = np.isin(layout.dof_roots, layout.character_roots)
-    by_frame = {"qvel": qvel[:, own], "torques": torques[:, own][:, 6:], "contacts": contacts}
-    return by_frame | {"assist": shares, "assist_force": pushes}, assist
+            wrenches[step] = data.qfrc_applied[layout.assists]
+
+    def by_frame(rows: np.ndarray) -> np.ndarray:
+        means = rows.reshape(frames - 1, -1, *rows.shape[1:]).mean(axis=1)
+        return np.concatenate([0 * means[:1], means])
+
+    measured = []
+    for root, dofs, wrench in zip(
+        layout.character_roots, layout.assists, wrenches.swapaxes(0, 1), strict=True
+    ):
+        own, assist = layout.dof_roots == root, rotations.length(wrench / layout.assist_units[dofs])
+        rows = {
+            "qvel": qvel[:, own],
+            "torques": torques[:, own][:, 6:],
+            "contacts": contacts[:, model.body_rootid[model.sensor_objid] == root],
+            "assist": by_frame(assist),
+            "assist_force": by_frame(wrench[:, :3]),
+        }
+        measured.append((rows, assist))
+    return measured

@@ -73,7 +73,7 @@ class Original:
         """By the name of each bone, the character's body that carries it."""
         from handspring.motion.bodies.creature import body_names
 
-        rig, bodies = self._rig(), self.character.bodies
+        rig, bodies = self.rig(), self.character.bodies
         if self.character.is_from_rig:
             own = {bone: name for bone, name in enumerate(body_names(rig.motion)) if name in bodies}
         else:
@@ -91,9 +91,11 @@ class Original:
     def turn_into(self, imported: Clip) -> np.ndarray:
         """The rotation from the file's axes to those of a clip that was imported from it."""
         own = self.clip.poses_within(self.character, imported.times)
-        return rotations.multiply(rotations.about(2, _turn(own, imported.qpos)), self._rig().turn)
+        return rotations.multiply(
+            rotations.about(2, turn_between(own, imported.qpos)), self.rig().turn
+        )
 
-    def _rig(self) -> Any:
+    def rig(self) -> Any:
         """A `Creature` for a body that is built from it, and otherwise a `Rig`."""
         from handspring.motion.bodies.creature import Creature
         from handspring.motion.retarget.humanoid import Humanoid
@@ -122,22 +124,22 @@ def compare(
     if filed is None:
         return dict.fromkeys(FILE_KEYS)
     frames = len(poses) if filed.loop else min(len(poses), int(filed.duration / dt + 0.05) + 1)
-    own = _aligned(character, filed.poses(character, dt * np.arange(frames)), reference[:frames])
+    own = aligned(character, filed.poses(character, dt * np.arange(frames)), reference[:frames])
     found = tracking_quality(character, poses[:frames], own, dt)
     errors = found.local_error_m, found.world_error_m
     values = *errors, found.reference_foot_slide_mps, found.reference_jitter_mps2
     return dict(zip(FILE_KEYS, values, strict=True))
 
 
-def _turn(own: np.ndarray, reference: np.ndarray) -> float:
+def turn_between(own: np.ndarray, reference: np.ndarray) -> float:
     """The angle about Z from the poses `own` to the same poses as they were imported."""
     turns = rotations.multiply(reference[:, 3:7], rotations.inverse(own[:, 3:7]))
     return float(np.angle(np.exp(1j * rotations.heading(turns)).sum()))
 
 
-def _aligned(character: Character, own: np.ndarray, reference: np.ndarray) -> np.ndarray:
+def aligned(character: Character, own: np.ndarray, reference: np.ndarray) -> np.ndarray:
     """A walk on the spot is given the import's steady travel, or it would count as slide."""
-    turn = np.full(len(own), _turn(own, reference))
+    turn = np.full(len(own), turn_between(own, reference))
     apart = reference[:, :3] - rotations.turn(own[:, :3], turn)
     shift = np.tile(np.median(apart, axis=0), (len(own), 1))
     if np.ptp(apart[:, :2], axis=0).max() > _ADDED_TRAVEL:

@@ -78,6 +78,9 @@ class Performance:
     loose: np.ndarray | None = None
     """[frames, 7 for each] the poses of the loose props, which follow `qpos` in the model's."""
 
+    partner: "Performance | None" = None
+    """That of a second performer, whose poses are also the first columns of `loose`."""
+
     @property
     def scene_poses(self) -> np.ndarray:
         """`qpos`, and then `loose`."""

@@ -17,11 +17,12 @@ from handspring.replay.outputs import check_outputs
 from handspring.replay.rigs import find_rig
 from handspring.takes.bodies import Choice, capture_file, load_performer
 from handspring.takes.direction.script import Script
+from handspring.takes.duet import PARTNER, Duet, Partnering, partner_files
 from handspring.takes.optimised import perform
 from handspring.takes.optimiser.settings import Settings
 from handspring.takes.original import Original
 from handspring.takes.parts import Excerpt
-from handspring.takes.stage import SetRequest, Stage
+from handspring.takes.stage import FOUND, NONE, SetRequest, Stage
 from handspring.takes.take import Take
 
 
@@ -47,12 +48,18 @@ class Request:
     save_body: Path | None = None
     direction: Direction | None = None
     set: SetRequest = field(default_factory=SetRequest)
+    partnering: Partnering | None = None
 
 
 def make_take(request: Request, cores: int) -> Take:
     """Simulates the clip, and writes the files that were asked for."""
     check_outputs(request.outputs)
-    take = _previewed(request, request.policy) if request.policy else _optimised(request, cores)
+    if request.policy:
+        take = _previewed(request, request.policy)
+    elif request.partnering:
+        take = _together(request, request.partnering, cores)
+    else:
+        take = _optimised(request, cores)
     take.root_motion = request.shared.replay.root_motion
     for path in request.outputs:
         take.write(path)
@@ -110,6 +117,40 @@ def _optimised(request: Request, cores: int) -> Take:
         performance = performance.titled(f"{name} in {performance.title}")
     take = Take(performance, filed, excerpt, stage)
     take.rig = rig
+    return take
+
+
+def _together(request: Request, partnering: Partnering, cores: int) -> Duet:
+    check_outputs(partner_files(request.outputs))
+    cast = partnering.load(request.shared, request.body, request.seconds)
+    excerpts, rigs, specs, filed = [], [], [], []
+    for shared, spec, clip, own, _ in cast:
+        excerpts.append(excerpt := Excerpt.of(clip, spec.character, request.start, request.end))
+        how = True, True, request.kept, 0.0, excerpt.part if excerpt else None
+        rigs.append(find_rig(shared, spec.character, request.outputs, *how))
+        if excerpt:
+            clip, own = (excerpt.cut(each, spec.character) for each in (clip, own))
+        specs.append(replace(spec, clips=[clip]))
+        filed.append(own)
+
+    # What seems to hold one performer up may be the other, so no set is looked for.
+    props = replace(request.set, source=NONE) if request.set.source == FOUND else request.set
+    (shared, *_, original), main, (clip,) = cast[0], specs[0].character, specs[0].clips
+    whole = original and (excerpts[0].cut(original.clip, main) if excerpts[0] else original.clip)
+    stage = Stage.of(props, shared, main, clip, (original, whole) if original and whole else None)
+    performance = perform(
+        Entities(dict(zip((MAIN, PARTNER), specs, strict=True)), set=stage.props),
+        clip,
+        helped=request.helped,
+        cores=cores,
+        settings=Settings(seed=request.seed),
+        fps=excerpts[0] and excerpts[0].fps,
+        filed=filed,
+    )
+    assert performance.partner
+    take = Duet(performance, filed[0], excerpts[0], stage)
+    take.join(Take(performance.partner, filed[1], excerpts[1]), performance, filed)
+    take.rig, take.partner.rig = rigs
     return take
 
 

@@ -27,13 +27,18 @@ from handspring.motion.retarget.rigs.rig import analyse_rig
 _RATIOS = 0.6, 1.5  # of the humanoid's own lengths
 _NARROWEST_HIP = 0.065  # m from the middle; any nearer and the thighs would rub
 _SHOULDER_DEPTH = 0.08  # m ahead of the spine, or behind it
+_LENGTHS = "AttachX", "AttachY", "AttachZ", "Param0", "Param1", "Param2"
+_POWERS = dict.fromkeys(_LENGTHS, 1) | {"Mass": 3, "TorqueLim": 4}  # of a body's size
 _SEGMENTS = ("hip", "knee"), ("knee", "ankle"), ("shoulder", "elbow"), ("elbow", "wrist")
 
 
 def fit_humanoid(
-    name: str, capture: Path, options: ImportOptions
+    name: str, capture: Path, options: ImportOptions, size: float = 1.0
 ) -> tuple[Character, dict[str, Any]]:
-    """The character called `name` as it is fitted, and the JSON of its character file."""
+    """The character called `name` as it is fitted, and the JSON of its character file.
+
+    `size` then enlarges all of it, with the masses and the strength that go with that.
+    """
     if name.lower() not in BUILTIN_CHARACTERS:
         raise InputError("--fit reshapes only builtin:humanoid. Leave out --character_files.")
     motion = choose_skeleton(read_motion(capture, options.take), options.skeleton)
@@ -73,6 +78,8 @@ def fit_humanoid(
         shoulder["AttachX"] = np.clip(ahead, -_SHOULDER_DEPTH, _SHOULDER_DEPTH)
         shoulder["AttachZ"] *= np.clip(across("shoulder") / abs(shoulder["AttachZ"]), *_RATIOS)
         hip["AttachZ"] *= min(max(across("hip"), _NARROWEST_HIP) / abs(hip["AttachZ"]), _RATIOS[1])
+    for part in (*joints.values(), *shapes.values()):
+        part |= {key: part[key] * size**power for key, power in _POWERS.items() if key in part}
     # Rounded, as a resumed run compares the character, and last bits differ between machines.
     document = json.loads(json.dumps(document), parse_float=lambda text: round(float(text), 4))
     return parse_character(document, motion.source), document

@@ -11,7 +11,7 @@ from handspring.motion.clips.clip import Clip
 from handspring.takes.direction.cues import Cues, loading_of
 from handspring.takes.direction.pacing import repace
 from handspring.takes.direction.script import Script
-from handspring.takes.direction.staging import Staging, Staged
+from handspring.takes.direction.staging import Staged, Staging
 from handspring.takes.optimiser.cycles import Cycle
 from handspring.takes.optimiser.problem import Problem
 from handspring.takes.optimiser.trajectory import optimise

@@ -107,11 +107,14 @@ def _jumps(
 ) -> Iterator[_Jump]:
     """The flights that change. `heights` are those of the centre of mass."""
     for first, stop in runs(clearance > _OFF_FLOOR):
-        first, last = max(first - 1, 0), min(stop, len(heights) - 1)
+        # Feet may hover while they push, but the body is fastest as it leaves and as it lands.
+        first = max(first - 1, 0)
+        speeds = np.diff(heights[first : stop + 1])
+        first, last = first + int(speeds.argmax()), first + int(speeds.argmin()) + 1
+        if (last - first) * step < _SHORTEST_FLIGHT:
+            continue
         flight, pull = heights[first : last + 1], gravity[first : last + 1].mean()
-        if (last - first) * step < _SHORTEST_FLIGHT or (
-            np.isclose(pull, EARTH) and vigour[first] == 1
-        ):
+        if np.isclose(pull, EARTH) and vigour[first] == 1:
             continue
         if -2 * np.polyfit(step * np.arange(len(flight)), flight, 2)[0] < _FALLING * EARTH:
             continue

@@ -8,6 +8,7 @@ import numpy as np
 
 from handspring.motion import rotations
 from handspring.takes.optimiser.markers import Markers
+from handspring.takes.optimiser.meeting import hand_pairs, nearness
 from handspring.takes.optimiser.physics.rollout import LEAST_ASSIST, Simulator, Trace
 from handspring.takes.optimiser.settings import Weights
 
@@ -90,26 +91,32 @@ class Costs:
         self._followed = followed = ~markers.moved_by(slack)
         self._rest_weights *= followed[markers.soles]
         self._slide_weights *= followed[markers.soles]
+        # Each character counts as much as it would alone.
+        count = len(layout.character_roots)
         unit = np.diag(followed.astype(float))
-        local = weights.local * (unit[joints] - unit[markers.roots]) / np.sqrt(joints.stop)
+        local = weights.local * (unit[joints] - unit[markers.roots]) / np.sqrt(joints.stop / count)
         local *= followed[joints, None]
-        world = weights.world * unit[joints] / np.sqrt(joints.stop)
-        sole = markers.shares[:, None] * unit[markers.soles] / np.sqrt(max(len(ends), 1))
+        world = weights.world * unit[joints] / np.sqrt(joints.stop / count)
+        sole = markers.shares[:, None] * unit[markers.soles] / np.sqrt(max(len(ends) / count, 1))
         by_axis = weights.sole, weights.sole, weights.sole_height
         forms = [local.T @ local + world.T @ world + each**2 * sole.T @ sole for each in by_axis]
         self._place_form = (np.array(forms) / layout.size**2).astype(np.float32)
         """[3, markers, markers] the quadratic form of the markers' errors along each axis."""
+        self._hands = np.searchsorted(markers.bodies[joints], hand_pairs(layout, ends)).T
+        gaps = rotations.length(self._between_hands(self._places)) / layout.size
+        self._grips = (weights.grip * nearness(gaps) / layout.size).astype(np.float32)
+        """[knots, pairs of hands]"""
 
         angles = np.isin(layout.dof_roots, layout.character_roots).astype(np.float32)
         angles[layout.assists[:, :3]] = 0
-        angles *= _HUMAN_ANGLES / angles.sum()
+        angles *= count * _HUMAN_ANGLES / angles.sum()
         self._effort_form = weights.effort**2 * angles * layout.driven
         angles[slack > 0] = 0
         self._pose_form = weights.turn**2 * angles
         moved = markers.jacobians(records, self._places)[:, :, joints] / np.float32(layout.size)
         self._centre_jacobians = (markers.mass_shares @ moved).reshape(len(poses), -1, layout.nv)
         moved = (moved * followed[joints, None]).reshape(len(poses), -1, layout.nv)
-        self._speed_form = moved.transpose(0, 2, 1) @ moved / joints.stop
+        self._speed_form = moved.transpose(0, 2, 1) @ moved / (joints.stop / count)
         self._speed_form += np.diag(weights.spin**2 * angles)
         """[knots, nv, nv] gives the mean square speed of the joints, from a velocity."""
 
@@ -148,6 +155,8 @@ class Costs:
         errors, weights = self._errors(trace), self._weights
         form, apart = self._speed_form[trace.first : trace.last + 1], errors.apart
         states = np.einsum("anp,npa->n", apart.transpose(2, 0, 1) @ self._place_form, apart)
+        grips = self._grips[trace.first : trace.last + 1, :, None] * self._between_hands(apart)
+        states += (grips**2).sum(axis=(1, 2))
         states += errors.pose**2 @ self._pose_form
         states += weights.speed**2 * _squares(form, errors.velocity)
         rests = self._rest_weights[trace.first : trace.last + 1] * errors.heights
@@ -187,6 +196,9 @@ class Costs:
         rows[..., :-1], rows[..., -1] = jacobians, errors.apart.transpose(0, 2, 1)
         weighted = (self._place_form @ rows).reshape(knots + 1, -1, nv + 1)
         by_pose = jacobians.reshape(knots + 1, -1, nv).transpose(0, 2, 1) @ weighted
+        if (grips := self._grips[trace.first : trace.last + 1, :, None, None]).any():
+            held = (grips * self._between_hands(rows.swapaxes(1, 2))).reshape(knots + 1, -1, nv + 1)
+            by_pose += held[..., :-1].transpose(0, 2, 1) @ held
         rests = np.dstack([soles[:, 2], errors.heights])
         rests *= self._rest_weights[trace.first : trace.last + 1, :, None]
         rests *= (1 + rests[..., -1:] ** 2) ** -0.25
@@ -219,6 +231,10 @@ class Costs:
         steps[:, 2 * nv + dofs, 2 * nv + dofs] += curvature
         steps[:, 2 * nv :, -1] += curvature * trace.controls
         return Quadratic(states, steps)
+
+    def _between_hands(self, values: np.ndarray) -> np.ndarray:
+        """[N, pairs, ...] the differences of `values` [N, markers, ...] between two characters."""
+        return values[:, self._hands[0]] - values[:, self._hands[1]]
 
     def _help(self, trace: Trace, price: Price) -> float:
         sizes = self._layout.assist_sizes(trace.controls)

@@ -45,7 +45,8 @@ class Problem:
         settings: Settings = _DEFAULTS,
     ) -> Self:
         layout = Layout(model)
-        poses = Supports(Simulator(layout, poses, substeps)).stand(poses)
+        for character in range(len(layout.character_roots)):
+            poses = Supports(Simulator(layout, poses, substeps), character).stand(poses)
         return cls(model, poses, rates_of(layout, poses), substeps, ends, settings)
 
     @property

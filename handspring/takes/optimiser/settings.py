@@ -39,6 +39,8 @@ class Weights:
     """A point of the reference should rest if it is lower and slower than these."""
     press: float = 0.001
     """It aims this far below the floor, which spreads the load over the sole."""
+    grip: float = 80.0
+    """Per metre by which two performers' hands that meet are out of place beside each other."""
     effort: float = 2.5
     """Per radian by which a servo's target is moved."""
     spread: float = 50.0

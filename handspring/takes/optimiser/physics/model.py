@@ -28,7 +28,7 @@ class Loading(NamedTuple):
 
     gravity: float
     mass: float
-    """Multiplies the characters' masses, and with those their servos' gains."""
+    """Multiplies the characters' masses, and their servos' gains unless they are a robot's."""
     strength: float
     """Multiplies their torque limits."""
 
@@ -66,9 +66,10 @@ def take_physics(entities: Entities, fps: float, loading: Loading | None = None)
 
 def _load(spec: mujoco.MjSpec, entities: Entities, loading: Loading) -> None:
     spec.option.gravity = [0, 0, -loading.gravity]
+    gain = 1.0 if entities.main.actuators.is_robot else loading.mass
     for servo in spec.actuators:
         servo.forcerange = servo.forcerange * loading.strength
-        servo.gainprm, servo.biasprm = servo.gainprm * loading.mass, servo.biasprm * loading.mass
+        servo.gainprm, servo.biasprm = servo.gainprm * gain, servo.biasprm * gain
     if loading.mass == 1:
         return
     model = spec.compile()
@@ -79,7 +80,7 @@ def _load(spec: mujoco.MjSpec, entities: Entities, loading: Loading) -> None:
             body.mass, body.inertia = loading.mass * own.mass[0], loading.mass * own.inertia
             body.fullinertia = [math.nan, 0, 0, 0, 0, 0]  # which is to leave it unstated
             for joint in body.joints:
-                joint.armature *= loading.mass
+                joint.armature *= gain
 
 
 def _make_slippery(spec: mujoco.MjSpec, entities: Entities) -> None:
@@ -87,6 +88,7 @@ def _make_slippery(spec: mujoco.MjSpec, entities: Entities) -> None:
 
     A contact takes the greater `condim` of its two shapes, so the floor keeps its friction.
     """
-    for body in entities.main.character.bodies:
-        for geom in spec.body(body).geoms:
-            geom.condim = 1
+    for name, each in entities.characters.items():
+        for body in each.character.bodies:
+            for geom in spec.body(prefix_of(name) + body).geoms:
+                geom.condim = 1

@@ -8,6 +8,7 @@ A person's joints are recognised by the shape of the tree, so bodies may have an
 joint keeps to the limits of its model, or else to what its clip does.
 """
 
+import itertools
 from collections.abc import Iterator, Sequence
 
 import mujoco
@@ -39,7 +40,7 @@ _MOST_POSES = 500
 
 
 class Ranges:
-    """For the character of `layout`. `ends` are its hands and feet, and `poses` its clip."""
+    """For the characters of `layout`. `ends` are their hands and feet, and `poses` their clip."""
 
     def __init__(self, layout: Layout, ends: Sequence[int], poses: np.ndarray) -> None:
         self._layout, model = layout, layout.model
@@ -62,7 +63,11 @@ class Ranges:
 
         rest = mujoco.MjData(model)
         mujoco.mj_kinematics(model, rest)
-        for body, bounds, above, own in _anatomy(layout, rest.xpos, ends):
+        people = (
+            _anatomy(layout, rest.xpos, [end for end in ends if model.body_rootid[end] == root])
+            for root in layout.character_roots
+        )
+        for body, bounds, above, own in itertools.chain(*people):
             if model.body_jntnum[body] != 1:
                 continue
             joint, frame = model.body_jntadr[body], rotations.multiply(own, rest.xquat[body])
@@ -115,12 +120,15 @@ class Ranges:
 
 
 def feet_of(layout: Layout, ends: Sequence[int]) -> list[int]:
-    """Those of `ends` that the first character stands on in its rest pose."""
+    """Those of `ends` that a character stands on in its rest pose."""
     model, rest = layout.model, mujoco.MjData(layout.model)
     mujoco.mj_kinematics(model, rest)
-    own = [end for end in ends if model.body_rootid[end] == layout.character_roots[0]]
-    lowest = rest.xpos[own, 2].min(initial=np.inf)
-    return [end for end in own if rest.xpos[end, 2] < lowest + _HAND_HEIGHT * layout.size]
+    heights, roots = rest.xpos[list(ends), 2], model.body_rootid[list(ends)]
+    return [
+        end
+        for end, height, root in zip(ends, heights, roots, strict=True)
+        if height < heights[roots == root].min() + _HAND_HEIGHT * layout.size
+    ]
 
 
 def _spanned(angles: np.ndarray) -> np.ndarray:
@@ -133,8 +141,7 @@ def _anatomy(
     """For each body of a person: its id, its bounds [2, 3] in radians, and the turns that take its
     parent and itself from the rest pose to standing with the arms hanging."""
     model, feet, still = layout.model, feet_of(layout, ends), rotations.IDENTITY
-    own = [end for end in ends if model.body_rootid[end] == layout.character_roots[0]]
-    tips = sorted(set(own) - set(feet), key=lambda end: places[end, 1])  # a head may be one
+    tips = sorted(set(ends) - set(feet), key=lambda end: places[end, 1])  # a head may be one
     hands = tips[:1] + tips[-1:]
     if len(feet) != 2 or len(tips) < 2:
         return
