@@ -6,12 +6,12 @@ DATA is the folder of outside data that the tests use.
 
 import argparse
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 
 import handspring
+from benchmarks.suite import processor_seconds
 from handspring.motion import rotations
 from handspring.motion.formats import read_motion
 from handspring.takes.duet import Duet, partner_files
@@ -29,7 +29,7 @@ def hand_gaps(files: list[Path]) -> np.ndarray:
 
 
 def measure(files: list[Path], start: float, end: float | None, folder: Path) -> None:
-    began, output = time.process_time(), folder / files[0].name
+    began, output = processor_seconds(), folder / files[0].name
     take = handspring.simulate(files[0], partner=files[1], start=start, end=end, output=output)
     assert isinstance(take, Duet)
     np.savez(output.with_suffix(""), qpos=take.performance.scene_poses, dt=take.dt)
@@ -45,7 +45,7 @@ def measure(files: list[Path], start: float, end: float | None, folder: Path) ->
     frames = slice(round(start / take.dt), round((start + report["seconds"]) / take.dt))
     if len(errors := np.abs(taken[frames] - captured[frames])[captured[frames] < MEETING]):
         print(f"  hands on the rigs: mean {errors.mean():.3f} m, worst {errors.max():.3f} m")
-    print(f"  {(time.process_time() - began) / report['seconds']:.1f} CPU s/s", flush=True)
+    print(f"  {(processor_seconds() - began) / report['seconds']:.1f} CPU s/s", flush=True)
 
 
 def main() -> None:

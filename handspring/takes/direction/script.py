@@ -64,10 +64,10 @@ class Script:
         for event in events:
             if not start <= event.time < end:
                 what = "A hit" if isinstance(event, Hit) else "Going limp"
-                advice = ", or repeat the clip with --seconds" * clip.loop
                 raise InputError(
                     f"{what} at {event.time:g} s is outside the {start:.3g} to {end:.3g} s of "
-                    f"{clip.name} that are simulated. Choose another time{advice}."
+                    f"{clip.name} that are simulated. Choose another time, or repeat a clip that "
+                    "loops with --seconds."
                 )
         blows = [
             Blow(hit.time - start, hit.seconds, names.body(hit.body), names.impulse(hit))
