@@ -176,8 +176,21 @@ def fit_targets(
 
 def surrogate_columns(config: PPOConfig, rollout: Rollout, actor: Actor) -> dict[str, np.ndarray]:
     following = {"next_inputs": rollout.next_inputs} if config.smoothness_penalty else {}
-    steady = {"steady": rollout.extras["steady"]} if config.target_change_penalty else {}
-    return behaviour_columns(rollout, actor) | following | steady
+    calm = {"calm": calmest_outputs(rollout, actor)} if config.target_change_penalty else {}
+    return behaviour_columns(rollout, actor) | following | calm
+
+
+def calmest_outputs(rollout: Rollout, actor: Actor) -> np.ndarray:
+    """[T, N, size] the mean that would least jolt the targets, given the means on either side.
+
+    The distance from it has the gradient of the summed squared jolts, with no second pass through
+    the network. The jolts leave out the exploration's noise, or the policy would learn to keep it.
+    """
+    extras, norm = rollout.extras, actor.output_norm.get_state()
+    means, steady = extras["outputs"], (extras["steady"] - norm["mean"]) / norm["std"]
+    jolts = means[1:] - means[:-1] - (steady[1:] - extras["actions"][:-1])
+    jolts *= ~rollout.ended[:-1, :, None]
+    return means + np.diff(jolts, axis=0, prepend=0, append=0) / 2
 
 
 def surrogate_terms(
@@ -210,8 +223,8 @@ def surrogate_terms(
             change = actor(batch["next_inputs"]) - outputs
             loss += config.smoothness_penalty * tf.reduce_sum(tf.square(change), axis=1)
         if config.target_change_penalty:
-            jolt = outputs - actor.output_norm(batch["steady"])
-            loss += config.target_change_penalty * tf.reduce_sum(tf.square(jolt), axis=1)
+            away = tf.square(outputs - batch["calm"])
+            loss += 2 * config.target_change_penalty * tf.reduce_sum(away, axis=1)
     clipped = tf.cast(tf.abs(tf.exp(log_ratio) - 1) > config.ratio_clip, loss.dtype)
     kl = old.kl_divergence(new)
     return {"actor_loss": loss, "kl": kl, "entropy": entropy, "clip_fraction": clipped}
