@@ -120,17 +120,20 @@ def test_the_smoothness_penalty_pulls_neighbouring_actions_together():
 
 
 @pytest.mark.slow
-def test_the_target_change_penalty_pulls_towards_the_steady_action():
-    lines, steady = [], np.array([0.3, -0.2, 0.1, 0.5])
+def test_the_target_change_penalty_descends_the_squared_jolts_within_episodes():
+    """Here the four samples are steps of one environment, whose first episode has two."""
+    steady, lines, one = np.array([0.3, -0.2, 0.1, 0.5]), [], rollout()
+    extras = one.extras | {"steady": steady[None, :, None], "explored": np.ones((1, 4), bool)}
+    fields = [values.swapaxes(0, 1) for values in list(vars(one).values())[:-1]]
+    steps = Rollout(*fields, {key: values.swapaxes(0, 1) for key, values in extras.items()})
     for weight in (0, 4):
         agent = agent_of("args/ppo.txt", ONE_PPO_STEP)
         agent.config = agent.config.model_copy(update={"target_change_penalty": weight})
-        seen = rollout()
-        seen.extras["steady"] = steady.reshape(seen.extras["actions"].shape)
-        agent.learn(seen)
+        agent.learn(steps)
         lines.append(line(agent.parts.actor))
-    pull = 4 * 2 * (0.75 * X - steady)[:3]
-    assert_allclose(lines[1] - np.array(lines[0]), stepped(0, 0.01, pull, X[:3]), atol=2e-7)
+    jolts = (0.75 * np.diff(X) - steady[1:] + ACTIONS[:-1]) * [1, 0, 1]
+    slope_gradient = 4 * 2 * jolts @ np.diff(X) / 4
+    assert_allclose(lines[1] - np.array(lines[0]), [-0.01 * slope_gradient, 0], atol=1e-6)
 
 
 @pytest.mark.slow
