@@ -1,6 +1,8 @@
 """Choosing the body that performs a clip: the humanoid, a named character, or the rig's own."""
 
+import math
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -13,10 +15,13 @@ from handspring.envs.entities.character import CharacterSpec
 from handspring.factories.entities import load_main, named_clips
 from handspring.motion import formats
 from handspring.motion.characters.actuators import default_actuators
+from handspring.motion.characters.character import Character
 from handspring.motion.formats.animations import choose_skeleton
 from handspring.motion.loading import one_capture
+from handspring.takes.optimiser.settings import Settings
 
 Choice = Literal["auto", "rig", "humanoid"]
+_LOCAL_WEIGHT, _WORLD_WEIGHT = 200.0, 160.0
 OTHER_BODY_KEYS = frozenset({"character_files", "fit", "robot_file", "char_ctrl_files", "limb_map"})
 
 
@@ -51,6 +56,24 @@ def load_performer(shared: Options, body: Choice, save: Path | None = None) -> C
         with writing(save, "--save_body", (".xml",)) as draft:
             draft.write_text(mjcf, encoding="utf-8")
     return CharacterSpec(character, default_actuators(character), clips)
+
+
+def settings_for(character: Character, seed: int) -> Settings:
+    """A rig's own body can reach the file's very joints, so it is held closer to them."""
+    settings = Settings(seed=seed)
+    weights, prices, pace = settings.weights, settings.prices, math.sqrt(character.scale)
+    if character.is_from_rig:
+        weights = replace(weights, local=_LOCAL_WEIGHT, world=_WORLD_WEIGHT)
+    # The optimiser scales lengths by itself. Time goes with their square root.
+    weights = replace(
+        weights,
+        speed=weights.speed * pace,
+        slide=weights.slide * pace,
+        resting_speed=weights.resting_speed / pace,
+        tremor=weights.tremor / character.scale,
+        press=weights.press * character.scale,
+    )
+    return replace(settings, weights=weights, prices=replace(prices, drift=prices.drift / pace))
 
 
 def capture_file(shared: Options) -> Path | None:

@@ -15,11 +15,10 @@ from handspring.motion.clips import editing
 from handspring.motion.clips.clip import Clip
 from handspring.replay.outputs import check_outputs
 from handspring.replay.rigs import find_rig
-from handspring.takes.bodies import Choice, capture_file, load_performer
+from handspring.takes.bodies import Choice, capture_file, load_performer, settings_for
 from handspring.takes.direction.script import Script
 from handspring.takes.duet import PARTNER, Duet, Partnering, partner_files
 from handspring.takes.optimised import perform
-from handspring.takes.optimiser.settings import Settings
 from handspring.takes.original import Original
 from handspring.takes.parts import Excerpt
 from handspring.takes.stage import FOUND, NONE, SetRequest, Stage
@@ -103,7 +102,7 @@ def _optimised(request: Request, cores: int) -> Take:
         start=offset,
         part=excerpt.part if excerpt else None,
     )
-    how = request.seconds, request.helped, cores, Settings(seed=request.seed)
+    how = request.seconds, request.helped, cores, settings_for(character, request.seed)
     performance = perform(
         Entities({MAIN: main}, set=stage.props),
         clip,

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from handspring.motion import rotations
-from handspring.motion.bodies.creature import Creature
+from handspring.motion.bodies.creature import Creature, distinct
 from handspring.motion.bodies.fitting import copy_turns, twist
 from handspring.motion.bodies.joints import TOUCHING, Joint, choose_joints, mean_turn, relative
 from handspring.motion.bodies.shapes import fit_capsules
@@ -23,7 +23,8 @@ from handspring.motion.retarget.geometry import Z, to_local
 from handspring.motion.rotations import multiply, rotate
 
 _DENSITY, _LIGHTEST = 1000.0, 0.001  # kg/m^3, and a share of the whole
-_THINNEST, _FOOT, _CLEARANCE = 0.005, 0.15, 0.01  # of the span
+_THINNEST, _FOOT, _TIP, _CLEARANCE = 0.005, 0.15, 0.04, 0.01  # of the span
+_TIP_MASS = 0.25
 _HINGE_MARGIN, _BALL_MARGIN = 0.3, 0.6  # rad beyond the motion
 _GRAVITY = 9.81
 _BEARING = 0.37  # gives the legs of a person the strength of the built-in humanoid's
@@ -78,19 +79,20 @@ class _Builder:
             self._add_shapes(bodies[bone], bone)
 
         model = mujoco.MjModel.from_xml_string(ElementTree.tostring(root, "unicode"))
-        bones = [names.index(model.body(body).name) for body in range(1, model.nbody)]
+        numbers = {names[bone]: bone for bone in bodies}
+        bones = [numbers.get(model.body(body).name, -1) for body in range(1, model.nbody)]
         bodies[creature.top].set("pos", _numbers(Z * _standing_height(model)))
         contact, motors = SubElement(root, "contact"), SubElement(root, "actuator")
         for first, second in self._overlapping(model, bones):
             SubElement(
                 contact, "exclude", body1=model.body(first).name, body2=model.body(second).name
             )
-        for bone, torque in zip(bones[1:], self._strengths(model, bones), strict=True):
-            if self.joints[bone].axis is None:
-                motor = _add(motors, "orientation", names[bone], forcerange=[0, torque])
+        for index, torque in enumerate(self._strengths(model, bones), start=1):
+            if (joint := model.joint(index)).type == mujoco.mjtJoint.mjJNT_BALL:
+                motor = _add(motors, "orientation", joint.name, forcerange=[0, torque])
             else:
-                motor = _add(motors, "motor", names[bone], ctrlrange=[-torque, torque])
-            motor.set("joint", model.joint(bones.index(bone)).name)
+                motor = _add(motors, "motor", joint.name, ctrlrange=[-torque, torque])
+            motor.set("joint", joint.name)
         ElementTree.indent(root)
         return _HEADER + ElementTree.tostring(root, "unicode") + "\n"
 
@@ -109,7 +111,7 @@ class _Builder:
             values = {"axis": [*joint.axis], "range": [*span - angles[0]]}
         body = _add(parent, "body", name, pos=shifts.mean(axis=0), quat=zero)
         kind = "ball" if joint.axis is None else "hinge"
-        _add(body, "joint", name + "_" * (name == RIG_ROOT), **values).set("type", kind)
+        _add(body, "joint", name, **values).set("type", kind)
         return body
 
     def _add_shapes(self, body: Element, bone: int) -> None:
@@ -141,9 +143,25 @@ class _Builder:
         whole = sum(own.volume for own in creature.flesh.values())
         volume = max(sum(creature.flesh[each].volume for each in merged), _LIGHTEST * whole)
         colour = _COLOURS[bone in self.joints and self.joints[bone].bears]
-        for pair in ends:
-            values = {"fromto": pair, "size": radius, "mass": _DENSITY * volume / len(ends)}
-            _add(body, "geom", None, **values).attrib.update(type="capsule", rgba=colour)
+        mass = _DENSITY * volume / len(ends)
+
+        def add(onto: Element, kind: str, share: float, **place: np.ndarray) -> None:
+            geom = _add(onto, "geom", None, **place, size=radius, mass=share * mass)
+            geom.attrib.update(type=kind, rgba=colour)
+
+        # Errors are measured at the bodies' origins, so a head or a tail needs one at its tip.
+        order = rotations.length(ends).argsort(axis=1)[..., None]
+        near, far = np.take_along_axis(ends, order, axis=1).swapaxes(0, 1)
+        is_last = all(joint.parent != bone for joint in self.joints.values())
+        has_tip = is_last and not is_foot and rotations.length(far.mean(axis=0)) > _TIP * span
+        for start, end in zip(near, far, strict=True):
+            shortened = end + 0.2 * has_tip * (start - end)
+            add(body, "capsule", 1 - has_tip * _TIP_MASS, fromto=np.r_[start, shortened])
+        if has_tip:
+            name = distinct(f"{creature.names[bone]} tip", creature.names)
+            tip = _add(body, "body", name, pos=far.mean(axis=0))
+            for end in far:
+                add(tip, "sphere", _TIP_MASS, pos=end - far.mean(axis=0))
 
     def _is_near_tip(self, bone: int) -> bool:
         """Whether at most one joint follows it, as toes follow a foot."""
@@ -163,7 +181,8 @@ class _Builder:
 
     def _strengths(self, model: mujoco.MjModel, bones: list[int]) -> np.ndarray:
         """[joints] torque limits: to swing and hold a limb, and where it is stood on, the body."""
-        data, span, mass = mujoco.MjData(model), self.creature.span, model.body_subtreemass
+        data, span, jointed = mujoco.MjData(model), self.creature.span, model.jnt_bodyid[1:]
+        weight, carried = _GRAVITY * model.body_subtreemass[1], model.body_subtreemass[jointed]
         mujoco.mj_forward(model, data)
         reach = np.zeros(model.nbody)
         for geom, body in enumerate(model.geom_bodyid):
@@ -171,11 +190,11 @@ class _Builder:
                 distance = rotations.length(data.geom_xpos[geom] - data.xpos[body])
                 reach[body] = max(reach[body], distance + model.geom_rbound[geom])
                 body = model.body_parentid[body]
-        reach, starts = reach[2:], model.jnt_dofadr[1:]
-        bearing = mass[1] * _GRAVITY * np.minimum(_BEARING * np.sqrt(reach * span), 1.5 * reach)
+        reach, starts = reach[jointed], model.jnt_dofadr[1:]
+        bearing = weight * np.minimum(_BEARING * np.sqrt(reach * span), 1.5 * reach)
         swinging = np.maximum.reduceat(model.dof_M0, starts) * _SWING * _GRAVITY / span
-        free = np.minimum(np.maximum(swinging, _HOLDING * mass[2:] * _GRAVITY * reach), bearing)
-        bears = [self.joints[bone].bears for bone in bones[1:]]
+        free = np.minimum(np.maximum(swinging, _HOLDING * carried * _GRAVITY * reach), bearing)
+        bears = [self.joints[bones[body - 1]].bears for body in jointed]
         needed = np.sqrt(np.add.reduceat(self._torques(model, bones) ** 2, starts, axis=1))
         moving = np.minimum(_RESERVE * np.quantile(needed, 0.95, axis=0), 2 * bearing)
         return np.maximum(np.where(bears, bearing, free), moving)

@@ -1,6 +1,8 @@
 """What a rigged file holds: which bones are a body, how large that is, and where its floor is."""
 
+import itertools
 import re
+from collections.abc import Container
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -13,7 +15,7 @@ from handspring.motion import rotations
 from handspring.motion.bodies.carrying import as_carried
 from handspring.motion.bodies.flesh import Flesh, bare_flesh, mesh_flesh
 from handspring.motion.bodies.people import find_person
-from handspring.motion.characters.character import Character
+from handspring.motion.characters.character import RIG_ROOT, Character
 from handspring.motion.formats.gltf.document import damage_reported
 from handspring.motion.formats.gltf.nodes import Nodes
 from handspring.motion.formats.gltf.skeleton import Model, Skeleton
@@ -157,13 +159,16 @@ def no_bones(source: str) -> InputError:
 
 def body_names(motion: SourceMotion) -> list[str]:
     """The bones' names, made distinct and fit for MJCF."""
-    taken = {"world": None}
+    taken = dict.fromkeys(["world", RIG_ROOT])
     for wish in motion.names:
         name = re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff<>=]", "_", wish)[:200] or "_"
-        while name in taken:
-            name += "_"
-        taken[name] = None
-    return list(taken)[1:]
+        taken[distinct(name, taken)] = None
+    return list(taken)[2:]
+
+
+def distinct(name: str, taken: Container[str]) -> str:
+    numbered = (f"{name} {number}" for number in itertools.count(2))
+    return next(each for each in itertools.chain([name], numbered) if each not in taken)
 
 
 def _usable(skin: dict[int, Flesh], person: Rig | None) -> dict[int, Flesh]:

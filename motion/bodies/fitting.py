@@ -106,7 +106,7 @@ class _Solver:
         self._moves = self._moves[1:, 3:]
         self._axes = model.jnt_axis[model.dof_jntid]
         self._axes[character.spin_columns] = np.eye(3)
-        is_end = np.isin(np.arange(len(character.bodies)), character.end_indices)
+        is_end = np.isin(np.arange(1, model.nbody), model.body_weldid[character.end_indices + 1])
         self._places = np.where(is_end, _END_WEIGHT, 1.0)
         self._turns = span * np.where(is_end, _END_LEVER, _TURN_LEVER)
         soles = {b: Sole(model, b + 1) for b in np.flatnonzero(model.body_geomnum[1:])}

@@ -15,6 +15,7 @@ from handspring.motion import rotations
 
 RIG_ROOT = "rig_root"
 """The name of the free joint of a body that was built from a rig."""
+_USUAL_RADII = 0.16, 0.55  # m, of gyration; a person's is 0.42
 _PLAIN_TAGS = {
     *("mujoco", "compiler", "asset", "mesh", "worldbody", "body", "inertial"),
     *("freejoint", "joint", "geom", "contact", "exclude", "pair"),
@@ -63,6 +64,18 @@ class Character:
     @cached_property
     def model(self) -> mujoco.MjModel:
         return mujoco.MjModel.from_xml_string(self.mjcf)
+
+    @cached_property
+    def scale(self) -> float:
+        """What tolerances that suit a person are multiplied by, for a mouse or a dragon.
+
+        It is exactly 1 for anything from a small dog to a tall person.
+        """
+        data = mujoco.MjData(self.model)
+        mujoco.mj_kinematics(self.model, data)
+        mujoco.mj_comPos(self.model, data)
+        radius = float(np.sqrt(data.cinert[:, :3].sum() / 2 / self.model.body_mass.sum()))
+        return radius / float(np.clip(radius, *_USUAL_RADII))
 
     @property
     def is_from_rig(self) -> bool:
