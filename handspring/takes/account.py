@@ -45,6 +45,8 @@ class Account:
     remedy: str
     """What would keep such a take from being lost, whatever the cause."""
     directed: Directed | None = None
+    scale: float = 1.0
+    """The character's, by which the tolerances are multiplied."""
 
     @property
     def summary(self) -> str:
@@ -84,10 +86,10 @@ class Account:
             return Outcome(figures, failure, warnings, text)
         if not figures["close"] and figures.get("down_at") is None:
             warnings.append(
-                f"The joints are {figures['local_error_m']:.2f} m from the clip's on average, and "
-                f"a close take has at most {CLOSE_ERROR} m."
+                f"The joints are {figures['local_error_m']:.2g} m from the clip's on average, and "
+                f"a close take has at most {CLOSE_ERROR * self.scale:.2g} m."
             )
-        if (self.figures["loop_gap_m"] or 0) > WIDEST_GAP:
+        if (self.figures["loop_gap_m"] or 0) > WIDEST_GAP * self.scale:
             warnings.append(
                 f"The cycle ends {figures['loop_gap_m']:.2f} m from how it began, so the take is "
                 "not a loop. Choose another cycle with --loop, --start and --end."
@@ -104,7 +106,7 @@ def judge(
     quality = tracking_quality(character, poses, reference, dt, performance.model)
     seconds = dt * (len(poses) - 1)
     fell_at = None if quality.fell_at is None else start + quality.fell_at
-    close = fell_at is None and quality.local_error_m <= CLOSE_ERROR
+    close = fell_at is None and quality.local_error_m <= CLOSE_ERROR * character.scale
     figures = {
         "followed": fell_at is None,
         "close": close,
@@ -150,7 +152,7 @@ def judge(
         )
     ]
     felt = sorted([*felt, loss] if loss else felt)
-    return Account(figures, assists, felt, loss, performance.remedy, directed)
+    return Account(figures, assists, felt, loss, performance.remedy, directed, character.scale)
 
 
 def _told_direction(directed: Directed, start: float) -> dict[str, Any]:

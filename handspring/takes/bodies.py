@@ -73,7 +73,9 @@ def settings_for(character: Character, seed: int) -> Settings:
         tremor=weights.tremor / character.scale,
         press=weights.press * character.scale,
     )
-    return replace(settings, weights=weights, prices=replace(prices, drift=prices.drift / pace))
+    prices, lost = replace(prices, drift=prices.drift / pace), settings.lost * character.scale
+    closed = settings.closed * character.scale
+    return replace(settings, weights=weights, prices=prices, lost=lost, closed=closed)
 
 
 def capture_file(shared: Options) -> Path | None:

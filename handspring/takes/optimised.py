@@ -94,7 +94,7 @@ def perform(
     qpos = states[:: physics.frame_steps, 1 : 1 + character.model.nq]
     if looped and closes:
         closed, gap = _closed(qpos, paced.aim if paced else looped, character)
-        qpos = closed if gap <= WIDEST_GAP else qpos
+        qpos = closed if gap <= WIDEST_GAP * character.scale else qpos
     (by_frame, assist), *measured = _measure(physics, states)
     title, shown = Path(clip.name).name, slice(start, start + steps + 1, physics.frame_steps)
     performance = Performance(
@@ -108,7 +108,7 @@ def perform(
         by_frame,
         assist,
         Proof(physics.mjcf, states),
-        None if gap is None or gap > WIDEST_GAP else looped,
+        None if gap is None or gap > WIDEST_GAP * character.scale else looped,
         gap,
         clip.source_fps,
         "" if helped else "Leave out --assist none to have the character helped there.",

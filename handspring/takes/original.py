@@ -61,13 +61,14 @@ class Original:
 
         A short, lively one may miss by more, as it does when it is exported at another frame rate.
         """
-        is_short = self.clip.duration <= _LONGEST_STRIDE
+        pace = np.sqrt(self.character.scale)
+        is_short = self.clip.duration <= _LONGEST_STRIDE * pace
         poses = self.clip.qpos if is_short else self.clip.qpos[[0, -1]]
         joints = forward_kinematics(self.character, poses).joint_pos
         joints -= joints[:, :1] * [1, 1, 0]
-        apart = rotations.length(joints - joints[0]).max(axis=1)
+        apart = rotations.length(joints - joints[0]).max(axis=1) / self.character.scale
         is_closed = apart[-1] < np.clip(_NEAR_SHARE * apart.max(), _SAME_POSE, _NEARLY_SAME)
-        return bool(is_closed) and self.clip.duration >= _SHORTEST_CYCLE
+        return bool(is_closed and self.clip.duration >= _SHORTEST_CYCLE * pace)
 
     def carriers(self) -> dict[str, str]:
         """By the name of each bone, the character's body that carries it."""
@@ -142,7 +143,7 @@ def aligned(character: Character, own: np.ndarray, reference: np.ndarray) -> np.
     turn = np.full(len(own), turn_between(own, reference))
     apart = reference[:, :3] - rotations.turn(own[:, :3], turn)
     shift = np.tile(np.median(apart, axis=0), (len(own), 1))
-    if np.ptp(apart[:, :2], axis=0).max() > _ADDED_TRAVEL:
+    if np.ptp(apart[:, :2], axis=0).max() > _ADDED_TRAVEL * character.scale:
         steady = np.c_[np.ones(len(own)), np.arange(len(own))]
         shift[:, :2] = steady @ np.linalg.lstsq(steady, apart[:, :2])[0]
     lowest = forward_kinematics(character, reference).clearance.min(axis=1)

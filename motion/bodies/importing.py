@@ -34,8 +34,11 @@ def own_clip(
         report["travel"] = f"made on the spot, and given {rotations.length(velocity):.3g} m/s"
         clip.qpos[:, :2] += np.outer(clip.times, velocity)
     clip = editing.trim(clip, character, options.start, options.end)
-    clip = smooth(editing.resample(clip, character, _WORKING_FPS), character)
-    clip = editing.resample(clip, character, _WORKING_FPS / 2)
+    # A small body moves sooner, so it is smoothed over a shorter time.
+    pace = np.sqrt(min(character.scale, 1))
+    clip = editing.resample(clip, character, _WORKING_FPS / pace)
+    clip = replace(clip, qpos=smooth(replace(clip, times=clip.times / pace), character).qpos)
+    clip = editing.resample(clip, character, _WORKING_FPS / pace / 2)
     return replace(clear_floor(clip, character, creature.span), loop=False), report
 
 

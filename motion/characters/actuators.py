@@ -88,5 +88,6 @@ def servos(character: Character, gains: dict[str, tuple[float, float]], rate: fl
 def default_actuators(character: Character) -> Actuators:
     """Gains in proportion to the torque limits, for a character with no file to set them."""
     kp = {joint: limit / SATURATION_ANGLE for joint, limit in character.torque_limits.items()}
-    gains = {joint: (gain, gain / 10) for joint, gain in (kp | character.stiffness).items()}
+    quickness = 10 / min(character.scale, 1)  # a small body moves sooner, so it must lag less
+    gains = {joint: (gain, gain / quickness) for joint, gain in (kp | character.stiffness).items()}
     return servos(character, gains, 30.0)

@@ -40,7 +40,7 @@ def tracking_quality(
     both = [place_on_set(character, qpos, scene) for qpos in (poses, reference)]
     apart = both[0].joint_pos - both[1].joint_pos
     world = world_errors(*both)
-    lost = np.flatnonzero(world > LOST_DISTANCE)
+    lost = np.flatnonzero(world > LOST_DISTANCE * character.scale)
     slides = [foot_slide(character, placement, dt) for placement in both]
     jitters = [jitter(placement, dt) for placement in both]
     local = float(rotations.length(apart - apart[:, :1]).mean())
@@ -57,7 +57,7 @@ def foot_slide(character: Character, placement: Placement, dt: float) -> float:
     """The mean speed of the slowest point of each sole, over the steps that it is on the floor."""
     distances = [np.zeros(0)]
     for body in character.end_indices:
-        down = placement.clearance[:, body] < TOUCHING
+        down = placement.clearance[:, body] < TOUCHING * character.scale
         if (planted := down[:-1] & down[1:]).any():
             distances.append(rotations.length(slips(character, placement, body))[planted])
     steps = np.concatenate(distances)

@@ -6,6 +6,8 @@ Lengths are a person's, and are scaled to the character's size.
 
 from dataclasses import dataclass, field
 
+from handspring.motion.measures.quality import LOST_DISTANCE
+
 
 @dataclass(frozen=True)
 class Weights:
@@ -121,5 +123,7 @@ class Settings:
     """Such weights, in turn, on ending a cycle in the state that it began in."""
     closed: float = 0.0015
     """They stop once no joint is further from it than this."""
+    lost: float = LOST_DISTANCE
+    """A take that may have no help goes limp once it is this far from the reference."""
     seed: int = 0
     """Any but 0 adds a little noise to the first guess."""

@@ -9,7 +9,6 @@ import mujoco
 import numpy as np
 import threadpoolctl
 
-from handspring.motion.measures.quality import LOST_DISTANCE
 from handspring.takes.optimiser.cycles import Cycle, close_cycle
 from handspring.takes.optimiser.falling import fall
 from handspring.takes.optimiser.physics.rollout import STATE, Trace
@@ -72,7 +71,7 @@ def follow(
     with closing(solve(problem, cores, advance, until)) as parts:
         for trace, distances in parts:
             into.put(known, trace)
-            lost = (distances[:-1] > LOST_DISTANCE) & unaided[known:][: len(trace.controls)]
+            lost = (distances[:-1] > problem.settings.lost) & unaided[known:][: len(trace.controls)]
             if lost.any():
                 return min(known + int(lost.argmax()), until)
             if (known := known + len(trace.controls)) >= until:

@@ -36,14 +36,16 @@ class Loading(NamedTuple):
 def take_physics(entities: Entities, fps: float, loading: Loading | None = None) -> Physics:
     """A model whose time step divides the time between frames."""
     main = entities.main
+    # A small body falls and swings sooner, by the square root of its size.
+    scale = 1 if main.actuators.is_robot else min(main.character.scale, 1)
     # A robot's servos are stable only at its model's own rate.
     least = (
         main.substeps(_LEAST_PHYSICS_RATE) * main.actuators.rate
         if main.actuators.is_robot
-        else _LEAST_PHYSICS_RATE
+        else _LEAST_PHYSICS_RATE / math.sqrt(scale)
     )
     frame_steps = math.ceil(least / fps - 0.05)
-    substeps = round(fps * frame_steps / _KNOT_RATE)
+    substeps = round(fps * frame_steps / _KNOT_RATE * math.sqrt(scale))
     actuators = replace(main.actuators, rate=fps * frame_steps / substeps)
     spec = build_spec(entities.with_main(replace(main, actuators=actuators)), substeps)
     for (name, keys), top in zip(actuators.joints.items(), actuators.speed_limits, strict=True):
@@ -56,6 +58,9 @@ def take_physics(entities: Entities, fps: float, loading: Loading | None = None)
     spec.option.jacobian = mujoco.mjtJacobian.mjJAC_DENSE
     spec.option.solver, spec.option.tolerance = mujoco.mjtSolver.mjSOL_NEWTON, _TOLERANCE
     spec.option.noslip_iterations = 0
+    for geom in spec.geoms if scale < 1 else ():  # or it would sink into its contacts
+        geom.solref[0] = max(geom.solref[0] * math.sqrt(scale), 2 * spec.option.timestep)
+        geom.solimp[2] *= scale
     _make_slippery(spec, entities)
     if loading:
         _load(spec, entities, loading)
