@@ -21,7 +21,7 @@ from handspring.motion.loading import one_capture
 from handspring.takes.optimiser.settings import Settings
 
 Choice = Literal["auto", "rig", "humanoid"]
-_LOCAL_WEIGHT, _WORLD_WEIGHT = 200.0, 160.0
+_ON_OWN_BODY = {"local": 120.0, "world": 280.0, "sole": 140.0, "sole_height": 140.0, "effort": 4.0}
 OTHER_BODY_KEYS = frozenset({"character_files", "fit", "robot_file", "char_ctrl_files", "limb_map"})
 
 
@@ -63,7 +63,7 @@ def settings_for(character: Character, seed: int) -> Settings:
     settings = Settings(seed=seed)
     weights, prices, pace = settings.weights, settings.prices, math.sqrt(character.scale)
     if character.is_from_rig:
-        weights = replace(weights, local=_LOCAL_WEIGHT, world=_WORLD_WEIGHT)
+        weights = replace(weights, **_ON_OWN_BODY)
     # The optimiser scales lengths by itself. Time goes with their square root.
     weights = replace(
         weights,
@@ -73,7 +73,7 @@ def settings_for(character: Character, seed: int) -> Settings:
         tremor=weights.tremor / character.scale,
         press=weights.press * character.scale,
     )
-    prices, lost = replace(prices, drift=prices.drift / pace), settings.lost * character.scale
+    prices, lost = replace(prices, drift=prices.drift / min(pace, 1)), settings.lost * character.scale
     closed = settings.closed * character.scale
     return replace(settings, weights=weights, prices=prices, lost=lost, closed=closed)
 
