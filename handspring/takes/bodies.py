@@ -73,7 +73,10 @@ def settings_for(character: Character, seed: int) -> Settings:
         tremor=weights.tremor / character.scale,
         press=weights.press * character.scale,
     )
-    prices, lost = replace(prices, drift=prices.drift / min(pace, 1)), settings.lost * character.scale
+    prices, lost = (
+        replace(prices, drift=prices.drift / min(pace, 1)),
+        settings.lost * character.scale,
+    )
     closed = settings.closed * character.scale
     return replace(settings, weights=weights, prices=prices, lost=lost, closed=closed)
 

@@ -94,9 +94,9 @@ LOADED = Cause(
 )
 
 
-def _jump(height: float) -> Cause:
-    text = f"the body flies through {height:.1f} m of height, which is more than legs can manage"
-    remedy = f"Lower the jump to under {_HIGHEST_JUMP} m, or keep the help if it is meant that way."
+def _jump(height: float, highest: float) -> Cause:
+    text = f"the body flies through {height:.2g} m of height, which is more than legs can manage"
+    remedy = f"Lower the jump to under {highest:.2g} m, or keep the help if it is meant that way."
     return Cause("jump", "a jump too high", text, remedy)
 
 
@@ -131,15 +131,22 @@ def find_obstacles(
     `source_fps` is the frame rate of the capture that the poses come from, if they come from one.
     `scene` is a model with the set that they are performed on.
     """
-    placement = place_on_set(character, poses, scene)
+    # A mouse or a dragon is judged at a person's size, and at the pace that goes with that.
+    joints, quats, com, clearance = place_on_set(character, poses, scene)
+    scale, seconds = character.scale, dt
+    placement = Placement(joints / scale, quats, com / scale, clearance / scale)
+    dt /= np.sqrt(scale)
     found = [
         *((first, last, CUT) for first, last in runs(_cuts(placement, dt))),
         *_hurried(placement, dt, source_fps),
         *_props(character, placement, dt),
-        *_flights(placement, dt, source_fps),
+        *_flights(placement, dt, source_fps, scale),
         *((first, last, ABRUPT) for first, last in runs(_too_abrupt(placement, dt))),
     ]
-    return [Obstacle(float(first * dt), float((last - 1) * dt), why) for first, last, why in found]
+    return [
+        Obstacle(float(first * seconds), float((last - 1) * seconds), why)
+        for first, last, why in found
+    ]
 
 
 _Stretches = Iterator[tuple[int, int, Cause]]
@@ -190,7 +197,7 @@ def _props(character: Character, placement: Placement, dt: float) -> _Stretches:
     still = rotations.length(_rates(placement.com, dt)[0]) < _STILL_SPEED
     overhangs = (lowest <= _OFF_FLOOR) & (_overhang(placement) > _OVERHANG)
     standing = forward_kinematics(character, character.model.qpos0[None])
-    height = standing.joint_pos[0, 0, 2] - standing.clearance.min()
+    height = (standing.joint_pos[0, 0, 2] - standing.clearance.min()) / character.scale
     low = placement.joint_pos[:, 0, 2] - lowest < _SEATED * height
     upright = rotations.to_matrix(placement.body_quat[:, 0])[:, 2, 2] > 0.5
     above = placement.clearance[:, 0] > lowest + _TOUCHING
@@ -209,7 +216,7 @@ def _is_held(placement: Placement, frames: slice, dt: float) -> bool:
     return bool(np.mean(speeds < np.maximum(_PLANTED_SPEED, 0.4 * travel)) > 0.6)
 
 
-def _flights(placement: Placement, dt: float, source_fps: float) -> _Stretches:
+def _flights(placement: Placement, dt: float, source_fps: float, scale: float) -> _Stretches:
     for first, last in runs(placement.clearance.min(axis=1) > _OFF_FLOOR):
         if (last - first) * dt < _FLIGHT_SECONDS or _is_held(placement, slice(first, last), dt):
             continue
@@ -221,7 +228,7 @@ def _flights(placement: Placement, dt: float, source_fps: float) -> _Stretches:
             is_slow = is_arc and gravity > _SLOWEST and 0.2 < heights.argmax() / len(heights) < 0.8
             yield first, last, _wrong_rate(gravity**-0.5, source_fps) if is_slow else FLOAT
         elif rise > _HIGHEST_JUMP:
-            yield first, last, _jump(rise)
+            yield first, last, _jump(rise * scale, _HIGHEST_JUMP * scale)
 
 
 def _overhang(placement: Placement) -> np.ndarray:
