@@ -13,9 +13,9 @@ from handspring.motion.formats.source_motion import Poses, SourceMotion
 from handspring.motion.retarget.rigs.anatomy import wander
 
 # Shares of the rig's size:
-_LOOSE, _NEAR = 0.03, 0.2
+_RIGID, _LOOSE, _NEAR, _WITHIN_REACH = 0.003, 0.03, 0.2, 0.35
 _WANDERING = 5.0  # how much more it counts against a carrier than distance does
-_SUBSTANTIAL = 0.02  # of the whole bulk
+_SUBSTANTIAL, _LARGE = 0.02, 0.15  # of the whole bulk
 
 
 def as_carried(
@@ -29,7 +29,7 @@ def as_carried(
     size = 4 * float(np.median(rotations.length(poses.pos - middles)))
     count, parents = len(motion.names), motion.parents
     strays = [0.0, *(wander(poses, poses.pos[:, b], parents[b]) for b in range(1, count))]
-    is_firm = np.array(strays) <= _LOOSE * size
+    is_firm, is_rigid = (np.array(strays) <= share * size for share in (_LOOSE, _RIGID))
     lengths = np.array([0.0, *(poses.distance(b, parents[b]) for b in range(1, count))])
     own = np.bincount(parents[1:], (lengths * is_firm)[1:], count)
     if volumes:
@@ -44,7 +44,9 @@ def as_carried(
         if not large or (volumes and own[bone] > _SUBSTANTIAL * bulk[0]):
             return False
         chief = max(large, key=lambda child: bulk[child])
-        is_solid = is_firm[large].sum() > 1 or (not volumes and lengths[chief] > 1e-3 * size)
+        if (bulk * is_rigid)[large].sum() - bulk[chief] > _LARGE * bulk[bone]:
+            return False
+        is_solid = is_rigid[large].sum() > 1 or (not volumes and lengths[chief] > 1e-3 * size)
         return not (is_solid and is_firm[chief] and lengths[chief] < _NEAR * size)
 
     hubs, waiting, pieces = set(), [0], []
@@ -60,7 +62,9 @@ def as_carried(
     # Of bones at one place, the last one carries all their rotations, so it wins a tie.
     loose = [b for b in range(count) if b in pieces or (not is_firm[b] and b not in hubs)]
     points, costs = poses.pos[:, loose], np.full((count, len(loose)), np.inf)
-    for carrier in (bone for bone in range(count) if bone not in hubs and bulk[bone]):
+    for carrier in (
+        bone for bone in range(count) if bone not in hubs and (bulk[bone] or not volumes)
+    ):
         ends = poses.pos[:, [carrier, *(c for c in motion.children[carrier] if is_firm[c])]]
         apart = rotations.length(points[:, :, None] - ends[:, None]).mean(axis=0).min(axis=1)
         costs[carrier] = apart + _WANDERING * wander(poses, points, carrier) - 1e-6 * size * carrier
@@ -81,7 +85,9 @@ def as_carried(
         offers = costs[np.ix_(attached, left)]
         row, column = np.unravel_index(offers.argmin(), offers.shape)
         bone = loose[left.pop(column)]
-        if offers[row, column] < _NEAR * size or (volumes and bulk[bone] and bone not in pieces):
+        # What is far away is a target or a prop, unless it is large or flesh of the body's.
+        is_flesh = bulk[bone] > (0 if volumes and bone not in pieces else _LARGE * bulk[0])
+        if offers[row, column] < _WITHIN_REACH * size or is_flesh:
             hung[bone] = attached[row]
         if top in replace(motion, parents=hung).lineage(bone):
             attached += piece(bone)

@@ -228,7 +228,7 @@ def _unit(
         return stated, "as the file states"
     if person:
         return person.metres, "guessed from the legs"
-    likeliest = min(METRES_PER_UNIT.values(), key=lambda m: abs(np.log(m * span / _USUAL_SPAN)))
+    likeliest = min(1.0, 0.01, 0.001, key=lambda m: abs(np.log(m * span / _USUAL_SPAN)))
     return likeliest if least <= likeliest * span <= most else _USUAL_SPAN / span, "guessed"
 
 

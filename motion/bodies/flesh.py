@@ -22,7 +22,7 @@ _MOST_VERTICES = 200_000  # of one primitive; a denser one is thinned
 # Shares of the skeleton's span:
 _THICKNESS, _THINNEST, _SMALL_BRANCH, _HEAD = 0.053, 0.012, 0.15, 0.055
 _LOW, _FOOT, _SOLE = 0.075, 0.17, 0.025
-_TAPER = 0.65
+_TAPER, _HEAVIEST = 0.65, 1.5
 
 
 class Flesh(NamedTuple):
@@ -157,7 +157,7 @@ def bare_flesh(
         carried[bone] = max(large, depths[bone])  # five fingers need no thicker an arm than one
 
     def radius(load: float) -> float:
-        return span * max(_THICKNESS * (load / span) ** _TAPER, _THINNEST)
+        return span * max(_THICKNESS * min(load / span, _HEAVIEST) ** _TAPER, _THINNEST)
 
     flesh = {}
     for bone in bones:

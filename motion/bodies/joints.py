@@ -21,10 +21,10 @@ TOUCHING = 0.015
 """Flesh that comes this near the floor, as a share of the span, may bear weight."""
 MOST_LEGS, MOST_CANDIDATES = 16, 256
 _FREEDOMS, _FREEDOMS_OF_A_LEG = 54, 6
-# A bone gets no joint unless it carries this share of the span or of the mass, or is a toe:
+# A bone gets no joint unless it carries this share of the span or of the mass, or is stood on:
 _LONG, _HEAVY, _TOE = 0.08, 0.02, 0.025
 _TWIST = re.compile("twist|roll", re.IGNORECASE)
-_SPARE, _SPARE_ACROSS = 0.1, 0.015
+_SPARE, _SPARE_ACROSS = 0.1, 0.004
 """The radians that a joint is worth though the clip does not use it, and a hinge's other axes."""
 _HIP = 2.0  # how much more the first joint of a leg is worth
 _STILL, _ASYMMETRY = 0.005, 0.01  # rad, and a share of the span
@@ -89,7 +89,7 @@ class _Chooser:
         kept = [bone for bone in self._bones[1:] if self._is_candidate(bone)]
         if not kept:
             raise no_bones(self._creature.motion.source)
-        standing = [bone for bone in kept if self._stands[bone] and self._reach[bone] > _LONG]
+        standing = [bone for bone in kept if self._stands[bone]]
         legs = len({*standing} - {self._body.parents[bone] for bone in standing})
         self._refuse_over(legs, MOST_LEGS, "legs")
         self._refuse_over(len(kept), MOST_CANDIDATES, "large bones")
@@ -133,12 +133,13 @@ class _Chooser:
 
     def _is_candidate(self, bone: int) -> bool:
         """Fingers, ears and the like are too small. A twist bone only spreads another's turn."""
-        siblings = self._body.children[self._body.parents[bone]]
+        siblings = self._body.children[parent := self._body.parents[bone]]
         is_alone = sum(self._mass[each] > 0 for each in siblings) == 1
-        is_toe = is_alone and self._stands[bone] and self._reach[bone] > _TOE
+        is_digit = not is_alone and self._reach[parent] < 2 * _LONG
+        is_stood_on = self._stands[bone] and self._reach[bone] > _TOE and not is_digit
         is_large = self._reach[bone] > _LONG or self._mass[bone] > _HEAVY
         is_twist = _TWIST.search(self._creature.names[bone].lower().replace("troll", ""))
-        return bool(self._mass[bone] > 0 and (is_large or is_toe) and not is_twist)
+        return bool(self._mass[bone] > 0 and (is_large or is_stood_on) and not is_twist)
 
     def _parents(self, kept: list[int]) -> dict[int, int]:
         owners, parents, has_body = {self._creature.top: self._creature.top}, {}, set(kept)

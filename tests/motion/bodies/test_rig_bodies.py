@@ -41,7 +41,7 @@ def test_large_bones_get_joints_and_the_rest_are_merged(dog):
     model = dog[1].model
     legs = {f"{part}{n}.{side}" for part in ("thigh", "shin") for n in "01" for side in "LR"}
     assert dog[1].bodies[0] == "hips"
-    assert set(dog[1].joints) == legs | {"spine1", "head", "tail"}
+    assert set(dog[1].joints) == legs | {"head", "tail"}
     assert model.joint("thigh0.L").type == mujoco.mjtJoint.mjJNT_BALL
     assert model.joint("shin0.L").type == mujoco.mjtJoint.mjJNT_HINGE
 
@@ -141,7 +141,7 @@ def test_the_way_back_keeps_merged_bones_and_takes_the_travel_out(suffix, tmp_pa
 
 
 def test_a_file_with_other_bones_is_refused(dog):
-    with pytest.raises(InputError, match="has no bone spine1"):
+    with pytest.raises(InputError, match="has no bone thigh1.L"):
         Creature.of(animal(pairs=1), DETECTED, dog[1])
 
 
