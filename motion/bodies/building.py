@@ -132,7 +132,7 @@ class _Builder:
         for poses, floor in (self.poses, 0), (self.base, creature.lowest(self.base)[0]):
             heights = [creature.heights(poses, each).min(axis=1) for each in merged]
             lowest = np.min([np.full(len(poses.pos), np.inf), *heights], axis=0)
-            touching = lowest < floor + TOUCHING * span
+            touching = lowest < floor + TOUCHING * span * (2 if poses is self.poses else 1)
             downs.append(to_local(poses.quat[:, bone], -Z)[touching])
             depths.append((poses.pos[:, bone, 2] - lowest)[touching])
         is_small = rotations.length(np.vstack(points)).max() < _FOOT * span

@@ -46,7 +46,8 @@ def as_carried(
         chief = max(large, key=lambda child: bulk[child])
         if (bulk * is_rigid)[large].sum() - bulk[chief] > _LARGE * bulk[bone]:
             return False
-        is_solid = is_rigid[large].sum() > 1 or (not volumes and lengths[chief] > 1e-3 * size)
+        is_link = not volumes and bone > 0 and is_rigid[chief] and lengths[chief] > 1e-3 * size
+        is_solid = is_link or is_rigid[large].sum() > 1
         return not (is_solid and is_firm[chief] and lengths[chief] < _NEAR * size)
 
     hubs, waiting, pieces = set(), [0], []

@@ -50,11 +50,15 @@ def fit_capsules(
     weights = np.repeat(
         [1, _FLOOR_WEIGHT * len(directions) / max(len(downs), 1)], [len(directions), len(downs)]
     )
+    is_down = np.arange(len(reaches)) >= len(directions)
     directions, ends = np.r_[directions, downs], start.copy()
-    for _ in range(_PASSES):
-        owners = (directions @ ends.T).argmax(axis=1)
+    sunk = np.zeros((len(ends), len(reaches)), bool)
+    for done in range(_PASSES):
+        along = ends @ directions.T
+        # An end that has once gone through the floor stays tied to it.
+        sunk |= is_down & (along > reaches + 0.1 * radius) & (done > 0)
         for index in range(len(ends)):
-            rows = directions.T * weights * (owners == index)
+            rows = directions.T * weights * ((along.argmax(axis=0) == index) | sunk[index])
             form = rows @ directions + _STEADYING * np.eye(3)
             ends[index] = np.linalg.solve(form, rows @ reaches + _STEADYING * start[index])
     ends = ends.reshape(-1, 2, 3)
