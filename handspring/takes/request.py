@@ -142,7 +142,7 @@ def _together(request: Request, partnering: Partnering, cores: int) -> Duet:
         clip,
         helped=request.helped,
         cores=cores,
-        settings=Settings(seed=request.seed),
+        settings=settings_for(main, request.seed),
         fps=excerpts[0] and excerpts[0].fps,
         filed=filed,
     )

@@ -184,13 +184,14 @@ class _Builder:
         data, span, jointed = mujoco.MjData(model), self.creature.span, model.jnt_bodyid[1:]
         weight, carried = _GRAVITY * model.body_subtreemass[1], model.body_subtreemass[jointed]
         mujoco.mj_forward(model, data)
-        reach = np.zeros(model.nbody)
-        for geom, body in enumerate(model.geom_bodyid):
-            while body:
-                distance = rotations.length(data.geom_xpos[geom] - data.xpos[body])
-                reach[body] = max(reach[body], distance + model.geom_rbound[geom])
-                body = model.body_parentid[body]
-        reach, starts = reach[jointed], model.jnt_dofadr[1:]
+        below = np.eye(model.nbody, dtype=bool)
+        for body in range(model.nbody - 1, 1, -1):
+            below[model.body_parentid[body]] |= below[body]
+        is_carried = below[jointed][:, model.geom_bodyid]
+        distances = rotations.length(data.geom_xpos - data.xpos[jointed, None]) + model.geom_rbound
+        # A joint has no use for more torque than its shorter side can lever against the floor.
+        sides = [(distances * side).max(axis=1) for side in (is_carried, ~is_carried)]
+        reach, starts = np.minimum(*sides), model.jnt_dofadr[1:]
         bearing = weight * np.minimum(_BEARING * np.sqrt(reach * span), 1.5 * reach)
         swinging = np.maximum.reduceat(model.dof_M0, starts) * _SWING * _GRAVITY / span
         free = np.minimum(np.maximum(swinging, _HOLDING * carried * _GRAVITY * reach), bearing)

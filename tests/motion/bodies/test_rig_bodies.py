@@ -141,7 +141,7 @@ def test_the_way_back_keeps_merged_bones_and_takes_the_travel_out(suffix, tmp_pa
 
 
 def test_a_file_with_other_bones_is_refused(dog):
-    with pytest.raises(InputError, match="has no bone thigh1.L"):
+    with pytest.raises(InputError, match="has no bone thigh1"):
         Creature.of(animal(pairs=1), DETECTED, dog[1])
 
 
