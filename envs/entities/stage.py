@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 
 from handspring.motion.characters.models.physics import CONTACT_KEYS
-from handspring.motion.sets.props import Prop, as_ball, as_box
+from handspring.motion.sets.props import SKIN, Prop, as_ball, as_box
 
 _GEOM = mujoco.mjtGeom
 _HELD_BIT = 1 << 30
@@ -21,7 +21,7 @@ def add_set(world: mujoco.MjSpec, props: Sequence[Prop], drawn: bool) -> None:
     """
     floor = world.geom("floor")
     floor.conaffinity |= _HELD_BIT * any(prop.holder for prop in props)
-    contact = {key: getattr(floor, key) for key in CONTACT_KEYS}
+    contact = {key: getattr(floor, key) for key in CONTACT_KEYS} | {"margin": SKIN}
     for prop in props:
         body = world.body(prop.holder) if prop.holder else world.worldbody
         if prop.is_loose:

@@ -11,7 +11,7 @@ import numpy as np
 from handspring.motion import rotations
 from handspring.motion.characters.character import Character
 from handspring.motion.sets.figure import Figure
-from handspring.motion.sets.props import Box, Prop
+from handspring.motion.sets.props import SKIN, Box, Prop
 from handspring.motion.sets.rests import LOWEST, Rest, find_rests
 
 # Lengths are in metres, on a person.
@@ -22,7 +22,7 @@ _GRAZE, _CLEARANCE, _DEEP = 0.006, 0.015, 0.06  # what passes that far below a t
 _SLAB, _POST = 0.03, 0.06
 _UNDERSIDE, _REACH, _BLUR = 0.03, 0.02, 0.03
 _LOWERINGS = 0.0, 0.01, 0.02, 0.035, 0.05
-_LEAST_COVER, _AS_GOOD = 0.1, 0.85
+_LEAST_COVER, _AS_GOOD = (0.1, 0.4), 0.85  # of a rest that is needed, and of a spare one
 _CELLS, _SAMPLES = 16, 12
 _SPANS = np.transpose(np.triu_indices(_CELLS + 1, 1))
 
@@ -41,7 +41,7 @@ def find_set(character: Character, poses: np.ndarray, dt: float) -> list[Prop]:
     figure = Figure(character, poses, dt)
     groups: list[tuple[list[Rest], np.ndarray, _Block]] = []
     for rest in sorted(find_rests(figure), key=lambda own: own.frames.start - own.frames.stop):
-        if not (alone := _fit(figure, [rest])) or alone.covers[0] < _LEAST_COVER:
+        if not (alone := _fit(figure, [rest])) or alone.covers[0] < _LEAST_COVER[rest.is_spare]:
             continue
         for index, (rests, covers, _) in enumerate(groups):
             if any(_are_neighbours(figure, rest, other) for other in rests):
@@ -56,6 +56,7 @@ def find_set(character: Character, poses: np.ndarray, dt: float) -> list[Prop]:
     for rests, _, top in sorted(groups, key=lambda own: min(one.frames.start for one in own[0])):
         counts[kind := rests[0].kind] += 1
         pieces = [_corners(block) * figure.size for block in _stand(figure, rests, top)]
+        pieces[0][:, 2] = np.minimum(pieces[0][:, 2], pieces[0][:, 2].max() - SKIN)
         props.append(Prop(f"{kind}_{counts[kind]}", pieces))
     return props
 

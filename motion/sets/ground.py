@@ -30,7 +30,7 @@ def ground_under(model: mujoco.MjModel, points: np.ndarray) -> np.ndarray:
         near = np.flatnonzero(rotations.length((starts - centre)[:, :2]) < model.geom_rbound[geom])
         local, down = (starts[near] - centre) @ axes, _DOWN @ axes
         drops = _entries(planes_of(model, geom), local, down)
-        ground[near] = np.maximum(ground[near], starts[near, 2] - drops)
+        ground[near] = np.maximum(ground[near], starts[near, 2] - drops + model.geom_margin[geom])
     return ground.reshape(points.shape[:-1])
 
 

@@ -8,6 +8,8 @@ import numpy as np
 import scipy
 
 CORNERS = np.array(list(itertools.product((-1, 1), repeat=3)))
+SKIN = 0.004
+"""Contacts are soft, so a prop pushes back from this many metres out."""
 _SAME = 2e-4  # m
 _FACETS_OF_A_BALL = 40  # corners
 

@@ -57,6 +57,8 @@ class Rest(NamedTuple):
     spheres: np.ndarray
     frames: slice
     level: float
+    is_spare: bool = False
+    """Whether the body could do without it."""
 
 
 def find_rests(figure: Figure) -> list[Rest]:
@@ -71,14 +73,19 @@ def find_rests(figure: Figure) -> list[Rest]:
             if _is_likely(figure, rest) and (balance.needs(rest, rule) or _perches(figure, rest)):
                 balance.add(rest)
                 found.append(rest)
-    # A foot that carries little is still on a step, if the body is on a prop at the time.
-    on_props = np.zeros(len(figure.points), bool)
+    during = {kind: np.zeros(len(figure.points), bool) for kind in _RULES}
     for rest in found:
-        on_props[rest.frames] |= rest.kind != "rail"
-    idle = (own for own in stills if own.kind == "step" and not any(own is one for one in found))
-    return found + [
-        own for own in idle if on_props[own.frames].mean() > 0.5 and not _is_on_leg(figure, own)
-    ]
+        during[rest.kind][rest.frames] = True
+    rests = [own for own in found if own.kind != "step"]
+    # A foot that carries little is still on something, if the body is on a prop at the time.
+    for own in (own for own in stills if own.kind == "step"):
+        is_seated, is_up = (during[kind][own.frames].mean() > 0.7 for kind in ("seat", "step"))
+        lasts = (own.frames.stop - own.frames.start) * figure.dt > _PERCHING_SECONDS
+        if not is_seated and any(own is one for one in found):
+            rests.append(own)
+        elif (lasts if is_seated else is_up) and not _is_on_leg(figure, own):
+            rests.append(own._replace(is_spare=True))
+    return rests
 
 
 def _stills(figure: Figure, kind: Kind, spheres: np.ndarray) -> Iterator[Rest]:

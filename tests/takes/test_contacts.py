@@ -16,6 +16,7 @@ _PAIRS = {
     "ball on ball": (_BALL, _BALL, ".12 0 .159"),
     "ball on face": (_TABLE, _BALL, ".05 .1 .199"),
     "ball on edge": (_TABLE, _BALL, ".36 .1 .179"),
+    "ball on skin": (_TABLE + ' margin=".004"', _BALL, ".362 .1 .182"),
     "ball on mesh": ('type="mesh" mesh="wedge"', _BALL, "0 0 .1044"),
     "crossed rods": (_ROD + ' euler="90 0 0"', _ROD + ' euler="0 90 20"', ".03 .02 .099"),
     "rod on edge": (_TABLE, _ROD + ' euler="0 120 0"', ".3245 0 .1424"),

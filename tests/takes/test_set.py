@@ -59,7 +59,7 @@ def aimed(humanoid, poses, mesh):
 def test_the_solver_aims_to_sit_on_a_chair_that_is_not_quite_the_clips(humanoid, seat):
     model, poses = aimed(humanoid, sitting(humanoid, 0.4), chair(seat))
     assert deepest(model, poses[::8]) < 0.006
-    assert deepest(model, poses[::8] - 0.012 * np.eye(model.nq)[2]) > 0.002
+    assert deepest(model, poses[::8] - 0.016 * np.eye(model.nq)[2]) > 0.002
     # On the higher seat, the legs are too short to reach the floor.
     feet = forward_kinematics(humanoid, poses).clearance.min(axis=1)
     assert np.abs(feet).max() < 0.01 + 2 * max(seat - SEAT, 0)
@@ -68,7 +68,7 @@ def test_the_solver_aims_to_sit_on_a_chair_that_is_not_quite_the_clips(humanoid,
 def test_a_foot_on_a_low_step_is_not_aimed_at_the_floor(humanoid):
     poses = standing(humanoid, 0.4) + 0.09 * np.eye(humanoid.model.nq)[2]
     _, aim = aimed(humanoid, poses, box([-0.3, -0.3, 0], [0.3, 0.3, 0.09]))
-    assert_allclose(forward_kinematics(humanoid, aim).clearance.min(axis=1), 0.09, atol=0.003)
+    assert_allclose(forward_kinematics(humanoid, aim).clearance.min(axis=1), 0.09, atol=0.005)
 
 
 @pytest.mark.slow

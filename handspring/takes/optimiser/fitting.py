@@ -46,7 +46,9 @@ class Fitter:
             normals, centre = planes[:, :3] @ axes.T, data.geom_xpos[geom]
             bounds = centre + np.outer([-1, 1], np.abs(axes) @ model.geom_aabb[geom, 3:])
             bounds += axes @ model.geom_aabb[geom, :3]
-            self._pieces.append((normals, planes[:, 3] - normals @ centre, bounds))
+            self._pieces.append(
+                (normals, planes[:, 3] - normals @ centre - model.geom_margin[geom], bounds)
+            )
 
         own = (model.body_rootid[model.geom_bodyid] == root) & (model.geom_contype & 1 > 0)
         shapes = [spheres_of(model, geom, _SPACING * self._size) for geom in np.flatnonzero(own)]

@@ -16,11 +16,12 @@ from handspring.motion.retarget.feet import plant_feet
 from handspring.motion.retarget.humanoid import Humanoid
 from handspring.motion.sets.finding import find_set
 from handspring.motion.sets.ground import place_on_set, set_geoms
+from handspring.motion.sets.props import SKIN
 from tests.motion.sets.scenes import ANKLE, DT, SEAT, climbing, posed, sitting
 
 
 def tops(props):
-    return [prop.pieces[0][:, 2].max() for prop in props]
+    return [prop.pieces[0][:, 2].max() + SKIN for prop in props]
 
 
 def model_with(humanoid, props):

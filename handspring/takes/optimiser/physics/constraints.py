@@ -57,7 +57,7 @@ class Contacts(NamedTuple):
     normals: np.ndarray
     """From the first geom to the second."""
     depths: np.ndarray
-    """Negative where they overlap."""
+    """The distance between them, less their margins."""
     forces: np.ndarray
     """On the second geom."""
     damping: np.ndarray

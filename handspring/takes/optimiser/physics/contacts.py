@@ -45,6 +45,8 @@ class ContactTerms:
         """
         layout, model, step = self._layout, self._layout.model, contacts.step
         bodies = model.geom_bodyid[contacts.geoms]
+        margins = model.geom_margin[contacts.geoms].sum(axis=1, dtype=np.float32)
+        contacts = contacts._replace(depths=contacts.depths + margins)
         centres = self._field(records, "subtree_com")[step[:, None], model.body_rootid[bodies]]
         arms = (contacts.points[:, None] - centres).astype(np.float32)
         # [contacts, side, 6, 6] takes a twist from its tree's centre of mass to the point.
