@@ -83,9 +83,9 @@ def processor_seconds() -> float:
     return sum(usage.ru_utime + usage.ru_stime for usage in own)
 
 
-def measure(case: Case, seed: int, keep: Path | None) -> dict[str, Any]:
+def measure(case: Case, seed: int, keep: Path | None, props: str = "auto") -> dict[str, Any]:
     wall, processor = time.perf_counter(), processor_seconds()
-    take = handspring.simulate(case.clip, seed=seed, **case.flags)
+    take = handspring.simulate(case.clip, seed=seed, props=props, **case.flags)
     assert isinstance(take, Take)
     row = {"wall": time.perf_counter() - wall, "processor": processor_seconds() - processor}
     row |= take.report()
@@ -95,6 +95,8 @@ def measure(case: Case, seed: int, keep: Path | None) -> dict[str, Any]:
         arrays: dict[str, Any] = {"qpos": take.qpos, "reference": take.reference, "dt": take.dt}
         np.savez(keep / case.name, assist=take.performance.physics["assist"], **arrays)
     gap = "" if row["loop_gap_m"] is None else f", loop gap {row['loop_gap_m']:.4f}"
+    if row["props"]:
+        gap += f", {len(row['props'])} props, {row['inside_props_m']:.4f} m inside"
     lost = "" if row["followed"] else ", LOST"
     print(
         f"{case.name:15} {row['seconds']:4.1f} s: local {row['local_error_m']:.4f}, world "
@@ -115,9 +117,12 @@ def summary(rows: list[dict[str, Any]]) -> str:
         return float(np.median([row[key] for row in rows]))
 
     plain = [row["unaided"] for row in rows if not row["needs_prop"]]
+    propped = [row["unaided"] for row in rows if row["needs_prop"]]
+    needless = sum(bool(row["props"]) for row in rows if not row["needs_prop"])
     return (
         f"Of {len(rows)}: {total('followed')} followed, "
-        f"{total('close')} close; {sum(plain)} unaided of the {len(plain)} that need no prop.\n"
+        f"{total('close')} close; {sum(plain)} unaided of the {len(plain)} that need no prop, of which "
+        f"{needless} got one; {sum(propped)} unaided of the {len(propped)} that need one.\n"
         f"Local error: median {median('local_error_m'):.4f} m, mean "
         f"{total('local_error_m') / len(rows):.4f} m. Median foot slide "
         f"{median('foot_slide_mps'):.3f} m/s (the clips' {median('reference_foot_slide_mps'):.3f})."
@@ -134,12 +139,13 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", help="the names of the clips to run")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--keep", type=Path, help="a folder for each take and its reference")
+    parser.add_argument("--props", choices=["auto", "none"], default="auto")
     arguments = parser.parse_args()
     for name in arguments.sets:
         cases = SETS[name](arguments.data)
         chosen = [case for case in cases if case.name in (arguments.only or [case.name])]
         keep = arguments.keep and arguments.keep / name
-        if rows := [measure(case, arguments.seed, keep) for case in chosen]:
+        if rows := [measure(case, arguments.seed, keep, arguments.props) for case in chosen]:
             print(summary(rows), flush=True)
 
 
