@@ -121,8 +121,9 @@ def summary(rows: list[dict[str, Any]]) -> str:
     needless = sum(bool(row["props"]) for row in rows if not row["needs_prop"])
     return (
         f"Of {len(rows)}: {total('followed')} followed, "
-        f"{total('close')} close; {sum(plain)} unaided of the {len(plain)} that need no prop, of which "
-        f"{needless} got one; {sum(propped)} unaided of the {len(propped)} that need one.\n"
+        f"{total('close')} close; {sum(plain)} unaided of the {len(plain)} that need no prop, "
+        f"of which {needless} got one; "
+        f"{sum(propped)} unaided of the {len(propped)} that need one.\n"
         f"Local error: median {median('local_error_m'):.4f} m, mean "
         f"{total('local_error_m') / len(rows):.4f} m. Median foot slide "
         f"{median('foot_slide_mps'):.3f} m/s (the clips' {median('reference_foot_slide_mps'):.3f})."

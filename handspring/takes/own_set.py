@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
+import scipy
 
-from handspring.base.errors import InputError, suggest
+from handspring.base.errors import InputError, log, suggest
 from handspring.motion import rotations
 from handspring.motion.characters.character import Character
 from handspring.motion.characters.kinematics import forward_kinematics
@@ -17,7 +18,7 @@ from handspring.motion.sets.space import Space
 MAX_PIECES, MAX_LOOSE = 2000, 8
 MASSES = 0.01, 1000.0  # kg
 _MOST_METRES = 1000.0
-_ON_FLOOR, _IN_REACH, _IN_HAND = 0.005, 2.0, 0.3  # m
+_ON_FLOOR, _IN_REACH, _IN_HAND, _CLASH = 0.005, 2.0, 0.3, 0.06  # m
 
 
 def with_flags(
@@ -82,6 +83,24 @@ def place_props(
             props.append(_held(prop, str(shape.holder), character, poses) if shape.holder else prop)
             count += len(pieces)
     return props
+
+
+def warn_of_clashes(
+    props: list[Prop], character: Character, poses: np.ndarray, times: np.ndarray
+) -> None:
+    """Names the first fixed prop that the clip passes through, as the take cannot."""
+    joints = forward_kinematics(character, poses).joint_pos
+    for prop in (own for own in props if not own.mass):
+        for piece in prop.pieces:
+            within = ((joints > piece.min(axis=0)) & (joints < piece.max(axis=0))).all(axis=2)
+            planes = scipy.spatial.ConvexHull(piece).equations
+            depths = -(joints[within] @ planes[:, :3].T + planes[:, 3]).max(axis=1)
+            if len(frames := np.nonzero(within)[0][depths > _CLASH]):
+                log.warning(
+                    f"{times[frames[0]]:.1f} s into the take, the clip passes through {prop.name}, "
+                    "and the character will run into it. Move that prop, unless this is meant."
+                )
+                return
 
 
 def _held(prop: Prop, holder: str, character: Character, poses: np.ndarray) -> Prop:

@@ -28,7 +28,7 @@ from handspring.replay.frames import Frame
 from handspring.takes import spaces
 from handspring.takes.bodies import capture_file
 from handspring.takes.original import Original
-from handspring.takes.own_set import place_props, with_flags
+from handspring.takes.own_set import place_props, warn_of_clashes, with_flags
 from handspring.takes.performance import Performance
 
 FOUND, NONE = "auto", "none"
@@ -100,6 +100,7 @@ class Stage:
         space = _space(files, request.axes, path)
         _check_place(shapes, path, space, files, poses)
         props = place_props(shapes, path, space, character, poses)
+        warn_of_clashes(props, character, poses, times)
         return cls(props, files, bool(clip_file and path.samefile(clip_file)))
 
     def figures(self, performance: Performance) -> dict[str, Any]:

@@ -20,6 +20,7 @@ _SAME_LEVEL = {"step": 0.02, "seat": 0.07, "rail": 0.03}
 _BESIDE = 0.5
 _GRAZE, _CLEARANCE, _DEEP = 0.006, 0.015, 0.06  # what passes that far below a top is kept clear of
 _SLAB, _POST = 0.03, 0.06
+_SLOPING = 0.045  # from the pelvis down to a seat; level thighs leave less
 _UNDERSIDE, _REACH, _BLUR = 0.03, 0.02, 0.03
 _LOWERINGS = 0.0, 0.01, 0.02, 0.035, 0.05
 _LEAST_COVER, _AS_GOOD = (0.1, 0.4), 0.85  # of a rest that is needed, and of a spare one
@@ -55,8 +56,8 @@ def find_set(character: Character, poses: np.ndarray, dt: float) -> list[Prop]:
     props, counts = [], Counter[str]()
     for rests, _, top in sorted(groups, key=lambda own: min(one.frames.start for one in own[0])):
         counts[kind := rests[0].kind] += 1
-        pieces = [_corners(block) * figure.size for block in _stand(figure, rests, top)]
-        pieces[0][:, 2] = np.minimum(pieces[0][:, 2], pieces[0][:, 2].max() - SKIN)
+        blocks = _stand(figure, rests, top) + _cushion(figure, rests, top)
+        pieces = [_corners(block, figure.size) for block in blocks]
         props.append(Prop(f"{kind}_{counts[kind]}", pieces))
     return props
 
@@ -97,6 +98,18 @@ def _stand(figure: Figure, rests: list[Rest], top: _Block) -> list[_Block]:
     room[:, :2] = np.clip(room[:, :2].mean(axis=0), free[0] + half, free[1] - half)
     room[:, :2] += [-half, half]
     return [top, top._replace(bounds=room)]
+
+
+def _cushion(figure: Figure, rests: list[Rest], seat: _Block) -> list[_Block]:
+    """Thighs that slope would slide off a seat's edge, so this bears the pelvis itself."""
+    spheres, bottom = np.flatnonzero(figure.bodies == 0), seat.bounds[1, 2]
+    if rests[0].kind != "seat" or not len(spheres):
+        return []
+    top = min(np.quantile(figure.heights(spheres, own.frames).min(axis=1), 0.2) for own in rests)
+    if top < bottom + _SLOPING:
+        return []
+    block = _carve(figure, [own._replace(spheres=spheres) for own in rests], bottom, top)
+    return [block] if block and block.covers.mean() > _AS_GOOD / 2 else []
 
 
 def _carve(figure: Figure, rests: list[Rest], bottom: float, top: float) -> _Block | None:
@@ -172,6 +185,8 @@ def _turned(points: np.ndarray, angle: float) -> np.ndarray:
     return points @ rotations.to_matrix(rotations.about(2, angle))[:2, :2].T
 
 
-def _corners(block: _Block) -> np.ndarray:
-    axes = rotations.to_matrix(rotations.about(2, block.heading))
-    return Box(axes @ block.bounds.mean(axis=0), axes, np.ptp(block.bounds, axis=0) / 2).corners()
+def _corners(block: _Block, size: float) -> np.ndarray:
+    """On the character, and without the skin that its top will be given."""
+    axes, bounds = rotations.to_matrix(rotations.about(2, block.heading)), size * block.bounds
+    bounds[:, 2] -= SKIN * (bounds[:, 2] > 0)
+    return Box(axes @ bounds.mean(axis=0), axes, np.ptp(bounds, axis=0) / 2).corners()

@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 import mujoco
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 
 from handspring.motion import rotations
+from handspring.motion.retarget.geometry import smoothstep
 from handspring.motion.sets.figure import spheres_of
 from handspring.motion.sets.ground import planes_of, set_geoms
 from handspring.takes.optimiser.physics.rollout import Simulator
@@ -18,10 +20,21 @@ from handspring.takes.optimiser.physics.rollout import Simulator
 _SPACING, _CLOSE = 0.03, 0.003
 _CLEARANCE, _FAST = 0.012, 0.8  # which a body keeps once it moves at that many m/s
 _CLIMBED, _DEEPEST = 0.07, 0.15  # so near the top it goes over, and so deep it is meant to collide
-_FOOT_REACH, _SEAT_REACH, _BUTTOCKS, _ANKLE = 0.08, 0.13, 0.13, 0.2
+_BUTTOCKS, _ANKLE = 0.13, 0.2
 _RESTING = 0.2  # m/s
 _UPWARD, _TOUCHING = 0.7, 0.015
 _UP = np.array([0, 0, 1.0])
+
+
+class _Bearer(NamedTuple):
+    reach: float
+    """From how high it comes down to rest."""
+    press: float
+    """How far into the prop it aims. Otherwise the legs would carry a sitter."""
+    seconds: float
+
+
+_FOOT, _SEAT = _Bearer(0.08, 0.0, 0.05), _Bearer(0.13, 0.008, 0.2)
 
 
 class Misfit(NamedTuple):
@@ -50,7 +63,8 @@ class Fitter:
                 (normals, planes[:, 3] - normals @ centre - model.geom_margin[geom], bounds)
             )
 
-        own = (model.body_rootid[model.geom_bodyid] == root) & (model.geom_contype & 1 > 0)
+        own = model.body_rootid[model.geom_bodyid] == root
+        own &= (model.geom_contype | model.geom_conaffinity) > 0
         shapes = [spheres_of(model, geom, _SPACING * self._size) for geom in np.flatnonzero(own)]
         counts = [len(centres) for centres, _ in shapes]
         self._bodies = np.repeat(model.geom_bodyid[own], counts)
@@ -60,37 +74,52 @@ class Fitter:
         heights = (at_rest[:, 2] - self._radii) / self._size
         ends = np.setdiff1d(self._bodies[heights < heights.min() + _ANKLE], model.body_parentid)
         seat = rotations.length(at_rest - data.xpos[root]) < _BUTTOCKS * self._size
-        self._bearers = [(self._bodies == end, _FOOT_REACH) for end in ends]
-        self._bearers.append((seat, _SEAT_REACH))
-        """The spheres of each foot and of the pelvis, and from how high each comes down to rest."""
+        self._bearers = [(self._bodies == end, _FOOT) for end in ends]
+        self._bearers.append((seat, _SEAT))
+        """The spheres of each foot and of the pelvis."""
 
     def __bool__(self) -> bool:
         return bool(self._pieces)
 
-    def misfit(self, records: np.ndarray) -> Misfit:
-        points = self._locate(records)
-        gaps, normals, rises = self._nearest(points)
-        speeds = rotations.length(np.gradient(points, self._seconds, axis=0)) / self._size
+    def intrusions(self, records: np.ndarray) -> Misfit:
+        """What takes each body out of the props. One that moves fast keeps a little way off."""
+        points, (gaps, normals, rises), speeds = self._survey(records)
         depths = _CLEARANCE * np.clip(2 * speeds / _FAST - 1, 0, 1) - gaps
         depths[(depths < _CLOSE) | (depths > _DEEPEST)] = 0
         goes_over = (gaps < 0) & (depths > 0) & (rises < _CLIMBED) & (normals[..., 2] < 0.5)
         depths = np.where(goes_over, depths + gaps + rises, depths)
         pushes = depths[..., None] * np.where(goes_over[..., None], _UP, normals)
-
         shifts, parts = np.zeros((2, len(points), self._count, 3))
-        knots = np.arange(len(points))
         for body in np.unique(self._bodies):
             own = np.flatnonzero(self._bodies == body)
-            worst = own[depths[:, own].argmax(axis=1)]
-            shifts[:, body], parts[:, body] = pushes[knots, worst], points[knots, worst]
-        for own, reach in self._bearers:
-            above = np.where(own & (normals[..., 2] > _UPWARD), gaps, np.inf)
-            gap, lowest = above.min(axis=1), above.argmin(axis=1)
-            hovers = (gap > _CLOSE) & (gap < reach) & (speeds[knots, lowest] < _RESTING)
-            bodies = np.unique(self._bodies[own])
-            at = np.flatnonzero(hovers & ~shifts[:, bodies].any(axis=(1, 2)))[:, None]
-            shifts[at, bodies], parts[at, bodies] = -gap[at, None] * _UP, points[at, lowest[at]]
+            worst = np.arange(len(points)), own[depths[:, own].argmax(axis=1)]
+            shifts[:, body], parts[:, body] = pushes[worst], points[worst]
         return Misfit(shifts * self._size, parts)
+
+    def hoverings(self, records: np.ndarray) -> Misfit:
+        """What lets each foot and the pelvis down onto the prop that it rests over."""
+        points, (gaps, normals, _), speeds = self._survey(records)
+        shifts, parts = np.zeros((2, len(points), self._count, 3))
+        for own, bearer in self._bearers:
+            bodies = np.unique(self._bodies[own])
+            above = np.where(own & (normals[..., 2] > _UPWARD), gaps, np.inf)
+            lowest = np.arange(len(points)), above.argmin(axis=1)
+            rests = (above[lowest] < bearer.reach) & (speeds[lowest] < _RESTING)
+            room = gaps[:, np.isin(self._bodies, bodies)].min(axis=1)
+            drops = np.where(rests & (room > -_CLOSE), np.maximum(room, 0) + bearer.press, 0)
+            # It comes down gradually, so the drop reaches out to before and after the rest.
+            width = bearer.seconds / self._seconds
+            total, share = (gaussian_filter1d(1.0 * each, width) for each in (drops, rests))
+            drops = total / np.maximum(share, 1e-6) * smoothstep(2 * share)
+            drops[drops < _CLOSE / 3] = 0
+            shifts[:, bodies] = -drops[:, None, None] * _UP
+            parts[:, bodies] = points[:, own].mean(axis=1, keepdims=True)
+        return Misfit(shifts * self._size, parts)
+
+    def _survey(self, records: np.ndarray) -> tuple[np.ndarray, tuple[np.ndarray, ...], np.ndarray]:
+        points = self._locate(records)
+        speeds = rotations.length(np.gradient(points, self._seconds, axis=0)) / self._size
+        return points, self._nearest(points), speeds
 
     def borne(self, records: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The character's points [knots, points, 3], and which of them rest on top of a prop."""
@@ -105,7 +134,7 @@ class Fitter:
         """For each sphere: its gap from the set, the way out, and how far up it is to the top."""
         flat, radii = points.reshape(-1, 3), np.tile(self._radii, len(points))
         gaps, rises, ways = np.full(len(flat), np.inf), np.zeros(len(flat)), np.zeros(flat.shape)
-        reach, whole = _SEAT_REACH * self._size + radii.max(), (flat.min(axis=0), flat.max(axis=0))
+        reach, whole = _SEAT.reach * self._size + radii.max(), (flat.min(axis=0), flat.max(axis=0))
         for normals, offsets, (low, high) in self._pieces:
             if (low - reach > whole[1]).any() or (high + reach < whole[0]).any():
                 continue

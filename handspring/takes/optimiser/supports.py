@@ -24,7 +24,7 @@ _LEAST_LEAN, _MOST_LEAN = 0.005, 0.15
 _SLOW = 0.4  # m/s
 _MOMENT = 9  # knots
 _FIRMNESS, _STIFFNESS = 100.0, 0.2  # of a support, and of a joint in radians, beside a marker's
-_LOWERINGS, _FITTINGS, _BALANCINGS, _CHUNK = 3, 4, 60, 512
+_LOWERINGS, _FITTINGS, _BALANCINGS, _CHUNK = 3, 3, 60, 512
 _LIMB, _INSISTENCE = 0.08, 3.0  # keeping out of a prop matters more than staying on the floor
 _DOWN = np.array([0, 0, -1.0])
 _DIRECTIONS = np.exp(2j * np.pi * np.arange(16) / 16).view(float).reshape(-1, 2).T
@@ -44,16 +44,16 @@ class Supports:
     def stand(self, poses: np.ndarray) -> np.ndarray:
         """`poses` [steps + 1, nq], lowered onto the supports that they need, and balanced there."""
         poses = self._fitted(poses)
-        points, centre, _ = self._survey(poses)
+        points, centre = self._survey(poses)
         # A mesh is taken for its bounding box, whose corners may be under the floor.
         points[..., 2] -= (sunk := np.minimum(points[..., 2], 0))
         for _ in range(_LOWERINGS):
             if not (drops := self._drops(points, centre)).any():
                 break
             poses = self._moved(poses, points, drops[..., None] * _DOWN, drops != 0)
-            points, centre, _ = self._survey(poses)
+            points, centre = self._survey(poses)
             points[..., 2] -= sunk
-        if (leans := self._leans(points, centre, self._survey(poses, True)[2])).any():
+        if (leans := self._leans(points, centre, self._on_props(poses))).any():
             poses = self._moved(poses, points, 0 * points, 0 * points[..., 0], leans)
         return self._fitted(poses)
 
@@ -62,11 +62,12 @@ class Supports:
         markers, size, aims = self._markers, self._layout.size, None
         bodies = markers.bodies[markers.soles]
         is_long = np.bincount(bodies)[bodies] == 2
-        for _ in range(_FITTINGS * bool(self._fitter)):
-            misfits = map(self._fitter.misfit, records := list(self._records(poses)))
+        finders = [self._fitter.intrusions] * _FITTINGS + [self._fitter.hoverings]
+        for find in finders if self._fitter else []:
+            misfits = map(find, records := list(self._records(poses)))
             shifts, parts = (np.vstack(own)[:, bodies] for own in zip(*misfits, strict=True))
             if not (is_moved := shifts.any(axis=2)).any():
-                break
+                continue
             places = np.vstack([markers.locate(own)[:, markers.soles] for own in records])
             aims = np.where(is_moved[..., None], places + shifts, places if aims is None else aims)
             # Of a limb's two ends, the one that is nearer to the prop is moved.
@@ -81,15 +82,9 @@ class Supports:
         at_knots = poses[:: self._simulator.substeps]
         return map(self._simulator.place, np.array_split(at_knots, len(at_knots) // _CHUNK + 1))
 
-    def _survey(
-        self, poses: np.ndarray, with_props: bool = False
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """At each knot, the underside of each shape's points, and the centre of mass.
-
-        Their heights are above whatever is under them. `with_props` adds how far the body's
-        contacts with props reach in each of `_DIRECTIONS`, as a foot may overhang a step.
-        """
-        points, centres, reaches = [], [], []
+    def _survey(self, poses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """At each knot, the underside of each shape's points, and the centre of mass."""
+        points, centres = [], []
         for records in self._records(poses):
             places = self._markers.locate(records)
             ground = self._markers.ground(places)
@@ -97,13 +92,14 @@ class Supports:
             points.append(np.dstack([places[:, self._markers.soles, :2], heights]))
             centres.append(self._simulator.field(records, "subtree_com")[:, self._root].copy())
             centres[-1][:, 2] -= np.where(heights < _TOUCHING, ground, 0).max(axis=1)
-            reaches.append(np.full((len(records), _DIRECTIONS.shape[1]), -np.inf))
-            if with_props and self._fitter:
-                reaches[-1] = _reaches(*self._fitter.borne(records))
-        points_, centre, reach = (
-            np.vstack(own) / self._layout.size for own in (points, centres, reaches)
-        )
-        return points_, centre, reach
+        return np.vstack(points) / self._layout.size, np.vstack(centres) / self._layout.size
+
+    def _on_props(self, poses: np.ndarray) -> np.ndarray | float:
+        """The `_reaches` of all that rests on props, as a foot's corners may overhang a step."""
+        if not self._fitter:
+            return -np.inf
+        reaches = [_reaches(*self._fitter.borne(own)) for own in self._records(poses)]
+        return np.vstack(reaches) / self._layout.size
 
     def _drops(self, points: np.ndarray, centre: np.ndarray) -> np.ndarray:
         """[knots, points] how far each must come down.
@@ -121,7 +117,9 @@ class Supports:
         hovering &= _around(hovering).mean(axis=-1) > 0.5
         return heights * (supports & hovering[:, None] | (heights < -_TOUCHING / 2))
 
-    def _leans(self, points: np.ndarray, centre: np.ndarray, on_props: np.ndarray) -> np.ndarray:
+    def _leans(
+        self, points: np.ndarray, centre: np.ndarray, on_props: np.ndarray | float
+    ) -> np.ndarray:
         """[knots, 2] the least shift of the centre of mass that its supports can bear.
 
         The body is taken for an inverted pendulum, whose centre of pressure is x - lag * x''.
