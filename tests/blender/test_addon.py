@@ -102,6 +102,9 @@ def test_the_action_is_the_commands_take(scene, command, in_blender, record_prop
     if command == "real":
         assert [prop["name"] for prop in report["props"]] == ["Box"]
         assert report["start"] == pytest.approx((scene == "moved") * clip.frame_time, abs=1e-4)
+        # Five frames after the hit, the body has gone along the world's X, however it was turned.
+        pushed = (seen["after"] - seen["before"])[8, :, :3, 3].sum(axis=0)
+        assert rotations.normalize(pushed)[0] > 0.9
     assists = report["assists"]
     spans = [
         [seen["first"] + round(a[key] / clip.frame_time) for key in ("start", "end")]

@@ -223,10 +223,12 @@ class Job:
 
 def _summary(report: dict[str, Any]) -> list[str]:
     """Nothing for a take that was lost, of which the command has its own account."""
+    if not report["followed"]:
+        return [] if report.get("failure") else ["It left the action, as it was directed to."]
     helped = f"with help for {report['assisted_seconds']:.2f} s"
     how = helped if report["assists"] else "by its own strength"
     apart = f"{100 * report['world_error_m']:.1f} cm from the action on average"
-    return [f"It moved {how}, and was {apart}."] * report["followed"]
+    return [f"It moved {how}, and was {apart}."]
 
 
 def frames_of(armature: Object, scene: Scene) -> tuple[range, range]:
