@@ -87,6 +87,8 @@ class Frame:
     """What only a simulation knows, by its name in an exported `.npz`."""
     ending: Ending | None = None
     """Set on the last frame of an episode, which shows the pose that it ended in."""
+    is_following: bool = True
+    """Whether the character still means to follow `reference`. If not, cameras let the ghost go."""
 
 
 class Source(Protocol):

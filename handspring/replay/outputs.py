@@ -27,7 +27,10 @@ class Recording:
         qpos: [frames, nq] the character's MuJoCo poses, `dt` seconds apart.
         rig: The file whose skeleton a motion is written on, if not the character's own.
         root_motion: Whether a .glb or .fbx has its travel on the root bone, and not the hips.
+        partner: The motion of a second performer, who is in these frames too.
     """
+
+    partner: "Recording | None" = None
 
     def __init__(self, source: Source, frames: list[Frame], rig: "Rigged | None" = None) -> None:
         self.source, self.frames, self.rig, self.dt = source, frames, rig, source.dt
@@ -55,7 +58,8 @@ class Recording:
 
 
 def _write_page(recording: Recording, path: Path) -> None:
-    page.write_page(recording.source, recording.frames, path, _skin(recording))
+    skins = [_skin(each) for each in (recording, recording.partner) if each]
+    page.write_page(recording.source, recording.frames, path, skins)
 
 
 def _skin(recording: Recording) -> dict[str, Any] | None:

@@ -65,7 +65,7 @@ def near(picture, color):
 @pytest.mark.slow
 def test_the_mesh_is_drawn_where_the_simulated_body_is(rig, visit, tmp_path):  # noqa: F811
     recording = page_of(rig, tmp_path / "a.html")
-    content = base64.b64decode(recording["skin"]["pictures"][0].partition(",")[2])
+    content = base64.b64decode(recording["skins"][0]["pictures"][0].partition(",")[2])
     assert Image.open(io.BytesIO(content)).width == 1024
     assert NAME not in (tmp_path / "a.html").read_text()
     page = visit(tmp_path / "a.html")
@@ -85,7 +85,7 @@ def test_the_mesh_is_drawn_where_the_simulated_body_is(rig, visit, tmp_path):  #
 @pytest.mark.parametrize("limit", ["MOST_TRIANGLES", "MOST_BONE_FRAMES"])
 def test_past_a_limit_the_page_shows_the_simulated_body(limit, rig, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(skin, limit, 10)
-    assert page_of(rig, tmp_path / "a.html")["skin"] is None
+    assert page_of(rig, tmp_path / "a.html")["skins"] == []
     assert re.search("limit (is|of) 10. The page shows the simulated", capsys.readouterr().err)
 
 

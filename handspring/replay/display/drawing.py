@@ -74,7 +74,7 @@ class Follower:
         model.light_pos[:] = frame.qpos[:3] + _LIGHT_OFFSET  # shadows are cast only near the light
         floors = model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE
         model.geom_pos[floors, :2] = 2 * np.round(frame.qpos[:2] / 2)
-        for qpos in (frame.reference, frame.qpos):
+        for qpos in (frame.reference if frame.is_following else None, frame.qpos):
             if qpos is not None:
                 pose(model, data, qpos)
                 centres.append(self._cast.centres(data))

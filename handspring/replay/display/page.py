@@ -36,9 +36,9 @@ _MOST_COLORS, _MOST_OWNERS = 2, 12
 
 
 def write_page(
-    source: Source, frames: list[Frame], path: Path, skin: dict[str, Any] | None = None
+    source: Source, frames: list[Frame], path: Path, skins: Sequence[dict[str, Any] | None] = ()
 ) -> None:
-    """`skin` is the user's own mesh, which is then drawn in place of the main character."""
+    """`skins` are the user's own meshes, each of which is drawn in place of a character."""
     stretches, verdict = Timeline(source.dt, frames).stretches, verdict_of(source, frames)
     curves = list(zip(*readings_of(source.character, frames), strict=True))
     # A scene may have several rules. The one that was broken comes first.
@@ -47,7 +47,11 @@ def write_page(
     recording |= {
         "curves": [_curve(curve) for curve in curves],
         "events": [_event(stretch) for stretch in stretches],
-        "skin": skin and skin | {"bodies": _own_bodies(source)},
+        "skins": [
+            skin | {"bodies": np.flatnonzero(source.model.body_rootid[1:] == root).tolist()}
+            for skin, root in zip(skins, Cast(source).roots, strict=False)
+            if skin
+        ],
         "eventSeconds": EVENT_SHOWN_SECONDS,
     }
     looks = {(m.label, tuple(m.color), m.tip is None): m for f in frames for m in f.markers}
@@ -59,7 +63,7 @@ def write_page(
         events=words.events_section(stretches, source.dt, verdict),
         key=words.key_rows(
             _colors(source),
-            bool(skin),
+            any(skins),
             frames[0].reference is not None,
             looks.values(),
             dict.fromkeys(stretch.event.kind for stretch in stretches),
@@ -75,11 +79,6 @@ def write_page(
 
 def _read(name: str) -> str:
     return (_FILES / name).read_text(encoding="utf-8")
-
-
-def _own_bodies(source: Source) -> list[int]:
-    """The main character's, as the script numbers them."""
-    return np.flatnonzero(source.model.body_rootid[1:] == Cast(source).roots[0]).tolist()
 
 
 def _curve(readings: Sequence[Reading]) -> dict[str, Any]:
@@ -130,7 +129,8 @@ def _motion(source: Source, frames: list[Frame]) -> dict[str, Any]:
     for frame in progress(frames, "Posing the character"):
         centres = everyone = place("poses", frame.qpos)
         if frame.reference is not None:
-            everyone = np.vstack([centres, place("references", frame.reference)])
+            ghosts = place("references", frame.reference)
+            everyone = np.vstack([centres, ghosts]) if frame.is_following else centres
         tracks["shots"].append(np.r_[centres[0], *cast.shot(centres), *cast.shot(everyone)])
     return {name: encoded(np.array(rows), "<f4") for name, rows in tracks.items()} | {
         "dt": source.dt,

@@ -28,7 +28,7 @@ function listenToKeys(actions, shiftedActions) {
 
 function start(recording, gl) {
   const playback = new Playback(recording, () => changed());
-  const size = Math.max(recording.size, recording.skin?.size ?? 0);
+  const size = Math.max(recording.size, ...recording.skins.map((skin) => skin.size));
   const camera = new Camera(size, groundOf(playback.terrain.map(({ shape }) => shape)));
   const readouts = new Readouts(playback, goTo), canvas = gl.canvas, last = playback.last;
   let renderer = new Renderer(gl), time = 0, playing, resting = 0, stale = true, previous = null;

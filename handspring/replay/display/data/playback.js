@@ -15,7 +15,7 @@ class Playback {
     this.geoms = recording.geoms.map((geom) => ({ ...geom, shape: shapeOf(geom, recording.meshes) }));
     this.terrain = recording.terrain.map((geom) => (
       { shape: shapeOf(geom, recording.meshes), position: [0, 0, 0], quat: [1, 0, 0, 0], color: geom.color }));
-    this.skin = recording.skin && new Skin(recording.skin, changed);
+    this.skins = recording.skins.map((skin) => new Skin(skin, changed));
     this.sphere = capsule(1, 0);
     this.arrow = arrow();
   }
@@ -46,10 +46,11 @@ class Playback {
 
   // All that the renderer draws.
   scene(time, withGhost, withSkin) {
-    const geoms = this.geoms.filter(({ body }) => !(withSkin && this.recording.skin.bodies.includes(body)));
+    const skins = withSkin ? this.skins : [];
+    const geoms = this.geoms.filter(({ body }) => !skins.some((skin) => skin.bodies.includes(body)));
     const placed = (track) => [
       ...geoms.map((geom) => ({ ...geom, ...this.pose(this[track], geom.body, time) })),
-      ...(withSkin ? this.skin.items((bone) => this.pose(this.skin[track], bone, time)) : []),
+      ...skins.flatMap((skin) => skin.items((bone) => this.pose(skin[track], bone, time))),
     ];
     return {
       solids: placed("poses"),

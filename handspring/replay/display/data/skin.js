@@ -9,7 +9,8 @@ const SKIN_ATTRIBUTES = {
 
 class Skin {
   // `loaded` is called when a picture is ready to be drawn.
-  constructor({ poses, references = "", surfaces, pictures }, loaded) {
+  constructor({ poses, references = "", surfaces, pictures, bodies }, loaded) {
+    this.bodies = bodies; // the simulated ones that it stands for
     this.poses = decode(poses, Float32Array);
     this.references = decode(references, Float32Array);
     const images = pictures.map((src) => Object.assign(new Image(), { onload: loaded, src }));
