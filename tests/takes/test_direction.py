@@ -247,16 +247,16 @@ def test_a_limp_arm_drops_while_the_body_stands(humanoid):
 
 @pytest.mark.slow
 def test_changes_over_time_are_in_the_states(humanoid):
-    poses = standing(humanoid)[:16]
+    poses = standing(humanoid)[:31]
     poses[:, 2] += 0.5
     changes = {"Gravity": [[0, 9.81], [0.5, 15]], "Strength": 0.01, "Mass": 2}
-    changes["Assist"] = [[0, True], [0.3, False]]
-    take = handspring.simulate(Clip("hover", TIMES[:16], poses, loop=False), direction=changes)
+    changes["Assist"] = [[0, True], [0.8, False]]
+    take = handspring.simulate(Clip("hover", TIMES[:31], poses, loop=False), direction=changes)
     model, assists, pulls, torques = replayed(take)
     gravity = model.opt.gravity[2] + pulls[..., 2].sum(axis=1) / (mass := model.body_mass.sum())
     assert mass == pytest.approx(90) and np.abs(torques).max() < 2.001
-    assert_allclose(gravity, -np.interp(np.arange(60) / 120, [0, 0.5], [9.81, 15]), atol=1e-3)
-    assert assists[:30, 2].mean() > 5 * mass and not assists[36:].any()
+    assert_allclose(gravity, -np.interp(np.arange(120) / 120, [0, 0.5], [9.81, 15]), atol=1e-3)
+    assert assists[:96, 2].mean() > 5 * mass and not assists[96:].any()
 
 
 @pytest.mark.slow

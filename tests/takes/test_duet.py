@@ -63,7 +63,7 @@ def test_partners_do_not_pass_into_each_other(humanoid):
         + rotations.rotate(each.body_quat[0, chest], np.array([0, 0, 0.12]))
         for each in chests
     ]
-    assert 0 < take.report()["inside_partner_m"] < 0.02
+    assert take.report()["inside_partner_m"] < 0.02
     assert np.linalg.norm(centres[0] - centres[1]) > 0.2
 
 

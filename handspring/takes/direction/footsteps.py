@@ -21,8 +21,9 @@ from handspring.motion.retarget.geometry import blur
 KNOT = 1 / 30
 """In seconds."""
 _GRAVITY = 9.81 * KNOT**2
-_FIRST_SWINGS, _SWINGS, _MOST_STEPS = (3, 5, 7, 9), (6, 8, 10), 5
-_PUTTING_DOWN, _SHORTEST_SWING, _SHORTEST_STANCE = 3, 5, 4
+_FIRST_SWINGS, _SWINGS, _MOST_STEPS = (3, 5, 7, 9, 11), (6, 8, 10), 4
+_PUTTING_DOWN, _SHORTEST_SWING, _SHORTEST_STANCE, _OPENING = 3, 5, 4, 12
+_RUNNING, _OVERLAP = 1.6 * KNOT, 4  # above this speed, a foot may lift before the other lands
 _STEP_COST, _FLIGHT_COST = 2.0, 1.0
 
 # Each of these errors costs 1, at a knot or in a step.
@@ -34,6 +35,7 @@ _HEIGHT, _LOAD = 0.04, 0.5 * _GRAVITY
 _LATE, _FIRM, _EXACT = 0.04, 0.01, 1e-4
 
 _LONGEST_REACH, _OVERREACH = 0.5, 0.05
+_FASTEST_SWING, _OVERSWING = 2.0, 0.2  # in units of `_SWING`
 _NARROWEST = 0.13  # between the feet, so that the legs do not cross
 _LEG, _CROUCH = 0.85, 0.03
 
@@ -81,7 +83,11 @@ def plan_footsteps(gait: Gait, upset: Upset, anchored: bool) -> Iterator[Footste
     """The best first. If `anchored`, they lead back to the clip's own place."""
     level = np.zeros(len(gait.centre))
     plans = [_place(gait, upset, anchored, *each, level) for each in _schedules(gait, upset)]
+    # It is the first steps that go wrong, so no two plans begin alike.
+    unlike: dict[bytes, Footsteps] = {}
     for plan in sorted(plans, key=lambda plan: plan.cost):
+        unlike.setdefault(plan.down[:_OPENING].tobytes(), plan)
+    for plan in unlike.values():
         # A long step lowers the hips.
         sag = _sag(plan.centre, plan.feet, plan.down) - _sag(gait.centre, gait.feet, gait.down)
         lower = _place(gait, upset, anchored, plan.down, plan.rejoins, np.maximum(sag, 0))
@@ -99,17 +105,21 @@ def _schedules(gait: Gait, upset: Upset) -> Iterator[tuple[np.ndarray, int]]:
     # Four legs step in diagonal pairs.
     ahead = gait.home[:, 0] >= gait.home[:, 0].mean() - _NARROWEST
     pair = (gait.home[:, 1] > 0) == ahead
-    for leading, first, swing in product((pair, ~pair), _FIRST_SWINGS, _SWINGS):
+    is_fast = np.linalg.norm(upset.velocity[:2]) > _RUNNING
+    times = np.arange(len(gait.down))[:, None]
+    overlaps = (0, _OVERLAP)[: 1 + is_fast]
+    for leading, first, swing, overlap in product((pair, ~pair), _FIRST_SWINGS, _SWINGS, overlaps):
         if first < _SHORTEST_SWING and upset.down[leading].any():
             continue
-        rows = [~leading & (upset.down | (knot >= _PUTTING_DOWN)) for knot in range(first)]
-        for count in range(_MOST_STEPS):
-            landed = leading ^ bool(count % 2)
-            rows.append(np.ones_like(pair))
-            down = np.vstack([rows, gait.down[len(rows) :]])
-            if (count or swing == _SWINGS[0]) and _leads_in(down, len(rows), landed):
-                yield down, len(rows)
-            rows += [landed] * swing
+        down, landed = ~leading & (upset.down | (times >= _PUTTING_DOWN)), leading
+        for lands in range(first, first + _MOST_STEPS * (swing + 1), swing + 1):
+            down[lands:, landed] = True
+            lifted = down & ~(~landed & (times > lands - overlap))
+            joined = np.where(gait.down[lands + 1], down, lifted)
+            joined[lands + 1 :] = gait.down[lands + 1 :]
+            if (lands > first or swing == _SWINGS[0]) and _leads_in(joined, lands + 1, landed):
+                yield joined, lands + 1
+            down, landed = lifted, ~landed
 
 
 def _leads_in(down: np.ndarray, knot: int, landed: np.ndarray) -> bool:
@@ -211,7 +221,7 @@ def _place(
     patience = _LATE * (knots / (1 + np.nonzero(late)[0])) ** 2
     fit.add((planted - shift)[late], (gait.feet - rolled)[late], patience)
 
-    bounds = [(shift, np.zeros(2), -1.0)]
+    bounds, swings = [(shift, np.zeros(2), -1.0)], []
     lefts = np.c_[-np.sin(gait.heading), np.cos(gait.heading)]
     for foot, first, _ in stances:
         if not first:
@@ -225,7 +235,8 @@ def _place(
             start = start + gait.feet[first, foot] - gait.feet[max(lifted - 1, 0), foot]
         elif not lifted:
             start = start + upset.foot_velocities[foot] * min(first, _SHORTEST_SWING) / 2
-        fit.add(row, start, _SWING * min(first - lifted, _SWINGS[-1]) ** 2)
+        swings.append((row, start, _SWING * min(first - lifted, _SWINGS[-1] + _OVERLAP) ** 2))
+        fit.add(*swings[-1])
 
         other = rotations.length(gait.home - gait.home[foot] * [1, -1]).argmin()
         outward = lefts[first] * np.sign(gait.home[foot, 1])
@@ -241,5 +252,8 @@ def _place(
     longest = np.maximum(rotations.length(beside), _LONGEST_REACH)
     overreach = np.maximum(rotations.length(places - centres[:, None]) - longest, 0)[down]
     cost += np.sum((overreach / _OVERREACH) ** 2) + _FLIGHT_COST * (counts[:rejoins] == 0).sum()
+    for row, start, usual in swings:
+        haste = np.linalg.norm(row @ points - start) / usual
+        cost += (max(haste - _FASTEST_SWING, 0) / _OVERSWING) ** 2
     cost += _STEP_COST * sum(0 < first < rejoins for _, first, _ in stances)
     return Footsteps(cost, down, rejoins, np.c_[centres, heights[1:]], places, points[-1])

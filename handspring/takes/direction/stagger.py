@@ -21,6 +21,7 @@ from handspring.takes.optimiser.problem import Problem, rates_of
 # Lengths are a person's metres, and times are the knots of `footsteps`.
 _HORIZON, _SETTLING, _REJOINING, _RECOIL = 66, 15, 5, 3.5
 _ANKLE, _PLANTED, _PLANTED_SPEED, _LIFT, _LONG_STEP = 0.16, 0.025, 0.7 * KNOT, 0.08, 0.15
+_EARLY = 0.75  # under 1, a swinging foot is highest before it is halfway
 _UNWINDING = 9  # the time over which a spin of the body passes into its travel
 _ON_FEET = 0.4  # the least share of the time that a clip which can stagger has a foot planted
 _BENT = 0.35  # rad: a straight knee gives the inverse kinematics no way to shorten the leg
@@ -65,6 +66,7 @@ class Staggerer:
                 if (foot := model.body_parentid[foot]) == self._root or not foot:
                     break
                 parts.append(foot)
+            parts.sort(key=model.body_mass.__getitem__)  # the heaviest stands for the foot
             self._feet.append(parts[-1])
             self._soles.append(self._sole(parts))
         self._rest = self._survey(model.qpos0[None])
@@ -77,8 +79,8 @@ class Staggerer:
         problem, layout, size = self._problem, self._layout, self._layout.size
         poses = self._poses_at(self._steps)
         own = self._survey(poses)
-        gait = self._gait(poses, own)
-        if len(self._feet) < 2 or gait.down.any(axis=1).mean() < _ON_FEET:
+        gait = self._gait(poses, own) if len(self._feet) > 1 else None
+        if not gait or gait.down.any(axis=1).mean() < _ON_FEET:
             yield Stagger(problem, np.zeros((len(problem.poses), 2)), 0.0, 0, 0)
             return
         assert problem.start is not None
@@ -170,10 +172,11 @@ class Staggerer:
                 share = ((span - lifts) / (lands - lifts))[:, None]
                 path += start + smoothstep(share) * (end - start)
                 places[span, foot] = path + share * (1 - share) ** 2 * speed * min(len(span), 6)
-                lift = _LIFT * min(
-                    np.linalg.norm(end - start) / _LONG_STEP + (first < plan.rejoins), 1
-                )
-                arch = lift * min(len(span) / 8, 1) * np.sin(np.pi * share[:, 0]) * (last == lands)
+                # A fast foot lags behind its path, and would trip on a low one.
+                length = np.linalg.norm(end - start)
+                lift = _LIFT * (min(length / _LONG_STEP + (first < plan.rejoins), 1) + length)
+                arch = np.sin(np.pi * share[:, 0] ** _EARLY) * (last == lands)
+                arch *= lift * min(len(span) / 8, 1)
                 heights[span, foot] = np.maximum(heights[span, foot], arch)
         # A foot that is soon to land has less time to come down.
         landing = np.clip(plan.down.argmax(axis=0), 2, _REJOINING)
