@@ -54,6 +54,8 @@ class RobotConfig(FlatKeys):
     repeat: int | None = Field(None, ge=1, le=1000)
     """How many cycles of a looping clip lie between its lead-in and its lead-out. By default, as
     many as last 5 seconds."""
+    keep_pace: bool = False
+    """Whether training charges for travelling faster or slower than the clip does on average."""
 
 
 class StyleConfig(FlatKeys):

@@ -31,7 +31,7 @@ _VERSION = 3
 _LOOP_SECONDS = 5.0
 MOST_OPTIMISED = 8
 """The most clips whose leads `--leads auto` optimises, as each takes several seconds."""
-_KEYS = frozenset(RobotConfig.model_fields)
+_KEYS = frozenset({"leads", "repeat"})
 
 
 def stand_to_stand(
