@@ -11,6 +11,7 @@ from handspring.motion import rotations
 from handspring.motion.characters.character import Character
 from handspring.motion.characters.kinematics import forward_kinematics
 from handspring.motion.sets import convex
+from handspring.motion.sets.figure import Figure
 from handspring.motion.sets.props import Prop
 from handspring.motion.sets.reading import Shape
 from handspring.motion.sets.space import Space
@@ -18,7 +19,7 @@ from handspring.motion.sets.space import Space
 MAX_PIECES, MAX_LOOSE = 2000, 8
 MASSES = 0.01, 1000.0  # kg
 _MOST_METRES = 1000.0
-_ON_FLOOR, _IN_REACH, _IN_HAND, _CLASH = 0.005, 2.0, 0.3, 0.06  # m
+_ON_FLOOR, _IN_REACH, _IN_HAND, _CLASH = 0.005, 2.0, 0.3, 0.05  # m
 
 
 def with_flags(
@@ -89,16 +90,17 @@ def warn_of_clashes(
     props: list[Prop], character: Character, poses: np.ndarray, times: np.ndarray
 ) -> None:
     """Names the first fixed prop that the clip passes through, as the take cannot."""
-    joints = forward_kinematics(character, poses).joint_pos
+    figure = Figure(character, poses, times[1])
     for prop in (own for own in props if not own.mass):
-        for piece in prop.pieces:
-            within = ((joints > piece.min(axis=0)) & (joints < piece.max(axis=0))).all(axis=2)
+        for piece in (own / figure.size for own in prop.pieces):
+            within = (figure.points > piece.min(axis=0)) & (figure.points < piece.max(axis=0))
+            frames, spheres = np.nonzero(within.all(axis=2))
             planes = scipy.spatial.ConvexHull(piece).equations
-            depths = -(joints[within] @ planes[:, :3].T + planes[:, 3]).max(axis=1)
-            if len(frames := np.nonzero(within)[0][depths > _CLASH]):
+            heights = figure.points[frames, spheres] @ planes[:, :3].T + planes[:, 3]
+            if len(frames := frames[figure.radii[spheres] - heights.max(axis=1) > _CLASH]):
                 log.warning(
                     f"{times[frames[0]]:.1f} s into the take, the clip passes through {prop.name}, "
-                    "and the character will run into it. Move that prop, unless this is meant."
+                    "which the character cannot do. Move that prop, unless this is meant."
                 )
                 return
 

@@ -108,7 +108,8 @@ def test_an_obstacle_that_a_take_got_past_unaided_is_not_reported(humanoid):
 
 @pytest.mark.slow
 def test_the_page_of_a_helped_take_has_its_cause_its_remedy_and_an_arrow(humanoid, tmp_path):
-    take = handspring.simulate(Clip("box", TIMES[:28], moved(humanoid, [0, 0, 0.5])[:28], False))
+    clip = Clip("box", TIMES[:28], moved(humanoid, [0, 0, 0.5])[:28], False)
+    take = handspring.simulate(clip, props="none")
     (assist,) = take.report()["assists"]
     assert assist["kind"] == "step" and assist["mean_assist"] == pytest.approx(1, abs=0.3)
     labels = [stretch.event.label for stretch in Timeline(take.dt, take.frames).stretches]

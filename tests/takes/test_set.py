@@ -71,6 +71,13 @@ def test_a_foot_on_a_low_step_is_not_aimed_at_the_floor(humanoid):
     assert_allclose(forward_kinematics(humanoid, aim).clearance.min(axis=1), 0.09, atol=0.005)
 
 
+def test_shins_that_pass_through_a_thin_seat_are_aimed_round_it(humanoid):
+    poses = standing(humanoid, 0.4)
+    model, aim = aimed(humanoid, poses, box([-0.4, -0.3, 0.3], [0.04, 0.3, 0.32]))
+    assert deepest(model, poses[:1]) > 0.03 and deepest(model, aim[::8]) < 0.006
+    assert forward_kinematics(humanoid, aim).clearance.min(axis=1).max() < 0.01
+
+
 @pytest.mark.slow
 def test_a_sitter_is_unaided_on_the_seat_that_is_found(humanoid, tmp_path):
     handspring.view_clip(clip_of(sitting(humanoid, 0.5))).write(bvh := tmp_path / "sit.bvh")

@@ -19,11 +19,15 @@ from handspring.takes.optimiser.physics.rollout import Simulator
 # Lengths are in metres, on a person.
 _SPACING, _CLOSE = 0.03, 0.003
 _CLEARANCE, _FAST = 0.012, 0.8  # which a body keeps once it moves at that many m/s
-_CLIMBED, _DEEPEST = 0.07, 0.15  # so near the top it goes over, and so deep it is meant to collide
+_SHALLOW, _ESCAPES = 0.02, (0.015, 0.025, 0.04, 0.06, 0.085, 0.12)  # deeper is meant to collide
 _BUTTOCKS, _ANKLE = 0.13, 0.2
 _RESTING = 0.2  # m/s
 _UPWARD, _TOUCHING = 0.7, 0.015
 _UP = np.array([0, 0, 1.0])
+_WAYS = np.vstack(
+    [1.5 * _UP, rotations.turn(np.tile([1.0, 0, 0], (8, 1)), np.arange(8) * np.pi / 4)]
+)
+"""A body would rather go over a prop than round it."""
 
 
 class _Bearer(NamedTuple):
@@ -58,7 +62,7 @@ class Fitter:
             planes, axes = planes_of(model, geom), data.geom_xmat[geom].reshape(3, 3)
             normals, centre = planes[:, :3] @ axes.T, data.geom_xpos[geom]
             bounds = centre + np.outer([-1, 1], np.abs(axes) @ model.geom_aabb[geom, 3:])
-            bounds += axes @ model.geom_aabb[geom, :3]
+            bounds += axes @ model.geom_aabb[geom, :3] + [[-1], [1]] * model.geom_margin[[geom]]
             self._pieces.append(
                 (normals, planes[:, 3] - normals @ centre - model.geom_margin[geom], bounds)
             )
@@ -83,22 +87,36 @@ class Fitter:
 
     def intrusions(self, records: np.ndarray) -> Misfit:
         """What takes each body out of the props. One that moves fast keeps a little way off."""
-        points, (gaps, normals, rises), speeds = self._survey(records)
+        points, gaps, normals, speeds = self._survey(records)
         depths = _CLEARANCE * np.clip(2 * speeds / _FAST - 1, 0, 1) - gaps
-        depths[(depths < _CLOSE) | (depths > _DEEPEST)] = 0
-        goes_over = (gaps < 0) & (depths > 0) & (rises < _CLIMBED) & (normals[..., 2] < 0.5)
-        depths = np.where(goes_over, depths + gaps + rises, depths)
-        pushes = depths[..., None] * np.where(goes_over[..., None], _UP, normals)
+        depths[depths < _CLOSE] = 0
         shifts, parts = np.zeros((2, len(points), self._count, 3))
         for body in np.unique(self._bodies):
             own = np.flatnonzero(self._bodies == body)
             worst = np.arange(len(points)), own[depths[:, own].argmax(axis=1)]
-            shifts[:, body], parts[:, body] = pushes[worst], points[worst]
+            shifts[:, body], parts[:, body] = depths[worst][:, None] * normals[worst], points[worst]
+            deep = gaps[worst] < -_SHALLOW
+            shifts[deep, body] = self._escapes(points[deep][:, own], self._radii[own])
         return Misfit(shifts * self._size, parts)
+
+    def _escapes(self, points: np.ndarray, radii: np.ndarray) -> np.ndarray:
+        """[N, 3] the shortest move that frees each of N places of a body, or zero if none does.
+
+        The nearest face is no guide from deep inside, as another piece may lie behind it.
+        """
+        found, waiting = np.zeros((len(points), 3)), np.arange(len(points))
+        for distance in _ESCAPES:
+            if len(waiting):
+                tried = points[waiting, None] + distance * self._size * _WAYS[:, None]
+                room = self._nearest(tried, radii)[0].min(axis=2)
+                free = room.max(axis=1) > -_CLOSE
+                found[waiting[free]] = distance * _WAYS[room[free].argmax(axis=1)]
+                waiting = waiting[~free]
+        return found
 
     def hoverings(self, records: np.ndarray) -> Misfit:
         """What lets each foot and the pelvis down onto the prop that it rests over."""
-        points, (gaps, normals, _), speeds = self._survey(records)
+        points, gaps, normals, speeds = self._survey(records)
         shifts, parts = np.zeros((2, len(points), self._count, 3))
         for own, bearer in self._bearers:
             bodies = np.unique(self._bodies[own])
@@ -116,29 +134,30 @@ class Fitter:
             parts[:, bodies] = points[:, own].mean(axis=1, keepdims=True)
         return Misfit(shifts * self._size, parts)
 
-    def _survey(self, records: np.ndarray) -> tuple[np.ndarray, tuple[np.ndarray, ...], np.ndarray]:
+    def _survey(self, records: np.ndarray) -> tuple[np.ndarray, ...]:
         points = self._locate(records)
         speeds = rotations.length(np.gradient(points, self._seconds, axis=0)) / self._size
-        return points, self._nearest(points), speeds
+        return points, *self._nearest(points, self._radii), speeds
 
     def borne(self, records: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The character's points [knots, points, 3], and which of them rest on top of a prop."""
-        gaps, normals, _ = self._nearest(points := self._locate(records))
+        points, gaps, normals, _ = self._survey(records)
         return points, (gaps < _TOUCHING) & (normals[..., 2] > _UPWARD)
 
     def _locate(self, records: np.ndarray) -> np.ndarray:
         origins, turns = (self._field(records, name)[:, self._bodies] for name in ("xpos", "xmat"))
         return origins + np.einsum("npij,pj->npi", turns.reshape(*origins.shape, 3), self._centres)
 
-    def _nearest(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each sphere: its gap from the set, the way out, and how far up it is to the top."""
-        flat, radii = points.reshape(-1, 3), np.tile(self._radii, len(points))
-        gaps, rises, ways = np.full(len(flat), np.inf), np.zeros(len(flat)), np.zeros(flat.shape)
+    def _nearest(self, points: np.ndarray, radii: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each sphere [..., spheres, 3], its gap from the set and the way out."""
+        flat = points.reshape(-1, 3)
+        gaps, ways = np.full(len(flat), np.inf), np.zeros(flat.shape)
         reach, whole = _SEAT.reach * self._size + radii.max(), (flat.min(axis=0), flat.max(axis=0))
         for normals, offsets, (low, high) in self._pieces:
             if (low - reach > whole[1]).any() or (high + reach < whole[0]).any():
                 continue
-            near = np.flatnonzero(((flat > low - reach) & (flat < high + reach)).all(axis=1))
+            bound = rotations.length(flat - np.clip(flat, low, high))
+            near = np.flatnonzero((bound < reach) & (bound <= np.maximum(gaps, 0)))
             heights = flat[near] @ normals.T + offsets
             gap, way, away = heights.max(axis=1), normals[heights.argmax(axis=1)], 0 * flat[near]
             for _ in range(3):  # onto each of the faces that meet at a corner
@@ -147,13 +166,7 @@ class Fitter:
             outside = gap > 1e-6
             gap[outside] = rotations.length(away[outside])
             way[outside] = away[outside] / gap[outside, None]
-            tops = normals[:, 2] > 0.1
-            rise = ((radii[near, None] - heights[:, tops]) / normals[tops, 2]).min(
-                axis=1, initial=9
-            )
-            gap -= radii[near]
-            rises[near] = np.maximum(rises[near], rise * (gap < 0))
+            gap[outside] = np.maximum(gap[outside], bound[near[outside]])
             nearer = gap < gaps[near]
             gaps[near[nearer]], ways[near[nearer]] = gap[nearer], way[nearer]
-        gaps, rises = (own.reshape(points.shape[:2]) / self._size for own in (gaps, rises))
-        return gaps, ways.reshape(points.shape), rises
+        return (gaps.reshape(points.shape[:-1]) - radii) / self._size, ways.reshape(points.shape)
