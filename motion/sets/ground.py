@@ -6,7 +6,7 @@ import numpy as np
 from handspring.motion import rotations
 from handspring.motion.characters.character import Character
 from handspring.motion.characters.kinematics import Placement, forward_kinematics
-from handspring.motion.measures.soles import Sole
+from handspring.motion.measures.soles import TOUCHING, Sole
 
 _SUNK = 0.06  # m: a point that is no further under a surface belongs on it
 _DOWN = np.array([0, 0, -1.0])
@@ -43,7 +43,8 @@ def place_on_set(character: Character, qpos: np.ndarray, model: mujoco.MjModel |
             points = rotations.rotate(placement.body_quat[:, index, None], sole.centres)
             points += placement.joint_pos[:, index, None] + sole.radii[:, None] * _DOWN
             above = (points[..., 2] - ground_under(model, points)).min(axis=1)
-            placement.clearance[:, index] += above - points[..., 2].min(axis=1)
+            is_on = above > -2 * TOUCHING  # what swings through a prop does not stand on it
+            placement.clearance[:, index] += is_on * (above - points[..., 2].min(axis=1))
     return placement
 
 

@@ -41,6 +41,7 @@ LOWEST = 0.06
 _TOUCHING, _SOLE = 0.02, 0.035  # m
 _SMOOTHING_SECONDS, _JOLT_SECONDS, _SAMPLE_SECONDS = 0.03, 0.08, 0.05
 _SWINGING = 0.5  # m/s
+_ARRIVING_SECONDS = 0.3
 _MOST_SAMPLES = 40
 _GRAVITY, _LEVER = 9.81, 0.5  # a torque counts as the force that makes it at that many metres
 _CONE = np.array([[0.8, 0, 1], [-0.8, 0, 1], [0, 0.8, 1], [0, -0.8, 1]])
@@ -179,6 +180,14 @@ class _Balance:
 
     def needs(self, rest: Rest, rule: _Rule) -> bool:
         frames, dt = range(rest.frames.start, rest.frames.stop), self._figure.dt
+        before = slice(max(frames.start - round(_ARRIVING_SECONDS / dt), 0), frames.start)
+        # A keyframed jump may rise and then hang. One that lands comes down on its step.
+        is_flying = rest.kind == "step" and before.start and not self._touching[before].any()
+        if (
+            is_flying
+            and (self._heights[before, rest.spheres].min(axis=1) < rest.level + _TOUCHING).all()
+        ):
+            return False
         stride = max(round(_SAMPLE_SECONDS / dt), len(frames) // _MOST_SAMPLES, 1)
         reliefs, leeway = [], _LEEWAY[rest.kind]
         for frame, own in zip(frames[::stride], self._underside(rest)[::stride], strict=True):

@@ -59,6 +59,16 @@ def test_a_foot_that_is_held_in_the_air_gets_no_step(humanoid):
     assert not find_set(humanoid, poses, DT)
 
 
+@pytest.mark.parametrize(("overshoot", "steps"), [(0.0, 0), (0.15, 1)], ids=["hangs", "lands"])
+def test_only_a_jump_that_comes_down_gets_a_step(humanoid, overshoot, steps):
+    ankles = [-0.03, 0.1, ANKLE], [-0.03, -0.1, ANKLE]
+    poses = posed(humanoid, [0, 0, 0.85], ankles, seconds=1.5)
+    times = DT * np.arange(len(poses))
+    poses[:, 0] += np.interp(times, [0.4, 0.8], [0, 0.5])
+    poses[:, 2] += np.interp(times, [0.3, 0.6, 0.8], [0, 0.3 + overshoot, 0.3])
+    assert len(find_set(humanoid, poses, DT)) == steps
+
+
 def test_hands_that_carry_a_plank_get_something_to_lean_on(humanoid):
     poses = np.tile(humanoid.model.qpos0, (60, 1))
     poses[:, 3:7] = rotations.about(1, 0.9)
