@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 
 from benchmarks.rigs import blender_error, in_metres
 from handspring.cli import main
+from handspring.motion import rotations
 from handspring.motion.formats import read_motion
 from handspring.motion.formats.fbx import writer
 from handspring.motion.formats.gltf.surfaces import surfaces
@@ -112,3 +113,22 @@ def test_a_scale_that_the_file_animates_counts_once(humanoid, walk):
     motion = read_motion(save_gltf(document, Path("in.gltf")))
     write_glb(motion, Path("out.glb"), range(len(motion.names)))
     assert_allclose(read_motion(Path("out.glb")).poses.pos, motion.poses.pos, atol=1e-5)
+
+
+@pytest.mark.slow
+def test_an_fbx_keeps_a_pose_at_gimbal_lock(humanoid, walk, bpy_python):
+    """FBX stores Euler angles, two of which are all but undefined at a quarter turn about Y."""
+    rig = rig_motion(sample(walk, humanoid, 1), humanoid)
+    motion = read_motion(save_gltf(gltf_of(rig), Path("in.gltf")))
+    (pos, quat), random = motion.poses, np.random.default_rng(0)
+    near = random.normal(size=(len(pos), 3)) * np.geomspace(1e-6, 1e-3, len(pos))[:, None]
+    turns = rotations.multiply(rotations.about(1, np.pi / 2), rotations.from_rotvec(near))
+    hips = rotations.multiply(quat[:, 0], rotations.multiply(rotations.about(2, 0.7), turns))
+    turns = rotations.multiply(hips, rotations.inverse(quat[:, 1]))[:, None]
+    pos[:, 1:], quat[:, 1:] = (
+        rotations.rotate(turns, pos[:, 1:]),
+        rotations.multiply(turns, quat[:, 1:]),
+    )
+    writer.write_fbx(motion, Path("out.fbx"))
+    found = joints_of(read_motion(Path("out.fbx")), motion.names)
+    assert rotations.length(found - pos).max() < MILLIMETRE / 4

@@ -4,9 +4,11 @@ After `--` come the .glb, its frame rate and the .fbx. With none, it only checks
 """
 
 import json
+import math
 import struct
 import sys
 from pathlib import Path
+from typing import Any
 
 import bpy
 
@@ -36,6 +38,7 @@ def convert(source: str, rate: str, result: str) -> None:
     # The file's unit is the rig's, be that metres or centimetres, so an engine sees a scale of 1.
     armatures = [item for item in scene.objects if item.type == "ARMATURE"]
     in_metres = all(item.matrix_world.median_scale > 0.1 for item in armatures)
+    _steady_angles()
     bpy.ops.export_scene.fbx(
         filepath=result,
         apply_scale_options="FBX_SCALE_ALL" if in_metres else "FBX_SCALE_NONE",
@@ -48,6 +51,25 @@ def convert(source: str, rate: str, result: str) -> None:
         path_mode="COPY",
         embed_textures=True,
     )
+
+
+def _steady_angles() -> None:
+    """Near gimbal lock, the exporter's X and Z angles have rounding errors that do not cancel.
+
+    A limb is then millimetres out. So X is found again, as what remains after Y and Z.
+    """
+    from io_scene_fbx.fbx_utils import ObjectWrapper
+
+    transform = ObjectWrapper.fbx_object_tx
+
+    def steadied(*arguments: Any, **keywords: Any) -> Any:
+        found = transform(*arguments, **keywords)
+        angles, wanted = found[1], found[4]
+        remainder = angles.to_matrix().transposed() @ wanted
+        angles.x += math.atan2(remainder[2][1], remainder[1][1])
+        return found
+
+    ObjectWrapper.fbx_object_tx = steadied
 
 
 def _take(glb: bytes) -> tuple[str, float, float]:
