@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 SCENE_SUFFIXES = (".glb", ".fbx")
 RIG_SUFFIXES = (".bvh", *SCENE_SUFFIXES)
+_MESH_SUFFIXES = (*SCENE_SUFFIXES, ".gltf", ".vrm")
 _NO_RIG = "none"
 
 
@@ -44,9 +45,11 @@ def find_rig(
     """
     name, motion, own = options.replay.rig, options.run.motion_file, None
     suffixes = {path.suffix.lower() for path in outputs}
-    rigged = [path for path in outputs if path.suffix.lower() in (*RIG_SUFFIXES, *page.SUFFIXES)]
+    is_drawn = name in (None, _NO_RIG) or str(name).lower().endswith(_MESH_SUFFIXES)
+    kinds = RIG_SUFFIXES + page.SUFFIXES * is_drawn
+    rigged = [path for path in outputs if path.suffix.lower() in kinds]
     if name is not None and not (rigged or later):
-        report_idle(["rig"], "unless a page or a .bvh, .glb or .fbx file is written")
+        report_idle(["rig"], "unless a .bvh, .glb or .fbx is written, or a page with its mesh")
     if options.replay.root_motion and not later and suffixes.isdisjoint(SCENE_SUFFIXES):
         report_idle(["root_motion"], "unless a .glb or .fbx file is written")
     with suppress(InputError):  # it may be a name such as builtin:walk, or a folder

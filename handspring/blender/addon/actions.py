@@ -106,7 +106,8 @@ def _follow(armature: Object) -> None:
     strips = [
         strip for track in tracks if not track.mute for strip in track.strips if not strip.mute
     ]
-    takes = [each for each in (active(armature), *(s.action for s in strips)) if is_take(each)]
+    playable = filter(None, [active(armature), *(strip.action for strip in strips)])
+    takes = [action for action in playable if is_take(action)]
     playing = json.dumps([(take.name, take == active(armature)) for take in takes])
     if armature.get(_PLAYING, "[]") == playing:
         return

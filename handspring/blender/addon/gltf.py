@@ -40,10 +40,11 @@ class File:
         """
         frames = _Y_UP @ np.concatenate([rest[None], poses])
         frames[..., :3, 3] *= self._metres
-        parents = [
-            rig.parents[name] and rig.simulated.index(rig.parents[name]) for name in rig.simulated
-        ]
-        clock, channels, samplers = self._values(np.arange(len(poses))[:, None] / fps), [], []
+        numbers: dict[str | None, int] = {name: bone for bone, name in enumerate(rig.simulated)}
+        parents = [numbers.get(rig.parents[name]) for name in rig.simulated]
+        clock = self._values(np.arange(len(poses))[:, None] / fps)
+        channels: list[dict[str, Any]] = []
+        samplers: list[dict[str, int]] = []
         for bone, (name, parent) in enumerate(zip(rig.simulated, parents, strict=True)):
             local = frames[:, bone]
             local = local if parent is None else np.linalg.inv(frames[:, parent]) @ local
@@ -83,7 +84,7 @@ class File:
         tree = {"scenes": [{"nodes": self._top}], "buffers": [{"byteLength": len(self._data)}]}
         text = json.dumps(self._tree | tree).encode()
         text += b" " * (-len(text) % 4)
-        chunks = [(b"JSON", text), (b"BIN\0", self._data)]
+        chunks = [(b"JSON", text), (b"BIN\0", bytes(self._data))]
         body = b"".join(struct.pack("<I4s", len(part), kind) + part for kind, part in chunks)
         path.write_bytes(struct.pack("<4sII", b"glTF", 2, 12 + len(body)) + body)
 

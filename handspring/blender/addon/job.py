@@ -140,7 +140,7 @@ class Job:
                 found[key] = value
         return found
 
-    def _sample(self, armature: Object, scene: Scene) -> Iterator[float]:
+    def _sample(self, armature: Object, scene: Scene) -> Generator[float, None, None]:
         """Notes where the armature and its bones are in the world, whatever moves them."""
         self._places = np.empty((len(self._frames), 4, 4))
         self._old = np.empty((len(self._frames), len(self._rig.keyed), 4, 4))
@@ -286,7 +286,7 @@ def _borrowed(armature: Object, scene: Scene) -> Iterator[None]:
         scene.frame_set(frame, subframe=subframe)
 
 
-def _shown(stage: str, work: Generator[Any, None, T] | Iterator[Any]) -> Generator[Status, None, T]:
+def _shown(stage: str, work: Generator[Any, None, T]) -> Generator[Status, None, T]:
     """Names the steps of `work`, which may yield the share that is done."""
     try:
         while True:

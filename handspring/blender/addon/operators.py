@@ -12,7 +12,7 @@ from mathutils import Vector
 from . import actions
 from .job import Job, Status
 from .process import Refusal
-from .settings import active_armature, add_marker
+from .settings import active_armature, add_marker, chosen_armature
 
 _TICK_SECONDS, _WORK_SECONDS = 0.02, 0.04
 _SHOVE = 40  # N s
@@ -98,7 +98,7 @@ class Simulate(OnArmature):
         if self.steps:
             return self._refuse("A simulation is running already.")
         try:
-            self._job = Job(active_armature(context), context.scene)
+            self._job = Job(chosen_armature(context), context.scene)
         except Refusal as error:
             return self._refuse(str(error))
         Simulate.steps = self._steps = self._job.steps()
@@ -151,7 +151,7 @@ class PlayOriginal(OnArmature):
     bl_idname, bl_label = "handspring.play_original", "Back to the Original"
 
     def execute(self, context: Context) -> set[str]:
-        armature = active_armature(context)
+        armature = chosen_armature(context)
         actions.play(armature, actions.original(armature))
         return {"FINISHED"}
 
@@ -162,7 +162,7 @@ class AddToSet(OnArmature):
     bl_idname, bl_label = "handspring.add_to_set", "Add Selected Objects"
 
     def execute(self, context: Context) -> set[str]:
-        armature = active_armature(context)
+        armature = chosen_armature(context)
         members = armature.handspring.members
         known = [armature, *(member.target for member in members)]
         selected = (item for item in context.selected_objects if item.find_armature() != armature)
@@ -179,7 +179,7 @@ class RemoveFromSet(OnArmature):
     index: IntProperty()
 
     def execute(self, context: Context) -> set[str]:
-        active_armature(context).handspring.members.remove(self.index)
+        chosen_armature(context).handspring.members.remove(self.index)
         return {"FINISHED"}
 
 
@@ -190,7 +190,7 @@ class AddCue(OnArmature):
     kind: EnumProperty(items=[(kind, kind.title(), "") for kind in ("HIT", "LIMP", "RECOVER")])
 
     def execute(self, context: Context) -> set[str]:
-        armature, scene = active_armature(context), context.scene
+        armature, scene = chosen_armature(context), context.scene
         cue = add_marker(scene, armature, self.kind, self.kind.title(), scene.frame_current)
         if self.kind == "HIT" and armature.pose.bones:
             # A new hit pushes the active bone, or else the middle of the body, away from the view.

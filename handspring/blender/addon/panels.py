@@ -8,7 +8,7 @@ from . import actions
 from .job import frames_of
 from .operators import Simulate
 from .process import NOT_INSTALLED, find_program
-from .settings import active_armature, markers_of
+from .settings import active_armature, chosen_armature, markers_of
 
 _LETTER_PIXELS, _MARGIN_PIXELS = 6.2, 55
 
@@ -77,7 +77,7 @@ class Result(Section):
         return armature is not None and actions.is_take(actions.active(armature))
 
     def draw(self, context: Context) -> None:
-        layout, armature = self.layout, active_armature(context)
+        layout, armature = self.layout, chosen_armature(context)
         _paragraph(layout, context, armature.handspring.summary)
         for marker in markers_of(context.scene, armature, "ASSIST"):
             box, cue = layout.box(), marker.handspring
@@ -92,7 +92,7 @@ class Set(Section):
     bl_idname, bl_label = "HANDSPRING_PT_set", "Set"
 
     def draw(self, context: Context) -> None:
-        for index, member in enumerate(active_armature(context).handspring.members):
+        for index, member in enumerate(chosen_armature(context).handspring.members):
             row = self.layout.row(align=True)
             row.prop(member, "target", text="")
             row.operator("handspring.remove_from_set", text="", icon="REMOVE").index = index
@@ -103,7 +103,7 @@ class Cues(Section):
     bl_idname, bl_label = "HANDSPRING_PT_cues", "Hits and Going Limp"
 
     def draw(self, context: Context) -> None:
-        armature, row = active_armature(context), self.layout.row(align=True)
+        armature, row = chosen_armature(context), self.layout.row(align=True)
         for kind in ("HIT", "LIMP", "RECOVER"):
             row.operator("handspring.add_cue", text=kind.title()).kind = kind
         markers = list(context.scene.timeline_markers)
@@ -125,7 +125,7 @@ class Physics(Section):
 
     def draw(self, context: Context) -> None:
         for name in ("body", "assist", "strength", "mass", "gravity"):
-            self.layout.prop(active_armature(context).handspring, name)
+            self.layout.prop(chosen_armature(context).handspring, name)
 
 
 CLASSES = Main, Result, Set, Cues, Physics

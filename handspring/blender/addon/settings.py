@@ -141,4 +141,11 @@ def active_armature(context: Context) -> Object | None:
     return active if active.type == "ARMATURE" else active.find_armature()
 
 
+def chosen_armature(context: Context) -> Object:
+    """The same, for a button or a panel whose `poll` has found that there is one."""
+    armature = active_armature(context)
+    assert armature
+    return armature
+
+
 CLASSES = Preferences, Member, Settings, Cue
