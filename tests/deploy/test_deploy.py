@@ -208,7 +208,8 @@ def test_unitrees_own_policy_scores_as_it_is_known_to(outside_data, capsys):
     report = judged(
         capsys, robots / "g1", *words, "--motion_file", robots / "motions/g1/B_HandsUp.csv"
     )
-    assert report["completion"] == 1 and report["body_error_m"] == pytest.approx(0.052, abs=0.002)
+    assert report["completion"] == 1 and report["seconds"] > 7.35 + 1.3  # with its leads
+    assert report["clip_body_error_m"] == pytest.approx(0.052, abs=0.002)
 
 
 def test_a_folder_is_written_whole_or_left_alone(deployed, tmp_path, capsys):

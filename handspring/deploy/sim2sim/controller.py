@@ -64,7 +64,7 @@ class Controller:
         self._action, keys = self._action.copy(), self._settings.actions.positions
         for robot in range(len(self._action)) if running is None else running:
             action = self._deployment.act({name: own[robot, None] for name, own in inputs.items()})
-            if len(action) != (joints := self._action.shape[1]):
+            if len(action) != (joints := len(self._settings.joint_ids_map)):
                 raise InputError(
                     f"{self._deployment.path}: joint_ids_map lists {joints} joints, but the policy "
                     f"gives {len(action)} actions. Export a new folder."

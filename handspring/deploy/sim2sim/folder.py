@@ -65,9 +65,9 @@ class _Commands(_Keys):
 class Motor(_Keys):
     """What the policy was trained with. Unitree's program does not read this."""
 
-    torque_limit: float | None = Field(None, gt=0, le=1e6)
-    speed_limit: float | None = Field(None, ge=0.01, le=1e6)
-    armature: float = Field(0, ge=0, le=1e6)
+    torque_limit: float | None = Field(default=None, gt=0, le=1e6)
+    speed_limit: float | None = Field(default=None, ge=0.01, le=1e6)
+    armature: float = Field(default=0, ge=0, le=1e6)
 
 
 class Settings(_Keys):
