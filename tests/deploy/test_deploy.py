@@ -91,11 +91,7 @@ def test_the_files_are_as_unitrees_program_reads_them(deployed):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "flags",
-    # The untrained robot soon falls, so only some runs last until their first push.
-    ["--delay 0.02", "--noise", "--friction 0.05 0.1", "--push 0.5 --runs 24"],
-)
+@pytest.mark.parametrize("flags", ["--delay 0.02", "--noise", "--friction 0.05 0.1"])
 def test_each_disturbance_changes_a_run(deployed, flags, capsys):
     _, folder, words = deployed["go2"]
     calm, disturbed = (

@@ -126,6 +126,15 @@ def test_the_script_and_a_robot_that_obeys_it():
     assert not task.measure(run)["stands_still"]
 
 
+def test_a_push_comes_within_three_seconds_at_its_full_speed(model, tmp_path, capsys):
+    words = write_folder(tmp_path, "velocity_commands", 3, STAND), *model, "--seconds", 3.1
+    ice = "--friction", 0.01, 0.01
+    judged(capsys, *words, *ice, "--push", 0.5, "--export", tmp_path / "run.npz")
+    speeds = rotations.length(np.diff(np.load(tmp_path / "run.npz")["qpos"][:, :2], axis=0)) / 0.02
+    first = np.argmax(speeds > 0.25)
+    assert 50 <= first <= 150 and speeds[first] == pytest.approx(0.5, abs=0.05)
+
+
 def test_threads_and_other_runs_change_no_run(model, tmp_path, capsys):
     words = write_folder(tmp_path, "velocity_commands", 3, STAND), *model, "--seconds", 0.2
     words += "--runs", 3, "--friction", 0.01, 0.3, "--delay", 0.01
