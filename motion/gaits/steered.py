@@ -58,7 +58,7 @@ class SteeredGait:
     Args:
         stand: [nq] the pose at rest, to which the gait fades.
         ranges: [3, 2] the least and the greatest of each part of the command.
-        period: The seconds in a cycle. This and `width` replace the clip's own.
+        changes: Any `period`, `width` and `lift`, which replace those of the clip's `Style`.
     """
 
     def __init__(
@@ -67,17 +67,16 @@ class SteeredGait:
         clip: Clip,
         stand: np.ndarray,
         ranges: np.ndarray,
-        period: float | None = None,
-        width: float | None = None,
+        **changes: Any,
     ) -> None:
         axes = (np.linspace(*ends, count) for ends, count in zip(ranges, _SAMPLES, strict=True))
         self._commands, model = np.array(list(itertools.product(*axes))), character.model
         self._splits = np.cumsum([model.nq, model.nv, 3 * len(character.bodies)])
-        made_from = clip.digest(), stand.tolist(), ranges.tolist(), period, width
+        made_from = clip.digest(), stand.tolist(), ranges.tolist(), changes
         key = cache.key_of(character_key(character), *made_from)
         if (kept := cache.recall_arrays("gaits", key)) is None:
             style = style_of(clip, legs := Legs(character))
-            style = replace(style, period=period or style.period, width=width or style.width)
+            style = replace(style, **{name: value for name, value in changes.items() if value})
             rows = _striding(legs, style, stand, self._commands)
             series = Series.fit(self._commands, rows, _standing(character, stand))
             kept = series._asdict() | {"period": np.array(style.period)}

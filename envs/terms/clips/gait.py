@@ -24,8 +24,9 @@ class Gait(ReferenceClip):
     """A reference that walks as the `joystick` asks, in the style of the clip.
 
     The clip gives the timing of the feet, their lift and roll, and the motion of the trunk and the
-    arms. `Period` replaces the seconds in its cycle, and `Width` the metres between its left and
-    right feet. The reference stays where the robot is, and faces as it does.
+    arms. `Period` replaces the seconds in its cycle, `Width` the metres between its left and right
+    feet, and `Lift` the height of its steps. The reference stays where the robot is, and faces as
+    it does.
     """
 
     saved = ()
@@ -36,6 +37,7 @@ class Gait(ReferenceClip):
         scene: SceneView,
         period: Annotated[float, Field(ge=0.2, le=3)] | None = None,
         width: Annotated[float, Field(gt=0, le=2)] | None = None,
+        lift: Annotated[float, Field(gt=0, le=0.5)] | None = None,
     ) -> None:
         super().__init__(scene)
         scene.real_robot()
@@ -45,8 +47,8 @@ class Gait(ReferenceClip):
                 f"--motion_file: a gait takes its style from one clip, and not from {len(clips)}. "
                 "Name one walk or trot."
             )
-        stand = scene.own.rest_pose()
-        self._gait = SteeredGait(scene.character, clips[0], stand, self.stick.ranges, period, width)
+        stand, changes = scene.own.rest_pose(), {"period": period, "width": width, "lift": lift}
+        self._gait = SteeredGait(scene.character, clips[0], stand, self.stick.ranges, **changes)
         self.period = self._gait.period
 
     def reset(self, ids: np.ndarray) -> None:
