@@ -58,7 +58,7 @@ class SteeredGait:
     Args:
         stand: [nq] the pose at rest, to which the gait fades.
         ranges: [3, 2] the least and the greatest of each part of the command.
-        changes: Any `period`, `width` and `lift`, which replace those of the clip's `Style`.
+        changes: Values that replace those of the clip's `Style`, such as its `period`.
     """
 
     def __init__(

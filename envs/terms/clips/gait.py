@@ -25,8 +25,8 @@ class Gait(ReferenceClip):
 
     The clip gives the timing of the feet, their lift and roll, and the motion of the trunk and the
     arms. `Period` replaces the seconds in its cycle, `Width` the metres between its left and right
-    feet, and `Lift` the height of its steps. The reference stays where the robot is, and faces as
-    it does.
+    feet, `Lift` the height of its steps, and `SwingShare` the share of the cycle that a foot is in
+    the air. The reference stays where the robot is, and faces as it does.
     """
 
     saved = ()
@@ -38,6 +38,7 @@ class Gait(ReferenceClip):
         period: Annotated[float, Field(ge=0.2, le=3)] | None = None,
         width: Annotated[float, Field(gt=0, le=2)] | None = None,
         lift: Annotated[float, Field(gt=0, le=0.5)] | None = None,
+        swing_share: Annotated[float, Field(ge=0.2, le=0.5)] | None = None,
     ) -> None:
         super().__init__(scene)
         scene.real_robot()
@@ -47,7 +48,8 @@ class Gait(ReferenceClip):
                 f"--motion_file: a gait takes its style from one clip, and not from {len(clips)}. "
                 "Name one walk or trot."
             )
-        stand, changes = scene.own.rest_pose(), {"period": period, "width": width, "lift": lift}
+        stand = scene.own.rest_pose()
+        changes = {"period": period, "width": width, "lift": lift, "swing_share": swing_share}
         self._gait = SteeredGait(scene.character, clips[0], stand, self.stick.ranges, **changes)
         self.period = self._gait.period
 
