@@ -16,12 +16,13 @@ def main() -> None:
     parser.add_argument("run")
     parser.add_argument("name", help="the name by which users will ask for it")
     parser.add_argument("--motion_file", help="built-in clips to carry in place of the run's")
+    parser.add_argument("--keep_clips", action="store_true", help="a robot's, if they are built in")
     arguments = parser.parse_args()
     tree = policy_only(open_checkpoint(arguments.run))
     environment = tree["environment"]
     main = environment["characters"][MAIN]
     if main["actuators"]["anchor"]:
-        main |= {"character": None, "clips": {}}
+        main |= {"character": None, "clips": main["clips"] if arguments.keep_clips else {}}
     elif arguments.motion_file:
         factory = load_factory(parse_options(["--motion_file", arguments.motion_file]), environment)
         main["clips"] = store_clips(getattr(factory, "clips", []))
