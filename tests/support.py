@@ -30,6 +30,7 @@ MPIEXEC = shutil.which("mpiexec", path=str(Path(sys.executable).parent)) or shut
 needs_mpi = pytest.mark.skipif(MPIEXEC is None, reason="no mpiexec")
 GENERAL_POLICIES = {"tracker", "steerer", "terrain", "g1_base"}
 """The shipped policies that are not one clip's skill, and that hold a critic to train on from."""
+JOYSTICK_POLICIES = {"g1_walk", "go2_walk"}
 every_agent = pytest.mark.parametrize("agent", AGENTS)
 
 _SMALL_NET = {"Layers": [16], "GoalGating": {"SharedUnits": 4, "Units": 4}}

@@ -38,7 +38,7 @@ class SceneConfig(FlatKeys, TerrainKeys, FrameOptions):
 
     scene: str = "imitate"
     """What the character must do: `imitate`, `imitate_amp`, `imitate_add`, `tracker`, `robot`,
-    `kin_char`, one of the tasks, or your own task as `file.py:Class`."""
+    `joystick`, `kin_char`, one of the tasks, or your own task as `file.py:Class`."""
     scene_file: str | None = None
     """A JSON file that adds, changes or removes the scene's rewards, observations and other
     terms."""

@@ -24,6 +24,8 @@ _GENERAL_POLICIES = {
     "tracker": "follows any clip; handspring simulate previews with it",
     "steerer": "follows steering; handspring steer uses it",
     "terrain": "walks over slopes, stairs and rough ground",
+    "g1_walk": "Unitree's G1 follows a joystick; it needs --character_files",
+    "go2_walk": "Unitree's Go2 follows a joystick; it needs --character_files",
     "g1_base": "where args/g1.txt starts; it needs --character_files",
 }
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from handspring.envs.scene.scene import CharacterScene
 from handspring.envs.terms.body import root_height
-from handspring.envs.terms.clips import robot, steering, tracker, tracking
+from handspring.envs.terms.clips import joystick, robot, steering, tracker, tracking
 from handspring.envs.terms.general import fall
 from handspring.envs.terms.goals import dribble, getup, heading, strike, target
 from handspring.envs.terms.term import Marker
@@ -38,6 +38,7 @@ _TASKS: dict[type, str] = {
     strike.Strike: "strike the target",
     target.Destination: "go to the target",
     heading.Heading: "go where the arrow points, at the speed asked for",
+    joystick.Joystick: "walk and turn as a joystick asks",
 }
 
 CRITIC = Measure(

@@ -13,10 +13,11 @@ from handspring.commands import COMMANDS, find_command
 from handspring.motion.datasets import mocap
 from handspring.storage.folder import shipped_policies
 from tests.motion.datasets.test_mocap import original_spinkick
-from tests.support import GENERAL_POLICIES, refusal, weights
+from tests.support import GENERAL_POLICIES, JOYSTICK_POLICIES, refusal, weights
 
 POLICIES = sorted(shipped_policies())
 _STEERABLE = {"tracker", "steerer", "terrain"}
+_ROBOTS = {"g1_base", *JOYSTICK_POLICIES}
 _UNTIMED = {"walk", "steerer"}  # these cannot follow a clip in time
 
 
@@ -39,10 +40,10 @@ class Policy:
         return refusal(self.capsys, *words)
 
     def lacks_robot(self, *words):
-        """One policy is shipped without its robot, which every command must then ask for."""
-        if self.name == "g1_base":
+        """Some are shipped without their robots, which every command must then ask for."""
+        if self.name in _ROBOTS:
             assert "--character_files" in self.refused(*words)
-        return self.name == "g1_base"
+        return self.name in _ROBOTS
 
 
 def inspect(policy):
@@ -95,7 +96,7 @@ def export(policy):
 
 
 def simulate(policy):
-    clip = "builtin:walk" if policy.name in GENERAL_POLICIES else policy.clip
+    clip = "builtin:walk" if policy.name in GENERAL_POLICIES | _ROBOTS else policy.clip
     words = "simulate", (policy.clip_flags or [clip])[-1], "--policy", policy.name
     words += "--no_search", "--seconds", 0.5
     if policy.name in _UNTIMED:

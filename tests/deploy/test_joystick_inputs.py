@@ -6,6 +6,7 @@ import numpy as np
 import onnxruntime
 import pytest
 
+from handspring.cli import main
 from handspring.deploy.export.graph import Graph
 from handspring.deploy.export.robot_inputs import Reader, action_order
 from handspring.deploy.sim2sim.program import RELEASED_STICK
@@ -68,3 +69,16 @@ def test_the_observation_is_trainings_under_either_program(robots, tmp_path, kin
         (seen,) = network.run(None, {"obs": np.concatenate(given, dtype=np.float32)[None]})
         np.testing.assert_allclose(seen, scene.observer.observe()["observation"], atol=0.01)
         scene.simulate(np.zeros(scene.action_space.shape))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "model"),
+    [("g1_walk", "g1/unitree_mujoco/scene_29dof.xml"), ("go2_walk", "go2/scene.xml")],
+)
+def test_a_shipped_policy_exports_and_follows_the_stick(outside_data, tmp_path, name, model):
+    """It is shipped with its clip and not its gait, so this fails if the gait is made otherwise."""
+    model = str(outside_data / "robots" / model)
+    main(["export", name, "--deploy", str(tmp_path / "out"), "--character_files", model])
+    figures = json.loads((tmp_path / "out/export.json").read_text())["sim2sim"]
+    assert figures["stands_still"] == 1 and figures["velocity_error_mps"] < 0.2

@@ -27,6 +27,10 @@ SCENES["robot"] = (
     "--scene robot --robot_file args/robots/g1.json --character_files ROBOTS/biped.xml "
     "--motion_file ROBOTS/walk.csv --motion_fps 60 --time_lim_min 0.2 --time_lim_max 0.6"
 )
+SCENES["joystick"] = (
+    "--scene joystick --robot_file args/robots/go2.json --character_files ROBOTS/quadruped.xml "
+    "--motion_file builtin:trot --time_lim_min 0.2 --time_lim_max 0.6"
+)
 GYM = {name: f"--env {name}" for name in ("CartPole-v1", "Hopper-v5", "FrozenLake-v1")}
 SMALL = {name: f"--env {name}" for name in SMALL_TASKS}
 WRAPPED = {

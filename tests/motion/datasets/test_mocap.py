@@ -19,10 +19,12 @@ from handspring.motion.formats.deepmimic import write_clip
 from handspring.motion.loading import load_clips
 from handspring.storage.folder import open_checkpoint, shipped_policies
 from tests.mocap_server import serving_clips
-from tests.support import GENERAL_POLICIES
+from tests.support import GENERAL_POLICIES, JOYSTICK_POLICIES
 
 HOP = "humanoid3d_hop.txt"
-every_policy = pytest.mark.parametrize("name", sorted(shipped_policies().keys() - GENERAL_POLICIES))
+every_policy = pytest.mark.parametrize(
+    "name", sorted(shipped_policies().keys() - GENERAL_POLICIES - JOYSTICK_POLICIES)
+)
 
 
 @pytest.fixture
