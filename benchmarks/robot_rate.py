@@ -24,7 +24,7 @@ def main() -> None:
         limits = ["--output_path", folder, "--max_iters", _ITERATIONS]
         subprocess.run(train_command(1, *words, *limits), check=True, stderr=subprocess.DEVNULL)
         rows = read_log(Path(folder) / "log.csv")[_SETTLING:-1]
-        physics = bare_physics_rate(5, words, policy=folder)
+        physics = bare_physics_rate(5, [*words, "--vector_physics", "false"], policy=folder)
     batch = int(rows[1]["samples"]) - int(rows[0]["samples"])
     collecting = batch / np.mean([float(row["collect_seconds"]) for row in rows])
     print(f"MuJoCo alone: {physics:,.0f} control steps/s")
@@ -32,7 +32,7 @@ def main() -> None:
         "Collecting": collecting,
         "With learning": rate_between(rows[0], rows[-1]),
     }.items():
-        print(f"{name}: {rate:,.0f} samples/s, {rate / physics:.0%} of that")
+        print(f"{name}: {rate:,.0f} samples/s, {rate / physics:.2f} times that")
 
 
 if __name__ == "__main__":

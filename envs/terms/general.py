@@ -70,5 +70,6 @@ def push(
     """
     directions = unit_vectors(scene.np_random.uniform(-np.pi, np.pi, len(ids)))
     if least is not None:
-        directions *= scene.np_random.uniform(*sorted((least, speed)), (len(ids), 1)) / (speed or 1)
+        speeds = least + (speed - least) * scene.np_random.random((len(ids), 1))
+        directions *= speeds / (speed or 1)
     scene.push(ids, np.c_[speed * directions, np.zeros(len(ids))])

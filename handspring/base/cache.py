@@ -21,7 +21,7 @@ from handspring.base.errors import InputError
 from handspring.base.inputs import note_input
 
 VARIABLE = "HANDSPRING_CACHE"
-VERSION = 3
+VERSION = 4
 """Raise this when a reader, the retargeter or the library's table gives other numbers."""
 # A file's timestamps are coarse, so one that was just written may change again unnoticed.
 _SETTLED_SECONDS = 2.0

@@ -33,7 +33,9 @@ def straying(demands: Demands) -> tuple[np.ndarray, np.ndarray]:
     bearing, offsets = demands.bearing[1:-1], (demands.points - com[:, None])[1:-1, :, :2]
     down = bearing.any(axis=1)
 
-    def by(factors: np.ndarray, matrix: "scipy.sparse.sparray") -> "scipy.sparse.sparray":
+    def by(
+        factors: np.ndarray | np.bool_, matrix: "scipy.sparse.sparray"
+    ) -> "scipy.sparse.sparray":
         return sparse.diags_array(factors * 1.0) @ matrix
 
     # Each block of rows is at most its bound, and acts on the straying along X, Y and Z.

@@ -143,7 +143,7 @@ def _stretches(
     kind: str, times: np.ndarray, bad: np.ndarray, sizes: np.ndarray, names: list[str]
 ) -> Iterator[Obstacle]:
     """`bad` and `sizes` are [frames, names]."""
-    for start, stop in runs(bad.any(axis=1)):
+    for start, stop in runs(bad.sum(axis=1) > 0):
         worst = (sizes * bad)[start:stop].max(axis=0)
         parts = [names[index] for index in np.argsort(-worst) if worst[index]]
         yield Obstacle(kind, times[start], times[stop - 1], parts, worst.max())

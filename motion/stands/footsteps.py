@@ -140,7 +140,8 @@ class _Problem:
         self._charge_for_steps()
         rows = np.vstack(self._residuals)[:, : 1 + len(self._bounds)]
         # This triangle has the same least-squares solutions as the many rows.
-        triangle = np.linalg.qr(np.roll(np.vstack([rows.real, rows.imag]), -1, axis=1), mode="r")
+        stacked = np.roll(np.vstack([rows.real, rows.imag]), -1, axis=1)
+        triangle = np.asarray(np.linalg.qr(stacked, mode="r"))
         self._matrix, self._wanted = triangle[:-1, :-1], -triangle[:-1, -1]
         self.least_cost = self._fixed_cost + triangle[-1, -1] ** 2
 

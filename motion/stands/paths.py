@@ -39,7 +39,9 @@ def least_seconds(ending: Ending) -> float:
     turns = np.abs(ending.pose[7:] - stance.pose[7:])
     turns[stance.leg_dofs - 6] /= 2
     rise = abs(ending.pose[2] - stance.pose[2])
-    return max(turns.max() / _JOINT_SPEED, rotations.length(ending.lean), rise / _RISING_SPEED)
+    return max(
+        turns.max() / _JOINT_SPEED, float(rotations.length(ending.lean)), rise / _RISING_SPEED
+    )
 
 
 def com_path(ending: Ending, plan: Plan, times: np.ndarray) -> np.ndarray:

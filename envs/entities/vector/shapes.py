@@ -52,7 +52,7 @@ def capsule_pairs(model: mujoco.MjModel) -> list[tuple[Capsule, Capsule]]:
     limbs: dict[int, dict[int, list[int]]] = {}
     for geom in np.flatnonzero((model.geom_conaffinity > 0) & (model.geom_bodyid > 0)):
         bodies = limbs.setdefault(model.geom_conaffinity[geom], {})
-        bodies.setdefault(int(model.geom_bodyid[geom]), []).append(geom)
+        bodies.setdefault(int(model.geom_bodyid[geom]), []).append(int(geom))
     kept = []
     for bodies in limbs.values():
         capsules = [_capsule(model, body, geoms) for body, geoms in bodies.items()]
