@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from handspring.motion import rotations
-from handspring.motion.bodies.creature import Creature
-from handspring.motion.bodies.fitting import clear_floor, filed_clip
+from handspring.motion.bodies.creature import Creature, bones_of
+from handspring.motion.bodies.fitting import clear_floor, filed_clip, fit_poses
 from handspring.motion.bodies.joints import TOUCHING
 from handspring.motion.characters.character import Character
+from handspring.motion.characters.kinematics import forward_kinematics
 from handspring.motion.clips import editing
 from handspring.motion.clips.clip import Clip
 from handspring.motion.retarget.cleanup import mend_glitches, smooth
@@ -18,6 +19,7 @@ from handspring.motion.rotations import rotate
 
 _WORKING_FPS = 120.0
 _GRAVITY = 9.81
+_MISFIT = 0.01  # of the span
 _SLOWEST = 0.03  # of the square root of gravity times the span
 _AGREEING, _LIFTED, _ON_THE_SPOT = 0.7, 0.1, 0.25
 
@@ -40,6 +42,22 @@ def own_clip(
     clip = replace(clip, qpos=smooth(replace(clip, times=clip.times / pace), character).qpos)
     clip = editing.resample(clip, character, _WORKING_FPS / pace / 2)
     return replace(clear_floor(clip, character, creature.span), loop=False), report
+
+
+def fit_warnings(creature: Creature, character: Character) -> tuple[str, ...]:
+    """A body that was built for one motion may lack the joints or the ranges for another."""
+    poses, bones = creature.poses.sample(), np.array(bones_of(character, creature.motion))
+    joints = forward_kinematics(character, fit_poses(creature, character, poses)).joint_pos
+    apart = rotations.length(joints - creature.placed(poses).pos[:, bones])[:, bones >= 0]
+    if apart.mean() < _MISFIT * creature.span:
+        return ()
+    worst = creature.names[bones[bones >= 0][apart.mean(axis=0).argmax()]]
+    return (
+        f"the body cannot take this motion's poses. Its joints miss the file's by "
+        f"{apart.mean():.2g} m on average, and {worst} most. If it was built from another motion, "
+        "widen its ranges and make its hinges ball joints, or build it from this one with "
+        "simulate --save_body.",
+    )
 
 
 def hidden_travel(creature: Creature) -> np.ndarray:

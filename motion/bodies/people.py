@@ -1,6 +1,6 @@
 """Telling a person's rig from a creature's."""
 
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 
 from handspring.base.errors import InputError
@@ -19,7 +19,8 @@ def find_person(motion: SourceMotion, options: ImportOptions) -> Rig | None:
 
     Unless it also stands upright at rest, it must have no tail or other limb.
     """
-    with suppress(InputError):
+    # These two flags say that it is a person, so a fault in them is the user's to mend.
+    with nullcontext() if options.bone_map or options.rest_pose else suppress(InputError):
         rig = analyse_rig(motion, _LEG, replace(options, units=None))
         if rig.standing is not None or options.bone_map or not _has_more_limbs(rig):
             return rig

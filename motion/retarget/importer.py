@@ -12,7 +12,7 @@ from handspring.base.errors import InputError
 from handspring.base.progress import progress
 from handspring.motion import rotations
 from handspring.motion.bodies.creature import Creature
-from handspring.motion.bodies.importing import own_clip
+from handspring.motion.bodies.importing import fit_warnings, own_clip
 from handspring.motion.characters.character import Character
 from handspring.motion.characters.deepmimic import builtin_humanoid
 from handspring.motion.clips import editing
@@ -85,7 +85,9 @@ def retarget_motion(
             )
     with progress(None, f"Retargeting {name}", _STEPS, "step", leave=False) as bar:
         if character.is_from_rig:
-            clip, report = own_clip(Creature.of(motion, options, character), character, options)
+            creature = Creature.of(motion, options, character)
+            clip, report = own_clip(creature, character, options)
+            motion = replace(motion, warnings=motion.warnings + fit_warnings(creature, character))
             clip = editing.close_loop(clip, character) if is_cycle else clip
             clip = _finish(cut_loop(clip, character, options, report), character, options, report)
         elif set(limbs) == set(QUADRUPED_FEET):

@@ -13,7 +13,7 @@ from handspring.motion.bodies.building import build_body
 from handspring.motion.bodies.creature import Creature, body_names, bones_of
 from handspring.motion.bodies.fitting import fit_poses, twist
 from handspring.motion.bodies.flesh import DIRECTIONS
-from handspring.motion.bodies.importing import hidden_travel
+from handspring.motion.bodies.importing import fit_warnings, hidden_travel
 from handspring.motion.bodies.people import find_person
 from handspring.motion.bodies.shapes import fit_capsules
 from handspring.motion.characters.kinematics import forward_kinematics
@@ -22,6 +22,7 @@ from handspring.motion.formats.source_motion import Poses, SourceMotion
 from handspring.motion.retarget.character_motion import character_motion
 from handspring.motion.retarget.importer import import_capture
 from handspring.motion.retarget.options import ImportOptions
+from handspring.motion.retarget.rigs.turning import turn_bones
 from tests.creatures import SPEED, animal, rehung, save
 
 DETECTED = ImportOptions()
@@ -140,6 +141,14 @@ def test_the_way_back_keeps_merged_bones_and_takes_the_travel_out(suffix, tmp_pa
     assert apart["tail.End"][:, 1].mean() == pytest.approx(0.1 + 0.3 * np.sin(0.5), abs=0.01)
 
 
+def test_a_motion_that_the_body_cannot_take_is_warned_of(dog):
+    motion = animal()
+    assert not fit_warnings(*dog)
+    turn_bones(motion, motion.poses, {motion.names.index("spine1"): rotations.about(1, [1.0])})
+    (warning,) = fit_warnings(creature_of(motion), dog[1])
+    assert "cannot take this motion's poses" in warning
+
+
 def test_a_file_with_other_bones_is_refused(dog):
     with pytest.raises(InputError, match="has no bone thigh1"):
         Creature.of(animal(pairs=1), DETECTED, dog[1])
@@ -182,3 +191,16 @@ def test_the_twist_about_an_axis_is_found_whatever_the_sign_of_a_quaternion():
     angles = rng.uniform(-3, 3, 50)
     quats = rotations.multiply(start, rotations.from_rotvec(np.outer(angles, axis)))
     assert twist(start, quats * rng.choice([-1, 1], (50, 1)), axis) == pytest.approx(angles)
+
+
+@pytest.mark.slow
+def test_a_bone_that_slides_keeps_its_own_animation(tmp_path):
+    motion = animal()
+    neck = motion.below(motion.names.index("head"))
+    motion.poses.pos[:, neck, 2] += 0.05 * np.sin(np.arange(19) / 3)[:, None]
+    path = save(motion, tmp_path / "dog.glb")
+    motion = read_motion(path)
+    character = build_body(creature_of(motion)).character
+    clip = import_capture(path, character, ImportOptions(fps=30)).clip
+    back = OwnRigFile(path, character, is_reference=True).posed(clip, clip).motion
+    assert np.abs(back.poses.pos - motion.poses.pos)[:, neck].max() < 0.005
