@@ -21,8 +21,11 @@ from handspring.motion.loading import one_capture
 from handspring.takes.optimiser.settings import Settings
 
 Choice = Literal["auto", "rig", "humanoid"]
-_DEARER_HELP = {"least": 200.0, "weaned": 1600.0, "most": 12000.0}
-_ON_OWN_BODY = {"local": 120.0, "world": 280.0, "sole": 140.0, "sole_height": 140.0, "effort": 4.0}
+# The whole cost keeps its usual size, for which the solver's damping and prices are made.
+_ON_OWN_BODY = {
+    **{"local": 60.0, "world": 140.0, "sole": 70.0, "sole_height": 70.0},
+    **{"speed": 2.0, "calm": 2.0, "slide": 20.0, "rest": 400.0},
+}
 OTHER_BODY_KEYS = frozenset({"character_files", "fit", "robot_file", "char_ctrl_files", "limb_map"})
 
 
@@ -64,9 +67,7 @@ def settings_for(character: Character, seed: int) -> Settings:
     settings = Settings(seed=seed)
     weights, prices, pace = settings.weights, settings.prices, math.sqrt(character.scale)
     if character.is_from_rig:
-        # The assist's price rises with those weights, or the take would never give it up.
-        weights = replace(weights, **_ON_OWN_BODY, spread=4 * weights.spread)
-        prices = replace(prices, **_DEARER_HELP)
+        weights = replace(weights, **_ON_OWN_BODY)
     # The optimiser scales lengths by itself. Time goes with their square root.
     weights = replace(
         weights,

@@ -55,8 +55,8 @@ def fit_warnings(creature: Creature, character: Character) -> tuple[str, ...]:
     return (
         f"the body cannot take this motion's poses. Its joints miss the file's by "
         f"{apart.mean():.2g} m on average, and {worst} most. If it was built from another motion, "
-        "widen its ranges and make its hinges ball joints, or build it from this one with "
-        "simulate --save_body.",
+        "widen its ranges and make its hinges ball joints. Or build it from this one with "
+        "handspring simulate --save_body.",
     )
 
 

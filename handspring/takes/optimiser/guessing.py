@@ -21,10 +21,14 @@ class Spring(NamedTuple):
     torque: float
     """The greatest of each, in body weights. A torque that the joints cannot pass on to the rest
     of the body would spin the root alone."""
+    bias: float = 1.0
+    """The share of gravity and the centrifugal forces that is fed forward."""
 
 
 _SPRINGS = Spring(10, 1, 3, 2), Spring(6, 0.5, 6, 2), Spring(6, 0, 3, 0.5), Spring(0, 0, 0, 0)
-_GOOD_ENOUGH, _FLUNG = 50.0, 2000.0  # the cost of a knot
+# A long body takes far more torque to turn, and a whip of light links is upset by feed-forward.
+_RESCUES = Spring(10, 1, 6, 12), Spring(6, 0, 3, 2, bias=0), Spring(0, 0, 0, 0, bias=0)
+_GOOD_ENOUGH, _ASTRAY, _FLUNG = 50.0, 500.0, 2000.0  # the cost of a knot
 _OPENING_KNOTS = 9
 _UNCARRIED = 0.7  # body weights of what the root needs, so that the body sinks onto its supports
 _DAMPING = 1.5
@@ -50,12 +54,12 @@ class Guesser:
 
     def guess(self, start: np.ndarray, first: int, knots: int) -> Trace:
         best, least = None, np.inf
-        for spring in _SPRINGS:
+        for spring in (*_SPRINGS, *_RESCUES):
+            if least < (_ASTRAY if spring in _RESCUES else _GOOD_ENOUGH):
+                break
             trace = self._simulator.run(start, first, knots, self._policy(spring, first))
             if trace and (cost := self._costs.tracking(trace).mean()) < least:
                 best, least = trace, cost
-            if least < _GOOD_ENOUGH:
-                break
         return stable(best)
 
     def _policy(self, spring: Spring, first: int) -> Policy:
@@ -75,7 +79,7 @@ class Guesser:
             layout.subtract(poses[knot], data.qpos, out=gap)
             lag = _DAMPING * (rates[knot] - data.qvel)
             mujoco.mj_mulM(model, data, pull, spring.rate * (spring.rate * gap + lag))
-            ahead = (needed + data.qfrc_bias) * shares
+            ahead = (needed + spring.bias * data.qfrc_bias) * shares
             for assist in layout.assists:
                 ahead[assist] *= max(1 - _UNCARRIED / (np.linalg.norm(ahead[assist]) + 1e-9), 0)
             return np.clip(ahead + pull * shares, -most, most) + self._rng.normal(scale=self._noise)

@@ -127,7 +127,8 @@ def analyse_rig(motion: SourceMotion, leg_length: float, options: ImportOptions)
 def four_legs(source: str) -> InputError:
     return InputError(
         f"{source}: is the motion of an animal with four legs, which this character is not. Name a "
-        "model that is with --character_files, or give it its own with simulate --body rig."
+        "model that is with --character_files. To build one from the rig, use handspring simulate "
+        "--save_body."
     )
 
 
