@@ -96,7 +96,7 @@ def measure(case: Case, seed: int, keep: Path | None, props: str = "auto") -> di
         np.savez(keep / case.name, assist=take.performance.physics["assist"], **arrays)
     gap = "" if row["loop_gap_m"] is None else f", loop gap {row['loop_gap_m']:.4f}"
     if row["props"]:
-        gap += f", {len(row['props'])} props, {row['inside_props_m']:.4f} m inside"
+        gap += f", {len(take.stage.props)} props, {row['inside_props_m']:.4f} m inside"
     lost = "" if row["followed"] else ", LOST"
     print(
         f"{case.name:15} {row['seconds']:4.1f} s: local {row['local_error_m']:.4f}, world "

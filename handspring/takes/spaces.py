@@ -24,6 +24,7 @@ from handspring.takes.original import Original
 Axes = Literal["clip", "gltf", "mujoco"]
 _AT_ZERO = 0.06  # m: a file's floor that seems so near to height 0 is there
 _ADDED_TRAVEL = 0.15  # m: more than planting the feet ever moves the root
+_HIGHEST_ANKLE = 0.1  # m above the humanoid's
 _SAMPLES = 300
 
 
@@ -81,7 +82,9 @@ def of_posed(posed: Posed, clip: Clip, character: Character) -> Space:
     bones, joints = (own[:, min(len(bodies) - 1, 1) :].reshape(-1, 3) for own in (bones, joints))
     there, here = ((own - own.mean(axis=0)) @ [1, 1j, 0] for own in (bones, joints))
     heading = rotations.to_matrix(rotations.about(2, np.angle(there.conj() @ here)))
-    space = Space(heading @ matrix, np.mean(joints - bones @ heading.T, axis=0))
+    shift = np.mean(joints - bones @ heading.T, axis=0)
+    shift[2] *= abs(shift[2]) > _HIGHEST_ANKLE  # the rig stands on its floor, whatever its feet
+    space = Space(heading @ matrix, shift)
     return space.after(_from_glb(motion, posed.turn, posed.metres))
 
 

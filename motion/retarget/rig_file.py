@@ -77,6 +77,8 @@ class RigFile:
 
     def _motion(self) -> SourceMotion:
         motion = choose_skeleton(read_motion(self.path, self.options.take), self.options.skeleton)
+        if np.isnan(motion.frame_time):  # the file states no rate, but what is written must
+            motion = replace(motion, frame_time=frame_time_of(motion, self.options))
         if not self.pace:
             return motion
         seconds, shown = (times / frame_time_of(motion, self.options) for times in self.pace)

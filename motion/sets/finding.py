@@ -155,7 +155,7 @@ def _free_rectangle(
     """[2, 2] within `bounds`, clear of `obstacles`, and else as much under `points` as can be."""
     if not len(obstacles):
         return bounds
-    edges = np.linspace(*bounds, _CELLS + 1)
+    edges = np.linspace(bounds[0], bounds[1], _CELLS + 1)
     cells = np.stack([edges[:-1], edges[1:]], axis=1)
     crossed = _overlap(obstacles[:, None], cells).astype(np.float32)
     is_taken = crossed[..., 0].T @ crossed[..., 1] > 0

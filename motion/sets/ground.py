@@ -23,7 +23,7 @@ def set_geoms(model: mujoco.MjModel) -> np.ndarray:
 def ground_under(model: mujoco.MjModel, points: np.ndarray) -> np.ndarray:
     """[...] the height of the surface under each of `points` [..., 3]. Props are as they start."""
     starts, ground = points.reshape(-1, 3) - _SUNK * _DOWN, np.zeros(points[..., 0].size)
-    if len(geoms := np.flatnonzero(set_geoms(model))):
+    if geoms := np.flatnonzero(set_geoms(model)).tolist():
         mujoco.mj_kinematics(model, data := mujoco.MjData(model))
     for geom in geoms:
         centre, axes = data.geom_xpos[geom], data.geom_xmat[geom].reshape(3, 3)

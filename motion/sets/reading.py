@@ -100,7 +100,8 @@ def _read_gltf(path: Path) -> Iterator[Shape]:
     """Each mesh that has no skin is an object. Its node's `extras` give `mass` and `held_by`."""
     document = Document.parse(read_bytes(path), str(path))
     with damage_reported(str(path)):
-        waiting, seen = [(node, Placed()) for node in reversed(document.scene())], set()
+        waiting = [(node, Placed()) for node in reversed(document.scene())]
+        seen: set[int] = set()
         while waiting:
             number, above = waiting.pop()
             node = document.item("nodes", number)

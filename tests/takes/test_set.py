@@ -14,6 +14,8 @@ from handspring.motion import rotations
 from handspring.motion.characters.kinematics import forward_kinematics
 from handspring.motion.clips.clip import Clip
 from handspring.motion.formats.gltf.document import Document
+from handspring.motion.retarget import rig_file
+from handspring.motion.retarget.character_motion import character_motion
 from handspring.motion.sets.props import Prop
 from handspring.motion.sets.reading import read_shapes
 from handspring.takes.optimiser.physics.model import take_physics
@@ -100,6 +102,14 @@ def test_it_climbs_a_staircase_that_is_one_mesh(humanoid, tmp_path):
     report = handspring.simulate(clip_of(climbing(humanoid, (0.17, 0.34))), props=path).report()
     assert report["close"] and report["mean_assist"] < 0.02 and report["inside_props_m"] < 0.01
     assert report["props"][0]["pieces"] == 3 and not report["obstacles"]
+
+
+def test_a_capture_that_states_no_rate_is_written_with_one(humanoid, tmp_path, monkeypatch):
+    clip = clip_of(standing(humanoid, 0.1))
+    motion = replace(character_motion(clip, humanoid), frame_time=np.nan, assumed_fps=60.0)
+    monkeypatch.setattr(rig_file, "read_motion", lambda *_: motion)
+    written = rig_file.RigFile(tmp_path, humanoid, is_reference=True).posed(clip, clip)
+    assert written.motion.frame_time == pytest.approx(DT)
 
 
 @pytest.mark.slow

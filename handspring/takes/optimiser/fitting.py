@@ -58,7 +58,7 @@ class Fitter:
         self._seconds, self._count = simulator.substeps * model.opt.timestep, model.nbody
         mujoco.mj_kinematics(model, data := mujoco.MjData(model))
         self._pieces = []
-        for geom in np.flatnonzero(set_geoms(model) & (model.geom_bodyid == 0)):
+        for geom in np.flatnonzero(set_geoms(model) & (model.geom_bodyid == 0)).tolist():
             planes, axes = planes_of(model, geom), data.geom_xmat[geom].reshape(3, 3)
             normals, centre = planes[:, :3] @ axes.T, data.geom_xpos[geom]
             bounds = centre + np.outer([-1, 1], np.abs(axes) @ model.geom_aabb[geom, 3:])
@@ -69,7 +69,9 @@ class Fitter:
 
         own = model.body_rootid[model.geom_bodyid] == root
         own &= (model.geom_contype | model.geom_conaffinity) > 0
-        shapes = [spheres_of(model, geom, _SPACING * self._size) for geom in np.flatnonzero(own)]
+        shapes = [
+            spheres_of(model, geom, _SPACING * self._size) for geom in np.flatnonzero(own).tolist()
+        ]
         counts = [len(centres) for centres, _ in shapes]
         self._bodies = np.repeat(model.geom_bodyid[own], counts)
         self._centres = np.vstack([centres for centres, _ in shapes])

@@ -66,7 +66,7 @@ class Supports:
         for find in finders if self._fitter else []:
             misfits = map(find, records := list(self._records(poses)))
             shifts, parts = (np.vstack(own)[:, bodies] for own in zip(*misfits, strict=True))
-            if not (is_moved := shifts.any(axis=2)).any():
+            if not (is_moved := rotations.length(shifts) > 0).any():
                 continue
             places = np.vstack([markers.locate(own)[:, markers.soles] for own in records])
             aims = np.where(is_moved[..., None], places + shifts, places if aims is None else aims)

@@ -134,7 +134,10 @@ def active_rows(steps: Sequence[Constraints | None], nv: int, roots: np.ndarray)
             of_row,
             directions,
         )
-    return Rows(len(steps), step, _slots(step), jacobian, normal, *numbers, contacts)
+    weight, stiffness, damping = numbers
+    return Rows(
+        len(steps), step, _slots(step), jacobian, normal, weight, stiffness, damping, contacts
+    )
 
 
 def _directions(jacobians: np.ndarray, roots: np.ndarray, normals: np.ndarray) -> np.ndarray:

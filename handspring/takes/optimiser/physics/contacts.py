@@ -30,7 +30,7 @@ _UNIT = np.eye(3, dtype=np.float32)
 class ContactTerms:
     def __init__(self, simulator: Simulator) -> None:
         self._field, self._layout, model = simulator.field, simulator.layout, simulator.model
-        self._radii = np.float32(np.isin(model.geom_type, _ROUND) * model.geom_size[:, 0])
+        self._radii = (np.isin(model.geom_type, _ROUND) * model.geom_size[:, 0]).astype(np.float32)
         self._is_flat = np.isin(model.geom_type, _FLAT)
         self._before = self._layout.before.astype(np.float32)
 
