@@ -86,7 +86,7 @@ def test_a_sitter_is_unaided_on_the_seat_that_is_found(humanoid, tmp_path):
     saved, glb = tmp_path / "seat.obj", tmp_path / "take.glb"
     take = handspring.simulate(bvh, save_props=saved, output=[glb, tmp_path / "take.html"])
     assert take.report()["unaided"] and take.report()["inside_props_m"] < 0.01
-    assert "Scenery: set/seat" in (tmp_path / "take.html").read_text()
+    assert "Scenery: seat" in (tmp_path / "take.html").read_text()
     (found,), (exported,) = take.stage.props, read_shapes(glb)
     assert exported.triangles[..., 1].max() == pytest.approx(SEAT, abs=0.02)  # Y is up
     for file in (saved, glb):
