@@ -6,6 +6,7 @@ from handspring.deploy.export.graph import Graph
 from handspring.envs.scene.managers.actions import Chain
 from handspring.envs.scene.scene import CharacterScene
 from handspring.envs.scene.scene_file import ACTOR, user_code_in, with_code
+from handspring.envs.tasks.compiler import pinned
 from handspring.envs.terms.term import Read
 from handspring.factories.choosing import load_factory
 from handspring.factories.scene import SceneFactory
@@ -25,7 +26,8 @@ def acting_scene(tree: Tree, options: Options) -> CharacterScene:
         stored = stored | {"terms": built_in, "edits": {}, "scene": keys}
     factory = load_factory(options, stored)
     assert isinstance(factory, SceneFactory)
-    if with_code(factory.spec.terms)["Actions"] != terms["Actions"]:
+    trained = pinned({"Actions": terms["Actions"]}, "The checkpoint")  # with any newer keys
+    if with_code(factory.spec.terms)["Actions"] != trained["Actions"]:
         raise InputError("--scene_file: its Actions are not those of training. Name the run's own.")
     return factory.make_env(1)
 
