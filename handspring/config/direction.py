@@ -146,4 +146,8 @@ class DirectionFlags(OptionsModel):
             if (value := getattr(self, key)) is not None:
                 changes[key] = [(0.0, value)]
         direction = timeline.model_copy(update=changes)
-        return None if direction.model_dump() == Direction().model_dump() else direction
+        return (
+            None
+            if direction.model_dump() == Direction.model_validate({}).model_dump()
+            else direction
+        )

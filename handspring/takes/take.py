@@ -103,6 +103,7 @@ class Take(Recording):
         )
         lost = self.account.loss is not None
         last = round(figures["fell_at"] / self.dt) if lost else len(errors) - 1
+        down_at = np.inf if figures.get("down_at") is None else figures["down_at"]
         frames = [
             Frame(
                 qpos,
@@ -111,6 +112,7 @@ class Take(Recording):
                 begins_episode=not index,
                 physics={name: rows[index] for name, rows in whole.physics.items()},
                 ending=Ending("lost" if lost else "clip_end", lost) if index == last else None,
+                is_following=index * self.dt < down_at,
             )
             for index, qpos in enumerate(whole.scene_poses)
         ]

@@ -54,5 +54,8 @@ class Rigged(Protocol):
     def prepare(self, output: Path) -> object:
         """Reads all that `output` needs. Call it before the work, to have any fault reported."""
 
+    def paced(self, seconds: np.ndarray, shown: np.ndarray) -> "Rigged":
+        """For a motion whose `seconds` show those others of the clip that it follows."""
+
     def posed(self, clip: Clip, reference: Clip) -> Posed:
         """`clip` is evenly spaced, and follows `reference`."""

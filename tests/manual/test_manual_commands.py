@@ -18,9 +18,11 @@ from handspring.config.options import KEYS, parse_options
 from handspring.motion.formats import read_motion
 from handspring.motion.loading import load_character
 from handspring.run.experiment import new_experiment
+from tests.bvh_rigs import Style, make_bvh
 from tests.fbx_rigs import make_fbx
 from tests.motion.characters.test_model_file import quadruped
 from tests.support import TESTS, save_files_of, set_words, tiny_settings
+from tests.takes.clips import facing_each_other, jumping
 
 _PROGRAM = r'(?:mpiexec .*?)?(?:handspring|python train\.py|"\$\(command -v handspring\)") '
 _FILE_FLAGS = {"--html", "--video", "--export"}
@@ -58,7 +60,10 @@ def run(words, is_read_later=True):
             del words[(at := words.index("--seconds")) : at + 2]
         words += ["--seconds", "0.1", *["--html", "window.html"] * _FILE_FLAGS.isdisjoint(words)]
     elif words[0] in ("sim2sim", "simulate"):
-        words += ["--seconds", "0.1"] * {"--start", "--loop"}.isdisjoint(words)
+        if {"--start", "--loop", "--hit", "--limp", "--direction"}.isdisjoint(words):
+            if "--seconds" in words:
+                del words[(at := words.index("--seconds")) : at + 2]
+            words += ["--seconds", "0.1"]
     elif "--deploy" in words:
         words += ["--force"]  # a policy with so little training falls
     main(words)
@@ -84,6 +89,11 @@ def bring_files(page, request):
             main(["motion", "view", "builtin:walk", "--seconds", "2", "--export", name])
     elif page == "tasks.md":
         Image.linear_gradient("L").save("hills.png")
+    elif page == "directing.md":
+        humanoid = request.getfixturevalue("humanoid")
+        motions = [jumping(humanoid).qpos[::4]] * 2 + [*facing_each_other(humanoid)]
+        for name, poses in zip(("jump", "climb", "lead", "follow"), motions, strict=True):
+            Path(f"{name}.bvh").write_text(make_bvh(poses, humanoid, Style()))
     elif page == "own-motion.md":
         main(["motion", "view", "builtin:walk", "--seconds", "3", "--export", "walk.bvh"])
     elif page == "robots.md":

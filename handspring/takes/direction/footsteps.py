@@ -134,7 +134,7 @@ def _heights(
     """[knots + 1] of the centre of mass, from the knot before the first."""
     wanted, unit = gait.centre[:, 2].copy(), np.eye(len(down) + 1)
     rising = _accelerations(wanted)
-    flying = ~down[:-1].any(axis=1)
+    flying = down[:-1].sum(axis=1) == 0
     wanted[:rejoins] = blur(wanted, _SWINGS[0])[:rejoins] - _CROUCH
     rising[:rejoins] = -_GRAVITY * flying[:rejoins]
     firm = np.where(flying, 10, 1) / _LOAD

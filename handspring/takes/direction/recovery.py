@@ -80,7 +80,7 @@ def _steady_at(stagger: Stagger) -> int:
 
 def _choose(staggerer: Staggerer, advance: Advance) -> tuple[Stagger, Iterator[_Window]]:
     """The first stagger whose first window goes well, or else the least bad, and its windows."""
-    tried = []
+    tried: list[tuple[_Window, Stagger, Iterator[_Window]]] = []
     for stagger in islice(staggerer.staggers(), _TRIES):
         if stagger.cost > _HOPELESS_PLAN:
             if not tried:

@@ -72,7 +72,7 @@ class Problem:
         """[knots] whether the assist is forbidden."""
         if not self.conditions:
             return np.zeros(self.knots, bool)
-        return self.conditions.unaided[:-1].reshape(self.knots, -1).any(axis=1)
+        return self.conditions.unaided[:-1].reshape(self.knots, -1).max(axis=1)
 
     def simulator(self) -> Simulator:
         """Its servos aim ahead of the reference, by as much as they trail a moving target."""

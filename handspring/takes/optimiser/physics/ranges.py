@@ -163,8 +163,8 @@ def _anatomy(
             mirror = np.array([1, 1, 1] if places[end, 1] > places[other, 1] else [-1, 1, -1])
             for index, body in enumerate(chain, -top):
                 role = roles[index] if 0 <= index < 3 else "slight"
-                frames = turns[index : index + 2] if role != "slight" else (still, still)
-                yield body, np.sort(np.radians(HUMAN[role]).T * mirror, axis=0), *frames
+                above, own = turns[index : index + 2] if role != "slight" else [still, still]
+                yield body, np.sort(np.radians(HUMAN[role]).T * mirror, axis=0), above, own
 
     spine = [body for body in lineage(hands[0]) if body not in {*limbs, *lineage(feet[0])}]
     top = max(set(lineage(hands[0])) - limbs)
