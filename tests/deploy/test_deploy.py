@@ -83,7 +83,8 @@ def test_the_files_are_as_unitrees_program_reads_them(deployed):
         *("joint_pos_rel", "joint_vel_rel", "last_action"),
     ]
     session = onnxruntime.InferenceSession(folder / "exported/policy.onnx")
-    assert [(i.name, i.shape) for i in session.get_inputs()] == [("obs", [1, 44])]
+    # The feet need four steps of the gyro, of gravity and of the joints.
+    assert [(i.name, i.shape) for i in session.get_inputs()] == [("obs", [1, 2 + 4 * 30 + 12])]
     assert session.get_outputs()[0].shape == [1, 12]
     with np.load(deployed["g1"][1] / "params/motion.npz") as motion:
         assert motion["fps"] == [50] and motion["joint_pos"].dtype == np.float32
