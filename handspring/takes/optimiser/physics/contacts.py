@@ -20,7 +20,7 @@ _ROUND = _GEOM.mjGEOM_SPHERE.value, _GEOM.mjGEOM_CAPSULE.value
 _FLAT = _GEOM.mjGEOM_PLANE.value, _GEOM.mjGEOM_HFIELD.value
 _FACETED = _GEOM.mjGEOM_BOX.value, _GEOM.mjGEOM_MESH.value
 # Radii in metres. An edge's is short enough that two which lie along each other stay tame.
-_FACE, _EDGE, _SHARPEST = 1000.0, 10.0, 0.02
+_FACE, _EDGE, _SHARPEST = 300.0, 10.0, 0.02
 _ON_IT = 3e-4  # m
 _SIDES = np.array([-1, 1], np.float32)
 """The sign of a contact's force on each of its two shapes."""
