@@ -206,7 +206,7 @@ def test_the_shipped_tracker_replays_with_no_library(tmp_path):
         ("builtin:walk --start 5", "Choose --start before --end"),
         ("builtin:walk --start 0.5 --end 0.52", "further apart"),
         ("builtin:walk --states s.txt", "must end in"),
-        ("builtin:walk -o take.fbx", "must end in"),
+        ("builtin:walk -o take.abc", "must end in"),
         ("absent.bvh", "absent.bvh"),
     ],
 )
