@@ -123,12 +123,29 @@ def _compiled(old: Tree, keys: Tree, sensing: Tree, agent: Tree) -> Tree:
         preset = presets.task_preset(scene, bool(goal), follows_clip=False)
     else:
         preset = presets.find_preset(scene)
+    if scene == "robot":
+        today = preset.own_terms
+        preset = preset._replace(
+            own_terms=lambda sensing: _robot_of_format_2(today(sensing)), hidden_from_critic=()
+        )
     terms = compiler.compile_terms(preset, configs.SceneKeys(**keys), Sensing(**sensing), edits)
     for part, entries in ({} if is_task else old.get("settings", {}).get("terms", {})).items():
         # A user's own entries were recorded with defaults that JSON cannot always hold.
         terms[part] = {n: terms[part][n] if ".py:" in e["Term"] else e for n, e in entries.items()}
     aim = {"follows_clip": preset.follows_clip, "compares": preset.compares}
     return aim | {"terms": with_code(compiler.pinned(terms, scene)), "edits": edits}
+
+
+def _robot_of_format_2(terms: Tree) -> Tree:
+    """What the preset saw and did then. A run lists no actions, and a shared policy no terms."""
+    from handspring.envs.scene.scene_file import ACTOR, CRITIC
+
+    later = "reference_outline", "foot_offsets", "foot_velocities"
+    actor = {name: entry for name, entry in terms[ACTOR].items() if name not in later}
+    known = "root_height", "com_offset", "end_effector_errors", "end_effector_heights", "contacts"
+    critic: Tree = {name: {} for name in known} | {"future": {"Seconds": [0.15, 0.4]}}
+    critic |= {"com_velocity": {"Frame": "root"}, "com_velocity_error": {}}
+    return terms | {"Actions": {"joint_targets": {}}, ACTOR: actor, CRITIC: critic}
 
 
 def _keep_targets(state: Tree, character: Tree) -> None:

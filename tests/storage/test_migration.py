@@ -12,6 +12,7 @@ import handspring
 from handspring.config.options import options_from
 from handspring.envs.tasks import presets
 from handspring.factories.choosing import load_factory
+from handspring.storage import migration
 from handspring.storage.checkpoint import policy_only, weights_sha256
 from handspring.storage.folder import open_checkpoint
 from handspring.storage.logs import read_log
@@ -122,6 +123,19 @@ def test_a_run_evaluates_and_resumes(runs, version, name, tmp_path):
     resumed = open_checkpoint(str(run))
     assert resumed["format_version"] == FORMAT_VERSION
     assert keeps(resumed["config"]["agent"], tree["config"]["agent"])
+
+
+@pytest.mark.parametrize("name", ["biped", "quadruped"])
+def test_a_shared_robot_policy_sees_and_acts_as_its_run_did(runs, name, monkeypatch):
+    recorded, compiled = open_checkpoint(str(runs / "2" / name)), migration._compiled
+    monkeypatch.setattr(
+        migration, "_compiled", lambda old, *rest: compiled(old | {"settings": {}}, *rest)
+    )
+    shared = open_checkpoint(str(runs / "2" / name))
+    own, bare = (tree["environment"]["terms"] for tree in (recorded, shared))
+    for part in ("Observations.Actor", "Observations.Critic", "Actions"):
+        assert list(bare[part].items()) == list(own[part].items())
+    assert not own["Actions"]["joint_targets"]["FromPose"]
 
 
 @pytest.mark.parametrize("name", ["own_terms", "crouch"])
