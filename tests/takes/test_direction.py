@@ -254,7 +254,8 @@ def test_changes_over_time_are_in_the_states(humanoid):
     take = handspring.simulate(Clip("hover", TIMES[:31], poses, loop=False), direction=changes)
     model, assists, pulls, torques = replayed(take)
     gravity = model.opt.gravity[2] + pulls[..., 2].sum(axis=1) / (mass := model.body_mass.sum())
-    assert mass == pytest.approx(90) and np.abs(torques).max() < 2.001
+    # Later it falls, and its ligaments are as strong as ever.
+    assert mass == pytest.approx(90) and np.abs(torques[:96]).max() < 2.001
     assert_allclose(gravity, -np.interp(np.arange(120) / 120, [0, 0.5], [9.81, 15]), atol=1e-3)
     assert assists[:96, 2].mean() > 5 * mass and not assists[96:].any()
 
