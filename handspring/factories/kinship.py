@@ -4,6 +4,8 @@ How to keep one's balance is much the same for all of them. Each joint takes the
 that has its place and its axis, and lengths are scaled to the robot's height.
 """
 
+from typing import Any
+
 import mujoco
 import numpy as np
 
@@ -56,7 +58,7 @@ def carried(tree: Tree, scene: CharacterScene) -> Tree | None:
         return None
     networks["actor"]["weights"] = kin.with_actions(networks["actor"]["weights"])
     size = len(networks["actor"]["weights"]["input_norm.mean"])
-    space = scene.single_action_space
+    space: Any = scene.single_action_space
     actions = agent["actions"] | {"low": space.low, "high": space.high}
     policy = agent["policy"] | {"input_size": size}
     return tree | {"agent": agent | {"networks": networks, "policy": policy, "actions": actions}}

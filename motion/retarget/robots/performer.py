@@ -32,7 +32,7 @@ class Performer(NamedTuple):
         paths = follow_markers(character, [*markers.values()], [*pads.values()], qpos)
         places, quats, heights = (
             dict(zip(names, path.swapaxes(0, 1), strict=True))
-            for names, path in zip((markers, markers, pads), paths, strict=True)
+            for names, path in zip(([*markers], [*markers], [*pads]), paths, strict=True)
         )
         return cls(limbs, places, quats, heights)
 
