@@ -69,7 +69,7 @@ class SteeredGait:
         ranges: np.ndarray,
         **changes: Any,
     ) -> None:
-        axes = (np.linspace(*ends, count) for ends, count in zip(ranges, _SAMPLES, strict=True))
+        axes = map(np.linspace, ranges[:, 0], ranges[:, 1], _SAMPLES)
         self._commands, model = np.array(list(itertools.product(*axes))), character.model
         self._splits = np.cumsum([model.nq, model.nv, 3 * len(character.bodies)])
         made_from = clip.digest(), stand.tolist(), ranges.tolist(), changes
