@@ -6,14 +6,13 @@ Its share is of the body's length, which is the longest side of the mesh's box i
 """
 
 import argparse
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 import handspring
-from benchmarks.suite import Case, suite
+from benchmarks.suite import Case, processor_seconds, suite
 from handspring.motion import rotations
 from handspring.motion.bodies.creature import Creature
 from handspring.motion.formats import read_motion
@@ -38,9 +37,9 @@ def measure(case: Case, body: str, seconds: float | None, seed: int, keep: Path 
     flags = case.flags
     if seconds:
         flags = {"take": flags.get("take"), "seconds": seconds, "loop": False}
-    started = time.process_time()
+    started = processor_seconds()
     take = handspring.simulate(case.clip, body=body, seed=seed, **flags)
-    spent = time.process_time() - started
+    spent = processor_seconds() - started
     assert isinstance(take, Take)
     assert take.rig
     posed, report = take.rig.posed(take.clip, followed(take.clip, take.frames)), take.report()

@@ -137,8 +137,8 @@ class _Builder:
             depths.append((poses.pos[:, bone, 2] - lowest)[touching])
         is_small = rotations.length(np.vstack(points)).max() < _FOOT * span
         is_foot = is_small and bool(len(downs[-1])) and self._is_near_tip(bone)
-        flesh = map(np.concatenate, (points, downs, depths))
-        ends, radius = fit_capsules(*flesh, is_foot=is_foot, thinnest=_THINNEST * span)
+        flesh = np.vstack(points), np.vstack(downs), np.concatenate(depths)
+        ends, radius = fit_capsules(*flesh, is_foot, _THINNEST * span)
 
         whole = sum(own.volume for own in creature.flesh.values())
         volume = max(sum(creature.flesh[each].volume for each in merged), _LIGHTEST * whole)
@@ -153,7 +153,8 @@ class _Builder:
         order = rotations.length(ends).argsort(axis=1)[..., None]
         near, far = np.take_along_axis(ends, order, axis=1).swapaxes(0, 1)
         is_last = all(joint.parent != bone for joint in self.joints.values())
-        has_tip = is_last and not is_foot and rotations.length(far.mean(axis=0)) > _TIP * span
+        is_long = bool(rotations.length(far.mean(axis=0)) > _TIP * span)
+        has_tip = is_last and is_long and not is_foot
         for start, end in zip(near, far, strict=True):
             shortened = end + 0.2 * has_tip * (start - end)
             add(body, "capsule", 1 - has_tip * _TIP_MASS, fromto=np.r_[start, shortened])

@@ -250,7 +250,7 @@ def _own_unit(character: Character, motion: SourceMotion) -> float:
     model, bones = character.model, bones_of(character, motion)
     bone_of, poses = dict(zip(character.body_ids, bones, strict=True)), motion.poses.sample()
     lengths = [
-        (rotations.length(model.body_pos[body]), poses.distance(bone, parent))
+        (float(rotations.length(model.body_pos[body])), poses.distance(bone, parent))
         for body, bone in bone_of.items()
         if min(bone, parent := bone_of.get(model.body_parentid[body], -1)) >= 0
     ]

@@ -109,7 +109,7 @@ class _Solver:
         is_end = np.isin(np.arange(1, model.nbody), model.body_weldid[character.end_indices + 1])
         self._places = np.where(is_end, _END_WEIGHT, 1.0)
         self._turns = span * np.where(is_end, _END_LEVER, _TURN_LEVER)
-        soles = {b: Sole(model, b + 1) for b in np.flatnonzero(model.body_geomnum[1:])}
+        soles = {b: Sole(model, int(b) + 1) for b in np.flatnonzero(model.body_geomnum[1:])}
         self._owners = np.concatenate([[body] * len(sole.radii) for body, sole in soles.items()])
         self._centres = np.vstack([sole.centres for sole in soles.values()])
         self._radii = np.concatenate([sole.radii for sole in soles.values()])

@@ -75,7 +75,9 @@ def _skinned(model: Model) -> Iterator[tuple[int, np.ndarray]]:
             binds = document.values(skin["inverseBindMatrices"]).reshape(-1, 4, 4)
         for primitive in document.item("meshes", node["mesh"])["primitives"]:
             if arrays := _attributes(document, primitive, "POSITION", "JOINTS_0", "WEIGHTS_0"):
-                points, owners = _owned(*arrays, _edges(document, primitive, len(arrays[0])))
+                points, joints, weights = arrays
+                edges = _edges(document, primitive, len(points))
+                points, owners = _owned(points, joints, weights, edges)
                 for joint in np.unique(owners[owners >= 0]):
                     if (bone := bone_of.get(skin["joints"][joint])) is not None:
                         own = points[owners == joint]
@@ -108,8 +110,8 @@ def _edges(document: Document, primitive: Json, vertices: int) -> np.ndarray:
         return np.zeros((2, 0), int)
     listed = "indices" in primitive
     corners = document.values(primitive["indices"]).ravel() if listed else np.arange(vertices)
-    corners = corners[: len(corners) // 3 * 3].astype(int).reshape(-1, 3)
-    return np.array([corners.ravel(), np.roll(corners, 1, axis=1).ravel()])
+    faces = corners[: len(corners) // 3 * 3].astype(int).reshape(-1, 3)
+    return np.array([faces.ravel(), np.roll(faces, 1, axis=1).ravel()])
 
 
 def _owned(
