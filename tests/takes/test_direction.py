@@ -251,7 +251,8 @@ def test_changes_over_time_are_in_the_states(humanoid):
     poses[:, 2] += 0.5
     changes = {"Gravity": [[0, 9.81], [0.5, 15]], "Strength": 0.01, "Mass": 2}
     changes["Assist"] = [[0, True], [0.8, False]]
-    take = handspring.simulate(Clip("hover", TIMES[:31], poses, loop=False), direction=changes)
+    clip = Clip("hover", TIMES[:31], poses, loop=False)
+    take = handspring.simulate(clip, direction=changes, props="none")
     model, assists, pulls, torques = replayed(take)
     gravity = model.opt.gravity[2] + pulls[..., 2].sum(axis=1) / (mass := model.body_mass.sum())
     # Later it falls, and its ligaments are as strong as ever.
