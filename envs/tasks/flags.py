@@ -114,10 +114,7 @@ BY_CONFIG: dict[type[FlatKeys], list[Flag]] = {
         _adds("keep_pace", "Rewards", lambda _: {"pace": _TRAINING}),
         _adds("look_ahead", ACTOR, lambda _: _LOOK_AHEAD),
     ],
-    configs.RobotConfig: [
-        # The leads, in which a robot stands, water down the error that sets the price.
-        _adds("keep_pace", "Rewards", lambda _: {"pace": _TRAINING | {"Rate": 0.06}}),
-    ],
+    configs.RobotConfig: [_adds("keep_pace", "Rewards", lambda _: {"pace": _TRAINING})],
     configs.StyleConfig: [
         _straying("off_style"),
         _adds("keep_pace", "Rewards", lambda k: _frames(k, "pace", **_TRAINING)),
