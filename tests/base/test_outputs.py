@@ -28,6 +28,8 @@ SCENE = "--arg_file scene.txt"
 SCENE_FILES = ["scene.txt", "set.json", "clip.txt", "body.json"]
 # A command that works in the `project` folder, and the files that it reads there.
 USES = {
+    "draft": ("draft dog.xml", ["dog.xml"]),
+    "blender": ("blender", []),
     "train": (
         f"train --train_agents false --model_files run --seconds 0.1 {SCENE}",
         [NEWEST, *SCENE_FILES],
@@ -131,6 +133,8 @@ def test_files_survive_a_collision_or_a_failed_write(command, flag, suffix, proj
     text, inputs = USES[command]
     if flag == "--states":  # a policy's preview keeps none
         text, inputs = "simulate clip.txt --seconds 0.1", ["clip.txt"]
+    if suffix == ".fbx" and not (os.environ.get("HANDSPRING_BLENDER") or shutil.which("blender")):
+        pytest.skip("no Blender")
     output = Path(f"out{suffix}")
     words = [*text.split(), flag, str(output)]
     victims = [(name, link) for name in inputs for link in (os.symlink, os.link)]

@@ -63,11 +63,13 @@ def test_help_explains_every_flag_and_others_are_refused(command, capsys):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_a_command_reads_each_flag_of_its_own(command):
     run, model = find_command(command)
-    source = inspect.getsource(inspect.getmodule(run))
+    # A group of flags may be read by the class that declares it.
+    groups = [base for base in model.__bases__ if base.__name__ != "CommandOptions"]
+    source = "".join(inspect.getsource(inspect.getmodule(part)) for part in (run, *groups))
     read = {node.attr for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Attribute)}
     if "import_options" in source:
         read |= ImportOptions.__dataclass_fields__.keys()
-    assert model.model_fields.keys() - {"as_json"} <= read
+    assert not model.model_fields.keys() - {"as_json"} - read
 
 
 @pytest.mark.parametrize("command", RUNNABLE)
@@ -197,7 +199,8 @@ def test_each_listed_flag_that_names_a_file_opens_it(command, capsys):
 def test_each_of_a_tasks_flags_changes_its_terms(scene):
     preset, sensing = PRESETS[scene], Sensing()
     usual = SceneKeys(scene=scene)
-    for key in {key for config in preset.takes for key in config.model_fields}:
+    of_clips = {"leads", "repeat"}  # tests/factories/test_stands.py shows what they change
+    for key in {key for config in preset.takes for key in config.model_fields} - of_clips:
         value = getattr(usual, key)
         other = [9, *value[1:]] if isinstance(value, list) else 0 if value is True else 0.77
         changed = usual.model_copy(update={key: "positions" if value == "velocities" else other})

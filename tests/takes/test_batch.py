@@ -152,7 +152,7 @@ def test_a_batch_can_be_cancelled(clips):
         ("clips -o out/a.bvh/x", "is not a folder"),
         ("clips/a.txt -o out", "must end in"),
         ("clips --format glb", "--format has no effect"),
-        ("clips -o out --format fbx", "--format"),
+        ("clips -o out --format abc", "--format"),
         ("clips --states s.npz", "--states has no effect"),
         ("clips --character_files absent.xml", "absent.xml"),
         ("clips -o out --rig absent.glb", "absent.glb"),

@@ -139,7 +139,7 @@ def test_an_empty_cut_or_non_human_file_gets_one_message(glb, tmp_path, capsys):
         (b"[" * 100_000, "not a whole glTF file"),
     ):
         (tmp_path / "bad.glb").write_bytes(content)
-        assert message in refusal(capsys, "simulate", tmp_path / "bad.glb")
+        assert message in refusal(capsys, "simulate", tmp_path / "bad.glb", "--body", "humanoid")
 
 
 def test_a_long_take_is_refused_before_it_is_sampled(glb, monkeypatch):
