@@ -11,6 +11,7 @@ import mujoco
 import numpy as np
 from numpy.typing import ArrayLike
 
+from handspring.base.errors import InputError
 from handspring.motion import rotations
 from handspring.motion.bodies.creature import Creature, distinct
 from handspring.motion.bodies.fitting import copy_turns, twist
@@ -47,7 +48,12 @@ def build_body(creature: Creature) -> Body:
     mjcf = _Builder.of(creature).mjcf()
     with tempfile.TemporaryDirectory() as folder:
         # It is read as any model file is, so a saved copy gives the very same character.
-        (path := Path(folder, "body.xml")).write_text(mjcf, encoding="utf-8")
+        try:
+            (path := Path(folder, "body.xml")).write_text(mjcf, encoding="utf-8")
+        except OSError as error:
+            raise InputError(
+                f"{path} cannot be written ({error.strerror}). Free some space."
+            ) from None
         return Body(read_model(path), mjcf)
 
 

@@ -120,11 +120,12 @@ def full_disk():
 
 def test_no_output_flag_is_overlooked():
     assert {command for command, _, _ in output_flags()} == USES.keys()
-    assert ReplayOptions.model_fields.keys() - OUTPUTS.keys() == {"seconds", "rig"}
+    assert ReplayOptions.model_fields.keys() - OUTPUTS.keys() == {"seconds", "rig", "root_motion"}
     for model in MODELS.values():
         texts = descriptions(model).items()
         writing = {key for key, text in texts if re.search("to write|^Write", text)}
-        assert writing - {"deploy"} <= outputs_of(model).keys()  # test_deploy.py checks that one
+        # test_deploy.py checks the first, and the second names no file.
+        assert writing - {"deploy", "trainer"} <= outputs_of(model).keys()
 
 
 @pytest.mark.slow
@@ -133,6 +134,12 @@ def test_files_survive_a_collision_or_a_failed_write(command, flag, suffix, proj
     text, inputs = USES[command]
     if flag == "--states":  # a policy's preview keeps none
         text, inputs = "simulate clip.txt --seconds 0.1", ["clip.txt"]
+    if flag == "--save_props":
+        box = '<geom type="box" pos="3.1 3.1 0.2" size="0.21 0.21 0.2"/>'
+        Path("box.xml").write_text(f"<mujoco><worldbody>{box}</worldbody></mujoco>")
+        text, inputs = "simulate clip.txt --seconds 0.1 --props box.xml", ["clip.txt", "box.xml"]
+    if flag == "--save_body":
+        text, inputs = "simulate take.bvh --body rig --seconds 0.1", ["take.bvh"]
     if suffix == ".fbx" and not (os.environ.get("HANDSPRING_BLENDER") or shutil.which("blender")):
         pytest.skip("no Blender")
     output = Path(f"out{suffix}")

@@ -18,6 +18,7 @@ SPEAKERS = {
     "motion": _READING_CLIPS,
     "motion/clips/cached.py": _WITH_STORED_CLIPS,
     "motion/clips/editing.py": {"motion import"},
+    "motion/gaits/style.py": {"train"},
     "motion/formats/gltf/writer.py": _PLAYING | {"simulate"},
     "handspring/replay/display/video.py": _PLAYING | {"simulate"},
     "envs": {"train"},
