@@ -14,8 +14,8 @@ import handspring
 from benchmarks.suite import processor_seconds
 from handspring.motion import rotations
 from handspring.motion.formats import read_motion
+from handspring.optimiser.meeting import MEETING
 from handspring.takes.duet import Duet, partner_files
-from handspring.takes.optimiser.meeting import MEETING
 
 DUETS = {"salsa_10": "salsa_25", "salsa_12": "salsa_27"}
 METRES = 0.01

@@ -23,12 +23,12 @@ from handspring.motion.characters.kinematics import forward_kinematics
 from handspring.motion.loading import load_clips
 from handspring.motion.measures.quality import tracking_quality
 from handspring.motion.measures.soles import TOUCHING
+from handspring.optimiser.physics.model import take_physics
+from handspring.optimiser.problem import Problem
 from handspring.takes.account import CLOSE_ERROR
 from handspring.takes.direction.cues import Cues
 from handspring.takes.direction.script import Script
 from handspring.takes.direction.staging import Staged, Staging
-from handspring.takes.optimiser.physics.model import take_physics
-from handspring.takes.optimiser.problem import Problem
 
 CLIPS = {"walk": "bvh/cmu_walk.bvh", "jog": "builtin:jog", "dance": "suite/samba.fbx"}
 FPS, EARLIEST, LATEST, AFTER, JUDGED_FRAMES = 30, 0.5, 1.8, 2.2, 10

@@ -122,9 +122,7 @@ def _optimised(clip: Clip, robot: CharacterSpec) -> Clip:
     """A lead for which no way is found stays as it was planned."""
     key = cache.key_of(_VERSION, _physics_key(robot), clip.digest(), clip.lead_in, clip.lead_out)
     if (kept := cache.recall_arrays("leads", key)) is None:
-        from handspring.takes.optimiser.leads import (
-            optimise_lead,
-        )  # only some runs need so much code
+        from handspring.optimiser.leads import optimise_lead  # few runs need so much code
 
         failed: list[str] = []
         for end, seconds in (("start", clip.lead_in), ("end", clip.lead_out)):

@@ -18,7 +18,7 @@ from handspring.motion.characters.actuators import default_actuators
 from handspring.motion.characters.character import Character
 from handspring.motion.formats.animations import choose_skeleton
 from handspring.motion.loading import one_capture
-from handspring.takes.optimiser.settings import Settings
+from handspring.optimiser.settings import Settings
 
 Choice = Literal["auto", "rig", "humanoid"]
 # The whole cost keeps its usual size, for which the solver's damping and prices are made.

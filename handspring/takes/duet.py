@@ -18,11 +18,11 @@ from handspring.motion import rotations
 from handspring.motion.characters.actuators import default_actuators
 from handspring.motion.characters.kinematics import forward_kinematics
 from handspring.motion.clips.clip import Clip, place
+from handspring.optimiser.meeting import MEETING, between_characters
+from handspring.optimiser.physics.layout import Layout
 from handspring.replay import exports
 from handspring.takes.bodies import OTHER_BODY_KEYS, Choice, capture_file, load_performer
 from handspring.takes.optimised import frame_rate
-from handspring.takes.optimiser.meeting import MEETING, between_characters
-from handspring.takes.optimiser.physics.layout import Layout
 from handspring.takes.original import Original, aligned, turn_between
 from handspring.takes.performance import Performance
 from handspring.takes.take import Take

@@ -15,15 +15,15 @@ from handspring.motion import rotations
 from handspring.motion.characters.character import Character
 from handspring.motion.characters.kinematics import forward_kinematics
 from handspring.motion.clips.clip import Clip, place
+from handspring.optimiser.meeting import meet
+from handspring.optimiser.physics.layout import Layout
+from handspring.optimiser.physics.model import Physics, take_physics
+from handspring.optimiser.physics.rollout import STATE, Unstable
+from handspring.optimiser.problem import Problem
+from handspring.optimiser.settings import Settings
+from handspring.optimiser.trajectory import Cycle, optimise
 from handspring.takes.direction.director import Director
 from handspring.takes.direction.script import Script
-from handspring.takes.optimiser.meeting import meet
-from handspring.takes.optimiser.physics.layout import Layout
-from handspring.takes.optimiser.physics.model import Physics, take_physics
-from handspring.takes.optimiser.physics.rollout import STATE, Unstable
-from handspring.takes.optimiser.problem import Problem
-from handspring.takes.optimiser.settings import Settings
-from handspring.takes.optimiser.trajectory import Cycle, optimise
 from handspring.takes.performance import WIDEST_GAP, Performance, Proof
 
 _LEAST_FPS, _MOST_FPS = 23.0, 125.0

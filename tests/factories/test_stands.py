@@ -11,8 +11,8 @@ from handspring.factories.choosing import load_factory
 from handspring.motion.characters.kinematics import forward_kinematics
 from handspring.motion.clips.cached import CachedClips
 from handspring.motion.loading import load_clips
+from handspring.optimiser import leads
 from handspring.storage import stored_clips
-from handspring.takes.optimiser import leads
 
 
 def loaded(words, stored=None):

@@ -4,9 +4,9 @@ import mujoco
 import numpy as np
 import pytest
 
-from handspring.takes.optimiser.physics.derivatives import Differentiator
-from handspring.takes.optimiser.physics.layout import Layout
-from handspring.takes.optimiser.physics.rollout import Simulator
+from handspring.optimiser.physics.derivatives import Differentiator
+from handspring.optimiser.physics.layout import Layout
+from handspring.optimiser.physics.rollout import Simulator
 
 _WEDGE = "-.3 -.3 -.1  .3 -.3 -.1  -.3 .3 -.1  .3 .3 -.1  -.3 -.3 .1  -.3 .3 .1"
 _BALL, _ROD = 'size=".1"', 'type="capsule" size=".05 .2"'

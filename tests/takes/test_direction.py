@@ -20,15 +20,15 @@ from handspring.motion.characters.kinematics import forward_kinematics
 from handspring.motion.clips.clip import Clip
 from handspring.motion.formats import read_motion
 from handspring.motion.retarget.options import ImportOptions
+from handspring.optimiser.physics.derivatives import Differentiator
+from handspring.optimiser.physics.layout import Layout
+from handspring.optimiser.physics.model import take_physics
+from handspring.optimiser.physics.ranges import Ranges
+from handspring.optimiser.physics.rollout import STATE
+from handspring.optimiser.problem import Problem
 from handspring.takes.direction.footsteps import KNOT, Gait, Upset, plan_footsteps
 from handspring.takes.direction.pacing import repace
 from handspring.takes.direction.script import Script
-from handspring.takes.optimiser.physics.derivatives import Differentiator
-from handspring.takes.optimiser.physics.layout import Layout
-from handspring.takes.optimiser.physics.model import take_physics
-from handspring.takes.optimiser.physics.ranges import Ranges
-from handspring.takes.optimiser.physics.rollout import STATE
-from handspring.takes.optimiser.problem import Problem
 from handspring.takes.original import Original
 from tests.bvh_rigs import Style, make_bvh, sample
 from tests.support import refusal

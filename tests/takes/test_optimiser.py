@@ -12,18 +12,18 @@ from numpy.testing import assert_allclose
 from handspring.envs.entities.physics import Entities
 from handspring.motion.characters.kinematics import forward_kinematics
 from handspring.motion.measures.soles import Sole
-from handspring.takes.optimiser.costs import Quadratic
-from handspring.takes.optimiser.ilqr import Solver
-from handspring.takes.optimiser.physics import spatial
-from handspring.takes.optimiser.physics.derivatives import Differentiator
-from handspring.takes.optimiser.physics.layout import Layout
-from handspring.takes.optimiser.physics.model import take_physics
-from handspring.takes.optimiser.physics.rollout import STATE
-from handspring.takes.optimiser.problem import Problem
-from handspring.takes.optimiser.riccati import backward_pass
-from handspring.takes.optimiser.settings import Settings
-from handspring.takes.optimiser.stretches import divide
-from handspring.takes.optimiser.trajectory import optimise
+from handspring.optimiser.costs import Quadratic
+from handspring.optimiser.ilqr import Solver
+from handspring.optimiser.physics import spatial
+from handspring.optimiser.physics.derivatives import Differentiator
+from handspring.optimiser.physics.layout import Layout
+from handspring.optimiser.physics.model import take_physics
+from handspring.optimiser.physics.rollout import STATE
+from handspring.optimiser.problem import Problem
+from handspring.optimiser.riccati import backward_pass
+from handspring.optimiser.settings import Settings
+from handspring.optimiser.stretches import divide
+from handspring.optimiser.trajectory import optimise
 
 RATE, SUBSTEPS = 120, 4
 SHORT_STRETCHES = Settings(window=15, keep=5, undivided=20, stretch=30)

@@ -7,8 +7,8 @@ from handspring.envs.entities.physics import Entities
 from handspring.motion.characters.actuators import torque_range
 from handspring.motion.characters.robot import read_robot
 from handspring.motion.loading import load_character
-from handspring.takes.optimiser.physics.layout import Layout
-from handspring.takes.optimiser.physics.model import take_physics
+from handspring.optimiser.physics.layout import Layout
+from handspring.optimiser.physics.model import take_physics
 
 
 def test_a_robots_take_has_the_gains_and_the_limits_of_its_robot_file(robots):

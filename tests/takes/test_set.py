@@ -18,8 +18,8 @@ from handspring.motion.retarget import rig_file
 from handspring.motion.retarget.character_motion import character_motion
 from handspring.motion.sets.props import Prop
 from handspring.motion.sets.reading import read_shapes
-from handspring.takes.optimiser.physics.model import take_physics
-from handspring.takes.optimiser.problem import Problem
+from handspring.optimiser.physics.model import take_physics
+from handspring.optimiser.problem import Problem
 from tests.motion.sets.scenes import (
     ANKLE,
     DT,

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from handspring.optimiser.physics.conditions import Conditions, Push
+from handspring.optimiser.physics.layout import Layout
+from handspring.optimiser.physics.model import Loading
+from handspring.optimiser.physics.ranges import feet_of
+from handspring.optimiser.problem import Problem
 from handspring.takes.direction.script import EARTH, Script, Slackening
-from handspring.takes.optimiser.physics.conditions import Conditions, Push
-from handspring.takes.optimiser.physics.layout import Layout
-from handspring.takes.optimiser.physics.model import Loading
-from handspring.takes.optimiser.physics.ranges import feet_of
-from handspring.takes.optimiser.problem import Problem
 
 _TOO_LIMP = 0.4  # a whole body that is limper than this is left to fall
 _SHAKEN_SECONDS = 2.5  # after a hit, in which nothing may help

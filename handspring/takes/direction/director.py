@@ -8,13 +8,13 @@ import threadpoolctl
 
 from handspring.envs.entities.physics import Entities
 from handspring.motion.clips.clip import Clip
+from handspring.optimiser.cycles import Cycle
+from handspring.optimiser.problem import Problem
+from handspring.optimiser.trajectory import optimise
 from handspring.takes.direction.cues import Cues, loading_of
 from handspring.takes.direction.pacing import repace
 from handspring.takes.direction.script import Script
 from handspring.takes.direction.staging import Staged, Staging
-from handspring.takes.optimiser.cycles import Cycle
-from handspring.takes.optimiser.problem import Problem
-from handspring.takes.optimiser.trajectory import optimise
 from handspring.takes.performance import Directed, Struck
 
 

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from handspring.optimiser.ilqr import Solver
+from handspring.optimiser.physics.rollout import Trace
+from handspring.optimiser.problem import Problem
+from handspring.optimiser.settings import Settings
+from handspring.optimiser.stretches import Advance
+from handspring.optimiser.trajectory import Trajectory
+from handspring.optimiser.weaning import Weaner
 from handspring.takes.direction.stagger import Stagger, Staggerer
-from handspring.takes.optimiser.ilqr import Solver
-from handspring.takes.optimiser.physics.rollout import Trace
-from handspring.takes.optimiser.problem import Problem
-from handspring.takes.optimiser.settings import Settings
-from handspring.takes.optimiser.stretches import Advance
-from handspring.takes.optimiser.trajectory import Trajectory
-from handspring.takes.optimiser.weaning import Weaner
 
 _TRIES, _PLANS = 3, 4  # the staggers that are tried from one state, and the states
 _HOPELESS_PLAN, _HOPELESS_WINDOW = 700.0, 4.0

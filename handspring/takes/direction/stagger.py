@@ -12,11 +12,11 @@ from handspring.motion import rotations
 from handspring.motion.measures.check import runs
 from handspring.motion.measures.soles import Sole
 from handspring.motion.retarget.geometry import Z, blur, smoothstep
+from handspring.optimiser.physics.layout import Layout
+from handspring.optimiser.physics.ranges import feet_of
+from handspring.optimiser.physics.rollout import STATE
+from handspring.optimiser.problem import Problem, rates_of
 from handspring.takes.direction.footsteps import KNOT, Footsteps, Gait, Upset, plan_footsteps
-from handspring.takes.optimiser.physics.layout import Layout
-from handspring.takes.optimiser.physics.ranges import feet_of
-from handspring.takes.optimiser.physics.rollout import STATE
-from handspring.takes.optimiser.problem import Problem, rates_of
 
 # Lengths are a person's metres, and times are the knots of `footsteps`.
 _HORIZON, _SETTLING, _REJOINING, _RECOIL = 66, 15, 5, 3.5

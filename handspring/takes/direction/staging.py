@@ -10,11 +10,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from handspring.optimiser.falling import coast, fall
+from handspring.optimiser.problem import Problem
+from handspring.optimiser.trajectory import Trajectory, adding_up, follow
 from handspring.takes.direction.cues import Cues
 from handspring.takes.direction.recovery import recover
-from handspring.takes.optimiser.falling import coast, fall
-from handspring.takes.optimiser.problem import Problem
-from handspring.takes.optimiser.trajectory import Trajectory, adding_up, follow
 
 REACTION_SECONDS = 0.12
 _GIVING_UP_SECONDS = 0.5

@@ -14,10 +14,10 @@ import numpy as np
 
 from handspring.motion import rotations
 from handspring.motion.retarget.geometry import blur, smoothstep
-from handspring.takes.optimiser.physics.layout import Layout
-from handspring.takes.optimiser.physics.ranges import feet_of
-from handspring.takes.optimiser.problem import Problem, rates_of
-from handspring.takes.optimiser.settings import Settings
+from handspring.optimiser.physics.layout import Layout
+from handspring.optimiser.physics.ranges import feet_of
+from handspring.optimiser.problem import Problem, rates_of
+from handspring.optimiser.settings import Settings
 
 # Lengths are in metres, on a person.
 MEETING, _APART = 0.2, 0.35  # between the joints of two hands

@@ -20,11 +20,11 @@ from handspring.motion.retarget.geometry import blur
 from handspring.motion.stands.footsteps import FRAME_TIME
 from handspring.motion.stands.leads import FIRST_HOLD, LAST_HOLD
 from handspring.motion.stands.paths import eased
-from handspring.takes.optimiser.physics.model import take_physics
-from handspring.takes.optimiser.physics.rollout import Unstable
-from handspring.takes.optimiser.problem import Problem
-from handspring.takes.optimiser.settings import Settings, Weights
-from handspring.takes.optimiser.trajectory import optimise
+from handspring.optimiser.physics.model import take_physics
+from handspring.optimiser.physics.rollout import Unstable
+from handspring.optimiser.problem import Problem
+from handspring.optimiser.settings import Settings, Weights
+from handspring.optimiser.trajectory import optimise
 
 _OVERLAP, _FADE = 0.2, 0.24  # s
 _LONGEST_STEP, _STABLE = 0.005, 1.2  # s, and a step times the quickest rate of damping

@@ -7,9 +7,9 @@ way, the clip is impossible there, and the cheap answer stands.
 
 import numpy as np
 
-from handspring.takes.optimiser.costs import Goal, blurring
-from handspring.takes.optimiser.ilqr import FORBIDDING, Solver
-from handspring.takes.optimiser.physics.rollout import Trace, stable
+from handspring.optimiser.costs import Goal, blurring
+from handspring.optimiser.ilqr import FORBIDDING, Solver
+from handspring.optimiser.physics.rollout import Trace, stable
 
 _MOMENT = 3.0  # knots
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from handspring.motion import rotations
 from handspring.motion.retarget.geometry import Y, Z, arc, unit
-from handspring.takes.optimiser.physics.layout import Layout
+from handspring.optimiser.physics.layout import Layout
 
 HUMAN = {
     "trunk": ((-35, 35), (-30, 75), (-45, 45)),

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import mujoco
 import numpy as np
 
-from handspring.takes.optimiser.physics.conditions import Conditions
-from handspring.takes.optimiser.physics.constraints import Constraints
-from handspring.takes.optimiser.physics.layout import Layout
+from handspring.optimiser.physics.conditions import Conditions
+from handspring.optimiser.physics.constraints import Constraints
+from handspring.optimiser.physics.layout import Layout
 
 STATE = mujoco.mjtState.mjSTATE_INTEGRATION.value
 LEAST_ASSIST = 0.01

@@ -14,7 +14,7 @@ from handspring.motion import rotations
 from handspring.motion.retarget.geometry import smoothstep
 from handspring.motion.sets.figure import spheres_of
 from handspring.motion.sets.ground import planes_of, set_geoms
-from handspring.takes.optimiser.physics.rollout import Simulator
+from handspring.optimiser.physics.rollout import Simulator
 
 # Lengths are in metres, on a person.
 _SPACING, _CLOSE = 0.03, 0.003

@@ -7,12 +7,12 @@ from typing import Self
 import mujoco
 import numpy as np
 
-from handspring.takes.optimiser.physics.conditions import Conditions
-from handspring.takes.optimiser.physics.layout import Layout
-from handspring.takes.optimiser.physics.ranges import Ranges
-from handspring.takes.optimiser.physics.rollout import Simulator
-from handspring.takes.optimiser.settings import Settings
-from handspring.takes.optimiser.supports import Supports
+from handspring.optimiser.physics.conditions import Conditions
+from handspring.optimiser.physics.layout import Layout
+from handspring.optimiser.physics.ranges import Ranges
+from handspring.optimiser.physics.rollout import Simulator
+from handspring.optimiser.settings import Settings
+from handspring.optimiser.supports import Supports
 
 _FASTEST = 40.0  # m/s or rad/s: anything faster in a reference is a cut
 _SMOOTHING_PASSES = 6

@@ -18,10 +18,10 @@ from typing import NamedTuple, Self
 import numpy as np
 import threadpoolctl
 
-from handspring.takes.optimiser.ilqr import Plan, Solver
-from handspring.takes.optimiser.physics.rollout import Trace
-from handspring.takes.optimiser.problem import Problem
-from handspring.takes.optimiser.weaning import Weaner
+from handspring.optimiser.ilqr import Plan, Solver
+from handspring.optimiser.physics.rollout import Trace
+from handspring.optimiser.problem import Problem
+from handspring.optimiser.weaning import Weaner
 
 Advance = Callable[[float], object]
 """Is told how much more of the work is done, as a share. It may raise an exception to stop it."""

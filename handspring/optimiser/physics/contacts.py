@@ -11,9 +11,9 @@ import numpy as np
 
 from handspring.motion import rotations
 from handspring.motion.sets.ground import planes_of
-from handspring.takes.optimiser.physics.constraints import Contacts
-from handspring.takes.optimiser.physics.rollout import Simulator
-from handspring.takes.optimiser.physics.spatial import Motion, cross_force, cross_motion, crossings
+from handspring.optimiser.physics.constraints import Contacts
+from handspring.optimiser.physics.rollout import Simulator
+from handspring.optimiser.physics.spatial import Motion, cross_force, cross_motion, crossings
 
 _GEOM = mujoco.mjtGeom
 _ROUND = _GEOM.mjGEOM_SPHERE.value, _GEOM.mjGEOM_CAPSULE.value

@@ -12,9 +12,9 @@ import numpy as np
 import scipy.linalg
 
 from handspring.motion import rotations
-from handspring.takes.optimiser.fitting import Fitter
-from handspring.takes.optimiser.markers import Markers
-from handspring.takes.optimiser.physics.rollout import Simulator
+from handspring.optimiser.fitting import Fitter
+from handspring.optimiser.markers import Markers
+from handspring.optimiser.physics.rollout import Simulator
 
 # Lengths are in metres, on a person.
 _TOUCHING, _HIGHEST = 0.02, 0.13

@@ -6,8 +6,8 @@ import numpy as np
 
 from handspring.motion.measures.soles import Sole
 from handspring.motion.sets.ground import ground_under
-from handspring.takes.optimiser.physics.rollout import Simulator
-from handspring.takes.optimiser.physics.spatial import crossings
+from handspring.optimiser.physics.rollout import Simulator
+from handspring.optimiser.physics.spatial import crossings
 
 
 class Markers:

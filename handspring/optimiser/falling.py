@@ -5,9 +5,9 @@ from dataclasses import replace
 import mujoco
 import numpy as np
 
-from handspring.takes.optimiser.physics.layout import Layout
-from handspring.takes.optimiser.physics.rollout import STATE, Simulator
-from handspring.takes.optimiser.problem import Problem
+from handspring.optimiser.physics.layout import Layout
+from handspring.optimiser.physics.rollout import STATE, Simulator
+from handspring.optimiser.problem import Problem
 
 _TOPPLING_SECONDS = 1.2  # a body that has just gone limp is slow too
 _STILL, _STILL_BY = 0.03, 0.2  # m/s: the speed that counts as rest, and its rise in each second

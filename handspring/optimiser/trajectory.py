@@ -9,11 +9,11 @@ import mujoco
 import numpy as np
 import threadpoolctl
 
-from handspring.takes.optimiser.cycles import Cycle, close_cycle
-from handspring.takes.optimiser.falling import fall
-from handspring.takes.optimiser.physics.rollout import STATE, Trace
-from handspring.takes.optimiser.problem import Problem
-from handspring.takes.optimiser.stretches import Advance, solve
+from handspring.optimiser.cycles import Cycle, close_cycle
+from handspring.optimiser.falling import fall
+from handspring.optimiser.physics.rollout import STATE, Trace
+from handspring.optimiser.problem import Problem
+from handspring.optimiser.stretches import Advance, solve
 
 
 class Trajectory(NamedTuple):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from handspring.takes.optimiser.costs import Quadratic
+from handspring.optimiser.costs import Quadratic
 
 
 class Step(NamedTuple):

@@ -12,10 +12,10 @@ mass. Single precision is enough for a search direction, and twice as fast.
 import numpy as np
 from scipy.linalg import lapack
 
-from handspring.takes.optimiser.physics.constraints import active_rows
-from handspring.takes.optimiser.physics.contacts import ContactTerms
-from handspring.takes.optimiser.physics.rollout import Simulator, Trace
-from handspring.takes.optimiser.physics.spatial import (
+from handspring.optimiser.physics.constraints import active_rows
+from handspring.optimiser.physics.contacts import ContactTerms
+from handspring.optimiser.physics.rollout import Simulator, Trace
+from handspring.optimiser.physics.spatial import (
     Motion,
     coriolis,
     cross_force,

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from handspring.takes.optimiser.costs import Costs
-from handspring.takes.optimiser.physics.rollout import Policy, Simulator, Trace, stable
+from handspring.optimiser.costs import Costs
+from handspring.optimiser.physics.rollout import Policy, Simulator, Trace, stable
 
 
 class Spring(NamedTuple):

@@ -11,8 +11,8 @@ from typing import NamedTuple, Self
 import mujoco
 import numpy as np
 
-from handspring.takes.optimiser.physics.layout import Layout
-from handspring.takes.optimiser.physics.ranges import Ranges
+from handspring.optimiser.physics.layout import Layout
+from handspring.optimiser.physics.ranges import Ranges
 
 # These are shares of a servo's own gains, and keep inside the margin that makes it stable.
 _LIMP_DAMPING, _LIGAMENT_STIFFNESS, _LIGAMENT_DAMPING = 0.07, 4.0, 0.6

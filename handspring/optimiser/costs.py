@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from handspring.motion import rotations
-from handspring.takes.optimiser.markers import Markers
-from handspring.takes.optimiser.meeting import hand_pairs, nearness
-from handspring.takes.optimiser.physics.rollout import LEAST_ASSIST, Simulator, Trace
-from handspring.takes.optimiser.settings import Weights
+from handspring.optimiser.markers import Markers
+from handspring.optimiser.meeting import hand_pairs, nearness
+from handspring.optimiser.physics.rollout import LEAST_ASSIST, Simulator, Trace
+from handspring.optimiser.settings import Weights
 
 Price = float | np.ndarray
 """Of one body weight of assist: the same at every knot, or [knots, 1]."""

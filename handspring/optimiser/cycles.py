@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from handspring.motion import rotations
-from handspring.takes.optimiser.costs import Goal
-from handspring.takes.optimiser.ilqr import FORBIDDING, Solver
-from handspring.takes.optimiser.markers import Markers
-from handspring.takes.optimiser.physics.rollout import Trace, stable
-from handspring.takes.optimiser.problem import Problem
+from handspring.optimiser.costs import Goal
+from handspring.optimiser.ilqr import FORBIDDING, Solver
+from handspring.optimiser.markers import Markers
+from handspring.optimiser.physics.rollout import Trace, stable
+from handspring.optimiser.problem import Problem
 
 _ITERATIONS, _LAPS = 5, 5
 _MEETINGS = 3  # stages in which the start may move too

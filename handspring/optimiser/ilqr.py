@@ -6,12 +6,12 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from handspring.takes.optimiser.costs import Costs, Goal, Price
-from handspring.takes.optimiser.guessing import Guesser
-from handspring.takes.optimiser.physics.derivatives import Differentiator
-from handspring.takes.optimiser.physics.rollout import Trace
-from handspring.takes.optimiser.problem import Problem
-from handspring.takes.optimiser.riccati import Step, backward_pass
+from handspring.optimiser.costs import Costs, Goal, Price
+from handspring.optimiser.guessing import Guesser
+from handspring.optimiser.physics.derivatives import Differentiator
+from handspring.optimiser.physics.rollout import Trace
+from handspring.optimiser.problem import Problem
+from handspring.optimiser.riccati import Step, backward_pass
 
 FORBIDDING = 1e6
 """A price at which any assist is worse than any error."""
