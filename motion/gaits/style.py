@@ -102,5 +102,5 @@ def _swinging(poses: np.ndarray, stride: float, legs: Legs) -> np.ndarray:
 def _no_gait(clip: Clip, fault: str) -> InputError:
     return InputError(
         f"{clip.name}: cannot give a gait its style, as it {fault}. Name one stride or more of a "
-        "steady walk or trot with --motion_file."
+        "steady walk or trot as the --motion_file of handspring train."
     )
