@@ -34,7 +34,7 @@ def test_the_observation_is_trainings_under_either_program(robots, tmp_path, kin
         count=1,
         evaluation=EvalSettings(measured=False),
     )
-    read = Reader(graph := Graph(batch=1), scene, 0)
+    read = Reader(graph := Graph(batch=1), scene, scene.library.clips[0])
     graph.output("seen", read.observation(scene.scene_spec.terms[ACTOR]), scene.observer.actor.size)
     graph.split_input("obs", {name: size * steps for name, size, steps in read.inputs})
     network = onnxruntime.InferenceSession(graph.model().SerializeToString())
