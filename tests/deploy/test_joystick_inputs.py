@@ -53,13 +53,15 @@ def test_the_observation_is_trainings_under_either_program(robots, tmp_path, kin
             "last_action": ((scene.targets[0] - default) / scale)[order],
         }
 
-    history = [readings(STICKS[0], joystick.phase - scene.dt / scene.clip.period)]
+    history = []
     for stick in STICKS:
         joystick.history[:, -1] = stick * (np.linalg.norm(stick) >= RELEASED_STICK)
         qpos, qvel = scene.state.qpos, scene.state.qvel
         pose = scene.character.displace(qpos, rng.normal(0, 0.05, qvel.shape))
         pose[:, 2] = 2  # in the air, where it tumbles and cannot fall over
         scene.entity.place(np.arange(1), pose, rng.normal(size=qvel.shape))
+        # The program fills its history with a reading that it takes just before the first step.
+        history = history or [readings(stick, joystick.phase - scene.dt / scene.clip.period)]
         history.append(readings(stick, joystick.phase))
         given = [
             history[max(len(history) - 1 - age, 0)][name]

@@ -96,7 +96,7 @@ def bring_files(page, request):
             Path(f"{name}.bvh").write_text(make_bvh(poses, humanoid, Style()))
     elif page == "own-motion.md":
         main(["motion", "view", "builtin:walk", "--seconds", "3", "--export", "walk.bvh"])
-    elif page == "robots.md":
+    elif page in ("robots.md", "joystick.md"):
         own = {"biped.xml": "g1.xml", "quadruped.xml": "go2.xml", "walk.csv": "dance.csv"}
         for path in request.getfixturevalue("robots").iterdir():
             shutil.copy(path, own.get(path.name, path.name))
