@@ -11,6 +11,7 @@ from handspring.motion import rotations
 from handspring.motion.formats.gltf.animation import channels_of, read_curve
 from handspring.motion.formats.gltf.document import Document, Json, damage_reported
 from handspring.motion.formats.gltf.skeleton import Model, Placed, Transform
+from handspring.motion.formats.gltf.skin import attributes, vertices_by_bone
 from handspring.motion.formats.source_motion import Poses, SourceMotion
 from handspring.motion.retarget.geometry import Z, square_to, to_local, unit
 
@@ -66,22 +67,12 @@ def _stretches(model: Model) -> list[np.ndarray]:
 
 
 def _skinned(model: Model) -> Iterator[tuple[int, np.ndarray]]:
-    document = model.skeleton.document
-    bone_of = {node: bone for bone, node in enumerate(model.skeleton.nodes)}
-    for node in (node for node in document.tree["nodes"] if node.keys() >= {"mesh", "skin"}):
-        skin = document.item("skins", node["skin"])
-        binds = np.tile(np.eye(4), (len(skin["joints"]), 1, 1))
-        if "inverseBindMatrices" in skin:
-            binds = document.values(skin["inverseBindMatrices"]).reshape(-1, 4, 4)
-        for primitive in document.item("meshes", node["mesh"])["primitives"]:
-            if arrays := _attributes(document, primitive, "POSITION", "JOINTS_0", "WEIGHTS_0"):
-                points, joints, weights = arrays
-                edges = _edges(document, primitive, len(points))
-                points, owners = _owned(points, joints, weights, edges)
-                for joint in np.unique(owners[owners >= 0]):
-                    if (bone := bone_of.get(skin["joints"][joint])) is not None:
-                        own = points[owners == joint]
-                        yield bone, own @ binds[joint, :3, :3] + binds[joint, 3, :3]
+    def owned(primitive: Json, *arrays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        points, joints, weights = arrays
+        edges = _edges(model.skeleton.document, primitive, len(points))
+        return _owned(points, joints, weights, edges)
+
+    return vertices_by_bone(model.skeleton, owned)
 
 
 def _rigid(model: Model) -> Iterator[tuple[int, np.ndarray]]:
@@ -92,16 +83,8 @@ def _rigid(model: Model) -> Iterator[tuple[int, np.ndarray]]:
             at = Placed() if index == own else Placed().child(Transform.at_rest(node))
             mesh = document.item("meshes", node["mesh"]) if "mesh" in node else {}
             for primitive in mesh.get("primitives", []):
-                for points in _attributes(document, primitive, "POSITION"):
+                for points in attributes(document, primitive, "POSITION"):
                     yield bone, points @ at.axes.T + at.pos
-
-
-def _attributes(document: Document, primitive: Json, *keys: str) -> list[np.ndarray]:
-    """Nothing, if one is missing or the mesh is compressed."""
-    listed = [primitive["attributes"].get(key) for key in keys]
-    if None in listed or any("bufferView" not in document.item("accessors", i) for i in listed):
-        return []
-    return [document.values(index) for index in listed]
 
 
 def _edges(document: Document, primitive: Json, vertices: int) -> np.ndarray:

@@ -83,11 +83,14 @@ class MotionLibrary:
         clips = rng.choice(len(self.clips), size=count, p=chances)
         return clips, rng.integers(self.steps[clips]) / self.steps[clips] * self.durations[clips]
 
+    def positions(self, clips: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """How many rows into its clip each time is. It wraps in a loop, or stops at the end."""
+        phase = times / self.durations[clips]
+        return np.where(self.loops[clips], phase % 1, np.clip(phase, 0, 1)) * self.steps[clips]
+
     def states(self, clips: np.ndarray, times: np.ndarray) -> State:
         """States in each clip's own axes. Time wraps in a loop, and otherwise stops at the end."""
-        phase = times / self.durations[clips]
-        phase = np.where(self.loops[clips], phase % 1, np.clip(phase, 0, 1))
-        position = phase * self.steps[clips]
+        position = self.positions(clips, times)
         step = np.minimum(position.astype(int), self.steps[clips] - 1)
         table, earlier = np.asarray(self.table), self.first_rows[clips] + step
         rows, change = table.take(earlier, axis=0), table.take(earlier + 1, axis=0)

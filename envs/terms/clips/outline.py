@@ -38,10 +38,9 @@ def outline_of(
 
 def outlines(library: MotionLibrary, clips: np.ndarray, times: np.ndarray) -> np.ndarray:
     """[..., 4 + 4 feet] at `times` of `clips`. Time wraps in a loop, and else stops at the end."""
-    phase = times / library.durations[clips]
-    phase = np.where(library.loops[clips], phase % 1, np.clip(phase, 0, 1))
+    position = library.positions(clips, times)
     (table, first_rows), steps = _tabulated(library), library.steps[clips]
-    row = np.minimum(np.rint(phase * steps / _ROW_STEP).astype(int), steps // _ROW_STEP)
+    row = np.minimum(np.rint(position / _ROW_STEP).astype(int), steps // _ROW_STEP)
     return table[first_rows[clips] + row]
 
 
