@@ -20,13 +20,14 @@ from handspring.nets.numpy_net import NumpyNet
 from handspring.nets.spec import NetSpec
 from handspring.normalizers.running import Normalizer
 from handspring.solvers.communicator import Communicator
+from handspring.solvers.steps import read
 
 
 class NamedVariables:
     variables: dict[str, keras.Variable]
 
     def get_state(self) -> dict[str, np.ndarray]:
-        return {name: variable.value.numpy() for name, variable in self.variables.items()}
+        return {name: read(variable.value) for name, variable in self.variables.items()}
 
     def set_state(self, state: dict[str, np.ndarray]) -> None:
         for name, variable in self.variables.items():

@@ -56,7 +56,8 @@ class Dense(Layer):
         return dense(x)
 
     def in_numpy(self, x: np.ndarray, carried: Carried, weights: Weights) -> np.ndarray:
-        x = x @ weights[f"{self.name}.kernel"]
+        kernel = weights[f"{self.name}.kernel"]
+        x = x.dot(kernel) if len(x) == 1 else x @ kernel  # `dot` starts sooner, and `@` runs faster
         x += weights[f"{self.name}.bias"]
         return ACTIVATIONS[self.activation].in_numpy(x) if self.activation else x
 

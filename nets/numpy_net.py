@@ -69,7 +69,7 @@ class NumpyNet:
             inputs = plain_values(inputs, self.images)
         hidden = inputs - weights["input_norm.mean"]
         hidden /= weights["input_norm.std"]
-        hidden.clip(-self.input_clip, self.input_clip, out=hidden)
+        np.maximum(np.minimum(hidden, self.input_clip, out=hidden), -self.input_clip, out=hidden)
         for layer in self.layers:
             hidden = layer.in_numpy(hidden, carried, weights)
         return hidden, {name: carried[name] for name in state}

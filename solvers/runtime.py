@@ -9,6 +9,10 @@ import sys
 import tempfile
 from collections.abc import Iterator
 
+import numpy as np
+
+from handspring.solvers.deferring import deferring_imports
+
 
 def start_tensorflow(device: str = "cpu", convolutions: bool = False) -> list[str]:
     """Import TensorFlow quietly, with one maths thread. Returns the GPUs in use.
@@ -20,8 +24,10 @@ def start_tensorflow(device: str = "cpu", convolutions: bool = False) -> list[st
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     os.environ["KERAS_BACKEND"] = "tensorflow"
     _keep_freed_memory()
-    with lasting_imports(), _stderr_held_back():
+    warm_up_products()
+    with lasting_imports(), deferring_imports(), _stderr_held_back():
         import tensorflow as tf
+        import tensorflow_probability.python.distributions  # noqa: F401
 
         # These refuse once TensorFlow has run, as it may have in a user's own program.
         with contextlib.suppress(RuntimeError):
@@ -51,6 +57,16 @@ def lasting_imports() -> Iterator[None]:
             gc.freeze()
         if was_enabled:
             gc.enable()
+
+
+def warm_up_products() -> None:
+    """Make NumPy's small matrix products as fast as its large ones.
+
+    OpenBLAS prefetches past the end of what it has packed. On a virtual machine, a page there that
+    was never written makes each product three times slower, so one large product writes them all.
+    """
+    square = np.ones((768, 768), np.float32)
+    square @ square
 
 
 def _keep_freed_memory() -> None:

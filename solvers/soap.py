@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from handspring.solvers.communicator import Communicator
 from handspring.solvers.optimizers import Optimizer
+from handspring.solvers.steps import graph, read
 
 _WIDEST = 1024  # the cost of finding axes grows with the cube of their number
 _MOST_STEPS_BETWEEN = 64
@@ -46,6 +47,7 @@ class Soap(Optimizer):
     def __init__(self, stepsize: float, momentum: float = 0.9, epsilon: float = 1e-7) -> None:
         super().__init__("adam", stepsize, momentum, epsilon)
         self._renewed_at = tf.Variable(0, dtype=tf.int64)
+        self._adopt = graph(self._turn_to)
 
     def build(self, variables: Sequence[keras.Variable]) -> None:
         super().build(variables)
@@ -80,19 +82,19 @@ class Soap(Optimizer):
         if not steps or steps - renewed_at < min(renewed_at / 4, _MOST_STEPS_BETWEEN):
             return
         self._renewed_at.assign(steps)
-        shares = comm.all_gather(
-            [_principal(axes.covariance.numpy()) for axes in self._axes[comm.rank :: comm.size]]
-        )
-        for number, axes in enumerate(self._axes):
-            self._adopt(axes, shares[number % comm.size][number // comm.size])
+        own = self._axes[comm.rank :: comm.size]
+        shares = comm.all_gather([_principal(read(axes.covariance)) for axes in own])
+        order = range(len(self._axes))
+        self._adopt([tf.constant(shares[n % comm.size][n // comm.size]) for n in order])
 
-    def _adopt(self, axes: _Axes, basis: np.ndarray) -> None:
-        turn = axes.basis.numpy().T @ basis
-        for moments, mix in ((self._first, turn), (self._second, turn**2)):
-            moment = moments[axes.index]
-            moment.assign(moment.numpy() @ mix if axes.side else mix.T @ moment.numpy())
-        axes.basis.assign(basis)
-        axes.covariance.assign(_MEMORY * axes.covariance.numpy())
+    def _turn_to(self, bases: list[tf.Tensor]) -> None:
+        for axes, basis in zip(self._axes, bases, strict=True):
+            turn = tf.matmul(axes.basis, basis, transpose_a=True)
+            for moments, mix in ((self._first, turn), (self._second, tf.square(turn))):
+                moment = moments[axes.index]
+                moment.assign(moment @ mix if axes.side else tf.matmul(mix, moment, True))
+            axes.basis.assign(basis)
+            axes.covariance.assign(_MEMORY * axes.covariance)
 
     def _state(self) -> dict[str, tf.Variable]:
         state = super()._state() | {"renewed_at": self._renewed_at}

@@ -32,6 +32,11 @@ def graph(function: Callable[..., Any], compiled: bool = False) -> Any:
     return tf.function(function, autograph=False, jit_compile=compiled)
 
 
+def read(variable: tf.Variable) -> np.ndarray:
+    """A copy of its value, in a third of the time of its own `numpy`."""
+    return tf.raw_ops.ReadVariableOp(resource=variable.handle, dtype=variable.dtype).numpy()
+
+
 def as_tensors(data: Arrays) -> Tensors:
     """With every floating-point array in the networks' precision."""
     precision = keras.config.floatx()

@@ -27,7 +27,8 @@ SCENES = {
     "imitate_synced": f"--scene imitate {_TASK} --sync_char_root_rot --enable_root_rot_fail "
     "--reward_weights 1 2 3 4 5 --reward_scales 1 0.2 3 4 5",
     "imitate_shaped": f"--scene imitate {_SHORT} --frame_skip 2 --frame_stack 3 --reward_delay 2",
-    "imitate_amp": f"--arg_file args/amp.txt {_SHORT} --pose_fail_dist 0.05",
+    "imitate_amp": f"--arg_file args/amp.txt {_SHORT} --pose_fail_dist 0.05 "
+    "--vector_physics false --restart_every 1 --spare_hopeless_starts false",
     "heading_amp": f"--arg_file args/from_nothing/heading.txt {_SHORT} --sharp_turn_prob 0.5",
     "heading_amp_getup": f"--scene heading_amp_getup {_TASK} --getup_motion_ids 1 --head_id neck "
     "--recover_episode_prob 0.5 --fall_contact_bodies left_ankle",
@@ -48,7 +49,7 @@ _ROBOT = (
     f"--leads none --data_root {TESTS}/fixtures/format2_robots"
 )
 LATER_SCENES = {
-    "look_ahead": f"--arg_file args/tracking.txt {_SHORT}",
+    "look_ahead": f"--arg_file args/ppo.txt {_SHORT}",
     "imitate_add": f"--arg_file args/add.txt {_SHORT}",
     "tracker": "--scene tracker --physics_rate 60 --hard_start_share 0.5 --hard_start_bin 0.5 "
     f"--start_by_duration true {_TRACKER}",

@@ -45,6 +45,7 @@ _TINY = {
     "Models": 2, "UpdatesPerSample": 0.05, "PoliciesPerEnv": 1, "PolicySamples": 1,
     "PoliciesPerIter": 15, "EpisodesPerPair": 1, "SetSize": 3, "EncoderUnits": 4,
     "EmbeddingEpochs": 1, "ValueSteps": 2, "StageProbes": 2, "StageSteps": 2, "Compile": False,
+    "BatchRanks": None,
 }  # fmt: skip
 
 
@@ -79,7 +80,14 @@ def start_quick_tensorflow():
 def train_tiny(recipe, folder, **options):
     start_quick_tensorflow()
     settings = tiny_settings(recipe) | options.pop("set", {})
-    return handspring.train(recipe, output_path=folder, set=settings, **{"max_iters": 2} | options)
+    options = {"max_iters": 2} | _without_optimiser(recipe) | options
+    return handspring.train(recipe, output_path=folder, set=settings, **options)
+
+
+def _without_optimiser(recipe):
+    """It takes longer than a tiny run."""
+    asked = parse_options(["--arg_file", recipe]).scene.optimise_warm_start
+    return {"optimise_warm_start": False} if asked else {}
 
 
 def evaluated_run(tiny_run, agent):
@@ -128,6 +136,7 @@ def make_world(recipe, comm=None, settings=(), **options):
     from handspring.run.world import World
 
     words = ["--arg_file", recipe, *set_words(tiny_settings(recipe) | dict(settings))]
+    options = _without_optimiser(recipe) | options
     words += [word for key, value in options.items() for word in (f"--{key}", str(value))]
     return World(new_experiment(parse_options(words)), comm or Communicator())
 

@@ -66,7 +66,7 @@ class MetaPPOAgent(Agent):
         self._rewards = BatchFunction(self._intrinsic_rewards)
 
     def prepare(self) -> None:
-        warm_start(self.parts.actor, self.context, self.config.warm_start_steps)
+        warm_start(self.parts.actor, self.context, self.config)
 
     def iterate(self) -> dict[str, float]:
         self.anchor.fix_at_start()

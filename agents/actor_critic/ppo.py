@@ -60,7 +60,7 @@ class PPOAgent(Agent):
         self._average = AveragedActor(self.parts.actor, memory, self) if memory else None
 
     def prepare(self) -> None:
-        warm_start(self.parts.actor, self.context, self.config.warm_start_steps)
+        warm_start(self.parts.actor, self.context, self.config)
         if self._average:
             self._average.restart()
 

@@ -88,7 +88,7 @@ def sampling(
         noise_memory: The correlation of a continuous action's noise with that of the step before.
     """
     net = actor.to_numpy()
-    std = np.exp(net.weights["log_std"])
+    std = np.exp(net.weights["log_std"])[None]
 
     def act(inputs: np.ndarray, state: PolicyState) -> tuple[np.ndarray, Extras, PolicyState]:
         noise = state.get("noise")
@@ -104,7 +104,7 @@ def sampling(
                 kept = noise_memory * noise.any(axis=1, keepdims=True).astype(np.float32)
                 fresh = kept * noise + np.sqrt(1 - kept**2) * fresh
                 state = state | {"noise": fresh}
-            actions = outputs + std * (fresh * explored[:, None])
+            actions = outputs + std * (fresh if rate == 1 else fresh * explored[:, None])
             applied = net.restore_units(actions)
         return applied, {"outputs": outputs, "actions": actions, "explored": explored}, state
 

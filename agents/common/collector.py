@@ -29,6 +29,7 @@ class Collector:
         """Whether rollouts hold the scene's `steady` actions, which take some time to find."""
         self._finished: list[np.ndarray] = []
         self._blown, self._seconds, self._ended = 0, 0.0, np.zeros(env.num_envs, dtype=bool)
+        self._nobody, self._everyone = self._ended.copy(), ~self._ended
         self.restart(seed)
 
     def restart(self, seed: int | None = None) -> None:
@@ -57,7 +58,7 @@ class Collector:
     def collect(self, behaviour: Behaviour, steps: int) -> Rollout:
         """`steps` of every environment. Episodes run on from one call to the next."""
         self._tell_samples()
-        started, everyone = time.monotonic(), np.ones(self.env.num_envs, dtype=bool)
+        started, everyone = time.monotonic(), self._everyone
         self.latest = Rollout.stack([self._step(behaviour, everyone) for _ in range(steps)])
         self._seconds += time.monotonic() - started
         self.samples += steps * self.total_envs
@@ -132,8 +133,9 @@ class Collector:
         if self.notes_steady_actions:
             extras = extras | {"steady": cast(Steady, self.env).steady_actions().astype(np.float32)}
         self._observation, rewards, terminated, truncated, info = self.env.step(actions)
-        absent = info.get("absent", np.zeros_like(wanted))
-        final, valid = info["final_obs"], wanted & ~info["invalid"] & ~absent
+        absent = info.get("absent", self._nobody)
+        present = ~absent if "absent" in info else self._everyone
+        final, valid = info["final_obs"], wanted & present & ~info["invalid"]
         extras = extras | _prefixed(state) | {"applied": actions, "steps": self.steps}
         if "features" in info:
             extras["features"] = info["features"]
@@ -143,9 +145,9 @@ class Collector:
             extras["critic_inputs"] = before["critic_observation"].astype(np.float32)
             extras["next_critic_inputs"] = final["critic_observation"].astype(np.float32)
         self._returns += rewards
-        self.steps = self.steps + ~absent
+        self.steps = self.steps + present
         ended = self._ended = terminated | truncated
-        if (ended | absent).any():
+        if np.count_nonzero(ended | absent):
             successes = info.get("metrics", {}).get("success_rate", np.full(len(ended), np.nan))
             self._finished.append(
                 np.array([self._returns, self.steps, successes])[:, ended & valid]

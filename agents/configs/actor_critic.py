@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -22,6 +22,8 @@ from handspring.envs.protocols import EnvSpec
 from handspring.nets.spec import JsonConfig, NetSpec
 
 _DEFAULT_NET = dense_net(256, 128)
+_MOST_GROWTH, _MOST_LENGTHENING = 16, 2
+_STRIDE_POWER = 0.7  # a batch n times as large needs about n to this power times fewer iterations
 
 
 class Exploration(JsonConfig):
@@ -105,6 +107,9 @@ class PPOConfig(SequenceKeys, ActorCriticConfig):
     ignored: ClassVar[tuple[str, ...]] = ("iters_per_update", "replay_buffer_size")
     takes_several_choices = True
 
+    batch_ranks: int | None = Field(None, ge=1)
+    """If set, the most ranks that share `BatchSize`. With more, the batch grows in proportion to
+    the ranks, up to 16 times, and the other sizes, the step sizes and the horizons grow with it."""
     epochs: int = Field(1, ge=1, le=1000)
     """The number of passes over each batch."""
     td_lambda: Share = Field(0.95, alias="TDLambda")
@@ -156,6 +161,8 @@ class PPOConfig(SequenceKeys, ActorCriticConfig):
     warm_start_steps: int = Field(0, ge=0, le=10**6)
     """In a character scene, the number of gradient steps that fit the actor to the clips before
     training."""
+    warm_start_optimizer: Literal["adam", "soap"] = "adam"
+    """The optimizer of those steps. `soap` needs about a sixth as many."""
     iters_per_update: Count = 1
     """This has no effect, as in DeepMimic's PPO."""
     replay_buffer_size: Count = 0
@@ -166,6 +173,32 @@ class PPOConfig(SequenceKeys, ActorCriticConfig):
         if self.stepsize_schedule == "linear" and not self.stepsize_anneal_samples:
             raise ValueError("a linear StepsizeSchedule needs StepsizeAnnealSamples above 0")
         return self
+
+    def for_ranks(self, ranks: int) -> Self:
+        growth = min(ranks / (self.batch_ranks or ranks), _MOST_GROWTH)
+        return self.model_copy(update=self._grown(growth)) if growth > 1 else self
+
+    def _grown(self, growth: float) -> dict[str, Any]:
+        """The keys for a batch `growth` times as large. The powers were found by trial.
+
+        Part of it goes into longer rollouts and horizons, which a larger batch can afford. With
+        more environments alone, a run takes nearly as many iterations as before.
+        """
+        longer, stride = min(math.sqrt(growth), _MOST_LENGTHENING), growth**_STRIDE_POWER
+        return {
+            "batch_size": round(self.batch_size * growth),
+            "num_envs": round(self.num_envs * growth / longer),
+            "mini_batch_size": round(self.mini_batch_size * growth / longer),
+            "td_lambda": 1 - (1 - self.td_lambda) / longer,
+            "discount": 1 - (1 - self.discount) / longer**0.75,
+            "target_kl": self.target_kl * math.sqrt(stride),
+            "actor_stepsize": self.actor_stepsize * stride,
+            "critic_stepsize": self.critic_stepsize * math.sqrt(longer),
+            "policy_averaging": self.policy_averaging**stride,
+            "exp_anneal_samples": round(self.exp_anneal_samples * growth / stride),
+            "stepsize_anneal_samples": round(self.stepsize_anneal_samples * growth / stride),
+            "output_iters": math.ceil(self.output_iters / stride),
+        }
 
     def memory_nets(self) -> tuple[str, ...]:
         return "ActorNet", "CriticNet"
@@ -229,6 +262,16 @@ class StyleKeys(DiscriminatorKeys):
 class AMPConfig(StyleKeys, PPOConfig):
     disc_expert_buffer_size: Buffer = 100_000
     """The number of samples drawn from the clips for the discriminator, over all ranks."""
+
+    def _grown(self, growth: float) -> dict[str, Any]:
+        grown = super()._grown(growth)
+        wider = grown["mini_batch_size"] / self.mini_batch_size
+        return grown | {
+            "disc_batch_size": round(self.disc_batch_size * wider),
+            "disc_stepsize": self.disc_stepsize * math.sqrt(wider),
+            "disc_agent_buffer_size": round(self.disc_agent_buffer_size * growth),
+            "disc_expert_buffer_size": round(self.disc_expert_buffer_size * growth),
+        }
 
     def misfit(self, env: EnvSpec) -> str | None:
         if not env.imitable:

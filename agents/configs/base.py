@@ -1,6 +1,6 @@
 """The keys that every agent file has."""
 
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field
 
@@ -92,6 +92,12 @@ class AgentConfig(JsonConfig):
     """The number of iterations between the policies kept in `--int_output_path`. 0 keeps none."""
     test_episodes: int = Field(32, ge=0, le=4096)
     """The number of episodes in each evaluation. 0 turns evaluation off."""
+    test_seconds: float = Field(20, ge=1, le=600)
+    """In a character scene, the length of those episodes."""
+
+    def for_ranks(self, ranks: int) -> Self:
+        """The keys with which a job of that many ranks trains."""
+        return self
 
     @property
     def needs_demonstrations(self) -> bool:

@@ -1,5 +1,6 @@
 """Any Gymnasium environment, as the vector environment that agents expect."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -50,19 +51,19 @@ class GymAdapter(VectorEnv):
     def step(
         self, actions: np.ndarray
     ) -> tuple[Observation, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+        # With one environment, each NumPy call here costs a tenth of a MuJoCo step.
         results = [self._play(*indexed) for indexed in enumerate(self._flat.bounded(actions))]
-        rewards, terminated, truncated, success = np.array(results, dtype=float).T
-        final = self._flat.stack(self._latest)
-        terminated = terminated > 0
-        truncated = (truncated > 0) & ~terminated
-        ended = terminated | truncated
-        for index in np.flatnonzero(ended):
-            self._start(int(index))
-        info = {"final_obs": final, "_final_obs": ended, "success": success > 0}
-        info["invalid"] = np.zeros_like(ended)
-        info["metrics"] = {} if np.isnan(success).all() else {"success_rate": success}
-        observation = self._flat.stack(self._latest) if ended.any() else final
-        return observation, rewards, terminated, truncated, info
+        final = observation = self._flat.stack(self._latest)
+        rewards, *_, scores = zip(*results, strict=True)
+        flags = [(a, b and not a, a or b, score > 0, False) for _, a, b, score in results]
+        terminated, truncated, ended, success, invalid = np.array(flags).T
+        info = {"final_obs": final, "_final_obs": ended, "success": success, "invalid": invalid}
+        info["metrics"] = {} if all(map(math.isnan, scores)) else {"success_rate": np.array(scores)}
+        if over := ended.nonzero()[0].tolist():
+            for index in over:
+                self._start(index)
+            observation = self._flat.stack(self._latest)
+        return observation, np.array(rewards), terminated, truncated, info
 
     def set_members(self, members: np.ndarray) -> None:
         for env, member in zip(self.envs, members, strict=True):
@@ -112,7 +113,8 @@ class GymAdapter(VectorEnv):
         native = self._flat.native(action)
         self._latest[index], reward, terminated, truncated, info = self.envs[index].step(native)
         success = info.get("is_success", info.get("success"))
-        return float(reward), terminated, truncated, np.nan if success is None else np.mean(success)
+        score = math.nan if success is None else float(np.mean(success))
+        return float(reward), bool(terminated), bool(truncated), score
 
 
 def warn_of_inexact_resume(name: str) -> None:

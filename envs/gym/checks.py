@@ -1,5 +1,6 @@
 """Holds a user's environment to Gymnasium's interface, and says how it departs from it."""
 
+import math
 import reprlib
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -95,12 +96,15 @@ def observation_rows(
     space: spaces.Space, observations: Sequence[Any], name: str, key: str | None = None
 ) -> np.ndarray:
     """[N, size] the observations, or their entries under `key`, flattened and all finite."""
-    size, what = spaces.flatdim(space), f"an observation's {key}" if key else "an observation"
+    is_box, what = (
+        isinstance(space, spaces.Box),
+        f"an observation's {key}" if key else "an observation",
+    )
+    size = math.prod(space.shape or ()) if is_box else spaces.flatdim(space)
     rows = np.empty((len(observations), size), dtype=np.float32)
-    for row, observation in zip(rows, observations, strict=True):
+    for index, observation in enumerate(observations):
         try:
             value = observation[key] if key else observation
-            is_box = isinstance(space, spaces.Box)
             flat = np.asarray(value if is_box else spaces.flatten(space, value), np.float32)
         except (TypeError, ValueError, LookupError):
             raise InputError(
@@ -112,8 +116,8 @@ def observation_rows(
                 f"--env {name}: {what} has {flat.size} values, but observation_space declares "
                 f"{size}. Give every observation the declared size."
             )
-        row[:] = flat.ravel()
-    if not np.isfinite(rows).all():
+        rows[index] = flat.ravel()
+    if np.count_nonzero(np.isfinite(rows)) < rows.size:  # which is quicker than `all`
         index, column = np.argwhere(~np.isfinite(rows))[0]
         raise InputError(
             f"--env {name}: {what} has {rows[index, column]} at index {column}. Make reset and "

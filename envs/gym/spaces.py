@@ -1,5 +1,6 @@
 """Between an environment's own spaces and the flat ones that agents use."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -61,7 +62,8 @@ class FlatSpaces:
         if not isinstance(space := self.action_space, spaces.Box):
             return np.array(actions)
         # A diverged policy's NaN is the training loop's to report, not the environment's fault.
-        actions = np.where(np.isnan(actions), 0, actions)
+        if math.isnan(np.vdot(actions, actions)):
+            actions = np.where(np.isnan(actions), 0, actions)
         return np.minimum(np.maximum(actions, space.low), space.high, dtype=np.float32)
 
     def native(self, action: np.ndarray) -> Any:

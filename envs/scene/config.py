@@ -62,6 +62,9 @@ class SceneConfig(FlatKeys, TerrainKeys, FrameOptions):
     restart_every: int = Field(1, ge=1, le=30)
     """In training, episodes end and timed events happen only once in this many steps, which is
     faster. A character that has failed earns nothing while it waits."""
+    optimise_warm_start: bool = False
+    """Whether the agent's `WarmStartSteps` learn from the trajectory optimiser, which finds servo
+    targets and feedback that perform the clips, and not from the clips' own poses."""
     half_step_share: Chance = 0
     """The share of training environments that run physics at twice that rate, so that the policy
     does not come to depend on it."""
@@ -73,6 +76,9 @@ class SceneConfig(FlatKeys, TerrainKeys, FrameOptions):
     hard_start_window: Positive = 1.5
     """The seconds after its start within which an episode's failure is counted. A robot often
     loses its balance slowly, and so needs longer."""
+    spare_hopeless_starts: bool = False
+    """Whether hard starts favour the stretches from which some episodes fail and some do not. Those
+    from which all fail teach little until the stretches after them are learned."""
     start_by_duration: bool = False
     """Whether training episodes start more often in longer clips, so that every second of a library
     gets the same practice."""

@@ -10,7 +10,7 @@ from handspring.motion.measures.metrics import mean_speed, pose_error
 from handspring.motion.measures.quality import foot_slide, jitter
 
 if TYPE_CHECKING:
-    from handspring.envs.scene.scene import CharacterScene
+    from handspring.envs.scene.scene import CharacterScene, EvalSettings
 
 SURVIVAL_POSE_ERROR = 0.3
 _CLIP_METRICS = ("pose_error_m", "speed_error_mps", "clip_speed_mps")
@@ -22,8 +22,8 @@ _JITTERS = ("jitter_mps2", "reference_jitter_mps2")
 class EpisodeMeter:
     """Records each episode, and scores it when it ends."""
 
-    def __init__(self, scene: "CharacterScene", seconds: float) -> None:
-        self._scene = scene
+    def __init__(self, scene: "CharacterScene", settings: "EvalSettings") -> None:
+        self._scene, self._compared, seconds = scene, settings.compared, settings.seconds
         self._full_steps = max(int(np.ceil(seconds / scene.dt - 1e-6)), 1)
         self._poses = np.zeros((scene.num_envs, self._full_steps + 1, scene.character.model.nq))
         self._returns = np.zeros(scene.num_envs)
@@ -47,14 +47,14 @@ class EpisodeMeter:
             left = ~(failed | success | scene.terrain.contains(scene.root_pos))
             metrics["left_terrain"], failed = left.astype(float), failed | left
         metrics["survival"] = (~failed).astype(float)
-        if scene.follows_clip:
+        if scene.follows_clip and self._compared:
             metrics |= {name: np.full(scene.num_envs, np.nan) for name in self._clip_metrics}
             for index in np.flatnonzero(ended).tolist():
                 figures = self._against_clip(index, failed[index])
                 for name in self._clip_metrics:
                     metrics[name][index] = figures.get(name, np.nan)
             metrics["survival"] = np.isfinite(metrics["pose_error_m"]).astype(float)
-        else:
+        elif not scene.follows_clip:
             # As in training, a success goes on paying in full; a failure pays nothing more.
             unplayed = success * scene.rewards.best * (self._full_steps - scene.steps)
             metrics["task_return"] = (self._returns + unplayed) / self._full_steps

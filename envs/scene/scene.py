@@ -13,6 +13,7 @@ from handspring.envs.entities.simulation import Simulation
 from handspring.envs.entities.vector.simulation import VectorSimulation, obstacle
 from handspring.envs.protocols import Mirror, Observation, Rules, Scaling
 from handspring.envs.scene.config import SceneConfig
+from handspring.envs.scene.demonstrating import demonstrate_clips, demonstrate_guide
 from handspring.envs.scene.episodes import draw_time_limits, fall_bodies
 from handspring.envs.scene.learned import FLAGS, Learned, Role
 from handspring.envs.scene.managers.actions import Actions
@@ -33,11 +34,6 @@ from handspring.envs.terms.term import Command, Marker, Term, Total
 from handspring.envs.terrain.curriculum import Curriculum
 from handspring.motion import rotations
 
-# Deviations around the clips, from which a demonstration shows the way back.
-_DEMO_POSITION_NOISE, _DEMO_ANGLE_NOISE = 0.02, 0.08
-_DEMO_SPEED_NOISE, _DEMO_SPIN_NOISE = 0.2, 1.0
-_DEMO_LEAD_STEPS = 2
-
 
 @dataclass(frozen=True)
 class EvalSettings:
@@ -45,6 +41,8 @@ class EvalSettings:
 
     seconds: float = 20.0
     measured: bool = True
+    compared: bool = True
+    """Whether the measures include those against the clip, which take as long as the physics."""
     refine: int = 1
     """Splits each physics step in this many, and changes nothing else."""
     threads: int = 1
@@ -83,12 +81,13 @@ class CharacterScene(SceneView, VectorEnv):
         hard_share = 0 if evaluation else self.config.hard_start_share
         by_duration = self.config.start_by_duration and not evaluation
         bins, window = self.config.hard_start_bin, self.config.hard_start_window
-        self._starts = Starts(self.library, hard_share, bins, by_duration, window)
+        spare = self.config.spare_hopeless_starts
+        self._starts = Starts(self.library, hard_share, bins, by_duration, window, spare)
         self._samples, self._started_up = 0, False
         self._ended, self._failed = np.zeros((2, num_envs), dtype=bool)
         self._build_terms(self.entries)
         measured = evaluation and evaluation.measured
-        self._meter = EpisodeMeter(self, evaluation.seconds) if evaluation and measured else None
+        self._meter = EpisodeMeter(self, evaluation) if evaluation and measured else None
 
         self.single_observation_space = self.observer.space()
         self.single_action_space = self.acting.space
@@ -278,22 +277,12 @@ class CharacterScene(SceneView, VectorEnv):
         return invalid
 
     def demonstrate(self) -> tuple[Observation, np.ndarray]:
-        everyone = np.arange(self.num_envs)
-        self._start(everyone)
-        state = self.state
-        linear = np.arange(self.character.model.nv) < 3
-        offsets, rates = self.np_random.normal(size=(2, *state.qvel.shape))
-        offsets *= np.where(linear, _DEMO_POSITION_NOISE, _DEMO_ANGLE_NOISE)
-        rates *= np.where(linear, _DEMO_SPEED_NOISE, _DEMO_SPIN_NOISE)
-        self.entity.place(
-            everyone, self.character.displace(state.qpos, offsets), state.qvel + rates
-        )
-        self._reset_terms(everyone)
-        actions, lead = [], _DEMO_LEAD_STEPS * self.dt
-        for view, _, terms in self.acting.chains:
-            ahead = view.library.states(view.start_clip, view.start_time + lead)
-            actions.append(terms[0][1].towards(ahead.qpos))
-        return self.observer.observe(), np.hstack(actions)
+        if guide := self.scene_spec.guide:
+            actions = demonstrate_guide(self, guide)
+        else:
+            self._start(np.arange(self.num_envs))
+            actions = demonstrate_clips(self)
+        return self.observer.observe(), actions
 
     def steady_actions(self) -> np.ndarray:
         actions = []
@@ -399,12 +388,12 @@ class CharacterScene(SceneView, VectorEnv):
         if self.features:
             self.features.start(ids, state)
         self._start_clock(ids)
-        self._reset_terms(ids)
+        self.reset_terms(ids)
         self.events.reset(ids)
         if self._meter:
             self._meter.start(ids)
 
-    def _reset_terms(self, ids: np.ndarray) -> None:
+    def reset_terms(self, ids: np.ndarray) -> None:
         for term in self._terms.values():
             term.reset(ids)
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from handspring.envs.entities.physics import Entities
+from handspring.envs.scene.demonstrating import Guide
 from handspring.envs.scene.learned import Learned, Role
 from handspring.envs.scene.scene_file import Listing, SceneEntries, check_terms
 from handspring.envs.tasks.configs import SceneKeys
@@ -26,6 +27,8 @@ class SceneSpec:
     edits: Listing = field(default_factory=dict)
     """What the scene file changed. This and `sensing` serve to compile it for another preset."""
     learned: dict[Role, Learned] = field(default_factory=dict)
+    guide: Guide | None = None
+    """What the scene demonstrates, in place of the clips' own poses. It is not stored."""
 
     def entries(self) -> SceneEntries:
         """This runs the files of any terms that are the user's own."""

@@ -9,6 +9,7 @@ from handspring.motion.clips.library import MotionLibrary
 _MAX_BINS, _MEMORY = 256, 0.9
 _CANDIDATES = 32
 _LEAST_RATE = 0.01  # so that a start which has stopped failing is still tried
+_HOPE = 0.05  # and so is one that always fails
 
 
 class Starts:
@@ -18,6 +19,7 @@ class Starts:
         hard_share: The share of starts that are drawn in proportion to that rate.
         by_duration: Whether a clip's weight is multiplied by its length.
         soon: The seconds after which a failure says nothing about where its episode started.
+        spare_hopeless: Whether a stretch counts for less again as its rate nears 1.
     """
 
     def __init__(
@@ -27,7 +29,9 @@ class Starts:
         bin_seconds: float = 0.05,
         by_duration: bool = False,
         soon: float = 1.5,
+        spare_hopeless: bool = False,
     ) -> None:
+        self._spare_hopeless = spare_hopeless
         self._hard_share, self._by_duration, self._soon = hard_share, by_duration, soon
         bins = np.clip(np.round(library.durations / bin_seconds), 1, _MAX_BINS).astype(int)
         self._bins_per_second, self._first_bins = bins / library.durations, np.cumsum(bins) - bins
@@ -43,7 +47,10 @@ class Starts:
             return library.draw(rng, count, self._by_duration)
         candidates = library.draw(rng, count * _CANDIDATES, self._by_duration)
         clips, times = (values.reshape(count, -1) for values in candidates)
-        rates = self.failure_rates[self._bin(clips, times)] + _LEAST_RATE
+        rates = self.failure_rates[self._bin(clips, times)]
+        if self._spare_hopeless:
+            rates *= 2 * (1 + _HOPE - rates)
+        rates += _LEAST_RATE
         picks = np.argmax(rates / rng.exponential(size=rates.shape), axis=1)
         picks *= rng.random(count) < self._hard_share
         return clips[np.arange(count), picks], times[np.arange(count), picks]

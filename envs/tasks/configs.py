@@ -36,6 +36,9 @@ class TrackingConfig(FlatKeys, BaseModel):
     """Whether training charges for travelling faster or slower than the clip does on average."""
     look_ahead: bool = False
     """Whether the policy also sees where the clip goes next, and its own errors of velocity."""
+    observe_pose: bool = True
+    """Whether the policy sees its own pose and velocities, and not only how they differ from the
+    clip's. With `look_ahead` it learns as well without them, and nearly twice as fast."""
 
     @model_validator(mode="after")
     def _check_weights(self) -> Self:

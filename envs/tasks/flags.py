@@ -12,6 +12,7 @@ from handspring.envs.tasks import configs
 TRACKING_REWARDS = ("pose", "velocity", "end_effectors", "root", "center_of_mass")
 BODY_VECTORS = ("root_rotation", "root_velocity", "root_angular_velocity", "end_effector_offsets")
 
+_OWN_POSE = (*BODY_VECTORS, "ball_joint_rotations", "hinge_angles", "joint_velocities")
 _TRAINING = {"During": "training"}
 _LOOK_AHEAD: Listing = {
     "up_direction": {},
@@ -85,6 +86,10 @@ _TOO_FAR = _adds(
     "tar_fail_dist", "Terminations", lambda k: {"too_far": {"Distance": k.tar_fail_dist}}
 )
 
+_APART = _adds(
+    "vector_physics", "Rewards", lambda _: {"limb_overlap": {"Weight": -0.3} | _TRAINING}
+)
+
 EVERY_SCENE = [
     Flag(
         "action_mode", "Actions", lambda k: {"joint_targets": {"Mode": k.action_mode or "absolute"}}
@@ -102,6 +107,7 @@ BY_CONFIG: dict[type[FlatKeys], list[Flag]] = {
         _sets("sync_char_root_rot", "Commands", "clip", "SyncHeading"),
         _adds("enable_root_rot_fail", "Terminations", lambda _: {"root_turned": {}}),
         _straying("strayed"),
+        _APART,
     ],
     configs.TrackingConfig: [
         Flag("reward_weights joint_reward_share", "Rewards", _weights),
@@ -111,12 +117,19 @@ BY_CONFIG: dict[type[FlatKeys], list[Flag]] = {
             "Rewards",
             lambda k: {"joint_positions": {"Weight": k.joint_reward_share}},
         ),
-        _adds("keep_pace", "Rewards", lambda _: {"pace": _TRAINING}),
+        _adds("keep_pace", "Rewards", lambda _: {"pace": _TRAINING | {"Rate": 0.04, "Gain": 0.6}}),
         _adds("look_ahead", ACTOR, lambda _: _LOOK_AHEAD),
+        Flag(
+            "observe_pose",
+            ACTOR,
+            lambda _: {name: {} for name in _OWN_POSE},
+            lambda k: k.observe_pose,
+        ),
     ],
     configs.RobotConfig: [_adds("keep_pace", "Rewards", lambda _: {"pace": _TRAINING})],
     configs.StyleConfig: [
         _straying("off_style"),
+        _APART,
         _adds("keep_pace", "Rewards", lambda k: _frames(k, "pace", **_TRAINING)),
         Flag("enable_amp_obs_local_root", "Rewards", lambda k: _frames(k, "pace")),
     ],

@@ -61,7 +61,6 @@ OBSERVATIONS = BODY_OBSERVATIONS | _named(
 ACTIONS: dict[str, Maker] = {"joint_targets": actions.JointTargets, "skills": skills.Skills}
 REWARDS = _named(
     *(general.alive, general.action_rate, general.torque, general.foot_slide),
-    general.limb_overlap,
     *(tracking.pose, tracking.velocity, tracking.end_effectors, tracking.root),
     *(tracking.center_of_mass, tracking.joint_positions, tracker.world_positions),
     *(tracker.planted_feet, heading.heading, getup.rise_or_heading, getup.steady_rise),
@@ -70,7 +69,7 @@ REWARDS = _named(
     *(dribble.ball_chase, dribble.ball_distance, dribble.ball_pace, dribble.ball_delivery),
     *(dribble.on_course, general.joint_limits, robot.anchor_rotation, robot.end_effector_lifts),
     *(joystick.stick_speed, joystick.stick_turn, task.task_reward),
-) | {"pace": pace.Pace}
+) | {"pace": pace.Pace, "limb_overlap": general.LimbOverlap}
 TERMINATIONS = _named(
     *(general.fall, tracking.root_turned, tracking.strayed, tracking.clip_end),
     *(tracker.lost, tracker.wrong_height, robot.anchor_turned, terrain.off_terrain),

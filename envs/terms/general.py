@@ -5,7 +5,7 @@ import numpy as np
 from handspring.envs.scene.config import Chance, NonNegative
 from handspring.envs.scene.view import SceneView
 from handspring.envs.terms.geometry import unit_vectors
-from handspring.envs.terms.term import unit_range
+from handspring.envs.terms.term import Correction, unit_range
 
 
 def contacts(scene: SceneView, bodies: list[str] | None = None) -> np.ndarray:
@@ -56,13 +56,18 @@ def foot_slide(scene: SceneView) -> np.ndarray:
     return np.sum(scene.body_velocities[..., :2] ** 2 * scene.contacts[..., None], axis=(1, 2))
 
 
-@unit_range
-def limb_overlap(scene: SceneView, scale: NonNegative = 30) -> np.ndarray:
+class LimbOverlap(Correction):
     """Rises to 1 as limbs sink into one another in `--vector_physics`. Give it a negative weight.
 
     They slip past one another there, where in MuJoCo they would catch.
     """
-    return 1 - np.exp(-scale * scene.sim.overlap())
+
+    def __init__(self, scene: SceneView, scale: NonNegative = 30) -> None:
+        super().__init__(scene)
+        self._scale = scale
+
+    def __call__(self, *ids: np.ndarray) -> np.ndarray:
+        return 1 - np.exp(-self._scale * self.scene.sim.overlap())
 
 
 def fall(scene: SceneView) -> np.ndarray:

@@ -115,11 +115,10 @@ class Command(Term):
 
 
 class Correction(Term):
-    """A reward that is no aim in itself, and that is 0 on average once training has adjusted it."""
+    """A reward that is no aim in itself, and that is about 0 on average once training is done."""
 
     def adjust(self, total: Total) -> None:
         """This runs after each iteration. `total` sums over the ranks."""
-        raise NotImplementedError
 
 
 def unit_range(reward: Reward) -> Reward:

@@ -4,7 +4,7 @@ from typing import Any
 
 from handspring.agents.configs.base import AgentConfig
 from handspring.base.errors import InputError, log
-from handspring.config.agent_file import stored_agent
+from handspring.config.agent_file import parse_assignment, stored_agent
 from handspring.config.options import Options
 from handspring.envs.entities.physics import MAIN
 from handspring.envs.protocols import EnvSpec
@@ -13,6 +13,7 @@ from handspring.factories.choosing import EnvFactory
 from handspring.factories.kinship import carried
 from handspring.factories.matching import matched
 from handspring.factories.scene import SceneFactory
+from handspring.nets.spec import NetSpec
 from handspring.storage.checkpoint import Tree
 from handspring.storage.folder import open_agent
 
@@ -20,6 +21,25 @@ from handspring.storage.folder import open_agent
 def describe_weights(agent: AgentConfig) -> dict[str, Any]:
     """What two agents must have in common for one to take the other's policy."""
     return {"kind": agent.policy_kind, "settings": agent.policy_settings()}
+
+
+def shaped_like(tree: Tree, options: Options, agent: AgentConfig) -> tuple[Options, AgentConfig]:
+    """With the networks and the view of itself that `tree`'s weights need, unless they were typed.
+
+    A recipe's own may have changed since those weights were trained.
+    """
+    stored, scene = tree["config"]["agent"], tree["environment"].get("scene")
+    if scene and "observe_pose" in options.given - options.typed:
+        options = options.changed(observe_pose=scene.get("observe_pose", True))
+    keys = [
+        parse_assignment(word, "--set")[0].partition(".")[0].lower() for word in options.run.set
+    ]
+    chosen = "agent_files" in options.typed or any(key.endswith("net") for key in keys)
+    if chosen or agent.own_class or stored["AgentType"] != agent.agent_type:
+        return options, agent
+    nets = {key: net for key, net in stored_agent(stored) if isinstance(net, NetSpec)}
+    fits = nets.get("actor_net") == getattr(agent, "actor_net", None)
+    return options, agent if fits else agent.model_copy(update=nets)
 
 
 def pretrained_policy(

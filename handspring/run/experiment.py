@@ -15,10 +15,16 @@ from handspring.demos.sources import demonstrations_for
 from handspring.envs.protocols import EnvSpec
 from handspring.factories.choosing import EnvFactory, environment_name, load_factory
 from handspring.factories.gym import GymFactory
-from handspring.factories.pretrained import describe_weights, pretrained_policy, pretrained_reward
+from handspring.factories.pretrained import (
+    describe_weights,
+    pretrained_policy,
+    pretrained_reward,
+    shaped_like,
+)
 from handspring.factories.scene import SceneFactory
 from handspring.run.notices import report_notices
 from handspring.storage.checkpoint import Tree, team_of
+from handspring.storage.folder import open_agent
 
 _MAX_BATCH_VALUES, _MAX_BUFFER_BYTES = 2**30, 2**33
 
@@ -64,6 +70,9 @@ def new_experiment(options: Options) -> Experiment:
     if not run.agent_files:
         raise InputError("No agent: give --agent_files args/agents/ppo.json, or an --arg_file.")
     agents = [load_agent(name, run.set, options.folders, run.device) for name in run.agent_files]
+    if run.model_files and not run.env:
+        weights = open_agent(run.model_files, options.folders)
+        options, agents[0] = shaped_like(weights, options, agents[0])
     factories = _one_for_each_agent(load_factory(options, None, agents[0].action_mode), options)
     first, *others = map(partial(_new_agent, options), run.agent_files, agents, factories)
     return replace(first, others=tuple(others))
@@ -112,6 +121,8 @@ def _resumed_agent(options: Options, name: str, tree: Tree) -> Experiment:
         asked = load_agent(name, run.set, options.folders, run.device)
     else:
         asked = stored_agent(config["agent"], run.set, options.folders, run.device)
+    if run.model_files and not run.env:
+        options, asked = shaped_like(tree, options, asked)
     agent = asked if asked.own_class else stored_agent(config["agent"])
     factory = load_factory(options, tree["environment"])
     # Parsed again, a built-in agent gains the defaults of keys that are newer than its checkpoint.

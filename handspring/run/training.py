@@ -88,7 +88,8 @@ class _Job:
     def run(self) -> str | None:
         """Returns what to tell the user if the run ends without reaching its goal."""
         self._build_world()
-        world, config, limits = self.world, self.experiment.agent, self.experiment.limits
+        world, limits = self.world, self.experiment.limits
+        config = self.experiment.agent.for_ranks(self.comm.size)
         self._on_disk(self._open_log)
         if self.plan.earlier_seconds is None:
             self._save(is_best=False)
@@ -99,7 +100,9 @@ class _Job:
             done, interrupted = self._should_stop()
             scheduled = world.iteration % config.output_iters == 0
             # A signal may leave only seconds, so saving comes without an evaluation then.
-            evaluates = (scheduled or done) and not interrupted
+            # A warm start may have been all that an easy clip needed.
+            first_chance = world.iteration == 1 and world.goal is not None
+            evaluates = (scheduled or done or first_chance) and not interrupted
             results, is_best = world.evaluate() if evaluates else ({}, False)
             done = done or world.learned
             row |= {"wall_seconds": self._wall_seconds()} | results

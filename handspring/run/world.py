@@ -3,7 +3,6 @@
 import itertools
 import math
 import time
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from handspring.agents.agent import Context
 from handspring.agents.common.collector import Collector
 from handspring.agents.common.rollout import Rollout
-from handspring.agents.policy import Policy, policy_from_state
+from handspring.agents.policy import policy_from_state
 from handspring.agents.registry import build_agent
 from handspring.base.errors import log
 from handspring.envs.protocols import EnvSpec, Pooled
@@ -22,18 +21,19 @@ from handspring.evaluation.episodes import (
     require_finite_returns,
     score,
 )
-from handspring.evaluation.learned import REFINEMENT, Goal, fair_pose_error, is_confirmed
+from handspring.evaluation.learned import Goal, fair_pose_error
+from handspring.evaluation.trials import Trials
 from handspring.factories.choosing import environment_name
-from handspring.factories.scene import SceneFactory
 from handspring.run.experiment import Experiment, can_tell_learned
 from handspring.run.failures import TrainingError
+from handspring.run.head_start import guided
 from handspring.solvers.communicator import Communicator
 from handspring.storage.checkpoint import Tree, arrays_in, weights_sha256
 
 _WEIGHT_STREAM, _RANK_STREAM = 0, 1
 _FEWEST_BLOW_UPS = 8
 # With no room to spare, a run would stop on its first lucky evaluation.
-_STOPPING_ROOM, _CONFIRMING_EPISODES, _FIRST_TRIALS = 0.03, 64, 8
+_STOPPING_ROOM = 0.03
 
 
 class World:
@@ -42,8 +42,8 @@ class World:
     def __init__(self, experiment: Experiment, comm: Communicator, stream: int = 0) -> None:
         """Agents that share a seed draw different numbers, if each has its own `stream`."""
         self.experiment, self.comm, self._stream = experiment, comm, [stream] * bool(stream)
-        config, factory = experiment.agent, experiment.factory
-        self.iteration, self.best_score = 0, -math.inf
+        config, factory = experiment.agent.for_ranks(comm.size), experiment.factory
+        self.iteration, self.best_score, self._factory = 0, -math.inf, factory
 
         rng = self._rank_stream()
         env: Any = factory.make_env(max(comm.share(config.num_envs), 1))
@@ -56,14 +56,15 @@ class World:
             EnvSpec.of(env),
             comm,
             self.collector,
-            factory.make_env,
+            lambda count: self._factory.make_env(count),
             rng,
             shared_rng,
             experiment.demonstrations,
         )
         self.agent = build_agent(config, context)
         episodes = comm.share(config.test_episodes)
-        self.test_env = factory.make_env(episodes, EvalSettings()) if episodes else None
+        testing = EvalSettings(config.test_seconds)
+        self.test_env = factory.make_env(episodes, testing) if episodes else None
         self.goal: Goal | None = None
         """What `--stop_when_learned` asks for."""
         self._goal_met: float | None = None
@@ -94,6 +95,8 @@ class World:
         if self.experiment.initial_networks:
             self._adopt(self.experiment.initial_networks)
         else:
+            if getattr(self.experiment.agent, "warm_start_steps", 0):
+                self._factory = guided(self._factory, self.comm)
             self.agent.prepare()
         for name, network in (self.experiment.reward_networks or {}).items():
             self.agent.networks[name].set_state(network["weights"])
@@ -150,12 +153,9 @@ class World:
         seed, discount = self.experiment.seed, self.experiment.agent.discount
         report = evaluate_policy(policy, self.test_env, self.comm, seed, discount, spec.family)
         require_finite_returns(report, environment_name(self.experiment.factory))
-        if (
-            self.goal
-            and self.goal.is_worth_confirming(report)
-            and self._confirms(self.goal, policy)
-        ):
-            self._goal_met = self.goal.pose_error
+        if self.goal and self.goal.is_worth_confirming(report):
+            trials = Trials(self.experiment.factory, policy, self.comm, seed + self.iteration)
+            self._goal_met = self.goal.pose_error if trials.confirm(self.goal) else None
         is_best = self.learned or score(report) >= self.best_score
         self.best_score = max(score(report), self.best_score)
         hidden = ["episodes"]
@@ -192,33 +192,6 @@ class World:
     def close(self) -> None:
         for env in filter(None, (self.collector.env, self.test_env)):
             env.close()
-
-    def _confirms(self, goal: Goal, policy: Policy) -> bool:
-        """Whether new episodes meet the goal too, and survive with finer physics.
-
-        A robot must instead get through its whole clip, with every disturbance of its training.
-        """
-        config, factory = self.experiment.agent, self.experiment.factory
-        first_seed = self.experiment.seed + self.iteration
-
-        def report(settings: EvalSettings, total: int, seed: int) -> dict[str, float]:
-            episodes = self.comm.share(total)
-            env = factory.make_env(episodes, settings) if episodes else None
-            return evaluate_policy(policy, env, self.comm, seed, config.discount)
-
-        if isinstance(factory, SceneFactory) and factory.spec.entities.main.actuators.is_robot:
-            seconds = max(EvalSettings.seconds, factory.spec.entities.main.library.durations.max())
-            trial = EvalSettings(seconds, disturbances=factory.disturbances(), from_start=True)
-            # Its own physics is slow, so a few runs first turn away a policy that is far off.
-            totals = (min(_FIRST_TRIALS, _CONFIRMING_EPISODES), _CONFIRMING_EPISODES)
-            return all(goal.survives(report(trial, n, first_seed)) for n in totals)
-        seeds = itertools.count(first_seed)
-
-        def play(refine: int = 1) -> dict[str, float]:
-            return report(EvalSettings(refine=refine), _CONFIRMING_EPISODES, next(seeds))
-
-        refined = partial(play, REFINEMENT)
-        return is_confirmed(goal.is_met_by, play) and is_confirmed(goal.survives, refined)
 
     def _rank_stream(self) -> np.random.Generator:
         return np.random.default_rng(

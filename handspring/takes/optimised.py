@@ -10,7 +10,7 @@ import numpy as np
 
 from handspring.base.errors import InputError
 from handspring.base.progress import progress
-from handspring.envs.entities.physics import MAIN, Entities, build_model, prefix_of
+from handspring.envs.entities.physics import MAIN, Entities, build_model
 from handspring.motion import rotations
 from handspring.motion.characters.character import Character
 from handspring.motion.characters.kinematics import forward_kinematics
@@ -20,6 +20,7 @@ from handspring.optimiser.physics.layout import Layout
 from handspring.optimiser.physics.model import Physics, take_physics
 from handspring.optimiser.physics.rollout import STATE, Unstable
 from handspring.optimiser.problem import Problem
+from handspring.optimiser.references import reference_poses, solid_ends
 from handspring.optimiser.settings import Settings
 from handspring.optimiser.trajectory import Cycle, optimise
 from handspring.takes.direction.director import Director
@@ -66,12 +67,14 @@ def perform(
     start = knots * substeps - steps if closes else 0
     knots += closes * max(settings.window - steps // substeps, 0)
     times = (np.arange(knots * substeps + 1) - start) / rate
-    reference = _poses(looped or clip, character, times)
-    poses = _poses(paced.aim, character, times) if paced else reference
+    reference = reference_poses(looped or clip, character, times)
+    poses = reference_poses(paced.aim, character, times) if paced else reference
     _, *partners = entities.characters.values()
-    others = [_poses(each.clips[0], each.character, times) for each in partners]
+    others = [reference_poses(each.clips[0], each.character, times) for each in partners]
     poses = _in_scene(physics.model, [poses, *others])
-    problem = Problem.of(physics.model, poses, substeps, _ends(entities, physics.model), settings)
+    problem = Problem.of(
+        physics.model, poses, substeps, solid_ends(entities, physics.model), settings
+    )
     if partners:
         cast = zip(filed, entities.characters.values(), strict=True)
         captured = [own.poses(each.character, times) for own, each in cast]
@@ -136,16 +139,6 @@ def _in_scene(model: mujoco.MjModel, poses: Sequence[np.ndarray]) -> np.ndarray:
     return np.c_[own, np.tile(model.qpos0[own.shape[1] :], (len(own), 1))]
 
 
-def _ends(entities: Entities, model: mujoco.MjModel) -> list[int]:
-    """The hands and the feet that have a shape."""
-    return [
-        model.body(prefix_of(name) + end).id
-        for name, each in entities.characters.items()
-        for end in each.character.end_effectors
-        if each.character.model.body(end).geomnum[0]
-    ]
-
-
 def count_frames(
     clip: Clip, seconds: float | None = None, fps: float | None = None
 ) -> tuple[int, float]:
@@ -163,21 +156,6 @@ def frame_rate(clip: Clip) -> float:
     """That of the clip's file. A very slow one is multiplied, and a very fast one divided."""
     fps = clip.source_fps or round(1 / float(np.median(np.diff(clip.times))), 4)
     return fps * math.ceil(_LEAST_FPS / fps) / math.ceil(fps / _MOST_FPS)
-
-
-def _poses(clip: Clip, character: Character, times: np.ndarray) -> np.ndarray:
-    """Each is lifted out of the floor. Past its end, a clip goes on at its last speed."""
-    if clip.loop:
-        laps = math.ceil(-times[0] / clip.duration)
-        poses = clip.poses(character, times + laps * clip.duration + 1e-9)
-        poses = place(poses, np.zeros(3), np.full(len(poses), -laps * clip.cycle()[1]))
-        poses[:, :3] += clip.qpos[0, :3] - poses[np.abs(times).argmin(), :3]
-    else:
-        speed = character.difference(clip.qpos[-2:-1], clip.qpos[-1:]) / np.diff(clip.times[-2:])
-        beyond = np.maximum(times - clip.duration, 0)[:, None] * speed
-        poses = character.displace(clip.poses_within(character, times), beyond)
-    poses[:, 2] -= np.minimum(forward_kinematics(character, poses).clearance.min(axis=1), 0)
-    return poses
 
 
 def _closed(qpos: np.ndarray, clip: Clip, character: Character) -> tuple[np.ndarray, float]:

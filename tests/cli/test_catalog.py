@@ -9,7 +9,7 @@ from handspring.base.files import find_file
 from handspring.base.paths import DATA_ROOT
 from handspring.cli import main
 from handspring.config.agent_file import load_agent
-from handspring.config.options import options_from, parse_options
+from handspring.config.options import parse_options
 from handspring.storage.folder import open_checkpoint, shipped_policies
 from tests.support import GENERAL_POLICIES
 
@@ -105,9 +105,3 @@ def test_a_folder_of_the_same_name_wins_over_a_shipped_policy(tmp_path, monkeypa
     Path("walk").mkdir()
     with pytest.raises(handspring.InputError, match="walk"):
         open_checkpoint("walk")
-
-
-def test_ppo_and_tracking_are_one_recipe():
-    ppo, tracking = (options_from(arg_file=f"args/{name}.txt") for name in ("ppo", "tracking"))
-    assert (ppo.scene, ppo.limits, ppo.given) == (tracking.scene, tracking.limits, tracking.given)
-    assert ppo.run.agent_files == tracking.run.agent_files

@@ -5,6 +5,8 @@ import pytest
 
 from handspring.envs.scene.scene import EvalSettings
 from handspring.envs.scene.starts import Starts
+from handspring.motion.clips.library import MotionLibrary
+from handspring.motion.loading import load_clips
 from tests.support import make_scene
 
 WALK = "--scene imitate --motion_file builtin:walk"
@@ -67,3 +69,12 @@ def test_ranks_pool_their_failures_by_the_episodes_that_each_saw(library):
         starts.pool(lambda values: sum(sent))
         assert starts.failure_rates[0] == pytest.approx((3 * 0.9**3 + 1) / 4)
         assert (starts.failure_rates[1:] == 1).all()
+
+
+def test_starts_that_always_fail_give_way_to_those_that_sometimes_do(humanoid):
+    library = MotionLibrary(humanoid, load_clips("builtin:walk", humanoid, []))
+    for spared, least, most in ((False, 0.6, 0.72), (True, 0.1, 0.23)):
+        starts = Starts(library, 1, library.durations[0] / 2, spare_hopeless=spared)
+        starts.failure_rates[:] = 1, 0.5
+        times = starts.draw(library, np.random.default_rng(0), 2000)[1]
+        assert least < np.mean(times < library.durations[0] / 2) < most

@@ -12,7 +12,7 @@ from handspring.envs.entities.vector import lanes, simulation, stepping
 from handspring.envs.entities.vector.simulation import VectorSimulation
 from handspring.envs.scene.scene import EvalSettings
 from handspring.envs.terms.clips.outline import find_feet
-from handspring.envs.terms.general import limb_overlap
+from handspring.envs.terms.general import LimbOverlap
 from tests.support import make_scene
 
 COUNT = 11  # which leaves some lanes of the last block spare
@@ -149,10 +149,10 @@ def test_an_arm_that_is_driven_into_the_body_is_held_back_and_charged(monkeypatc
         inwards = np.zeros((1, scene.sim.model.nv))
         inwards[0, scene.sim.model.joint("left_shoulder").dofadr] = -0.3
         scene.sim.step(scene.character.displace(pose, -inwards)[:, 7:])
-        charges.append(limb_overlap(scene)[0])
+        charges.append(LimbOverlap(scene)()[0])
         for _ in range(20):
             scene.sim.step(scene.character.displace(pose, inwards)[:, 7:])
-        charges.append(limb_overlap(scene)[0])
+        charges.append(LimbOverlap(scene)()[0])
         ends.append(scene.character.difference(pose, scene.state.qpos)[inwards < 0])
     assert ends[1] + 0.05 < ends[0] < 0
     assert charges[1] > charges[0] + 0.2 and charges[2:] == [0, 0]

@@ -9,10 +9,12 @@ import pytest
 import handspring
 from handspring.cli import main
 from handspring.config.options import parse_options
+from handspring.evaluation import trials
 from handspring.evaluation.learned import Goal, fair_pose_error, is_confirmed
+from handspring.factories.choosing import load_factory
 from handspring.motion.clips.library import MotionLibrary
 from handspring.motion.loading import load_clips
-from handspring.run import world
+from handspring.solvers.communicator import Communicator
 from handspring.storage.logs import read_log
 from tests.support import TESTS, refusal
 
@@ -100,7 +102,8 @@ def test_a_typed_count_is_trained_in_full(words, stops):
 
 @pytest.mark.slow
 def test_a_run_stops_when_learned_and_goes_on_for_a_stricter_goal(tmp_path, monkeypatch):
-    monkeypatch.setattr(world, "_CONFIRMING_EPISODES", 1)
+    monkeypatch.setattr(trials, "_EPISODES", 1)
+    monkeypatch.setattr(trials, "_STARTS", 1)
     keys = {"output_path": tmp_path, "stop_when_learned": True, "max_iters": 3}
     handspring.train("args/amp.txt", model_files="walk", set=KEEP_WALKING, **keys)
     (row,) = read_log(tmp_path / "log.csv")
@@ -124,7 +127,7 @@ def test_ending_unlearned_is_a_failure_unless_the_user_typed_the_limit(
     (tmp_path / "short.txt").write_text(re.sub(r"--max_samples \S+", "--max_samples 8", recipe))
     words = ["train", "--arg_file", tmp_path / "short.txt", "--output_path", tmp_path / "run"]
     with pytest.raises(SystemExit, match="3") if fails else nullcontext():
-        main([*map(str, words), *typed.split(), "--set", *KEEP_WALKING])
+        main([*map(str, words), *typed.split(), "--set", *KEEP_WALKING, "WarmStartSteps=0"])
     told = capsys.readouterr().err
     assert told.count("not yet learned") == 1 and ("failed: " in told) == fails
     assert len(read_log(tmp_path / "run/log.csv")) == 1
@@ -134,3 +137,19 @@ def test_a_task_cannot_be_called_learned(capsys):
     assert "--stop_when_learned has no effect unless" in refusal(
         capsys, "train", "--arg_file", "args/heading.txt", "--stop_when_learned"
     )
+
+
+@pytest.mark.parametrize(
+    ("start", "plain", "refined", "confirmed"),
+    [(1, 1, 1, True), (0.96, 1, 1, False), (1, 0.85, 1, False), (1, 1, 0.85, False)],
+)
+def test_a_policy_must_survive_its_starts_and_both_physics(
+    start, plain, refined, confirmed, monkeypatch
+):
+    def play(self, settings, total):
+        survival = start if settings.seconds < 20 else refined if settings.refine > 1 else plain
+        return GOOD | {"survival": survival}
+
+    monkeypatch.setattr(trials.Trials, "_play", play)
+    factory = load_factory(parse_options(["--arg_file", "args/ppo.txt"]))
+    assert trials.Trials(factory, None, Communicator(), 0).confirm(Goal(0.03)) == confirmed

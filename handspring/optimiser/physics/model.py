@@ -33,8 +33,10 @@ class Loading(NamedTuple):
     """Multiplies their torque limits."""
 
 
-def take_physics(entities: Entities, fps: float, loading: Loading | None = None) -> Physics:
-    """A model whose time step divides the time between frames."""
+def take_physics(
+    entities: Entities, fps: float, loading: Loading | None = None, frame_steps: int | None = None
+) -> Physics:
+    """A model whose time step divides the time between frames, into `frame_steps` if given."""
     main = entities.main
     # A small body falls and swings sooner, by the square root of its size.
     scale = 1 if main.actuators.is_robot else min(main.character.scale, 1)
@@ -44,8 +46,8 @@ def take_physics(entities: Entities, fps: float, loading: Loading | None = None)
         if main.actuators.is_robot
         else _LEAST_PHYSICS_RATE / math.sqrt(scale)
     )
-    frame_steps = math.ceil(least / fps - 0.05)
-    substeps = round(fps * frame_steps / _KNOT_RATE * math.sqrt(scale))
+    frame_steps = frame_steps or math.ceil(least / fps - 0.05)
+    substeps = max(round(fps * frame_steps / _KNOT_RATE * math.sqrt(scale)), 1)
     actuators = replace(main.actuators, rate=fps * frame_steps / substeps)
     spec = build_spec(entities.with_main(replace(main, actuators=actuators)), substeps)
     for (name, keys), top in zip(actuators.joints.items(), actuators.speed_limits, strict=True):
