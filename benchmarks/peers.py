@@ -26,7 +26,8 @@ _PPO = (
     "MiniBatchSize=64 TestEpisodes=0 Compile=true"
 )
 # The recipe and its changes, the steps, and how many of the first are not timed.
-_JOBS = {"ppo": (_PPO, 20_480, 2048), "td3": (ROWS["td3_cheetah"], 11_500, 10_100)}
+_JOBS = {"ppo": (_PPO, 20_480, 2048)}
+_JOBS |= {agent: (ROWS[f"{agent}_cheetah"], 11_500, 10_100) for agent in ("td3", "sac")}
 _SMALL_TASKS = {"memory": 150_000, "pixels": 40_000}
 _JOBS |= {task: (f"ppo_{task} --set TestEpisodes=0", n, 2048) for task, n in _SMALL_TASKS.items()}
 

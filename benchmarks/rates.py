@@ -19,6 +19,8 @@ class Rate(NamedTuple):
     """After start-up."""
     megabytes: tuple[int, int]
     """The largest rank's peak, a third in and at the end."""
+    own_megabytes: int
+    """The most that a rank had of its own, without the libraries' pages that all ranks share."""
 
 
 def rate_between(first: dict[str, str], last: dict[str, str]) -> float:
@@ -34,17 +36,19 @@ def training_rate(ranks: int, iterations: int, extra: list[str]) -> Rate:
             train_command(ranks, *words, "--max_iters", iterations, *extra),
             stderr=subprocess.DEVNULL,
         )
-        memory: dict[int, float] = {}
+        memory, own = dict[int, float](), 0
         while job.poll() is None:
             with contextlib.suppress(OSError, IndexError):
                 statuses = [
                     Path(f"/proc/{pid}/status").read_text() for pid in rank_processes(job.pid)
                 ]
                 peaks = [int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) for status in statuses]
+                own = max(own, *(int(re.findall(r"RssAnon:\s*(\d+)", s)[0]) for s in statuses))
                 done = len(read_log(Path(folder) / "log.csv"))
                 memory[done] = max(memory.get(done, 0), max(peaks) / 1024)
             time.sleep(1)
         rows = read_log(Path(folder) / "log.csv")
     first, last = rows[_SETTLING_ITERATIONS], rows[-2]  # the last row includes a closing evaluation
     early = max((peak for done, peak in memory.items() if done <= iterations // 3), default=0)
-    return Rate(rate_between(first, last), (round(early), round(max(memory.values(), default=0))))
+    peak = round(early), round(max(memory.values(), default=0))
+    return Rate(rate_between(first, last), peak, round(own / 1024))

@@ -7,6 +7,7 @@ continue: finished rows are read back, and a row that was cut off is resumed.
 import argparse
 import json
 import math
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -74,18 +75,22 @@ def minutes_so_far(run: Path) -> float:
 
 
 def train(row: Row, run: Path, command: list[str], minutes: float) -> None:
-    if (left := minutes - minutes_so_far(run)) > 0:
+    if not (run / "trained").exists() and (left := minutes - minutes_so_far(run)) > 0:
         limits = ["--learned_pose_error", str(row.paper), "--max_minutes", str(left)]
         run_job([*command, *limits, "--resume", str(run.exists())])
+        (run / "trained").touch()
 
 
 def measure(run: Path) -> dict[str, Any]:
-    evaluate = ("eval", run, "--seed", EVALUATION_SEED, "--episodes", _EPISODES)
-    return ask(*evaluate) | {
-        "samples": int(read_log(run / "log.csv")[-1]["samples"]),
-        "minutes": minutes_so_far(run),
-        "refined_survival": ask(*evaluate, "--physics_refine", REFINEMENT)["survival"],
-    }
+    if not (kept := run / "result.json").exists():
+        evaluate = ("eval", run, "--seed", EVALUATION_SEED, "--episodes", _EPISODES)
+        result = ask(*evaluate) | {
+            "samples": int(read_log(run / "log.csv")[-1]["samples"]),
+            "minutes": minutes_so_far(run),
+            "refined_survival": ask(*evaluate, "--physics_refine", REFINEMENT)["survival"],
+        }
+        kept.write_text(json.dumps(result))
+    return json.loads(kept.read_text())
 
 
 def table_line(name: str, row: Row, result: dict[str, Any]) -> str:
@@ -112,17 +117,16 @@ def main() -> None:
     parser.add_argument("--deepmimic", default=".", help="a checkout of xbpeng/DeepMimic")
     parser.add_argument("--folder", type=Path, default=Path("output/skills"))
     arguments, extra = parser.parse_known_args()
-    table = [_HEADER, "|---" * (_HEADER.count("|") - 1) + "|"]
-    for name in arguments.rows:
-        for seed in arguments.seeds:
-            row, run = ROWS[name], arguments.folder / f"{name}_{seed}"
-            if not (result := run / "result.json").exists():
-                words = [*row.words(), "--data_root", arguments.deepmimic, "--seed", seed, *extra]
-                command = train_command(arguments.ranks, *words, "--output_path", run)
-                train(row, run, command, arguments.minutes)
-                result.write_text(json.dumps(measure(run)))
-            table.append(table_line(name, row, json.loads(result.read_text())))
-    print("\n".join(table))
+    runs = [(n, s, arguments.folder / f"{n}_{s}") for n in arguments.rows for s in arguments.seeds]
+    for name, seed, run in runs:
+        words = [*ROWS[name].words(), "--data_root", arguments.deepmimic, "--seed", seed, *extra]
+        command = train_command(arguments.ranks, *words, "--output_path", run)
+        train(ROWS[name], run, command, arguments.minutes)
+    with ThreadPoolExecutor(arguments.ranks) as pool:  # only now, so that no timing is disturbed
+        results = list(pool.map(measure, [run for _, _, run in runs]))
+    print(_HEADER, "|---" * (_HEADER.count("|") - 1) + "|", sep="\n")
+    for (name, _, _), result in zip(runs, results, strict=True):
+        print(table_line(name, ROWS[name], result))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Training rate and memory, beside bare physics, PyBullet's DeepMimic and Stable-Baselines3.
 
-Needs Linux and the mocap extra. Run it with nothing else running.
+Needs Linux, and the mocap extra for the peers. Run it with nothing else running.
 """
 
 import argparse
@@ -86,23 +86,24 @@ def independent_rate(iterations: int, words: list[str]) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other keys go to train.")
-    parser.add_argument("--iterations", type=int, default=105, help="every 50th is evaluated")
+    parser.add_argument("--iterations", type=int, default=155, help="every 25th is evaluated")
+    parser.add_argument("--peers", action="store_true", help="also time the two other programs")
     parser.add_argument("--venv", type=Path, default=DEFAULT_VENV, help="Stable-Baselines3's")
     arguments, extra = parser.parse_known_args()
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        bullet = pool.apply(pybullet_rate, (10,))
-    print(f"PyBullet, stepping only: {bullet:,.0f} steps/s")
-    physics = bare_physics_rate(5, ["--arg_file", "args/tracking.txt", *_CLIP])
-    peer = peer_rate(arguments.venv, "scene", 3 * 4096)
-    print(f"Bare physics: {physics:,.0f} steps/s")
-    print(f"Stable-Baselines3's PPO on the same scene: {peer:,.0f} samples/s")
+    if arguments.peers:
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            print(f"PyBullet, stepping only: {pool.apply(pybullet_rate, (10,)):,.0f} steps/s")
+        peer = peer_rate(arguments.venv, "scene", 3 * 4096)
+        print(f"Stable-Baselines3's PPO on the same scene: {peer:,.0f} samples/s")
+    physics = bare_physics_rate(5, ["--arg_file", "args/ppo.txt", *_CLIP])
+    print(f"Bare MuJoCo: {physics:,.0f} steps/s")
     rates = {}
     for ranks in (1, 2):
-        rates[ranks], memory = training_rate(ranks, arguments.iterations, [*_CLIP, *extra])
+        rates[ranks], memory, own = training_rate(ranks, arguments.iterations, [*_CLIP, *extra])
         print(
-            f"{ranks} rank(s): {rates[ranks]:,.0f} samples/s, {rates[ranks] / ranks / bullet:.1f} "
-            f"times PyBullet and {rates[ranks] / ranks / physics:.0%} of bare physics per core; "
-            f"peak MB per rank, a third in and at the end: {memory}"
+            f"{ranks} rank(s): {rates[ranks]:,.0f} samples/s, "
+            f"{rates[ranks] / ranks / physics:.0%} of bare MuJoCo per core; "
+            f"peak MB per rank, a third in and at the end: {memory}, of which {own} its own"
         )
     print(f"2 ranks over 1: {rates[2] / rates[1]:.2f}")
     apart = independent_rate(arguments.iterations, [*_CLIP, *extra])

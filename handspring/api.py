@@ -152,8 +152,9 @@ def make_env(
 ) -> gymnasium.Env:
     """One Gymnasium environment, as training with the same recipe and flags would see it.
 
-    A scene takes its `ActionMode` from the agent file, if there is one. With the `render_mode`
-    `"rgb_array"`, its `render` method returns a picture.
+    A scene takes its `ActionMode` from the agent file, if there is one. It has `vector_physics` and
+    `restart_every` only if you pass them. With the `render_mode` `"rgb_array"`, its `render` method
+    returns a picture.
     """
     return make_single(_environment(arg_file, options), render_mode)
 

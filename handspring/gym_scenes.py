@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from handspring.replay.display.video import Camera
 
 _RENDER_MODES = ["rgb_array"]
+_UNHURRIED = {"vector_physics": False, "restart_every": 1}
 
 
 def make_single(options: Options, render_mode: str | None) -> gymnasium.Env:
@@ -42,7 +43,11 @@ def _factory(options: Options) -> EnvFactory:
     run, mode = options.run, None
     if run.agent_files and not run.env:
         mode = load_agent(run.agent_files[0], run.set, options.folders).action_mode
-    return load_factory(options, None, mode)
+    # A recipe's short cuts suit only its own large batches, and delay the end of an episode.
+    plain = {
+        key: value for key, value in _UNHURRIED.items() if key in options.given - options.typed
+    }
+    return load_factory(options.changed(**plain), None, mode)
 
 
 class _Artist:

@@ -59,6 +59,9 @@ class SceneConfig(FlatKeys, TerrainKeys, FrameOptions):
     """Whether training uses compiled code that steps eight copies at once, which is many times
     faster than MuJoCo. It serves one character or simplified robot on a flat floor. Evaluation uses
     MuJoCo."""
+    finish_in_mujoco: bool = False
+    """With `vector_physics` and `stop_when_learned`, whether training moves to MuJoCo once the pose
+    is good enough and only falls remain. Many of those come from limbs that catch only there."""
     restart_every: int = Field(1, ge=1, le=30)
     """In training, episodes end and timed events happen only once in this many steps, which is
     faster. A character that has failed earns nothing while it waits."""

@@ -62,6 +62,7 @@ class CharacterScene(SceneView, VectorEnv):
     saved = ("steps", "time_limit", *SceneView.saved)
     needs_mujoco: str | None = None
     """What kept the scene from the `vector_physics` that it asked for."""
+    _left_vector_physics = False
 
     def __init__(
         self, spec: SceneSpec, num_envs: int, evaluation: EvalSettings | None = None
@@ -116,6 +117,16 @@ class CharacterScene(SceneView, VectorEnv):
             view = self if name == MAIN else PartnerView(self)
             keys = self.config if name == MAIN else SceneConfig.model_validate({})
             view.take_part(name, own, fall_bodies(keys, own.library))
+
+    def leave_vector_physics(self) -> bool:
+        """Go on in MuJoCo, from the same states. Returns whether the physics has changed."""
+        if not isinstance(old := self.sim, VectorSimulation):
+            return False
+        self.sim, self._left_vector_physics = old.in_mujoco(), True
+        self.entity = self.sim.characters[MAIN]
+        self.set_first_index(self._first_index)
+        self.events.restore_models()
+        return True
 
     def _build_commands(self, entries: SceneEntries) -> None:
         waiting, deferred = list(entries["Commands"].items()), set()
@@ -297,7 +308,7 @@ class CharacterScene(SceneView, VectorEnv):
         self._samples = samples
 
     def set_first_index(self, index: int) -> None:
-        share = 0 if self.testing else self.config.half_step_share
+        self._first_index, share = index, 0 if self.testing else self.config.half_step_share
         self.sim.halve_steps(int(share * (index + self.num_envs)) - int(share * index))
 
     def pool(self, total: Total) -> dict[str, float]:
@@ -308,9 +319,12 @@ class CharacterScene(SceneView, VectorEnv):
 
     def get_state(self) -> dict[str, Any]:
         random, physics = self.np_random.bit_generator.state, self.sim.batch.state.copy()
-        return {"random": random, "physics": physics, "parts": save_parts(self._saved_parts())}
+        state = {"random": random, "physics": physics, "parts": save_parts(self._saved_parts())}
+        return state | ({"left_vector_physics": True} if self._left_vector_physics else {})
 
     def set_state(self, state: dict[str, Any]) -> Observation:
+        if state.get("left_vector_physics"):
+            self.leave_vector_physics()
         self.np_random.bit_generator.state = state["random"]
         self.sim.batch.state[:] = state["physics"]
         self.sim.refresh()

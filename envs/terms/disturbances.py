@@ -34,7 +34,7 @@ class Variation(Term):
 
     def _start(self, bounds: tuple[float, float], unchanged: float, *shape: int) -> None:
         self.bounds, self.draws = bounds, np.full((self.scene.num_envs, *shape), unchanged, float)
-        self._model, self._batch = self.scene.sim.model, self.scene.sim.batch
+        self._model = self.scene.sim.model
 
 
 class Friction(Variation):
@@ -75,9 +75,11 @@ class Mass(Variation):
 
     def apply(self, ids: np.ndarray) -> None:
         chosen, factors = np.ix_(ids, self._bodies), self.draws[ids]
-        self._batch.expand("body_mass")[chosen] = self._model.body_mass[self._bodies] * factors
+        self.scene.sim.batch.expand("body_mass")[chosen] = (
+            self._model.body_mass[self._bodies] * factors
+        )
         inertias = self._model.body_inertia[self._bodies] * factors[..., None]
-        self._batch.expand("body_inertia")[chosen] = inertias
+        self.scene.sim.batch.expand("body_inertia")[chosen] = inertias
         self.scene.sim.update_constants(ids)
 
 
@@ -92,7 +94,9 @@ class Motors(Variation):
     def apply(self, ids: np.ndarray) -> None:
         for index, name in enumerate(("dof_armature", "dof_frictionloss")):
             own = getattr(self._model, name)[self._dofs]
-            self._batch.expand(name)[np.ix_(ids, self._dofs)] = own * self.draws[ids, index]
+            self.scene.sim.batch.expand(name)[np.ix_(ids, self._dofs)] = (
+                own * self.draws[ids, index]
+            )
         self.scene.sim.update_constants(ids)
 
 
@@ -109,7 +113,7 @@ class CenterOfMass(Variation):
 
     def apply(self, ids: np.ndarray) -> None:
         centres = self._model.body_ipos[self._body] + self.draws[ids]
-        self._batch.expand("body_ipos")[ids, self._body] = centres
+        self.scene.sim.batch.expand("body_ipos")[ids, self._body] = centres
         self.scene.sim.update_constants(ids)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from handspring.motion import rotations
 from handspring.motion.clips.library import MotionLibrary
 
-_SURVIVAL, _PROMISING = 0.95, 0.9
+_SURVIVAL, _PROMISING, _HALFWAY = 0.95, 0.9, 0.5
 # The survival that confirms a clip after one round, two rounds and so on. With 64 episodes in a
 # round, a policy that truly survives 0.93 of the time passes about once in 60 tries.
 _CONVINCING = (1.0, 0.98, 0.975, 0.97)
@@ -38,6 +38,11 @@ class Goal(NamedTuple):
     def is_worth_confirming(self, report: Mapping[str, float]) -> bool:
         """Scheduled evaluations repeat their few starts, and one of those may be impossible."""
         return report["survival"] >= _PROMISING and self.is_met_by({**report, "survival": 1})
+
+    def lacks_only_survival(self, report: Mapping[str, float]) -> bool:
+        """Falls spoil the speed too, so that is not looked at."""
+        is_close = report["pose_error_m"] <= self.pose_error
+        return is_close and _HALFWAY <= report["survival"] < _PROMISING
 
 
 def is_confirmed(

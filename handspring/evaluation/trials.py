@@ -21,6 +21,7 @@ class Trials:
         assert isinstance(factory, SceneFactory)
         self._factory, self._policy, self._comm = factory, policy, comm
         self._seeds = itertools.count(seed)
+        self.saw_falls = False
 
     def confirm(self, goal: Goal) -> bool:
         if self._factory.spec.entities.main.actuators.is_robot:
@@ -52,4 +53,6 @@ class Trials:
     def _play(self, settings: EvalSettings, total: int) -> dict[str, float]:
         episodes = self._comm.share(total)
         env = self._factory.make_env(episodes, settings) if episodes else None
-        return evaluate_policy(self._policy, env, self._comm, next(self._seeds), discount=1.0)
+        report = evaluate_policy(self._policy, env, self._comm, next(self._seeds), discount=1.0)
+        self.saw_falls |= report["survival"] < 1
+        return report

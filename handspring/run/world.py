@@ -3,18 +3,18 @@
 import itertools
 import math
 import time
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from handspring.agents.agent import Context
 from handspring.agents.common.collector import Collector
 from handspring.agents.common.rollout import Rollout
-from handspring.agents.policy import policy_from_state
+from handspring.agents.policy import Policy, policy_from_state
 from handspring.agents.registry import build_agent
 from handspring.base.errors import log
 from handspring.envs.protocols import EnvSpec, Pooled
-from handspring.envs.scene.scene import EvalSettings
+from handspring.envs.scene.scene import CharacterScene, EvalSettings
 from handspring.evaluation.episodes import (
     evaluate_policy,
     not_finite,
@@ -153,9 +153,8 @@ class World:
         seed, discount = self.experiment.seed, self.experiment.agent.discount
         report = evaluate_policy(policy, self.test_env, self.comm, seed, discount, spec.family)
         require_finite_returns(report, environment_name(self.experiment.factory))
-        if self.goal and self.goal.is_worth_confirming(report):
-            trials = Trials(self.experiment.factory, policy, self.comm, seed + self.iteration)
-            self._goal_met = self.goal.pose_error if trials.confirm(self.goal) else None
+        if self.goal:
+            self._hold_to(self.goal, policy, report)
         is_best = self.learned or score(report) >= self.best_score
         self.best_score = max(score(report), self.best_score)
         hidden = ["episodes"]
@@ -192,6 +191,19 @@ class World:
     def close(self) -> None:
         for env in filter(None, (self.collector.env, self.test_env)):
             env.close()
+
+    def _hold_to(self, goal: Goal, policy: Policy, report: dict[str, float]) -> None:
+        """Notes whether the goal is met. If only falls are in the way, the physics may change."""
+        experiment, falls = self.experiment, goal.lacks_only_survival(report)
+        if goal.is_worth_confirming(report):
+            trials = Trials(experiment.factory, policy, self.comm, experiment.seed + self.iteration)
+            self._goal_met = goal.pose_error if trials.confirm(goal) else None
+            falls = trials.saw_falls and not self._goal_met
+        # An evaluation at a stop must not change what a resumed run learns.
+        scheduled = self.iteration % experiment.agent.for_ranks(self.comm.size).output_iters == 0
+        scene = cast(CharacterScene, self.collector.env)
+        if falls and scheduled and scene.config.finish_in_mujoco and scene.leave_vector_physics():
+            log.info("The pose is learned but the character still falls, so it goes on in MuJoCo.")
 
     def _rank_stream(self) -> np.random.Generator:
         return np.random.default_rng(

@@ -95,6 +95,6 @@ def test_the_deepmimic_page_lists_every_inherited_key():
     own |= {"action_mode", "simplify_robot", "keep_pace", "look_ahead", *TerrainKeys.model_fields}
     own |= {"vector_physics", "leads", "repeat", "restart_every", "hard_start_window"}
     own |= {"skill_files", "teacher_files", "optimise_warm_start", "observe_pose"}
-    own |= {"spare_hopeless_starts"}
+    own |= {"spare_hopeless_starts", "finish_in_mujoco"}
     listed = set(re.findall(r"`(\w+)`", (DOCS / "deepmimic.md").read_text()))
     assert {*SceneKeys.model_fields, *BulletOptions.model_fields} - listed == own

@@ -6,8 +6,10 @@ import pytest
 import handspring
 from handspring.config.agent_file import load_agent
 from handspring.config.options import options_from
+from handspring.envs.entities.simulation import Simulation
 from handspring.envs.scene.scene import EvalSettings
 from handspring.evaluation.episodes import evaluate_policy
+from handspring.evaluation.learned import Goal
 from handspring.factories.choosing import load_factory
 from handspring.optimiser.guiding import pieces_of
 from handspring.run.head_start import guided
@@ -97,3 +99,28 @@ def test_a_run_from_older_weights_takes_their_shape_and_resumes_by_the_same_comm
     before = weights_sha256(open_checkpoint(str(tmp_path))["agent"])
     handspring.train("args/tracking.txt", max_iters=1, resume=True, **keys)
     assert weights_sha256(open_checkpoint(str(tmp_path))["agent"]) != before
+
+
+def test_a_scene_that_leaves_vector_physics_goes_on_from_its_state_and_resumes_in_mujoco():
+    scene, resumed = (tracking().make_env(8) for _ in range(2))
+    scene.reset(seed=0)
+    actions = np.zeros(scene.action_space.shape)
+    seen = scene.step(actions)[0]
+    assert scene.leave_vector_physics() and not scene.leave_vector_physics()
+    assert type(scene.sim) is Simulation
+    np.testing.assert_allclose(scene.observer.observe(), seen, atol=1e-4)
+    scene.step(actions)
+    resumed.set_state(scene.get_state())
+    for _ in range(5):
+        np.testing.assert_equal(resumed.step(actions)[0], scene.step(actions)[0])
+
+
+@pytest.mark.parametrize(
+    ("iteration", "survival", "error", "leaves"),
+    [(2, 0.7, 0.01, True), (3, 0.7, 0.01, False), (2, 0.7, 0.2, False), (2, 0.1, 0.01, False)],
+)
+def test_training_moves_to_mujoco_when_only_falls_remain(iteration, survival, error, leaves):
+    world = make_world("args/tracking.txt")
+    world.iteration = iteration
+    world._hold_to(Goal(0.03), None, {"survival": survival, "pose_error_m": error})
+    assert (type(world.collector.env.sim) is Simulation) == leaves

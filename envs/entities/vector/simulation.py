@@ -96,6 +96,14 @@ class VectorSimulation(Simulation):
             lambda kernel: record_steps(kernel, self.model, *shapes, self.substeps), self._memory
         )
 
+    def in_mujoco(self) -> Simulation:
+        """The same copies in the same states, with none of their own changes to the model."""
+        other = Simulation(self._entities, self.model, self.count, self.substeps)
+        for name in ("qpos", "qvel", "ctrl"):
+            getattr(other.batch, name)[:] = getattr(self.batch, name)
+        other.refresh()
+        return other
+
     def overlap(self) -> np.ndarray:
         return self._memory["overlap"][:, 0]
 
