@@ -109,7 +109,7 @@ def sampling(
         return applied, {"outputs": outputs, "actions": actions, "explored": explored}, state
 
     def initial_state(count: int) -> PolicyState:
-        noise = {"noise": np.zeros((count, len(std)), np.float32)} if noise_memory else {}
+        noise = {"noise": np.zeros((count, std.size), np.float32)} if noise_memory else {}
         return net.initial_state(count) | noise
 
     return Behaviour(act, initial_state)

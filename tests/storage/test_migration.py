@@ -71,7 +71,9 @@ def test_every_array_of_a_scene_is_carried_over(runs, version, name, caplog):
     scene.set_state(stored := tree["ranks"]["0"]["collector"]["env"])
     assert "starts afresh" not in caplog.text and scene.steps.any()
     for part, arrays in scene.get_state()["parts"].items():
-        np.testing.assert_equal(arrays, stored["parts"][part])
+        assert arrays.keys() == stored["parts"][part].keys()
+        for key, values in arrays.items():  # a few are computed again, and CPUs round differently
+            np.testing.assert_allclose(values, stored["parts"][part][key], rtol=0, atol=1e-14)
 
 
 @pytest.mark.parametrize("name", ["ppo", "amp"])

@@ -100,7 +100,8 @@ def test_without_the_assist_a_lost_take_collapses_and_lies_still(humanoid, tmp_p
 def test_a_still_pose_is_still(humanoid):
     report = handspring.simulate(Clip("still", TIMES, standing(humanoid), loop=False)).report()
     assert report["peak_assist"] == 0 and report["world_error_m"] < 0.002
-    assert report["jitter_mps2"] < 0.02 and report["foot_slide_mps"] < 0.001
+    # The jitter is 0.017 to 0.022 by the CPU's rounding alone. A walk's is about 6.
+    assert report["jitter_mps2"] < 0.03 and report["foot_slide_mps"] < 0.001
 
 
 @pytest.mark.parametrize(("fps", "wanted"), [(120, 120), (25, 25), (240, 120), (10, 30)])
