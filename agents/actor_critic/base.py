@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow as tf
 
-from handspring.agents.agent import Context
+from handspring.agents.actor_critic.exploration import ExplorationSchedule
+from handspring.agents.agent import Agent
 from handspring.agents.common import losses
 from handspring.agents.common.building import build_actor, input_normalizer, sampling
 from handspring.agents.common.rollout import Rollout
@@ -26,10 +27,12 @@ class ActorCritic:
     def __init__(
         self,
         config: ActorCriticConfig,
-        context: Context,
+        agent: Agent,
         value_norm: Normalizer,
         learn_noise: bool = False,
     ) -> None:
+        context = agent.context
+        self._exploration = ExplorationSchedule(config, context, agent.schedules)
         self._config, self._context, self._learn_noise = config, context, learn_noise
         context.collector.notes_steady_actions = bool(getattr(config, "target_change_penalty", 0))
         self.actor = build_actor(config, context, config.exp_params_beg.noise, learn_noise)
@@ -63,21 +66,13 @@ class ActorCritic:
         bounds = tf.constant(np.array([spec.action_low, spec.action_high]), mean.dtype)
         return losses.bound_loss(mean, *tf.unstack(self.actor.output_norm(bounds)))
 
-    def exploration(self) -> tuple[float, float]:
-        """The rate and the noise that the schedule has reached."""
-        config, samples = self._config, self._context.collector.samples
-        start, end = config.exp_params_beg, config.exp_params_end or config.exp_params_beg
-        done = min(samples / config.exp_anneal_samples, 1) if config.exp_anneal_samples else 0
-        return start.rate + done * (end.rate - start.rate), start.noise + done * (
-            end.noise - start.noise
-        )
-
     def collect(self) -> tuple[Rollout, dict[str, float]]:
-        rate, noise = self.exploration()
+        rate, noise = self._exploration.current()
         if not self._learn_noise:
             self.actor.log_std.assign(np.full(self.actor.log_std.shape, np.log(noise)))
         behaviour = sampling(self.actor, self._context.rng, rate, self._config.noise_memory)
         rollout = self._context.collector.batch(behaviour, self._config)
+        self._exploration.observe(rollout)
         noise = float(np.exp(self.actor.log_std.numpy()).mean())
         return rollout, {"exploration_rate": rate, "noise": noise}
 

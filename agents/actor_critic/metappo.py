@@ -41,7 +41,7 @@ class MetaPPOAgent(Agent):
         self.config, spec = config, context.spec
         raw = config.critic_units == "raw"
         norms = [fixed_normalizer(1) if raw else value_normalizer(None, config) for _ in range(2)]
-        self.parts = parts = ActorCritic(config, context, norms[0], config.learn_noise)
+        self.parts = parts = ActorCritic(config, self, norms[0], config.learn_noise)
         self.task_critic = parts.build_critic(norms[1])
         self.intrinsic = Head(
             config.intrinsic_net, parts.input_norm, fixed_normalizer(1), context.shared_rng,

@@ -20,7 +20,7 @@ class PGAgent(Agent):
     def __init__(self, config: PGConfig, context: Context) -> None:
         super().__init__(context)
         self.config, self.bounds = config, context.spec.reward_bounds
-        self.parts = ActorCritic(config, context, value_normalizer(self.bounds, config))
+        self.parts = ActorCritic(config, self, value_normalizer(self.bounds, config))
         self.networks = {"actor": self.parts.actor, "critic": self.parts.critic}
         self.solver = GradientSolver(
             context.comm, self.parts.parameters(), self.objective, config.compile

@@ -42,7 +42,7 @@ class PPOAgent(Agent):
             value_norm = fixed_normalizer(1)
         else:
             value_norm = value_normalizer(self.reward.possible_bounds(), config)
-        self.parts = ActorCritic(config, context, value_norm, config.learn_noise)
+        self.parts = ActorCritic(config, self, value_norm, config.learn_noise)
         self.solver = GradientSolver(
             context.comm, self.parts.parameters(), self.objective, config.compile
         )

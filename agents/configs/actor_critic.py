@@ -75,6 +75,10 @@ class ActorCriticConfig(AgentConfig):
     """The exploration noise after `ExpAnnealSamples`. By default, it does not change."""
     exp_anneal_samples: Count = 0
     """The number of samples over which exploration moves linearly from its start to its end."""
+    gentle_noise: Positive | None = None
+    """If set, the first 10 iterations have this noise, to keep a good warm start. The noise of
+    `ExpParamsBeg` then takes its place only as far as episodes failed in them: not at all under 1
+    failure in 100 samples, and wholly from 2."""
     noise_memory: float = Field(0, ge=0, lt=1)
     """The correlation between the noise of one step and of the next, for continuous actions. It
     helps where an action has an effect only if it is kept up, as a skill does."""

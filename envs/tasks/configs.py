@@ -38,7 +38,7 @@ class TrackingConfig(FlatKeys, BaseModel):
     """Whether the policy also sees where the clip goes next, and its own errors of velocity."""
     observe_pose: bool = True
     """Whether the policy sees its own pose and velocities, and not only how they differ from the
-    clip's. With `look_ahead` it learns as well without them, and nearly twice as fast."""
+    clip's. With `look_ahead` it can do without them, and each sample then costs less."""
 
     @model_validator(mode="after")
     def _check_weights(self) -> Self:

@@ -46,17 +46,20 @@ class Goal(NamedTuple):
 
 
 def is_confirmed(
-    holds: Callable[[Mapping[str, float]], bool], play: Callable[[], Mapping[str, float]]
+    holds: Callable[[Mapping[str, float]], bool],
+    play: Callable[[], Mapping[str, float]],
+    most_rounds: int = len(_CONVINCING),
 ) -> bool:
     """Whether new episodes, pooled over as many rounds as it takes, hold by more than luck.
 
     Some clips have starts that no policy can survive, so a few falls must not rule a policy out.
     """
-    rounds = []
-    for convincing in _CONVINCING:
+    rounds, bars = [], _CONVINCING[:most_rounds]
+    for convincing in bars:
         rounds.append(play())
         pooled = {key: float(np.mean([report[key] for report in rounds])) for key in rounds[0]}
-        if not holds(pooled):
+        at_best = 1 - (1 - pooled["survival"]) * len(rounds) / len(bars)
+        if not holds(pooled) or at_best < bars[-1]:
             return False
         if pooled["survival"] >= convincing:
             return True

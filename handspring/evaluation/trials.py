@@ -12,6 +12,7 @@ from handspring.solvers.communicator import Communicator
 
 _EPISODES, _FIRST_ROBOT_EPISODES = 64, 8
 _STARTS, _START_SECONDS, _START_SURVIVAL = 128, 3.0, 0.975
+_SAMPLES_FOR_A_ROUND, _REFINED_SECONDS = 1_000_000, 7.0
 
 
 class Trials:
@@ -23,22 +24,25 @@ class Trials:
         self._seeds = itertools.count(seed)
         self.saw_falls = False
 
-    def confirm(self, goal: Goal) -> bool:
+    def confirm(self, goal: Goal, samples: int) -> bool:
+        """`samples` were trained on. Early in a run, training on is quicker than more rounds."""
         if self._factory.spec.entities.main.actuators.is_robot:
             return self._gets_through(goal)
         # Most falls come soon after a start, so short episodes turn most policies away cheaply.
         starts = self._play(EvalSettings(_START_SECONDS, compared=False), _STARTS)
         if starts["survival"] < _START_SURVIVAL:
             return False
-        return is_confirmed(goal.is_met_by, lambda: self._round(goal))
+        rounds = 2 + samples // _SAMPLES_FOR_A_ROUND
+        return is_confirmed(goal.is_met_by, lambda: self._round(goal), rounds)
 
     def _round(self, goal: Goal) -> dict[str, float]:
-        """Half of its episodes have finer physics, and count only towards survival."""
+        """Half of its episodes are shorter, have finer physics, and count only towards survival."""
         half = -(-_EPISODES // 2)
         plain = self._play(EvalSettings(), half)
         if not goal.is_worth_confirming(plain):
             return plain
-        refined = self._play(EvalSettings(refine=REFINEMENT, compared=False), half)
+        finer = EvalSettings(_REFINED_SECONDS, compared=False, refine=REFINEMENT)
+        refined = self._play(finer, half)
         return plain | {"survival": (plain["survival"] + refined["survival"]) / 2}
 
     def _gets_through(self, goal: Goal) -> bool:

@@ -197,7 +197,7 @@ class World:
         experiment, falls = self.experiment, goal.lacks_only_survival(report)
         if goal.is_worth_confirming(report):
             trials = Trials(experiment.factory, policy, self.comm, experiment.seed + self.iteration)
-            self._goal_met = goal.pose_error if trials.confirm(goal) else None
+            self._goal_met = goal.pose_error if trials.confirm(goal, self.samples) else None
             falls = trials.saw_falls and not self._goal_met
         # An evaluation at a stop must not change what a resumed run learns.
         scheduled = self.iteration % experiment.agent.for_ranks(self.comm.size).output_iters == 0

@@ -37,6 +37,19 @@ def test_the_price_is_the_error_times_the_gain_plus_its_sum_times_the_rate(
     np.testing.assert_allclose(pushed - still, [(0.2 + 0.05 * iterations) * speed, 0], atol=1e-6)
 
 
+def test_each_part_of_the_clip_counts_alike_however_many_characters_are_in_it():
+    prices = []
+    for speeds in ([0, 0, 0, 0], [1, 1, 1, -1]):
+        scene, times = make_scene(TURNED), np.array([0.1, 0.1, 0.1, 0.6])
+        scene.start_at(np.arange(4), np.zeros(4, int), times, np.zeros(4))
+        pace, scene.steps[:] = Pace(scene), 60
+        hurry(scene, np.array(speeds))
+        pace()
+        pace.adjust(lambda sums: sums)
+        prices.append(pace.prices)
+    np.testing.assert_allclose(*prices, atol=1e-6)
+
+
 def test_the_price_is_capped():
     assert np.hypot(*price_after(1, 2, rate=1e4)) == pytest.approx(1)
 

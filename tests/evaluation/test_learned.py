@@ -58,12 +58,18 @@ def test_one_bad_start_in_the_scheduled_episodes_does_not_keep_a_run_going():
         ([2, 1, 1], True),
         ([2, 2, 2, 1], True),
         ([2, 2, 2, 2], False),
+        ([3, 3, 2], False),
     ],
 )
 def test_rounds_are_played_until_their_falls_decide(falls, confirmed):
     rounds = ({"survival": 1 - count / 64} for count in falls)
     assert is_confirmed(Goal(0.03).survives, lambda: next(rounds)) == confirmed
     assert not list(rounds)
+
+
+def test_no_round_is_played_that_could_not_confirm():
+    rounds = iter([{"survival": 61 / 64}])
+    assert not is_confirmed(Goal(0.03).survives, lambda: next(rounds), most_rounds=2)
 
 
 @pytest.mark.parametrize(("survival", "least", "most"), [(0.93, 0, 0.025), (0.975, 0.55, 1)])
@@ -147,9 +153,9 @@ def test_a_policy_must_survive_its_starts_and_both_physics(
     start, plain, refined, confirmed, monkeypatch
 ):
     def play(self, settings, total):
-        survival = start if settings.seconds < 20 else refined if settings.refine > 1 else plain
+        survival = refined if settings.refine > 1 else start if settings.seconds < 20 else plain
         return GOOD | {"survival": survival}
 
     monkeypatch.setattr(trials.Trials, "_play", play)
     factory = load_factory(parse_options(["--arg_file", "args/ppo.txt"]))
-    assert trials.Trials(factory, None, Communicator(), 0).confirm(Goal(0.03)) == confirmed
+    assert trials.Trials(factory, None, Communicator(), 0).confirm(Goal(0.03), 0) == confirmed
