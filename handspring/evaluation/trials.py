@@ -1,6 +1,7 @@
 """The new episodes in which a policy must show that it has learned its clip."""
 
 import itertools
+from collections.abc import Mapping
 
 from handspring.agents.policy import Policy
 from handspring.envs.scene.scene import EvalSettings
@@ -13,6 +14,7 @@ from handspring.solvers.communicator import Communicator
 _EPISODES, _FIRST_ROBOT_EPISODES = 64, 8
 _STARTS, _START_SECONDS, _START_SURVIVAL = 128, 3.0, 0.975
 _SAMPLES_FOR_A_ROUND, _REFINED_SECONDS = 1_000_000, 7.0
+_LONG_RUN_SAMPLES, _SPEED_SLACK = 1_000_000, 2.0
 
 
 class Trials:
@@ -22,11 +24,23 @@ class Trials:
         assert isinstance(factory, SceneFactory)
         self._factory, self._policy, self._comm = factory, policy, comm
         self._seeds = itertools.count(seed)
+        self._is_robot = factory.spec.entities.main.actuators.is_robot
         self.saw_falls = False
+
+    def are_due(self, goal: Goal, report: Mapping[str, float], samples: int) -> bool:
+        """Whether a scheduled evaluation's `report` is good enough to try.
+
+        Its few short episodes overstate the speed error if one falls, or ends at another point of
+        the clip's cycle. So a long run leaves that to the trials, unless they are a robot's, which
+        do not measure it.
+        """
+        slack = _SPEED_SLACK if samples >= _LONG_RUN_SAMPLES and not self._is_robot else 1.0
+        eased = {**report, "speed_error_mps": report["speed_error_mps"] / slack}
+        return goal.is_worth_confirming(eased)
 
     def confirm(self, goal: Goal, samples: int) -> bool:
         """`samples` were trained on. Early in a run, training on is quicker than more rounds."""
-        if self._factory.spec.entities.main.actuators.is_robot:
+        if self._is_robot:
             return self._gets_through(goal)
         # Most falls come soon after a start, so short episodes turn most policies away cheaply.
         starts = self._play(EvalSettings(_START_SECONDS, compared=False), _STARTS)

@@ -195,8 +195,8 @@ class World:
     def _hold_to(self, goal: Goal, policy: Policy, report: dict[str, float]) -> None:
         """Notes whether the goal is met. If only falls are in the way, the physics may change."""
         experiment, falls = self.experiment, goal.lacks_only_survival(report)
-        if goal.is_worth_confirming(report):
-            trials = Trials(experiment.factory, policy, self.comm, experiment.seed + self.iteration)
+        trials = Trials(experiment.factory, policy, self.comm, experiment.seed + self.iteration)
+        if trials.are_due(goal, report, self.samples):
             self._goal_met = goal.pose_error if trials.confirm(goal, self.samples) else None
             falls = trials.saw_falls and not self._goal_met
         # An evaluation at a stop must not change what a resumed run learns.

@@ -159,3 +159,16 @@ def test_a_policy_must_survive_its_starts_and_both_physics(
     monkeypatch.setattr(trials.Trials, "_play", play)
     factory = load_factory(parse_options(["--arg_file", "args/ppo.txt"]))
     assert trials.Trials(factory, None, Communicator(), 0).confirm(Goal(0.03), 0) == confirmed
+
+
+@pytest.mark.parametrize(
+    ("speed_error", "samples", "due"),
+    [(0.09, 0, True), (0.15, 0, False), (0.15, 1_000_000, True), (0.21, 1_000_000, False)],
+)
+def test_a_long_run_is_tried_when_its_speed_is_only_near(speed_error, samples, due, monkeypatch):
+    report = GOOD | {"survival": 1, "speed_error_mps": speed_error}
+    monkeypatch.setattr(trials.Trials, "_play", lambda *_: report)
+    factory = load_factory(parse_options(["--arg_file", "args/ppo.txt"]))
+    tried = trials.Trials(factory, None, Communicator(), 0)
+    assert tried.are_due(Goal(0.03), report, samples) == due
+    assert tried.confirm(Goal(0.03), samples) == (speed_error < 0.1)
