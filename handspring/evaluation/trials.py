@@ -13,7 +13,7 @@ from handspring.solvers.communicator import Communicator
 
 _EPISODES, _FIRST_ROBOT_EPISODES = 64, 8
 _STARTS, _START_SECONDS, _START_SURVIVAL = 128, 3.0, 0.975
-_SAMPLES_FOR_A_ROUND, _REFINED_SECONDS = 1_000_000, 7.0
+_SAMPLES_FOR_A_ROUND = 1_000_000
 _LONG_RUN_SAMPLES, _SPEED_SLACK = 1_000_000, 2.0
 
 
@@ -50,13 +50,13 @@ class Trials:
         return is_confirmed(goal.is_met_by, lambda: self._round(goal), rounds)
 
     def _round(self, goal: Goal) -> dict[str, float]:
-        """Half of its episodes are shorter, have finer physics, and count only towards survival."""
+        """Half of its episodes have finer physics, and count only towards survival."""
         half = -(-_EPISODES // 2)
         plain = self._play(EvalSettings(), half)
         if not goal.is_worth_confirming(plain):
             return plain
-        finer = EvalSettings(_REFINED_SECONDS, compared=False, refine=REFINEMENT)
-        refined = self._play(finer, half)
+        # They last as long as the others, as falls in finer physics come at any time.
+        refined = self._play(EvalSettings(compared=False, refine=REFINEMENT), half)
         return plain | {"survival": (plain["survival"] + refined["survival"]) / 2}
 
     def _gets_through(self, goal: Goal) -> bool:

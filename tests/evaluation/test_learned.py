@@ -161,6 +161,15 @@ def test_a_policy_must_survive_its_starts_and_both_physics(
     assert trials.Trials(factory, None, Communicator(), 0).confirm(Goal(0.03), 0) == confirmed
 
 
+def test_late_falls_in_the_finer_physics_keep_a_run_going(monkeypatch):
+    def play(self, settings, total):
+        return GOOD | {"survival": 0.85 if settings.refine > 1 and settings.seconds >= 20 else 1}
+
+    monkeypatch.setattr(trials.Trials, "_play", play)
+    factory = load_factory(parse_options(["--arg_file", "args/ppo.txt"]))
+    assert not trials.Trials(factory, None, Communicator(), 0).confirm(Goal(0.03), 0)
+
+
 @pytest.mark.parametrize(
     ("speed_error", "samples", "due"),
     [(0.09, 0, True), (0.15, 0, False), (0.15, 1_000_000, True), (0.21, 1_000_000, False)],
