@@ -14,7 +14,7 @@ from handspring.solvers.communicator import Communicator
 _EPISODES, _FIRST_ROBOT_EPISODES = 64, 8
 _STARTS, _START_SECONDS, _START_SURVIVAL = 128, 3.0, 0.975
 _SAMPLES_FOR_A_ROUND = 1_000_000
-_LONG_RUN_SAMPLES, _SPEED_SLACK = 1_000_000, 2.0
+_LONG_RUN_SAMPLES, _LONG_RUN_SLACK = 1_000_000, 2.0
 
 
 class Trials:
@@ -31,12 +31,15 @@ class Trials:
         """Whether a scheduled evaluation's `report` is good enough to try.
 
         Its few short episodes overstate the speed error if one falls, or ends at another point of
-        the clip's cycle. So a long run leaves that to the trials, unless they are a robot's, which
-        do not measure it.
+        the clip's cycle. They also repeat their starts, of which two may be impossible. So a long
+        run leaves both to the trials, unless they are a robot's, which do not measure the speed.
         """
-        slack = _SPEED_SLACK if samples >= _LONG_RUN_SAMPLES and not self._is_robot else 1.0
-        eased = {**report, "speed_error_mps": report["speed_error_mps"] / slack}
-        return goal.is_worth_confirming(eased)
+        slack = _LONG_RUN_SLACK if samples >= _LONG_RUN_SAMPLES and not self._is_robot else 1.0
+        eased = {
+            "survival": 1 - (1 - report["survival"]) / slack,
+            "speed_error_mps": report["speed_error_mps"] / slack,
+        }
+        return goal.is_worth_confirming({**report, **eased})
 
     def confirm(self, goal: Goal, samples: int) -> bool:
         """`samples` were trained on. Early in a run, training on is quicker than more rounds."""

@@ -161,6 +161,15 @@ def test_a_policy_must_survive_its_starts_and_both_physics(
     assert trials.Trials(factory, None, Communicator(), 0).confirm(Goal(0.03), 0) == confirmed
 
 
+@pytest.mark.parametrize(
+    ("survivors", "samples", "due"), [(14, 0, False), (14, 1_000_000, True), (12, 1_000_000, False)]
+)
+def test_a_long_run_is_tried_though_two_of_its_scheduled_starts_fail(survivors, samples, due):
+    factory = load_factory(parse_options(["--arg_file", "args/ppo.txt"]))
+    tried = trials.Trials(factory, None, Communicator(), 0)
+    assert tried.are_due(Goal(0.03), GOOD | {"survival": survivors / 16}, samples) == due
+
+
 def test_late_falls_in_the_finer_physics_keep_a_run_going(monkeypatch):
     def play(self, settings, total):
         return GOOD | {"survival": 0.85 if settings.refine > 1 and settings.seconds >= 20 else 1}

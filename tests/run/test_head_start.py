@@ -122,5 +122,6 @@ def test_a_scene_that_leaves_vector_physics_goes_on_from_its_state_and_resumes_i
 def test_training_moves_to_mujoco_when_only_falls_remain(iteration, survival, error, leaves):
     world = make_world("args/tracking.txt")
     world.iteration = iteration
-    world._hold_to(Goal(0.03), None, {"survival": survival, "pose_error_m": error})
+    report = {"survival": survival, "pose_error_m": error, "speed_error_mps": 0.0}
+    world._hold_to(Goal(0.03), None, report)
     assert (type(world.collector.env.sim) is Simulation) == leaves
